@@ -1,0 +1,1 @@
+"""Everything in planwave that needs no Prefect."""
