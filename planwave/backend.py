@@ -1,0 +1,192 @@
+"""What a rollout needs from whatever runs Terraform.
+
+Rules for every backend:
+
+- Each method is safe to call twice, also from a new process after a crash: that is how `resume` works. What a
+  later call needs goes into `Run.remember` or `Run.directory` before the side effect that it describes.
+- The four steps wait without a deadline. The rollout keeps the clocks, by the phase that the backend reports, and
+  cancels the step's coroutine on a timeout or a stop. A cancelled step cleans nothing up; `stop` follows it, and
+  must find whatever the step started, a request still in flight included.
+- A run that ends badly raises `RunEnded`. `PassingFault` has the same step called again.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import IntEnum, StrEnum
+from pathlib import Path
+from typing import Protocol
+
+from pydantic import JsonValue
+
+from planwave.model import Confirmer, LogLine, Operation, Outputs, Phase
+from planwave.options import Options
+from planwave.plan import Plan
+from planwave.redaction import Redactor
+from planwave.workspace import Workspace
+
+LogStream = Callable[[Sequence[LogLine]], None]
+
+
+@dataclass(frozen=True)
+class Request:
+    """One attempt on one workspace."""
+
+    rollout_id: str
+    attempt: int
+    operation: Operation
+    confirmer: Confirmer
+    deadline: datetime  # until when a person may still confirm
+    # Weakest first: the fleet's `vars`, then `inputs`, then `--var`.
+    inputs: Outputs = field(default_factory=dict)
+    text_vars: Mapping[str, str] = field(default_factory=dict, repr=False)
+    targets: tuple[str, ...] = ()
+    replacements: tuple[str, ...] = ()
+    message: str | None = None
+    upstream_runs: frozenset[str] = frozenset()  # ids of this rollout's applies upstream, which may trigger runs here
+    may_exist: bool = False  # an earlier process may have created this run, or a later attempt, without a record
+
+
+class Run(Protocol):
+    """A backend's view of one attempt: what is asked, and where to put what it learns."""
+
+    @property
+    def workspace(self) -> Workspace: ...
+
+    @property
+    def request(self) -> Request: ...
+
+    @property
+    def directory(self) -> Path:
+        """Private to this attempt and kept across a crash. The backend creates it, mode 0700, if it needs it."""
+
+    @property
+    def redactor(self) -> Redactor:
+        """Add each secret that you learn of, before it can appear. Logs, reasons and diffs pass through it."""
+
+    @property
+    def run_id(self) -> str | None: ...
+
+    @property
+    def notes(self) -> Mapping[str, JsonValue]: ...
+
+    def remember(self, **notes: JsonValue) -> None:
+        """On disk when this returns. No secrets."""
+
+    def identify(self, run_id: str, url: str | None = None) -> None:
+        """On disk when this returns."""
+
+    def report(self, phase: Phase, *, waiting_for: str | None = None, needs_attention: bool = False) -> None:
+        """Cheap to repeat. `queued`, `preparing`/`planning`, `awaiting_approval` and `applying` each have a clock."""
+
+    def open_log(self, name: str) -> LogStream:
+        """Feed it one source from its very first line: lines that were logged under this name before are dropped."""
+
+    def say(self, text: str, level: int = 20) -> None:
+        """Log a remark of planwave's own."""
+
+    def add_timing(self, name: str, seconds: float) -> None:
+        """For `parse` and `init`. The rollout times the rest."""
+
+    def add_resource_time(self, address: str, seconds: float) -> None: ...
+
+    def mark_tainted(self, address: str) -> None:
+        """This apply failed while creating the resource, so a retry may replace it."""
+
+
+class Pressure(IntEnum):
+    """How far `stop` may go."""
+
+    LOOK = 0  # do nothing
+    DISCARD = 1  # end the run unless it has been confirmed
+    INTERRUPT = 2  # end it gently, even in mid-apply
+    KILL = 3  # after an interrupt: force-cancel once the cool-off allows, or SIGKILL
+
+
+class Fate(StrEnum):
+    UNCONFIRMED = "unconfirmed"  # still there: queued, planning or waiting for a confirmation
+    APPLYING = "applying"  # confirmed, and not over yet
+    NOT_APPLIED = "not_applied"  # over or never begun; nothing was changed
+    APPLIED = "applied"
+    PARTLY_APPLIED = "partly_applied"  # the apply failed or was interrupted, and its state was written
+    STATE_UNSAVED = "state_unsaved"  # the apply left an errored state that only a person can push
+    UNKNOWN = "unknown"  # the apply began, and is gone without a trace of its end
+
+    @property
+    def is_going(self) -> bool:
+        return self in (Fate.UNCONFIRMED, Fate.APPLYING)
+
+
+class Marker(Protocol):
+    """What a run that planwave created says about itself."""
+
+    @property
+    def rollout_id(self) -> str: ...
+
+    @property
+    def attempt(self) -> int: ...
+
+    @property
+    def confirmer(self) -> Confirmer: ...
+
+    @property
+    def deadline(self) -> datetime: ...
+
+
+@dataclass(frozen=True)
+class FoundRun:
+    """An unfinished run, anybody's, found without a journal."""
+
+    workspace: Workspace
+    run_id: str
+    url: str | None
+    status: str  # in the service's words
+    phase: Phase
+    confirmed: bool
+    is_destroy: bool
+    created_at: datetime
+    owner: str  # who or what created it
+    marker: Marker | None
+    blocks: tuple[str, ...] = ()  # ids of the runs that wait behind it
+
+
+class Backend(Protocol):
+    async def preflight(self, workspaces: Sequence[Workspace], options: Options) -> list[str]:
+        """Every reason why this rollout must not start, each with its fix. Starts no run."""
+
+    async def create(self, run: Run) -> None:
+        """Make sure that exactly one run exists for this attempt, and that its plan is on its way."""
+
+    async def await_plan(self, run: Run) -> Plan:
+        """Return once the plan can be confirmed, needs no confirming, or was confirmed by somebody else."""
+
+    async def confirm(self, run: Run) -> None:
+        """Start the apply of that plan, at most once ever. With `Confirmer.MANUAL`, wait for a person to."""
+
+    async def await_apply(self, run: Run) -> None:
+        """Return only if the apply succeeded."""
+
+    async def stop(self, run: Run, pressure: Pressure) -> Fate:
+        """Look at the run afresh, log what it has written, and take the action that is due, if not yet taken.
+
+        Does not wait: the rollout calls again while the run is going. It relies on `run_id`, `notes`, `directory`
+        and the request's ids alone, because `cancel` and `cleanup` have nothing more.
+        """
+
+    async def close(self, run: Run) -> None:
+        """The run is over and recorded: remove saved plans, variable files and anything else that is private."""
+
+    async def outputs(self, run: Run, *, reveal: bool) -> Outputs:
+        """The outputs in the workspace's state now; none if it has no state. Also called for a run never created.
+
+        Without `reveal`, sensitive values may be withheld if that saves work.
+        """
+
+    async def is_empty(self, run: Run) -> bool:
+        """Whether the state holds no resources. Called for a run never created."""
+
+    async def fingerprint(self, workspace: Workspace) -> str | None:
+        """A hash of the files and settings that make up the workspace, for `--changed`; None if we cannot tell."""
+
+    async def unfinished_runs(self) -> list[FoundRun]:
+        """Runs that the backend can list by itself, oldest first."""

@@ -1,0 +1,46 @@
+"""Private files, written so that a crash leaves the old version or the new one."""
+
+import hashlib
+import os
+import re
+from pathlib import Path
+
+
+def make_private_folder(path: Path) -> Path:
+    """Like `mkdir -p`, with mode 0700 for every folder that it creates."""
+    if not path.is_dir():
+        make_private_folder(path.parent)
+        path.mkdir(mode=0o700, exist_ok=True)
+    return path
+
+
+def write_private(path: Path, content: bytes, *, durable: bool = False) -> None:
+    """Mode 0600, by an atomic rename. `durable` also survives a power cut."""
+    draft = make_private_folder(path.parent) / f".{path.name}.{os.urandom(4).hex()}"
+    try:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            file.write(content)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError:
+        draft.unlink(missing_ok=True)
+        raise
+    if durable:
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+def file_name_for(name: str) -> str:
+    """Readable, safe as one part of a path, and distinct for distinct names even where case is ignored."""
+    readable = re.sub(r"[^A-Za-z0-9_]+", "-", name).strip("-")[-60:]
+    return f"{readable or 'x'}-{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:10]}"
+
+
+def cache_folder() -> Path:
+    """The user's cache, shared by all fleets: engines, providers, parsed modules."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "planwave"

@@ -1,0 +1,86 @@
+"""The vocabulary that every part shares."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from pydantic import BaseModel, ConfigDict, JsonValue
+
+SENSITIVE = "(sensitive)"
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True, validate_by_name=True, serialize_by_alias=True)
+
+
+class Operation(StrEnum):
+    PLAN = "plan"
+    APPLY = "apply"
+    DESTROY = "destroy"
+    DRIFT = "drift"
+
+    @property
+    def applies(self) -> bool:
+        return self in (Operation.APPLY, Operation.DESTROY)
+
+
+class Phase(StrEnum):
+    WAITING = "waiting"
+    PREPARING = "preparing"
+    QUEUED = "queued"
+    PLANNING = "planning"
+    AWAITING_APPROVAL = "awaiting_approval"
+    APPLYING = "applying"
+    RETRYING = "retrying"
+    STOPPING = "stopping"
+    DONE = "done"
+
+
+class Outcome(StrEnum):
+    APPLIED = "applied"
+    NO_CHANGES = "no_changes"
+    PLANNED = "planned"
+    DEFERRED = "deferred"
+    STARTED = "started"
+    HELD = "held"
+    FAILED = "failed"
+    SKIPPED = "skipped"
+    CANCELLED = "cancelled"
+    UNKNOWN = "unknown"
+
+    @property
+    def is_success(self) -> bool:
+        return not self.is_failure and self not in (Outcome.SKIPPED, Outcome.CANCELLED)
+
+    @property
+    def is_failure(self) -> bool:
+        """Counts against the failure budget."""
+        return self in (Outcome.FAILED, Outcome.HELD, Outcome.UNKNOWN)
+
+
+class Confirmer(StrEnum):
+    """Who confirms a run. The values are part of the marker on HCP runs."""
+
+    NOBODY = "nobody"  # plan and drift
+    PLANWAVE = "planwave"  # --auto-approve, --approve-from
+    PERSON = "person"  # at our prompt or in Prefect's UI; planwave then confirms
+    MANUAL = "manual"  # a person in HCP Terraform
+    SERVICE = "service"  # --auto-approve --no-wait
+
+
+@dataclass(frozen=True)
+class Output:
+    value: JsonValue
+    sensitive: bool = False
+    withheld: bool = False  # sensitive and not revealed to us, so `value` means nothing
+
+    def __repr__(self) -> str:
+        return f"Output({SENSITIVE if self.sensitive else repr(self.value)})"
+
+
+Outputs = dict[str, Output]
+
+
+@dataclass(frozen=True, slots=True)
+class LogLine:
+    text: str
+    level: int = 20  # a level of the logging module

@@ -1,0 +1,45 @@
+"""How a rollout tells people what happens, and asks them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from planwave.model import LogLine, Operation
+from planwave.report.model import Report, Row
+
+
+class Observer:
+    """Hears everything and, unless a subclass says otherwise, does nothing. Methods must be quick."""
+
+    def started(self, report: Report) -> None:
+        """The report and its rows are live: the rollout goes on changing them."""
+
+    def changed(self, row: Row) -> None:
+        """A workspace's phase, outcome, `waiting_for` or `needs_attention` changed."""
+
+    def logged(self, row: Row, lines: Sequence[LogLine]) -> None: ...
+
+    def said(self, line: LogLine) -> None:
+        """A remark about the rollout as a whole."""
+
+
+@dataclass(frozen=True)
+class Question:
+    operation: Operation
+    rows: tuple[Row, ...]  # plans that wait, with their shapes
+    diff: Callable[[str], str]  # a workspace's name to the readable diff of its plan
+    key: str  # differs whenever the plans do, so that an old answer cannot be taken for a new one
+    timeout: float  # seconds until the last of these plans expires; `ask` is cancelled by then
+
+
+@dataclass(frozen=True)
+class Answer:
+    """Plans that are not approved are held."""
+
+    approved: frozenset[str] = frozenset()  # names of workspaces
+    standing: frozenset[str] = frozenset()  # shapes approved for the rest of the rollout; see `can_stand`
+
+
+class Approver(Protocol):
+    async def ask(self, question: Question) -> Answer:
+        """One question at a time. Cancelled when the rollout stops or the plans expire."""

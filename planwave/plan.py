@@ -1,0 +1,95 @@
+"""What a plan would do, in the same terms for every backend."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from pydantic import Field
+
+from planwave.model import Frozen, Output
+
+
+class Action(StrEnum):
+    CREATE = "create"
+    UPDATE = "update"
+    DELETE = "delete"
+    REPLACE = "replace"
+    READ = "read"
+    IMPORT = "import"
+    FORGET = "forget"
+    MOVE = "move"
+
+
+class Change(Frozen):
+    """One changed resource, or one changed output under the address `output.NAME`. It holds no values."""
+
+    address: str
+    action: Action
+    attributes: tuple[str, ...] = ()  # sorted top-level names that differ, for updates and replacements
+    tainted: bool = False  # replaced only because it is tainted
+
+    @property
+    def is_output(self) -> bool:
+        return self.address.startswith("output.")
+
+    @property
+    def deletes(self) -> bool:
+        return self.action in (Action.DELETE, Action.REPLACE) and not self.is_output
+
+
+class Counts(Frozen):
+    """None is not known, which is not zero. A replacement counts as one add and one destroy."""
+
+    add: int | None = None
+    change: int | None = None
+    destroy: int | None = None
+    imports: int | None = Field(default=None, alias="import")
+    forget: int | None = None
+
+
+class Detail(StrEnum):
+    """How much of a plan we could read."""
+
+    FULL = "full"  # addresses, attributes and values
+    LOG = "log"  # addresses and actions
+    COUNTS = "counts"
+
+
+@dataclass(frozen=True)
+class OutputChange:
+    after: Output | None = None  # None if it is removed, or not known until the apply
+
+
+@dataclass(frozen=True)
+class Plan:
+    has_changes: bool
+    counts: Counts = field(default_factory=Counts)
+    detail: Detail = Detail.FULL
+    changes: tuple[Change, ...] = ()
+    drift: tuple[Change, ...] = ()
+    outputs: dict[str, OutputChange] | None = field(default_factory=dict)  # only changed ones; None if we cannot tell
+    digest: str | None = None  # of actions and values; None unless the detail is full
+    diff: tuple[str, ...] = field(default=(), repr=False)  # for people, with sensitive values masked
+    confirmed_elsewhere: bool = False  # the apply is under way or over without us
+
+    @property
+    def shape(self) -> str | None:
+        """Equal for plans with the same actions on the same addresses and attribute names."""
+        if not self.has_changes:
+            return None
+        if self.detail is Detail.COUNTS:
+            return _short_hash([self.detail, self.counts.model_dump()])
+        return _short_hash([self.detail, _outline(self.changes or self.drift)])
+
+
+NO_CHANGES = Plan(False, Counts.model_validate(dict.fromkeys(Counts.model_fields, 0)))
+
+
+def _outline(changes: Sequence[Change]) -> list[tuple[str, Action, tuple[str, ...]]]:
+    return sorted((change.address, change.action, change.attributes) for change in changes)
+
+
+def _short_hash(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]

@@ -1,0 +1,78 @@
+"""The report: one shape for every rollout, in flight or finished."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
+
+from planwave.model import Frozen, Operation, Outcome, Phase
+from planwave.plan import Change, Counts, Detail
+
+
+class Status(StrEnum):
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    CRASHED = "crashed"
+
+
+class Dependency(Frozen):
+    name: str
+    origin: str
+
+
+class Span(Frozen):
+    """A stretch of time in one phase. The last has no end while the workspace is in it."""
+
+    phase: Phase
+    start: datetime
+    end: datetime | None = None
+
+
+class Row(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+    name: str
+    backend: str
+    wave: int = 1
+    phase: Phase = Phase.WAITING
+    outcome: Outcome | None = None
+    reason: str | None = None
+    is_finished: bool = False
+    needs_attention: bool = False
+    waiting_for: str | None = None
+    attempts: int = 0
+    run_id: str | None = None
+    url: str | None = None
+    changes: Counts = Field(default_factory=Counts)
+    shape: str | None = None
+    digest: str | None = None
+    plan_detail: Detail | None = None
+    resources: tuple[Change, ...] = ()
+    drift: tuple[Change, ...] = ()
+    outputs: dict[str, JsonValue] = Field(default_factory=dict)
+    timings: dict[str, float] = Field(default_factory=dict)
+    resource_times: dict[str, float] = Field(default_factory=dict)
+    timeline: list[Span] = Field(default_factory=list)
+    log_bytes: int = 0
+    last_output_at: datetime | None = None
+    depends_on: tuple[Dependency, ...] = ()
+    tags: tuple[str, ...] = ()
+    end_with: str | None = None  # the command that ends a run which we could not
+
+
+class Report(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+    format: Literal[1] = 1
+    rollout_id: str
+    operation: Operation
+    status: Status
+    reason: str | None = None  # why it stopped early
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+    flow_run_url: str | None = None
+    fleet: str | None = None  # the file or folder
+    workspaces: list[Row]

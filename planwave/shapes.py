@@ -1,0 +1,67 @@
+"""Groups plans that make the same change, so that a person can review 300 as a handful."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from planwave.plan import Change, Counts, Detail
+from planwave.report.model import Row
+
+
+def may_delete(row: Row) -> bool:
+    return row.changes.destroy != 0 or any(change.deletes for change in row.resources)
+
+
+def can_stand(row: Row) -> bool:
+    """Whether an approval of this plan's shape may cover later plans too."""
+    return row.plan_detail is not Detail.COUNTS and not may_delete(row)
+
+
+@dataclass(frozen=True)
+class ShapeGroup:
+    shape: str
+    rows: tuple[Row, ...]
+
+    @property
+    def names(self) -> list[str]:
+        return [row.name for row in self.rows]
+
+    @property
+    def is_destructive(self) -> bool:
+        return any(map(may_delete, self.rows))
+
+    @property
+    def can_stand(self) -> bool:
+        return all(map(can_stand, self.rows))
+
+    def describe(self, most: int = 3) -> str:
+        """Such as "update aws_iam_role.ci (tags)", deletes first."""
+        row = self.rows[0]
+        if row.plan_detail is Detail.COUNTS:
+            return f"{describe_counts(row.changes)} (counts only: the plan itself could not be read)"
+        changes = sorted(row.resources or row.drift, key=lambda change: (not change.deletes, change.is_output))
+        text = ", ".join(map(describe_change, changes[:most])) or "changes to the state only"
+        if len(changes) > most:
+            text += f" and {len(changes) - most} more"
+        return f"{text} (attributes not known)" if row.plan_detail is Detail.LOG else text
+
+
+def group_by_shape(rows: Iterable[Row]) -> list[ShapeGroup]:
+    """Destructive shapes first, then the rarest."""
+    members: dict[str, list[Row]] = {}
+    for row in rows:
+        if row.shape:
+            members.setdefault(row.shape, []).append(row)
+    groups = [ShapeGroup(shape, tuple(alike)) for shape, alike in members.items()]
+    return sorted(groups, key=lambda group: (not group.is_destructive, len(group.rows), group.names[0]))
+
+
+def describe_change(change: Change) -> str:
+    attributes = f" ({', '.join(change.attributes)})" if change.attributes else ""
+    return f"{change.action} {change.address}{attributes}"
+
+
+def describe_counts(counts: Counts) -> str:
+    """Such as "2 to add, 0 to change, ? to destroy"."""
+    always = {"add": counts.add, "change": counts.change, "destroy": counts.destroy}
+    rarely = {verb: count for verb, count in (("import", counts.imports), ("forget", counts.forget)) if count}
+    return ", ".join(f"{'?' if count is None else count} to {verb}" for verb, count in (always | rarely).items())

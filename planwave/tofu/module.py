@@ -1,0 +1,42 @@
+"""What a static read of a module finds."""
+
+from pathlib import Path
+
+from pydantic import JsonValue
+
+from planwave.model import Frozen
+
+
+class Variable(Frozen):
+    required: bool = True
+    sensitive: bool = False
+    ephemeral: bool = False
+    type: str | None = None  # as written, such as "list(string)"
+
+
+class StateLocation(Frozen):
+    """A `backend` or `cloud` block, or what a `terraform_remote_state` reads."""
+
+    backend: str
+    config: dict[str, JsonValue] = {}  # the literal arguments
+    computed: tuple[str, ...] = ()  # the names of the others
+
+
+class StateReference(Frozen):
+    address: str  # such as "data.terraform_remote_state.network"
+    location: StateLocation
+    workspace: str | None = None
+    outputs: tuple[str, ...] | None = None  # those that are read; None if any may be
+
+
+class ParsedModule(Frozen):
+    path: Path
+    variables: dict[str, Variable] = {}
+    outputs: dict[str, bool] = {}  # name: whether it is sensitive
+    backend: StateLocation | None = None
+    references: tuple[StateReference, ...] = ()
+    module_sources: dict[str, str] = {}  # each module call's source, with its version if it has one
+    local_modules: tuple[Path, ...] = ()  # child modules on disk, at any depth
+    init_fingerprint: str = ""  # changes when the code needs a new init, children included
+    problems: tuple[str, ...] = ()  # files that could not be parsed; the rest is then incomplete
+    seconds: float = 0.0

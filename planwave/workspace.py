@@ -1,0 +1,76 @@
+"""A workspace, as the fleet resolves it and a backend receives it."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+
+from pydantic import JsonValue
+
+from planwave.options import Limits
+
+
+class Origin(StrEnum):
+    DEPENDS_ON = "depends_on"
+    INPUTS = "inputs"
+    REMOTE_STATE = "terraform_remote_state"
+    TFE_OUTPUTS = "tfe_outputs"
+    RUN_TRIGGER = "run_trigger"
+
+
+@dataclass(frozen=True)
+class Edge:
+    upstream: str
+    origin: Origin
+    outputs: frozenset[str] | None = None  # those that an inferred reference reads; None if it may read any
+
+    @property
+    def reads_state(self) -> bool:
+        """The module fetches the outputs itself, so a new value cannot be handed to it."""
+        return self.origin in (Origin.REMOTE_STATE, Origin.TFE_OUTPUTS)
+
+
+@dataclass(frozen=True)
+class OutputRef:
+    workspace: str
+    output: str
+
+    def __str__(self) -> str:
+        return f"{self.workspace}.{self.output}"
+
+
+@dataclass(frozen=True)
+class TofuSpec:
+    """A root module on disk. Paths are absolute."""
+
+    path: Path
+    workspace: str | None = None
+    var_files: tuple[Path, ...] = ()
+    backend_config: dict[str, JsonValue] = field(default_factory=dict, repr=False)
+    env: dict[str, str] = field(default_factory=dict, repr=False)
+    parallelism: int | None = None
+    lock_timeout: float | None = None
+
+
+@dataclass(frozen=True)
+class HcpSpec:
+    organization: str
+    id: str
+    name: str
+    project: str | None = None  # its name
+
+
+@dataclass(frozen=True)
+class Workspace:
+    name: str
+    backend: str  # "tofu" or "hcp": the key of its backend
+    identity: str  # equal exactly for workspaces that share one state; holds no secret
+    spec: TofuSpec | HcpSpec | None = None  # None when rebuilt from a record, which is enough to stop a run
+    vars: dict[str, JsonValue] = field(default_factory=dict, repr=False)
+    inputs: dict[str, OutputRef] = field(default_factory=dict)
+    edges: tuple[Edge, ...] = ()
+    tags: tuple[str, ...] = ()  # "plain" or "key=value"
+    limits: Limits = field(default_factory=Limits)
+
+    @property
+    def upstreams(self) -> list[str]:
+        return list(dict.fromkeys(edge.upstream for edge in self.edges))
