@@ -1,0 +1,189 @@
+"""A static read of a module and its local children. It needs no init and starts no process."""
+
+import os
+import re
+import time
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from planwave.tofu.module import ParsedModule, StateLocation, StateReference, Variable
+from planwave.tofu.parse_file import Body, FileFacts, blocks, digest_of, facts_of, strings_in
+
+MAX_FILE_BYTES = 4 * 2**20
+MAX_CHILD_MODULES = 1000
+SAME_WORKSPACE = "${terraform.workspace}"  # as a reference's workspace: whichever the reader itself is in
+
+_CONFIGURATION = re.compile(r"([^.].*)\.(tf|tofu)(\.json)?", re.DOTALL)
+_TEMPLATE = re.compile(r"(?<!\$)\$\{|(?<!%)%\{")
+
+
+@dataclass
+class _Folder:
+    """The files of one folder, merged."""
+
+    variables: dict[str, Body] = field(default_factory=dict)
+    outputs: dict[str, Body] = field(default_factory=dict)
+    calls: dict[str, Body] = field(default_factory=dict)
+    state_sources: dict[str, Body] = field(default_factory=dict)
+    backend: tuple[str, Body] | None = None
+    files: dict[str, FileFacts] = field(default_factory=dict)
+
+
+def configuration_files(names: Iterable[str]) -> list[str]:
+    """Those of a folder's file names that OpenTofu reads, in its order: override files come last."""
+    chosen: dict[tuple[bool, str, str], str] = {}
+    for name in sorted(names):  # x.tofu sorts after x.tf, and so hides it
+        if match := _CONFIGURATION.fullmatch(name):
+            chosen[f"_{match[1]}".endswith("_override"), match[1], match[3] or ""] = name
+    return [chosen[key] for key in sorted(chosen)]
+
+
+def parse(folder: Path) -> ParsedModule:
+    """A file that cannot be read or parsed is listed in `problems`; nothing is raised."""
+    started = time.monotonic()
+    folder = folder.absolute()
+    folders: dict[str, _Folder] = {}  # by the path from the root module
+    problems: list[str] = []
+    references: list[StateReference] = []
+    module_sources: dict[str, str] = {}
+    real_root = os.path.realpath(folder)
+    seen = {real_root}
+    pending = deque([(real_root, "")])
+    while pending and len(folders) <= MAX_CHILD_MODULES:
+        path, prefix = pending.popleft()
+        relative = os.path.relpath(path, real_root)
+        read = folders[relative] = _read_folder(Path(path))
+        problems += [
+            f"{os.path.normpath(Path(relative, name))}: {facts.problem}"
+            for name, facts in read.files.items()
+            if facts.problem
+        ]
+        references += [_reference(prefix, address, read, relative) for address in read.state_sources]
+        for name, call in read.calls.items():
+            source = str(call.get("source", ""))
+            if not prefix:
+                module_sources[name] = f"{source} {call.get('version', '')}".strip()
+            is_local = source.startswith(("./", "../")) and _is_literal(source) and "\0" not in source
+            if is_local and (child := os.path.realpath(Path(path, source))) not in seen:
+                seen.add(child)
+                pending.append((child, f"{prefix}module.{name}."))
+    if pending:
+        problems.append(f"more than {MAX_CHILD_MODULES} local child modules; the rest were not read")
+    root = folders["."]
+    return ParsedModule(
+        path=folder,
+        variables={name: _variable(body) for name, body in root.variables.items()},
+        outputs={name: _is_true(body.get("sensitive")) for name, body in root.outputs.items()},
+        backend=_location(*root.backend, module_path=".") if root.backend else None,
+        references=tuple(references),
+        module_sources=module_sources,
+        local_modules=tuple(Path(child) for child in sorted(seen - {real_root})),
+        init_fingerprint=_init_fingerprint(folders),
+        problems=tuple(problems),
+        seconds=time.monotonic() - started,
+    )
+
+
+def _read_folder(path: Path) -> _Folder:
+    folder = _Folder()
+    try:
+        with os.scandir(path) as entries:
+            names = configuration_files(entry.name for entry in entries if entry.is_file())
+    except OSError as error:
+        return _Folder(files={".": FileFacts(problem=error.strerror)})
+    for name in names:
+        facts = folder.files[name] = _read_file(path / name)
+        folder.backend = facts.backend or folder.backend
+        for merged, declared in (
+            (folder.variables, facts.variables),
+            (folder.outputs, facts.outputs),
+            (folder.calls, facts.calls),
+            (folder.state_sources, facts.state_sources),
+        ):
+            for label, body in declared.items():
+                merged[label] = merged.get(label, {}) | body
+    return folder
+
+
+def _read_file(path: Path) -> FileFacts:
+    try:
+        status = path.stat()
+        if status.st_size > MAX_FILE_BYTES:
+            problem = f"larger than {MAX_FILE_BYTES // 2**20} MiB, so it was not parsed"
+            return FileFacts(problem=problem, settings_digest=f"{status.st_size} {status.st_mtime_ns}")
+        return facts_of(path.read_bytes(), is_json=path.suffix == ".json")
+    except OSError as error:
+        return FileFacts(problem=error.strerror)
+
+
+def _is_true(value: object) -> bool:
+    """An expression counts as true, which errs towards hiding a value."""
+    return value not in (None, False, "false")
+
+
+def _variable(body: Body) -> Variable:
+    written = body.get("type")
+    return Variable(
+        required=body.get("required", True),
+        sensitive=_is_true(body.get("sensitive")),
+        ephemeral=_is_true(body.get("ephemeral")),
+        type=None if written is None else re.sub(r"^\$\{(.*)\}$", r"\1", str(written), flags=re.DOTALL),
+    )
+
+
+def _is_literal(value: object) -> bool:
+    return not any(_TEMPLATE.search(text) for text in strings_in(value))
+
+
+def _location(backend: str, arguments: Body, *, module_path: str) -> StateLocation:
+    config: dict[str, Any] = {}
+    computed = []
+    for name, value in arguments.items():
+        if isinstance(value, str):
+            value = re.sub(r"\$\{path\.(root|cwd)\}", ".", value).replace("${path.module}", module_path)
+        if not _is_literal(value):
+            computed.append(name)
+        else:
+            config[name] = value.replace("$${", "${").replace("%%{", "%{") if isinstance(value, str) else value
+    return StateLocation(backend=backend, config=config, computed=tuple(computed))
+
+
+def _reference(prefix: str, address: str, folder: _Folder, module_path: str) -> StateReference:
+    body = folder.state_sources[address]
+    backend, workspace, config = body.get("backend"), body.get("workspace"), body.get("config") or {}
+    if address.startswith("data.tfe_outputs."):
+        config = {"organization": body.get("organization"), "workspaces": {"name": workspace}}
+        backend, workspace = "remote", None
+    computed = {
+        "backend": not (isinstance(backend, str) and _is_literal(backend)),
+        "config": not blocks(config) and bool(config),
+        "workspace": workspace != SAME_WORKSPACE and not _is_literal(workspace),
+    }
+    location = _location(str(backend), next(iter(blocks(config)), {}), module_path=module_path)
+    unknown = (*location.computed, *(name for name, is_computed in computed.items() if is_computed))
+    outputs = {output for facts in folder.files.values() for output in facts.reads.get(address, ())}
+    may_read_any = "" in outputs or any(facts.problem for facts in folder.files.values())
+    return StateReference(
+        address=prefix + address,
+        location=location.model_copy(update={"computed": unknown}),
+        workspace=None if workspace is None or computed["workspace"] else str(workspace),
+        outputs=None if may_read_any else tuple(sorted(outputs)),
+    )
+
+
+def _init_fingerprint(folders: dict[str, _Folder]) -> str:
+    evaluates_early = not _is_literal([(folder.calls, folder.backend) for folder in folders.values()])
+    return digest_of(
+        {
+            path: [
+                folder.calls,
+                sorted({provider for facts in folder.files.values() for provider in facts.providers}),
+                [facts.settings_digest for facts in folder.files.values() if facts.settings_digest],
+                [facts.values_digest for facts in folder.files.values() if evaluates_early],
+            ]
+            for path, folder in folders.items()
+        }
+    )
