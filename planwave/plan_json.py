@@ -1,0 +1,181 @@
+"""Reads a JSON plan: that of `show -json`, or HCP Terraform's redacted one."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import JsonValue
+
+from planwave.model import Output
+from planwave.plan import Action, Change, Counts, OutputChange, Plan
+from planwave.plan_diff import Marked, changed_keys, heading, sides, value_lines
+from planwave.redaction import Redactor
+
+Document = Mapping[str, Any]
+
+_SINGLE_ACTIONS = {action.value: action for action in Action}
+
+
+@dataclass(frozen=True)
+class _Entry:
+    change: Change
+    before: Marked
+    after: Marked
+    steps: tuple[str, ...]  # the plan's own list of actions
+    moved_from: str | None = None
+    importing: JsonValue = None
+    remarks: tuple[str, ...] = ()
+
+
+def read_plan(
+    document: Document, redactor: Redactor, *, has_changes: bool | None = None, refresh_only: bool = False
+) -> Plan:
+    """Teach the redactor the plan's secrets, then read it. Raises `ValueError` if the document is not a plan.
+
+    Pass `has_changes` if the engine or the service has said so. A refresh-only plan's changes are its drift alone.
+    """
+    try:
+        if not {"format_version", "plan_format_version", "resource_changes"} & document.keys():
+            raise ValueError("the document is not a JSON plan")
+        return _read(document, redactor, has_changes, refresh_only)
+    except (LookupError, TypeError, AttributeError) as error:
+        raise ValueError(f"the JSON plan has an unexpected form ({type(error).__name__})") from error
+
+
+def _read(document: Document, redactor: Redactor, has_changes: bool | None, refresh_only: bool) -> Plan:
+    # In the redacted format a sensitive value is only a stand-in.
+    withheld = "plan_format_version" in document
+    if not withheld:
+        redactor.add(list(_secrets(document)))
+    drift = list(_resource_entries(document.get("resource_drift")))
+    resources = drift if refresh_only else list(_resource_entries(document.get("resource_changes")))
+    outputs = [] if refresh_only else list(_output_entries(document.get("output_changes")))
+    entries = resources + outputs
+    return Plan(
+        has_changes=bool(entries) or (bool(has_changes) and not refresh_only),
+        counts=_count(resources),
+        changes=tuple(entry.change for entry in entries),
+        drift=tuple(entry.change for entry in drift),
+        outputs={entry.change.address.removeprefix("output."): _output_change(entry, withheld) for entry in outputs},
+        digest=_digest(entries, redactor),
+        diff=tuple(line for entry in entries for line in _describe(entry, redactor)),
+    )
+
+
+def _secrets(document: Document) -> Iterator[JsonValue]:
+    declared = ((document.get("configuration") or {}).get("root_module") or {}).get("variables") or {}
+    for name, variable in (document.get("variables") or {}).items():
+        if declared.get(name, {}).get("sensitive"):
+            yield variable.get("value")
+    resources = [*(document.get("resource_changes") or ()), *(document.get("resource_drift") or ())]
+    for change in [*(resource["change"] for resource in resources), *(document.get("output_changes") or {}).values()]:
+        for side in sides(change):
+            yield from side.secrets()
+    # Data sources that were read during the plan appear only here.
+    modules = [((document.get("prior_state") or {}).get("values") or {}).get("root_module") or {}]
+    for module in modules:
+        modules += module.get("child_modules") or ()
+        for resource in module.get("resources") or ():
+            yield from Marked(resource.get("values"), resource.get("sensitive_values")).secrets()
+
+
+def _action(steps: Sequence[str]) -> Action | None:
+    if list(steps) in (["no-op"], ["open"]):
+        return None
+    if sorted(steps) == ["create", "forget"]:
+        return Action.CREATE
+    # Actions that we do not know may destroy something, so the guard must see them.
+    return _SINGLE_ACTIONS.get(steps[0], Action.REPLACE) if len(steps) == 1 else Action.REPLACE
+
+
+def _resource_entries(resources: Sequence[Document] | None) -> Iterator[_Entry]:
+    for resource in resources or ():
+        body, address = resource["change"], resource["address"]
+        moved_from = resource.get("previous_address") if resource.get("previous_address") != address else None
+        importing = body.get("importing")
+        action = _action(body["actions"])
+        if action is None:
+            action = Action.IMPORT if importing is not None else Action.MOVE if moved_from else None
+        if action is None or (action is Action.DELETE and resource.get("mode") == "data"):
+            continue
+        before, after = sides(body)
+        compared = action in (Action.UPDATE, Action.REPLACE)
+        tainted = resource.get("action_reason") == "replace_because_tainted"
+        forced_by = sorted({str(path[0]) for path in body.get("replace_paths") or () if path})
+        remarks = [
+            tainted and "tainted",
+            moved_from and f"from {moved_from}",
+            importing is not None and action is not Action.IMPORT and "imported",
+            forced_by and f"forced by {', '.join(forced_by)}",
+        ]
+        change = Change(
+            address=f"{address} (deposed)" if resource.get("deposed") else address,
+            action=action,
+            attributes=tuple(sorted(map(str, changed_keys(before, after)))) if compared else (),
+            tainted=tainted,
+        )
+        said = tuple(remark for remark in remarks if isinstance(remark, str))
+        yield _Entry(change, before, after, tuple(body["actions"]), moved_from, importing, said)
+
+
+def _output_entries(outputs: Mapping[str, dict[str, Any]] | None) -> Iterator[_Entry]:
+    for name, body in sorted((outputs or {}).items()):
+        if action := _action(body["actions"]):
+            yield _Entry(Change(address=f"output.{name}", action=action), *sides(body), tuple(body["actions"]))
+
+
+def _output_change(entry: _Entry, withheld: bool) -> OutputChange:
+    after = entry.after
+    if entry.change.action is Action.DELETE or after.has_unknown:
+        return OutputChange()
+    if withheld and after.has_sensitive:
+        return OutputChange(Output(None, sensitive=True, withheld=True))
+    return OutputChange(Output(after.value, after.has_sensitive))
+
+
+def _count(entries: Sequence[_Entry]) -> Counts:
+    actions = Counter(entry.change.action for entry in entries)
+    return Counts.model_validate(
+        {
+            "add": actions[Action.CREATE] + actions[Action.REPLACE],
+            "change": actions[Action.UPDATE],
+            "destroy": actions[Action.DELETE] + actions[Action.REPLACE],
+            "import": sum(entry.importing is not None for entry in entries),
+            "forget": sum("forget" in entry.steps for entry in entries),
+        }
+    )
+
+
+def _values(entry: _Entry) -> JsonValue:
+    """What a reviewer agreed to. Attributes that stay as they are may differ from one refresh to the next."""
+    before, after = entry.before, entry.after
+    if entry.change.action in (Action.MOVE, Action.FORGET):
+        return None
+    if entry.change.action is Action.UPDATE and not entry.change.is_output:
+        return {key: [before[key].value, after[key].value, after[key].unknown] for key in entry.change.attributes}
+    return [before.value, after.value, after.unknown]
+
+
+def _digest(entries: Sequence[_Entry], redactor: Redactor) -> str:
+    rows = sorted(
+        json.dumps(
+            [entry.change.address, entry.steps, entry.moved_from, entry.importing, _values(entry)], sort_keys=True
+        )
+        for entry in entries
+    )
+    material = "\n".join(rows)
+    marked = any(entry.before.has_sensitive or entry.after.has_sensitive for entry in entries)
+    if not marked and redactor(material) == material:
+        return hashlib.sha256(material.encode()).hexdigest()[:32]
+    # The digest is published, so it must not be a cheap way to test guesses at a secret.
+    salt = json.dumps(sorted(entry.change.address for entry in entries)).encode()
+    return hashlib.scrypt(material.encode(), salt=b"planwave" + salt, n=2**14, r=8, p=1, dklen=16).hex()
+
+
+def _describe(entry: _Entry, redactor: Redactor) -> Iterator[str]:
+    yield redactor(heading(entry.change.action, entry.change.address, list(entry.remarks)))
+    if entry.change.action not in (Action.MOVE, Action.IMPORT, Action.FORGET):
+        yield from value_lines(entry.before, entry.after, redactor)

@@ -1,0 +1,56 @@
+"""Real engines and providers, installed once into the user's cache."""
+
+import asyncio
+import contextlib
+import functools
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+from planwave.files import cache_folder, write_private
+from planwave.tofu.conda_forge import install_package
+from planwave.tofu.engine import PINNED_VERSION
+
+# Resolved now, because tests point XDG_CACHE_HOME elsewhere.
+CACHE = cache_folder()
+TERRAFORM_VERSION = "1.15.5"
+PROVIDERS = {"random": "3.9.0", "local": "2.9.0"}
+OPENTOFU_NAMESPACE = "registry.opentofu.org"  # a folder name in the mirror; never contacted
+
+
+@functools.cache
+def install(name, version):
+    """The package's prefix. In a thread, so that it also works under a running event loop."""
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(asyncio.run, install_package(name, version, CACHE)).result()
+
+
+def tofu_binary():
+    return install("opentofu", PINNED_VERSION) / "bin" / "tofu"
+
+
+def terraform_binary():
+    return install("terraform", TERRAFORM_VERSION) / "bin" / "terraform"
+
+
+def mirror_config(providers=PROVIDERS):
+    """A file for TF_CLI_CONFIG_FILE with which both engines find these providers on disk, and look nowhere else."""
+    mirror = CACHE / "mirrors" / "-".join(f"{name}-{version}" for name, version in sorted(providers.items()))
+    config = mirror / "mirror.tfrc"
+    if config.exists():
+        return config
+    for name, version in providers.items():
+        plugins = install(f"terraform-provider-{name}", version) / "plugins"
+        for program in plugins.glob("*/*/*/*/*/terraform-provider-*"):
+            terraform_namespace, *rest = program.relative_to(plugins).parts
+            for namespace in (terraform_namespace, OPENTOFU_NAMESPACE):
+                _link(program, mirror.joinpath("providers", namespace, *rest))
+    path = json.dumps(str(mirror / "providers"))
+    text = f"disable_checkpoint = true\nprovider_installation {{\n  filesystem_mirror {{\n    path = {path}\n  }}\n}}\n"
+    write_private(config, text.encode())
+    return config
+
+
+def _link(program, link):
+    link.parent.mkdir(parents=True, exist_ok=True)
+    with contextlib.suppress(FileExistsError):
+        link.hardlink_to(program)
