@@ -1,0 +1,46 @@
+"""See that everything a flow sent is stored before its server stops."""
+
+import sys
+import time
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+
+from flows.server.record import Address
+
+FLUSH_LIMIT = 300
+PATIENCE = 30  # Seconds without one more task run being recorded.
+FINAL_STATES = ["COMPLETED", "FAILED", "CANCELLED", "CRASHED"]
+
+
+def flush_client() -> None:
+    """Sends the logs and events that Prefect's client still holds."""
+    if "prefect.events.worker" not in sys.modules:
+        return
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
+
+    # On a thread that runs an event loop, `drain_all` would return a coroutine instead of waiting.
+    with ThreadPoolExecutor() as threads:
+        for flushed in [threads.submit(worker.drain_all, FLUSH_LIMIT) for worker in (EventsWorker, APILogWorker)]:
+            flushed.result()
+
+
+def wait_for_task_runs(address: Address, expected: Mapping[str, int]) -> int:
+    """Waits for as long as the count keeps rising. Returns how many task runs were not seen in a final state."""
+    import httpx
+
+    missing = total = sum(expected.values())
+    query = {"flow_runs": {"id": {"any_": list(expected)}}, "task_runs": {"state": {"type": {"any_": FINAL_STATES}}}}
+    user, _, password = (address.auth or "").partition(":")
+    deadline = time.monotonic() + PATIENCE
+    with httpx.Client(auth=(user, password), trust_env=False, verify=False, timeout=PATIENCE) as client:
+        while missing > 0 and time.monotonic() < deadline:
+            try:
+                response = client.post(f"{address.api_url}/task_runs/count", json=query)
+            except httpx.TransportError:
+                break
+            if response.is_success and total - response.json() < missing:
+                missing, deadline = total - response.json(), time.monotonic() + PATIENCE
+            if missing > 0:
+                time.sleep(0.05 if total < 1000 else 0.5)
+    return max(missing, 0)

@@ -1,0 +1,47 @@
+"""Prefect's settings for wide rollouts, on the flow's side and on the server's."""
+
+import os
+from collections.abc import Mapping
+
+from flows.server.configured import user_settings
+
+CLIENT_SETTINGS = {
+    "PREFECT_LOGGING_TO_API_BATCH_INTERVAL": "0.25",
+    # The least that Prefect allows: the sooner heartbeats are missed, the sooner a killed run is marked Crashed.
+    "PREFECT_FLOWS_HEARTBEAT_FREQUENCY": "30",
+    "DO_NOT_TRACK": "1",
+    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+    "PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS": "false",
+}
+
+SERVER_SETTINGS = CLIENT_SETTINGS | {
+    # Unbatched, the server writes each event alone and falls far behind a wide rollout.
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "500",
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
+    "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_BATCH_SIZE": "500",
+    "PREFECT_SERVER_LOG_RETRYABLE_ERRORS": "true",
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+}
+
+PRIVATE_SERVER_SETTINGS = {
+    # Saving a block registers its type, so only the UI's catalogue needs this.
+    "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
+    # Left on, it would note the skipped registration as done, and a later server would skip it too.
+    "PREFECT_SERVER_MEMOIZE_BLOCK_AUTO_REGISTRATION": "false",
+    # The database may hold the user's automations. A server that lives for one command must not fire them.
+    "PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED": "false",
+    "PREFECT_SERVER_EVENTS_STREAM_OUT_ENABLED": "false",
+    "PREFECT_SERVER_LOGS_STREAM_OUT_ENABLED": "false",
+    "PREFECT_SERVER_LOGS_STREAM_PUBLISHING_ENABLED": "false",
+}
+
+
+def unless_set_by_user(defaults: Mapping[str, str]) -> dict[str, str]:
+    theirs = user_settings()
+    return {name: value for name, value in defaults.items() if name not in theirs and name not in os.environ}
+
+
+def tune_client() -> None:
+    """Call before importing Prefect. A setting that the user made, wherever Prefect would find it, stands."""
+    os.environ.update(unless_set_by_user(CLIENT_SETTINGS))

@@ -1,0 +1,109 @@
+"""The ground that every test stands on: loopback only, none of the user's files, and the real tools."""
+
+import asyncio
+import os
+import shutil
+import socket
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+from unittest import mock
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from flows.server import Server
+from flows.server.drain import flush_client
+from flows.server.tuning import CLIENT_SETTINGS
+
+INHERITED = ("TF_", "TFE_", "TOFU_", "PREFECT_", "PLANWAVE_")
+KEPT = "PLANWAVE_TEST_"
+
+settings.register_profile(
+    "planwave", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("planwave")
+
+
+def pytest_configure(config):
+    """Runs before test modules are imported, which matters: Prefect reads its settings on import."""
+    stack = ExitStack()
+    config.add_cleanup(stack.close)
+    scratch = Path(tempfile.mkdtemp(prefix="planwave-tests-"))
+    stack.callback(shutil.rmtree, scratch, ignore_errors=True)
+    # Bound and never listening: connections are refused, and nothing else can take the port.
+    closed = stack.enter_context(socket.socket())
+    closed.bind(("127.0.0.1", 0))
+
+    environment = {
+        name: value for name, value in os.environ.items() if name.startswith(KEPT) or not name.startswith(INHERITED)
+    }
+    environment |= CLIENT_SETTINGS | {
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "CHECKPOINT_DISABLE": "1",
+        "PREFECT_HOME": str(scratch / "prefect"),
+        "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+        "PREFECT_SERVER_EPHEMERAL_ENABLED": "false",
+        "TFE_ADDRESS": f"http://127.0.0.1:{closed.getsockname()[1]}",
+        "TF_CLI_CONFIG_FILE": str(_empty_mirror(scratch)),
+        "XDG_CACHE_HOME": str(scratch / "cache"),
+    }
+    stack.enter_context(mock.patch.dict(os.environ, environment, clear=True))
+
+
+def _empty_mirror(scratch):
+    """With a mirror as its only source, an engine never asks a registry for a provider."""
+    (scratch / "no-providers").mkdir()
+    config = scratch / "empty-mirror.tfrc"
+    config.write_text(f'provider_installation {{\n  filesystem_mirror {{ path = "{scratch}/no-providers" }}\n}}\n')
+    return config
+
+
+@pytest.fixture(autouse=True)
+def _restore_environment():
+    with mock.patch.dict(os.environ):
+        yield
+
+
+@pytest.fixture(scope="session")
+def tofu():
+    from tests.support.engines import tofu_binary
+
+    return tofu_binary()
+
+
+@pytest.fixture(scope="session")
+def terraform():
+    from tests.support.engines import terraform_binary
+
+    return terraform_binary()
+
+
+@pytest.fixture(scope="session")
+def mirror():
+    """A value for TF_CLI_CONFIG_FILE that offers real providers from a folder."""
+    from tests.support.engines import mirror_config
+
+    return mirror_config()
+
+
+@pytest.fixture(scope="session")
+def prefect_api():
+    """The URL of a real Prefect server, one for each test process. Its database is the one in PREFECT_HOME."""
+    with Server(settings={"PREFECT_SERVER_UI_ENABLED": "false"}) as server:
+        with ThreadPoolExecutor() as thread:  # An async test may ask for this fixture while its loop is running.
+            thread.submit(asyncio.run, server.ready()).result()
+        yield server.api_url
+        # Events that flows left in this process's queues need the server to be there still.
+        flush_client()
+
+
+@pytest.fixture
+def in_prefect(prefect_api, monkeypatch):
+    """Points Prefect's client at the server, in this process and in its children. Gives the URL."""
+    from prefect.settings import PREFECT_API_URL, temporary_settings
+
+    monkeypatch.setenv("PREFECT_API_URL", prefect_api)
+    with temporary_settings({PREFECT_API_URL: prefect_api}):
+        yield prefect_api
