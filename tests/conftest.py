@@ -16,6 +16,7 @@ from hypothesis import HealthCheck, settings
 from flows.server import Server
 from flows.server.drain import flush_client
 from flows.server.tuning import CLIENT_SETTINGS
+from tests.support import engines  # Notes where the user's cache is, so engines are downloaded only once.
 
 INHERITED = ("TF_", "TFE_", "TOFU_", "PREFECT_", "PLANWAVE_")
 KEPT = "PLANWAVE_TEST_"
@@ -28,6 +29,8 @@ settings.load_profile("planwave")
 
 def pytest_configure(config):
     """Runs before test modules are imported, which matters: Prefect reads its settings on import."""
+    if config.getoption("dist", "no") != "no" and not hasattr(config, "workerinput"):
+        return  # The xdist controller runs no test, and its workers must see where the user's cache is.
     stack = ExitStack()
     config.add_cleanup(stack.close)
     scratch = Path(tempfile.mkdtemp(prefix="planwave-tests-"))
@@ -68,24 +71,18 @@ def _restore_environment():
 
 @pytest.fixture(scope="session")
 def tofu():
-    from tests.support.engines import tofu_binary
-
-    return tofu_binary()
+    return engines.tofu_binary()
 
 
 @pytest.fixture(scope="session")
 def terraform():
-    from tests.support.engines import terraform_binary
-
-    return terraform_binary()
+    return engines.terraform_binary()
 
 
 @pytest.fixture(scope="session")
 def mirror():
     """A value for TF_CLI_CONFIG_FILE that offers real providers from a folder."""
-    from tests.support.engines import mirror_config
-
-    return mirror_config()
+    return engines.mirror_config()
 
 
 @pytest.fixture(scope="session")

@@ -104,7 +104,7 @@ def client_pointed_at(address: Address) -> Iterator[None]:
 
 def _proxy_exemption(address: Address) -> dict[str, str]:
     """A proxy could not reach this machine's loopback, and must not see the server's password."""
-    exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")  # noqa: SIM112
+    exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
     if exempt == "*" or not any(name.lower().endswith("_proxy") for name in os.environ):
         return {}
     hosts = ",".join(filter(None, [exempt, urlsplit(address.api_url).hostname]))
