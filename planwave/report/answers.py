@@ -1,0 +1,102 @@
+"""What a line typed at the approval prompt means."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from planwave.people import Answer
+from planwave.report.model import Row
+from planwave.shapes import ShapeGroup
+
+_ALL = ("all", "a", "yes", "y")
+_NONE = ("none", "no", "n")
+_SHAPES = ("shape", "shapes", "s")
+_WORKSPACES = ("only", "workspace", "workspaces", "w")
+_ALWAYS = ("always", "extend")
+_DIFF = ("diff", "d", "show")
+
+
+class Unclear(Exception):
+    """Says why the line is no answer."""
+
+
+@dataclass(frozen=True)
+class ShowDiff:
+    rows: tuple[Row, ...]  # alike; the first stands for them
+
+
+def interpret(line: str, rows: Sequence[Row], shapes: Sequence[ShapeGroup]) -> Answer | ShowDiff:
+    """Shapes are numbered from 1. Answers joined by ";" add up."""
+    try:
+        clauses = [words for part in line.split(";") if (words := shlex.split(part))]
+    except ValueError:
+        raise Unclear("A quote is left open.") from None
+    match clauses:
+        case []:
+            return Answer()
+        case [[word]] if word.lower() in _NONE:
+            return Answer()
+        case [[word, *subjects]] if word.lower() in _DIFF:
+            return ShowDiff(_diff_subject(subjects, rows, shapes))
+    answers = [_approval(verb.lower(), subjects, rows, shapes) for verb, *subjects in clauses]
+    return Answer(
+        frozenset(name for answer in answers for name in answer.approved),
+        frozenset(shape for answer in answers for shape in answer.standing),
+    )
+
+
+def _approval(verb: str, subjects: list[str], rows: Sequence[Row], shapes: Sequence[ShapeGroup]) -> Answer:
+    if verb in _ALL and not subjects:
+        return Answer(frozenset(row.name for row in rows))
+    if verb in _WORKSPACES and subjects:
+        return Answer(frozenset(row.name for subject in subjects for row in _named(subject, rows)))
+    if verb not in _SHAPES + _ALWAYS:
+        raise Unclear("That is not one of the answers.")
+    numbers = " ".join(subjects).replace(",", " ").split() or (["1"] if len(shapes) == 1 else [])
+    if not numbers:
+        raise Unclear(f"Say which shapes, as in `{verb} 1`.")
+    chosen = {number: _numbered(number, shapes) for number in numbers}
+    approved = frozenset(name for group in chosen.values() for name in group.names)
+    if verb in _SHAPES:
+        return Answer(approved)
+    for number, group in chosen.items():
+        if not group.can_stand:
+            why = "it may delete, and deletes always ask" if group.is_destructive else "only its counts are known"
+            raise Unclear(f"Shape {number} cannot be approved in advance: {why}. `shape {number}` approves it now.")
+    return Answer(approved, frozenset(group.shape for group in chosen.values()))
+
+
+def _diff_subject(subjects: list[str], rows: Sequence[Row], shapes: Sequence[ShapeGroup]) -> tuple[Row, ...]:
+    match subjects:
+        case [] if len(shapes) == 1:
+            return shapes[0].rows
+        case [kind, name] if kind in _WORKSPACES:
+            return _named(name, rows)
+        case [kind, number] if kind in _SHAPES:
+            return _numbered(number, shapes).rows
+        case [subject]:
+            group = _by_number(shapes).get(subject)
+            return group.rows if group else _named(subject, rows)
+    raise Unclear("Name one shape or workspace, as in `diff 1`.")
+
+
+def _by_number(shapes: Sequence[ShapeGroup]) -> dict[str, ShapeGroup]:
+    return {str(number): group for number, group in enumerate(shapes, 1)}
+
+
+def _numbered(number: str, shapes: Sequence[ShapeGroup]) -> ShapeGroup:
+    if group := _by_number(shapes).get(number):
+        return group
+    raise Unclear(f"There is no shape {number}; use a number from the table.")
+
+
+def _named(subject: str, rows: Sequence[Row]) -> tuple[Row, ...]:
+    # An exact name comes first, so that a workspace called `app*` never stands for its neighbours.
+    if exact := tuple(row for row in rows if row.name == subject):
+        return exact
+    if parts := [part for part in subject.split(",") if part and part != subject]:
+        return tuple(row for part in parts for row in _named(part, rows))
+    if matching := tuple(row for row in rows if fnmatchcase(row.name, subject)):
+        return matching
+    raise Unclear(f"No waiting plan belongs to {subject}.")

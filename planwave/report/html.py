@@ -1,0 +1,59 @@
+"""The report as one HTML file, with no script and no outside request."""
+
+from importlib.resources import files
+from itertools import pairwise
+
+from jinja2 import Environment, StrictUndefined
+from markupsafe import Markup
+
+from planwave.durations import format_duration
+from planwave.model import Phase
+from planwave.report.layout import WIDTH, lay_out
+from planwave.report.model import Report
+from planwave.report.summary import MEANINGS, brief_counts, delete_warning, in_words, state_of, summarize
+from planwave.report.text import clip, format_size, safe_lines, web_url
+from planwave.report.timeline import critical_path, slowest_resources, stretches
+from planwave.shapes import describe_change
+
+
+def render_html(report: Report) -> str:
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, finalize=_without_controls, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters.update(
+        brief_counts=brief_counts,
+        change=describe_change,
+        clip=clip,
+        delete_warning=delete_warning,
+        duration=format_duration,
+        size=format_size,
+        state=state_of,
+        web_url=web_url,
+        words=in_words,
+    )
+    package = files("planwave.report")
+    work = stretches(report)
+    path = critical_path(report)
+    phases = {stretch.phase for spans in work.values() for stretch in spans}
+    return environment.from_string((package / "report.html.jinja").read_text("utf-8")).render(
+        style=Markup((package / "report.css").read_text("utf-8")),
+        report=report,
+        summary=summarize(report),
+        meanings=MEANINGS,
+        anchors={row.name: f"w{index}" for index, row in enumerate(report.workspaces)},
+        graph=lay_out(report),
+        graph_width=WIDTH,
+        work=work,
+        lanes=dict.fromkeys([*path, *sorted(work, key=lambda name: work[name][0].start)]),
+        length=max((spans[-1].end for spans in work.values()), default=0) or 1,
+        phases=[phase for phase in Phase if phase in phases],
+        critical=dict.fromkeys(path),
+        critical_edges=set(pairwise(path)),
+        slowest=slowest_resources(report),
+    )
+
+
+def _without_controls(value: object) -> object:
+    if isinstance(value, str) and not isinstance(value, Markup):
+        return "\n".join(safe_lines(value))
+    return value

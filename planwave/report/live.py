@@ -1,0 +1,237 @@
+"""Shows a rollout on stderr as it goes: a live view on a terminal, plain lines elsewhere."""
+
+import asyncio
+import heapq
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from enum import IntEnum
+
+from rich.cells import cell_len, set_cell_size
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
+
+from planwave.durations import format_duration
+from planwave.model import LogLine, Outcome, Phase
+from planwave.people import Observer
+from planwave.report.console import STYLES, make_console
+from planwave.report.model import Report, Row
+from planwave.report.summary import brief_counts, count_states, in_words, state_of
+from planwave.report.terminal import Line, fit, print_lines, state_counts
+from planwave.report.text import count, one_line, safe_lines
+
+_SECONDS_BETWEEN_FRAMES = 0.25
+_BAR_WIDTH = 24
+
+
+class Verbosity(IntEnum):
+    QUIET = 0
+    NORMAL = 1
+    VERBOSE = 2
+
+
+class View(Observer):
+    """Plain lines, each prefixed by its workspace."""
+
+    def __init__(self, console: Console, verbosity: Verbosity) -> None:
+        self._console = console
+        self._verbosity = verbosity
+        self._pending: list[Line] = []
+        self._pauses = 0
+        self._last_told: dict[str, str] = {}
+
+    def started(self, report: Report) -> None:
+        if self._verbosity > Verbosity.QUIET:
+            size = count(len(report.workspaces), "workspace")
+            self._show([[(f"Rollout {report.rollout_id}: {report.operation}, {size}", "bold")]])
+
+    def changed(self, row: Row) -> None:
+        news = _describe(row)
+        if self._last_told.get(row.name) != news and self._is_worth_telling(row):
+            style = "bold yellow" if row.needs_attention else STYLES.get(state_of(row), "")
+            self._show([[f"[{row.name}] ", (line, style)] for line in safe_lines(news) if line.strip()])
+        self._last_told[row.name] = news
+
+    def logged(self, row: Row, lines: Sequence[LogLine]) -> None:
+        if self._verbosity > Verbosity.QUIET:
+            prefix = f"[{one_line(row.name)}] "
+            wanted = (line for line in lines if self._is_wanted(line))
+            self._show([[(prefix + text, _style_of(line))] for line in wanted for text in safe_lines(line.text)])
+
+    def said(self, line: LogLine) -> None:
+        if self._is_wanted(line):
+            self._show([[(text, _style_of(line))] for text in safe_lines(line.text)])
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Leaves the terminal to a prompt. What happens meanwhile is shown afterwards."""
+        self._clear()
+        self._pauses += 1
+        try:
+            yield
+        finally:
+            self._pauses -= 1
+            self._flush()
+
+    def close(self) -> None:
+        self._clear()
+
+    def _is_wanted(self, line: LogLine) -> bool:
+        return line.level >= (logging.WARNING, logging.INFO, logging.NOTSET)[self._verbosity]
+
+    def _is_worth_telling(self, row: Row) -> bool:
+        if _is_trouble(row) or self._verbosity is Verbosity.VERBOSE:
+            return True
+        is_between_steps = row.outcome is None and row.phase in (Phase.WAITING, Phase.DONE)
+        return self._verbosity is Verbosity.NORMAL and not is_between_steps
+
+    def _show(self, lines: Sequence[Line]) -> None:
+        self._pending += lines
+        self._flush()
+
+    def _flush(self) -> None:
+        if self._pending and not self._pauses:
+            lines, self._pending = self._pending, []
+            print_lines(lines, self._console)
+
+    def _clear(self) -> None:
+        """Writes what is due and takes anything temporary off the screen."""
+        self._flush()
+
+
+class LiveView(View):
+    """Drawn by a timer on the event loop, which also changes the rows: no thread ever sees one half-changed."""
+
+    def __init__(self, console: Console, verbosity: Verbosity) -> None:
+        super().__init__(console, verbosity)
+        self._live: Live | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._last_lines: dict[str, str] = {}
+
+    def started(self, report: Report) -> None:
+        self.close()
+        super().started(report)
+        self._draw(report, time.monotonic())
+
+    def logged(self, row: Row, lines: Sequence[LogLine]) -> None:
+        for line in reversed(lines):
+            if self._is_wanted(line) and (text := line.text.strip()):
+                self._last_lines[row.name] = text.rpartition("\n")[2]
+                break
+        if self._verbosity is Verbosity.VERBOSE:
+            super().logged(row, lines)
+
+    def close(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+        super().close()
+
+    def _is_worth_telling(self, row: Row) -> bool:
+        return _is_trouble(row) or self._verbosity is Verbosity.VERBOSE
+
+    def _show(self, lines: Sequence[Line]) -> None:
+        self._pending += lines
+        if self._timer is None:  # otherwise they go out together, with the next frame
+            self._flush()
+
+    def _clear(self) -> None:
+        if self._live:
+            self._live.stop()
+            self._live = None
+        super()._clear()
+
+    def _draw(self, report: Report, began: float) -> None:
+        self._timer = asyncio.get_running_loop().call_later(_SECONDS_BETWEEN_FRAMES, self._draw, report, began)
+        if self._pauses:
+            return
+        self._flush()
+        if self._live is None:
+            self._live = Live(
+                console=self._console, auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False
+            )
+            self._live.start()
+            self._console.show_cursor()  # a kill would leave it hidden for good
+        width, height = self._console.size
+        lines = [
+            self._progress(report, time.monotonic() - began),
+            state_counts(count_states(report)),
+            *self._active_lines(report, width, max(height - 5, 1)),
+        ]
+        frame = [Text.assemble(*line) for line in lines]
+        for text in frame:
+            text.truncate(width - 1, overflow="ellipsis")
+        self._live.update(Text("\n").join(frame), refresh=True)
+
+    def _progress(self, report: Report, elapsed: float) -> Line:
+        rows = report.workspaces
+        done = sum(row.outcome is not None for row in rows)
+        filled = _BAR_WIDTH * done // max(len(rows), 1)
+        full, empty = "━─" if self._console.encoding.startswith("utf") else "#-"
+        last_wave = max((row.wave for row in rows), default=1)
+        wave = min((row.wave for row in rows if row.outcome is None), default=last_wave)
+        return [
+            (f"{report.operation.capitalize()} ", "bold"),
+            (full * filled, "cyan"),
+            (empty * (_BAR_WIDTH - filled), "dim"),
+            f" {done:,}/{len(rows):,}  {format_duration(int(elapsed))}",
+            f"  wave {wave} of {last_wave}" if last_wave > 1 else "",
+        ]
+
+    def _active_lines(self, report: Report, width: int, room: int) -> Iterator[Line]:
+        unfinished = [row for row in report.workspaces if row.outcome is None]
+        active = [row for row in unfinished if row.phase is not Phase.WAITING or row.needs_attention]
+        # With nothing at work, as in a soak, show what the rest are waiting for.
+        active = active or [row for row in unfinished if row.waiting_for]
+        shown = heapq.nsmallest(
+            room, active, key=lambda row: (not row.needs_attention, row.phase is Phase.AWAITING_APPROVAL)
+        )
+        names = [fit(one_line(row.name), width // 3) for row in shown]
+        name_width = max(map(cell_len, names), default=0)
+        phase_width = max((len(row.phase) for row in shown), default=0)
+        for row, name in zip(shown, names, strict=True):
+            spent = (
+                format_duration(max(int(time.time() - row.timeline[-1].start.timestamp()), 0)) if row.timeline else ""
+            )
+            note = row.waiting_for or self._last_lines.get(row.name, "")
+            yield [
+                ("! " if row.needs_attention else "  ", "bold yellow"),
+                set_cell_size(name, name_width + 2),
+                (in_words(row.phase).ljust(phase_width), STYLES.get(row.phase, "")),
+                f" {spent:>6}  ",
+                (one_line(note[: 4 * width]), "yellow" if row.needs_attention else "dim"),
+            ]
+        if len(active) > len(shown):
+            yield [(f"  and {len(active) - len(shown):,} more", "dim")]
+
+
+@contextmanager
+def watch(verbosity: Verbosity = Verbosity.NORMAL) -> Iterator[View]:
+    """Call the view's `started` on the event loop that runs the rollout."""
+    console = make_console(stderr=True)
+    is_live = console.is_terminal and not console.is_dumb_terminal and verbosity > Verbosity.QUIET
+    view = (LiveView if is_live else View)(console, verbosity)
+    try:
+        yield view
+    finally:
+        view.close()
+
+
+def _is_trouble(row: Row) -> bool:
+    return row.outcome.is_failure if row.outcome else row.needs_attention
+
+
+def _describe(row: Row) -> str:
+    state = in_words(state_of(row))
+    if row.outcome is None:
+        state += ", needs attention" if row.needs_attention else ""
+        detail = row.waiting_for
+    else:
+        detail = row.reason or (brief_counts(row.changes) if row.outcome in (Outcome.APPLIED, Outcome.PLANNED) else "")
+    return f"{state}: {detail}" if detail else state
+
+
+def _style_of(line: LogLine) -> str:
+    return "red" if line.level >= logging.ERROR else "yellow" if line.level >= logging.WARNING else ""

@@ -1,0 +1,163 @@
+"""The report as Markdown. Foreign text goes only in code, where it cannot format, link or mention anyone."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from planwave.report.causes import Cause
+from planwave.report.model import Report, Row
+from planwave.report.summary import (
+    MEANINGS,
+    Summary,
+    brief_counts,
+    delete_warning,
+    describe_states,
+    in_words,
+    state_of,
+    summarize,
+)
+from planwave.report.text import clip, count, format_size, one_line, safe_lines, some, web_url
+from planwave.shapes import ShapeGroup
+
+COMMENT_LIMIT = 65_000  # GitHub takes 65,536 characters in a comment
+
+
+def render_markdown(report: Report) -> str:
+    summary = summarize(report)
+    for most in (20, 10, 5, 2, 1):
+        text = _render(report, summary, most)
+        if len(text.encode()) < COMMENT_LIMIT:
+            return text
+    return _render(report, summary, 0)
+
+
+def code(text: str, most: int = 200) -> str:
+    """Inline code. For a table cell, pass it through `table`."""
+    text = clip(one_line(text).strip(), most) or " "
+    ticks = "`" * (_longest_ticks(text) + 1)
+    return f"{ticks} {text} {ticks}" if "`" in text else f"`{text}`"
+
+
+def fenced(text: str, language: str = "text", most: int = 20_000) -> str:
+    """A code block that nothing in `text` can close. It says so if it is cut."""
+    body = "\n".join(safe_lines(text))
+    if len(body) > most:
+        body = f"{body[:most]}\n… {count(len(body) - most, 'more character')} not shown"
+    fence = "`" * max(_longest_ticks(body) + 1, 3)
+    return f"{fence}{language}\n{body}\n{fence}"
+
+
+def fenced_diff(diff: str, most: int = 20_000) -> str:
+    return fenced(diff, "diff", most)
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """Cells are Markdown already."""
+
+    def line(cells: Sequence[str]) -> str:
+        # Renderers disagree on a backslash before an escaped bar, so the two are kept apart.
+        escaped = (cell.replace("\\|", "\\ |").replace("|", "\\|") for cell in cells)
+        return f"| {' | '.join(escaped)} |"
+
+    return "\n".join(map(line, (headers, ["---"] * len(headers), *rows)))
+
+
+def shape_table(shapes: Sequence[ShapeGroup], most: int = 20) -> str:
+    rows = [
+        (
+            code(group.shape),
+            f"{len(group.rows):,}",
+            (f"**{delete_warning(group)}:** " if group.is_destructive else "") + code(group.describe(), 400),
+            _names(group.names),
+        )
+        for group in shapes[:most]
+    ]
+    hidden = sum(group.is_destructive for group in shapes[most:])
+    return _blocks(
+        table(("Shape", "Plans", "Change", "Workspaces"), rows) if rows else "",
+        _more(len(shapes) - most, "shape"),
+        f"**{hidden:,} of those may delete.**" if hidden else "",
+    )
+
+
+def cause_list(causes: Sequence[Cause], most: int = 20) -> str:
+    """A section for each outcome, with at most `most` causes in it."""
+    blocks = []
+    for outcome in dict.fromkeys(cause.outcome for cause in causes):
+        alike = [cause for cause in causes if cause.outcome is outcome]
+        meaning = f": {MEANINGS[outcome]}" if outcome in MEANINGS else ""
+        blocks.append(f"### {outcome.capitalize()} ({sum(len(cause.rows) for cause in alike):,}){meaning}")
+        for cause in alike[:most]:
+            blocks += [_names(cause.names), fenced(cause.reason, most=1000)]
+            if cause.skipped:
+                blocks.append(f"So {len(cause.skipped):,} skipped: {_names([row.name for row in cause.skipped])}")
+        blocks.append(_more(len(alike) - most, "cause"))
+    return _blocks(*blocks)
+
+
+def workspace_table(rows: Sequence[Row], most: int = 200) -> str:
+    """Those in trouble come first, so they are the last to be left out."""
+    ordered = sorted(rows, key=lambda row: (not (row.outcome and row.outcome.is_failure), not row.shape))
+    cells = [
+        (
+            code(row.name) + _link(" ", "run", row.url),
+            in_words(state_of(row)),
+            code(changes) if (changes := brief_counts(row.changes)) else "",
+            format_size(row.log_bytes),
+            f"{row.last_output_at:%H:%M:%S %Z}" if row.last_output_at else "",
+        )
+        for row in ordered[:most]
+    ]
+    headers = ("Workspace", "State", "Changes", "Log", "Last output")
+    return _blocks(table(headers, cells), _more(len(rows) - most, "workspace"))
+
+
+def _render(report: Report, summary: Summary, most: int) -> str:
+    attention = {row.name: row.waiting_for or row.reason or row.phase for row in summary.needing_attention}
+    steps = "\n".join(f"# {step.purpose}\n{one_line(step.command)}" for step in summary.steps)
+    blocks = _blocks(
+        f"## {summary.title}",
+        describe_states(summary.counts),
+        f"Stopped early: {code(report.reason, 500)}" if report.reason else "",
+        cause_list(summary.causes, most),
+        _bullets("Runs left going, and how to end each", {r.name: r.end_with or "" for r in summary.left_going}, most),
+        _bullets("Needs attention", attention, most),
+        f"### Changes\n\n{code(summary.headline, 500)}" if summary.headline else "",
+        shape_table(summary.shapes, most),
+        cause_list(summary.deferred, most),
+        _addresses("Drifted", summary.drifted, most),
+        _addresses("Forgotten (out of the state, not destroyed)", summary.forgotten, most),
+        f"### Next\n\n{fenced(steps, 'sh', 4000)}" if steps else "",
+        f"<details><summary>Workspaces</summary>\n\n{workspace_table(report.workspaces, most * 10)}\n\n</details>",
+        f"Rollout {code(report.rollout_id)}{_link(' · ', 'flow run', report.flow_run_url)}",
+    )
+    return blocks + "\n"
+
+
+def _bullets(title: str, notes: dict[str, str], most: int) -> str:
+    items = "\n".join(f"- {code(name)}: {code(note, 1000)}" for name, note in list(notes.items())[:most])
+    return _blocks(f"### {title}", items, _more(len(notes) - most, "workspace")) if notes else ""
+
+
+def _addresses(title: str, found: dict[str, list[str]], most: int) -> str:
+    items = "\n".join(f"- {code(address)} in {_names(names)}" for address, names in list(found.items())[:most])
+    return _blocks(f"### {title}", items, _more(len(found) - most, "resource")) if found else ""
+
+
+def _names(names: Sequence[str], most: int = 5) -> str:
+    return some([*map(code, names[:most]), *names[most:]], most)
+
+
+def _link(before: str, label: str, url: str | None) -> str:
+    return f"{before}[{label}]({url})" if url and web_url(url) and len(url) <= 500 else ""
+
+
+def _more(number: int, noun: str) -> str:
+    return f"And {count(number, f'more {noun}')}; the HTML and JSON reports have them all." if number > 0 else ""
+
+
+def _blocks(*blocks: str) -> str:
+    return "\n\n".join(filter(None, blocks))
+
+
+def _longest_ticks(text: str) -> int:
+    return max(map(len, re.findall("`+", text)), default=0)

@@ -1,0 +1,157 @@
+"""The facts that close a rollout, the same in the terminal, in Markdown and in HTML. Text here is not yet escaped."""
+
+import shlex
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from planwave.durations import format_duration
+from planwave.model import Operation, Outcome, Phase
+from planwave.plan import Action, Counts
+from planwave.report.causes import Cause, group_by_cause, group_by_reason
+from planwave.report.model import Report, Row, Status
+from planwave.report.text import count
+from planwave.shapes import ShapeGroup, group_by_shape
+
+MEANINGS = {
+    Outcome.UNKNOWN: "an apply began and its end was never seen",
+    Outcome.HELD: "planned, but not applied",
+    Outcome.SKIPPED: "not applied",
+    Outcome.DEFERRED: "cannot be planned until an upstream is applied",
+}
+
+
+@dataclass(frozen=True)
+class Step:
+    purpose: str
+    command: str
+
+
+@dataclass(frozen=True)
+class Summary:
+    title: str  # "Apply failed: 12 workspaces in 1m5s"
+    counts: dict[str, int]
+    headline: str | None
+    shapes: list[ShapeGroup]
+    causes: list[Cause]
+    deferred: list[Cause]
+    drifted: dict[str, list[str]]  # a resource's address to the workspaces where it drifted
+    forgotten: dict[str, list[str]]  # likewise: leaves the state, but is not destroyed
+    left_going: list[Row]  # each has `end_with`
+    needing_attention: list[Row]
+    steps: list[Step]
+
+
+def summarize(report: Report) -> Summary:
+    rows = report.workspaces
+    shapes = group_by_shape(rows)
+    causes = group_by_cause(report)
+    return Summary(
+        title=_title(report),
+        counts=count_states(report),
+        headline=shapes_headline(shapes),
+        shapes=shapes,
+        causes=causes,
+        deferred=group_by_reason(rows, Outcome.DEFERRED),
+        drifted=_by_address([(address, row.name) for row in rows for address in _drifted(row, report.operation)]),
+        forgotten=_by_address([(address, row.name) for row in rows for address in _forgotten(row)]),
+        left_going=[row for row in rows if row.end_with],
+        needing_attention=[row for row in rows if row.needs_attention and row.outcome is None],
+        steps=next_steps(report, causes),
+    )
+
+
+def state_of(row: Row) -> str:
+    """The outcome, or the phase until there is one."""
+    return row.outcome or row.phase
+
+
+def in_words(state: str) -> str:
+    return state.replace("_", " ")
+
+
+def count_states(report: Report) -> dict[str, int]:
+    found = Counter(map(state_of, report.workspaces))
+    return {state: found[state] for state in (*Outcome, *reversed(Phase)) if found[state]}
+
+
+def describe_states(counts: dict[str, int]) -> str:
+    return ", ".join(f"{number:,} {in_words(state)}" for state, number in counts.items())
+
+
+def brief_counts(counts: Counts) -> str:
+    """Such as "+2 ~0 -?"; empty if nothing is known."""
+    numbers = {"+": counts.add, "~": counts.change, "-": counts.destroy}
+    if all(number is None for number in numbers.values()):
+        return ""
+    return " ".join(f"{sign}{'?' if number is None else number}" for sign, number in numbers.items())
+
+
+def delete_warning(group: ShapeGroup) -> str:
+    if any(row.changes.destroy or any(change.deletes for change in row.resources) for row in group.rows):
+        return "deletes"
+    return "may delete" if group.is_destructive else ""
+
+
+def shapes_headline(shapes: Sequence[ShapeGroup]) -> str | None:
+    """Such as "97 workspaces: update aws_iam_role.ci (tags); 3 differ"."""
+    if not shapes:
+        return None
+    commonest = max(shapes, key=lambda group: len(group.rows))
+    others = sum(len(group.rows) for group in shapes) - len(commonest.rows)
+    if others and len(commonest.rows) == 1:
+        return f"{count(len(shapes), 'workspace')} with changes, no two alike"
+    headline = f"{count(len(commonest.rows), 'workspace')}: {commonest.describe()}"
+    return f"{headline}; {others:,} {'differs' if others == 1 else 'differ'}" if others else headline
+
+
+def next_steps(report: Report, causes: Sequence[Cause]) -> list[Step]:
+    def command(verb: str, subject: str, *flags: str) -> str:
+        flags += ("--fleet", report.fleet) if report.fleet else ()
+        words = (*flags, "--", subject) if subject.startswith("-") else (subject, *flags)
+        return shlex.join(("planwave", verb, *words))
+
+    def logs(row: Row, *flags: str) -> str:
+        return command("logs", row.name, *flags, "--rollout", report.rollout_id)
+
+    rows = report.workspaces
+    steps = []
+    if troubled := next((cause.rows[0] for cause in causes if cause.outcome.is_failure), None):
+        steps.append(Step("Read the log", logs(troubled)))
+    elif shapes := group_by_shape(row for row in rows if row.outcome is Outcome.PLANNED):
+        steps.append(Step("Read a full diff", logs(shapes[0].rows[0])))
+    if report.status is Status.RUNNING:
+        if active := [row for row in rows if row.outcome is None and row.phase is not Phase.WAITING]:
+            steps.append(Step("Follow a log", logs(max(active, key=lambda row: row.needs_attention), "--follow")))
+        return steps
+    if unknown := [row for row in rows if row.outcome is Outcome.UNKNOWN]:
+        purpose = "After checking its state" if len(unknown) == 1 else f"After checking each of the {len(unknown):,}"
+        steps.append(Step(purpose, command("release", unknown[0].name)))
+    if causes or report.status is not Status.SUCCEEDED:
+        purpose = "Continue (add approval flags anew)" if report.operation.applies else "Continue"
+        steps.append(Step(purpose, command("resume", report.rollout_id)))
+    return steps
+
+
+def _title(report: Report) -> str:
+    title = f"{report.operation.capitalize()} {report.status}: {count(len(report.workspaces), 'workspace')}"
+    if report.started_at and report.finished_at:
+        title += f" in {format_duration((report.finished_at - report.started_at).total_seconds())}"
+    return title
+
+
+def _drifted(row: Row, operation: Operation) -> list[str]:
+    changes = row.drift or (row.resources if operation is Operation.DRIFT else ())
+    return [change.address for change in changes if not change.is_output]
+
+
+def _forgotten(row: Row) -> list[str]:
+    addresses = [change.address for change in row.resources if change.action is Action.FORGET]
+    return addresses or (["(addresses not known)"] if row.changes.forget else [])
+
+
+def _by_address(pairs: Sequence[tuple[str, str]]) -> dict[str, list[str]]:
+    names: dict[str, list[str]] = {}
+    for address, name in pairs:
+        names.setdefault(address, []).append(name)
+    return names

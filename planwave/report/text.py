@@ -1,0 +1,46 @@
+"""Keeps words from users and servers as words, and the small phrases that every view shares."""
+
+import re
+from collections.abc import Sequence
+
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_BREAKS = re.compile(r"[\t\r\n]+")
+# Controls, line separators, marks that reorder text, and lone surrogates, which no encoding can write.
+_UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def one_line(text: str) -> str:
+    """Drops colours and spells out other control characters, so that nothing can act or hide."""
+    if text.isprintable():
+        return text
+    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], _BREAKS.sub(" ", _COLOUR.sub("", text)))
+
+
+def safe_lines(text: str) -> list[str]:
+    return [one_line(line.rstrip("\r").expandtabs(4)) for line in text.rstrip("\n").split("\n")]
+
+
+def clip(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some(items: Sequence[str], most: int = 3) -> str:
+    """Such as "a, b, c and 97 more"."""
+    rest = len(items) - most
+    return ", ".join(items) if rest <= 0 else f"{', '.join(items[:most])} and {rest:,} more"
+
+
+def format_size(size: int) -> str:
+    for unit, scale in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
+        if size >= scale:
+            return f"{size / scale:.1f} {unit}"
+    return f"{size} B"
+
+
+def web_url(url: str | None) -> str | None:
+    """The address, if it is fit to become a link."""
+    return url if url and re.fullmatch(r"(?i:https?)://[\w.:\[\]-]+[\w\-.~:/?#@!$&*+,;=%]*", url, re.ASCII) else None
