@@ -18,7 +18,7 @@ def write_private(path: Path, content: bytes, *, durable: bool = False) -> None:
     """Mode 0600, by an atomic rename. `durable` also survives a power cut."""
     draft = make_private_folder(path.parent) / f".{path.name}.{os.urandom(4).hex()}"
     try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
             file.write(content)
             if durable:
                 file.flush()
