@@ -95,7 +95,7 @@ def _read_folder(path: Path) -> _Folder:
     except OSError as error:
         return _Folder(files={".": FileFacts(problem=error.strerror)})
     for name in names:
-        facts = folder.files[name] = _read_file(path / name)
+        facts = folder.files[name] = read_file(path / name)
         folder.backend = facts.backend or folder.backend
         for merged, declared in (
             (folder.variables, facts.variables),
@@ -108,7 +108,7 @@ def _read_folder(path: Path) -> _Folder:
     return folder
 
 
-def _read_file(path: Path) -> FileFacts:
+def read_file(path: Path) -> FileFacts:
     try:
         status = path.stat()
         if status.st_size > MAX_FILE_BYTES:

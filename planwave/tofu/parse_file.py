@@ -12,7 +12,7 @@ from planwave.model import Frozen
 
 Body = dict[str, Any]
 
-_CACHE_FORMAT = 1  # raise it whenever the same content would give other facts
+_CACHE_FORMAT = 2  # raise it whenever the same content would give other facts
 _STATE_SOURCES = ("terraform_remote_state", "tfe_outputs")
 _STATE_ARGUMENTS = ("backend", "config", "workspace", "organization")
 _STATE_READ = re.compile(
@@ -32,6 +32,7 @@ class FileFacts(Frozen):
     backend: tuple[str, Body] | None = None
     reads: dict[str, list[str]] = {}  # each state source's outputs in use; "" stands for any
     providers: list[str] = []
+    top_level_names: list[str] = []  # in a .tfvars file, the variables that it sets
     settings_digest: str = ""  # of the `terraform` blocks
     values_digest: str = ""  # of variables and locals, which OpenTofu may evaluate during init
     problem: str | None = None
@@ -133,6 +134,7 @@ def _summarize(document: object) -> FileFacts:
         },
         backend=_backend(document),
         reads=_reads(document),
+        top_level_names=list(document),
         providers=_providers(document, data),
         settings_digest=digest_of(document["terraform"]) if "terraform" in document else "",
         values_digest=digest_of([document.get("variable"), document.get("locals")]),

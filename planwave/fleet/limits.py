@@ -1,0 +1,10 @@
+"""Bounds on input, set well above real use."""
+
+MAX_FILE_BYTES = 4 * 2**20
+MAX_DEPTH = 50
+MAX_VALUES = 1_000_000  # with aliases expanded
+MAX_EXPANDED_CHARACTERS = 64 * 2**20
+MAX_WORKSPACES = 20_000
+MAX_NAME_LENGTH = 255
+MAX_FOLDERS_SEARCHED = 200_000
+MAX_PROBLEMS_SHOWN = 50

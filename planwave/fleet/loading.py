@@ -1,0 +1,121 @@
+"""From a file, a folder or an organization's name to a `Fleet`. Nothing here looks at a module or a network."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from planwave.connections import EngineSettings, HcpSettings
+from planwave.errors import BadInput
+from planwave.fleet.document import line_of, read_document
+from planwave.fleet.home import root_of
+from planwave.fleet.problems import Problems
+from planwave.fleet.schedules import Schedule
+from planwave.fleet.schema import Defaults, DiscoverEntry, Entry, HcpEntry, Rollout
+from planwave.fleet.text import read_text
+from planwave.fleet.validation import validate
+
+FILE_NAMES = ("planwave.yaml", "planwave.yml")
+
+
+@dataclass(frozen=True)
+class Fleet:
+    root: Path
+    location: Path  # the fleet file, or the folder if there is none
+    entries: tuple[Entry, ...] = ()  # none if the fleet is a whole organization
+    tofu: EngineSettings = field(default_factory=EngineSettings)
+    hcp: HcpSettings = field(default_factory=HcpSettings)
+    rollout: Rollout = field(default_factory=Rollout)
+    defaults: Defaults = field(default_factory=Defaults)
+    schedules: tuple[Schedule, ...] = ()
+    document: object = field(default=None, repr=False, compare=False)
+
+    @property
+    def is_organization(self) -> bool:
+        return not self.entries
+
+    @property
+    def uses_hcp(self) -> bool:
+        return self.is_organization or any(isinstance(entry, HcpEntry) for entry in self.entries)
+
+    def where(self, *path: str | int) -> str:
+        """The file and line of a key, to start a message with."""
+        return f"{self.location}:{line_of(self.document, path)}" if self.document else str(self.location)
+
+
+def load_fleet(location: Path, *, organization: str | None = None, within: Path | None = None) -> Fleet:
+    """Raises `BadInput` with every problem found. A fleet that is not beneath `within` is refused unread."""
+    try:
+        _check_within(location, within)
+        file = _find_file(location)
+    except (OSError, ValueError) as error:
+        raise BadInput(f"{location}: cannot be read: {getattr(error, 'strerror', error)}") from None
+    root = root_of(location)
+    if file is not None:
+        _check_within(file, within)
+        _check_within(root, within)
+        return _load_file(root / file.name, organization)
+    if organization:
+        return Fleet(root, root, hcp=HcpSettings(organization=organization))
+    return Fleet(root, root, entries=(DiscoverEntry(discover="**"),))
+
+
+def beside(root: Path, path: str | Path) -> Path:
+    """A path from the fleet file, made absolute."""
+    return root / os.path.expanduser(path)  # noqa: PTH111 (Path.expanduser raises for an unknown user)
+
+
+def _check_within(path: Path, within: Path | None) -> None:
+    if within is not None and not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(within)):
+        raise BadInput(f"{path} is outside {within}; only a fleet beneath that folder can be used here")
+
+
+def _find_file(location: Path) -> Path | None:
+    if location.is_file():
+        return location
+    if not location.is_dir():
+        raise BadInput(f"{location}: no such fleet file or folder")
+    # A broken link must be an error: falling back on discovery would roll out another fleet.
+    found = [location / name for name in FILE_NAMES if os.path.lexists(location / name)]
+    if len(found) > 1:
+        raise BadInput(f"{location} has both {' and '.join(FILE_NAMES)}; keep one, or name the one to use")
+    return found[0] if found else None
+
+
+def _load_file(file: Path, organization: str | None) -> Fleet:
+    document = read_document(read_text(file), str(file))
+    if not isinstance(document, dict):
+        raise BadInput(f"{file}:1: a fleet file is a YAML mapping with a `workspaces` list, and this is not")
+    content = validate(document, str(file))
+    root, tofu, hcp = file.parent, content.tofu, content.hcp
+    if tofu.binary and "/" in tofu.binary:
+        tofu = tofu.model_copy(update={"binary": str(beside(root, tofu.binary))})
+    if organization:
+        hcp = hcp.model_copy(update={"organization": organization})
+    schedules = tuple(_with_absolute_paths(schedule, root) for schedule in content.schedules)
+    fleet = Fleet(root, file, content.workspaces, tofu, hcp, content.rollout, content.defaults, schedules, document)
+    _check_whole(fleet, organization)
+    return fleet
+
+
+def _with_absolute_paths(schedule: Schedule, root: Path) -> Schedule:
+    given = schedule.given().items()
+    return schedule.model_copy(update={key: beside(root, value) for key, value in given if isinstance(value, Path)})
+
+
+def _check_whole(fleet: Fleet, organization: str | None) -> None:
+    problems = Problems()
+    if organization and not fleet.uses_hcp:
+        problems.add(
+            f"{fleet.location} has no `hcp` workspaces, so --organization does not apply to it; "
+            "to select from the organization, run in a folder with no fleet file"
+        )
+    if fleet.uses_hcp and not (fleet.hcp.organization or fleet.hcp.block):
+        problems.add(
+            f"{fleet.where('hcp')}: `hcp` workspaces need an organization; "
+            "add `hcp: {organization: NAME}` or pass --organization"
+        )
+    names = [schedule.name for schedule in fleet.schedules]
+    for index, name in enumerate(names):
+        if name and names.index(name) < index:
+            problems.add(f"{fleet.where('schedules', index, 'name')}: two schedules are named {name!r}; rename one")
+    problems.raise_any()

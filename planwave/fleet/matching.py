@@ -1,0 +1,32 @@
+"""Whether a workspace matches names, globs and tags."""
+
+from collections.abc import Collection
+from fnmatch import fnmatchcase
+
+from planwave.workspace import HcpSpec, Workspace
+
+
+def matches(
+    workspace: Workspace, *, select: Collection[str] = (), exclude: Collection[str] = (), tags: Collection[str] = ()
+) -> bool:
+    """Any of `select` (if there are some), none of `exclude`, and all of `tags`."""
+    return (
+        (not select or any(is_named(workspace, pattern) for pattern in select))
+        and not any(is_named(workspace, pattern) for pattern in exclude)
+        and all(tag in workspace.tags for tag in tags)
+    )
+
+
+def is_named(workspace: Workspace, pattern: str) -> bool:
+    as_path = pattern.removeprefix("./").rstrip("/")  # as a shell completes a folder's name
+    return pattern in labels_of(workspace) or as_path == workspace.name or fnmatchcase(workspace.name, as_path)
+
+
+def is_in_project(workspace: Workspace, project: str | None) -> bool:
+    own = workspace.spec.project if isinstance(workspace.spec, HcpSpec) else None
+    return project is None or (own is not None and own.casefold() == project.casefold())
+
+
+def labels_of(workspace: Workspace) -> tuple[str, ...]:
+    """Its name and, on HCP Terraform, its id."""
+    return (workspace.name, workspace.spec.id) if isinstance(workspace.spec, HcpSpec) else (workspace.name,)

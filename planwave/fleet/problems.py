@@ -1,0 +1,31 @@
+"""Gathers what is wrong with the input, so that it is all reported at once."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+from planwave.errors import BadInput
+from planwave.fleet.limits import MAX_NAME_LENGTH, MAX_PROBLEMS_SHOWN
+
+
+class Problems:
+    def __init__(self) -> None:
+        self._messages: dict[str, None] = {}
+
+    def add(self, message: str) -> None:
+        self._messages[message] = None
+
+    def add_unknown(self, message: str, word: str, valid: Iterable[str], *, otherwise: str = "") -> None:
+        """Ends the message with the nearest valid word. That search is slow, so only messages to be shown get it."""
+        nearest = []
+        if len(self._messages) < MAX_PROBLEMS_SHOWN:
+            folded = {candidate.casefold(): candidate for candidate in valid}
+            nearest = [folded[found] for found in get_close_matches(word[:MAX_NAME_LENGTH].casefold(), folded, n=1)]
+        advice = f"did you mean {nearest[0]!r}?" if nearest else otherwise
+        self.add(f"{message}; {advice}" if advice else message)
+
+    def raise_any(self) -> None:
+        messages = list(self._messages)
+        if (hidden := len(messages) - MAX_PROBLEMS_SHOWN) > 0:
+            messages[MAX_PROBLEMS_SHOWN:] = [f"... and {hidden} more"]
+        if messages:
+            raise BadInput(*messages)

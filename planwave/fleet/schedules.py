@@ -1,0 +1,75 @@
+"""The `schedules` of a fleet file."""
+
+from datetime import UTC, datetime
+from typing import Literal, Self
+from zoneinfo import available_timezones
+
+from pydantic import AliasChoices, Field, field_validator, model_validator
+
+from planwave.durations import Seconds
+from planwave.fleet.values import Name, Names, Tags
+from planwave.options import Approval, Selection
+
+
+class ScheduleFlags(Selection, Approval):
+    """The last three belong to `cleanup`."""
+
+    select: Names = ()
+    exclude: Names = ()
+    tag: Tags = Field((), validation_alias=AliasChoices("tag", "tags"))
+    older_than: Seconds = 3600.0
+    any_source: bool = False
+    include_applying: bool = False
+
+
+class Schedule(ScheduleFlags):
+    """An operation that `planwave serve` starts by the clock."""
+
+    operation: Literal["plan", "apply", "drift", "cleanup"]
+    name: Name | None = None
+    cron: str | None = None
+    interval: Seconds | None = None
+    timezone: str | None = None
+
+    @property
+    def flags(self) -> ScheduleFlags:
+        """Only those that were written count as given."""
+        return ScheduleFlags.layered(self)
+
+    @field_validator("operation", mode="before")
+    @classmethod
+    def _refuse_destroy(cls, operation: object) -> object:
+        if operation == "destroy":
+            raise ValueError("a destroy cannot be scheduled; start it by hand")
+        return operation
+
+    @field_validator("cron")
+    @classmethod
+    def _check_cron(cls, cron: str) -> str:
+        from cronsim import CronSim, CronSimError
+
+        try:
+            if len(cron.split()) != 5:
+                raise CronSimError("it needs five fields")
+            next(CronSim(cron, datetime.now(UTC)))
+        except (CronSimError, StopIteration, ValueError) as error:
+            why = str(error).lower() or "it never comes"
+            raise ValueError(f'{cron!r} is not a cron expression ({why}); write one such as "0 6 * * *"') from None
+        return " ".join(cron.split())
+
+    @field_validator("timezone")
+    @classmethod
+    def _check_timezone(cls, timezone: str) -> str:
+        if timezone not in available_timezones():
+            raise ValueError(f"{timezone!r} is not a time zone; write one such as Europe/Berlin or UTC")
+        return timezone
+
+    @model_validator(mode="after")
+    def _check_combination(self) -> Self:
+        if (self.cron is None) == (self.interval is None):
+            raise ValueError("needs either `cron` or `interval`")
+        if self.interval == 0:
+            raise ValueError("its `interval` must be longer than zero")
+        if self.operation != "cleanup" and self.model_fields_set & {"older_than", "any_source", "include_applying"}:
+            raise ValueError("`older_than`, `any_source` and `include_applying` are for `operation: cleanup` only")
+        return self

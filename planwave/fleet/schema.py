@@ -1,0 +1,139 @@
+"""The keys of a fleet file. `python -m planwave.fleet.schema` prints their JSON Schema."""
+
+import json
+from typing import Annotated, Any, Self
+
+from pydantic import Discriminator, Field, Tag, field_validator, model_validator
+
+from planwave.connections import EngineSettings, HcpSettings
+from planwave.durations import Seconds
+from planwave.fleet.limits import MAX_WORKSPACES
+from planwave.fleet.schedules import Schedule
+from planwave.fleet.values import Environment, Name, Names, OutputText, PathText, PathTexts, Tags, Values
+from planwave.options import Gate, Limits, Pacing, Settings
+
+
+class Rollout(Limits, Pacing, Gate):
+    """How this fleet is rolled out. Flags beat these."""
+
+    no_infer: bool = False
+    with_upstream: bool = False
+    with_downstream: bool = False
+    message: str | None = None
+
+
+class Shared(Limits):
+    vars: Values = Field({}, repr=False)
+    tags: Tags = ()
+
+
+class Defaults(Shared):
+    """What every workspace gets unless it says otherwise."""
+
+    workspace: Name | None = None
+    var_files: PathTexts = ()
+    backend_config: Values = Field({}, repr=False)
+    env: Environment = Field({}, repr=False)
+    parallelism: int | None = Field(None, ge=1)
+    lock_timeout: Seconds | None = None
+
+
+class Linked(Shared):
+    inputs: dict[str, OutputText] = {}
+    depends_on: Names = ()
+
+    @model_validator(mode="after")
+    def _check_sources(self) -> Self:
+        if both := sorted(self.vars.keys() & self.inputs.keys()):
+            raise ValueError(f"{both[0]!r} is in both `vars` and `inputs`; keep one")
+        return self
+
+
+class FolderEntry(Linked, Defaults):
+    """One root module."""
+
+    path: PathText
+    name: Name | None = None
+
+
+class DiscoverEntry(Linked, Defaults):
+    """Every root module that matches a glob, each named by its path."""
+
+    discover: PathText
+    exclude: Names = ()
+
+
+class HcpSelector(Settings):
+    """Every HCP Terraform workspace that matches all of these."""
+
+    select: Names = ()
+    exclude: Names = ()
+    tags: Tags = ()
+    project: Name | None = None
+
+
+def _kind_of_target(target: object) -> str:
+    return "<selector>" if isinstance(target, dict | HcpSelector) else "<name>"
+
+
+class HcpEntry(Linked):
+    """Workspaces on HCP Terraform: one by name or id, or all that match."""
+
+    hcp: Annotated[
+        Annotated[Name, Tag("<name>")] | Annotated[HcpSelector, Tag("<selector>")], Discriminator(_kind_of_target)
+    ]
+
+
+def _kind_of_entry(entry: object) -> str:
+    keys = entry if isinstance(entry, dict) else ()
+    return "<hcp>" if "hcp" in keys else "<discover>" if "discover" in keys else "<path>"
+
+
+Entry = FolderEntry | DiscoverEntry | HcpEntry
+_TaggedEntry = Annotated[
+    Annotated[FolderEntry, Tag("<path>")]
+    | Annotated[DiscoverEntry, Tag("<discover>")]
+    | Annotated[HcpEntry, Tag("<hcp>")],
+    Discriminator(_kind_of_entry),
+]
+
+
+class FleetFile(Settings):
+    """A planwave fleet file."""
+
+    version: int = Field(1, json_schema_extra={"const": 1})
+    tofu: EngineSettings = Field(default_factory=EngineSettings)
+    hcp: HcpSettings = Field(default_factory=HcpSettings)
+    rollout: Rollout = Field(default_factory=Rollout)
+    defaults: Defaults = Field(default_factory=Defaults)
+    workspaces: tuple[_TaggedEntry, ...]
+    schedules: tuple[Schedule, ...] = ()
+
+    @field_validator("version")
+    @classmethod
+    def _check_version(cls, version: int) -> int:
+        if version != 1:
+            raise ValueError(f"this planwave reads version 1, not {version}")
+        return version
+
+    @field_validator("workspaces", mode="before")
+    @classmethod
+    def _check_count(cls, entries: object) -> object:
+        if entries == []:
+            raise ValueError("is empty; add an entry such as `- path: network`")
+        if isinstance(entries, list) and len(entries) > MAX_WORKSPACES:
+            raise ValueError(f"has more than the limit of {MAX_WORKSPACES:,} entries; split the fleet")
+        return entries
+
+
+def json_schema() -> dict[str, Any]:
+    schema = FleetFile.model_json_schema()
+    schedule = schema["$defs"]["Schedule"]["properties"]
+    schedule["tags"] = schedule["tag"]
+    pacing = schema["$defs"]["Rollout"]["properties"]
+    pacing["waves"] = {"anyOf": [pacing["waves"], {"type": ["string", "integer"]}]}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "patternProperties": {"^x-": {}}}
+
+
+if __name__ == "__main__":
+    print(json.dumps(json_schema(), indent=1))

@@ -1,0 +1,95 @@
+"""Checks a document against the fleet file's keys, and words each mistake for the person who made it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import ValidationError
+
+from planwave.connections import EngineSettings, HcpSettings
+from planwave.fleet import schema
+from planwave.fleet.document import line_of
+from planwave.fleet.problems import Problems
+from planwave.fleet.schedules import Schedule
+from planwave.fleet.values import is_null
+from planwave.options import Approval, Settings, WaveSelection
+
+_SECTIONS: dict[str, type[Settings]] = {
+    "": schema.FleetFile,
+    "tofu": EngineSettings,
+    "hcp": HcpSettings,
+    "rollout": schema.Rollout,
+    "waves": WaveSelection,
+    "defaults": schema.Defaults,
+    "schedules": Schedule,
+    "<path>": schema.FolderEntry,
+    "<discover>": schema.DiscoverEntry,
+    "<hcp>": schema.HcpEntry,
+    "<selector>": schema.HcpSelector,
+}
+_USERS_OWN_KEYS = ("vars", "env", "backend_config", "inputs", "tags", "tag")
+# Leaving one of these out would widen the fleet or change the state in use, so a blank is a mistake.
+_NEVER_BLANK = ("hcp", "select", "project", "discover", "tags", "tag")
+_EXPECTED = {
+    "tuple_type": "must be a list, such as [a, b]",
+    "dict_type": "must be a mapping of key: value",
+    "model_type": "must be a mapping of key: value",
+    "string_type": "must be text; put it in quotes if it holds a colon or brackets",
+    "int_parsing": "must be a whole number",
+    "int_type": "must be a whole number",
+    "bool_parsing": "must be true or false",
+    "bool_type": "must be true or false",
+    "missing": "is required",
+}
+
+
+def validate(document: Mapping[str, Any], source: str) -> schema.FleetFile:
+    """Keys that start with `x-` are ignored at the top, as a place for anchors."""
+    given = {key: value for key, value in document.items() if not key.startswith("x-") and not is_null(value)}
+    try:
+        return schema.FleetFile.model_validate(_without_blanks(given))
+    except ValidationError as failure:
+        problems = Problems()
+        for error in sorted(failure.errors(), key=lambda error: line_of(document, error["loc"])):
+            _explain(error, f"{source}:{line_of(document, error['loc'])}", problems)
+        problems.raise_any()
+        raise
+
+
+def _without_blanks(value: Any) -> Any:
+    """A key with no value counts as not given. A module may well be called `null`, though."""
+    if isinstance(value, list):
+        return [_without_blanks(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return {
+        key: item if key in _USERS_OWN_KEYS else _without_blanks(item)
+        for key, item in value.items()
+        if not is_null(item) or key in _NEVER_BLANK or (key in ("name", "path") and item == "null")
+    }
+
+
+def _explain(error: Mapping[str, Any], where: str, problems: Problems) -> None:
+    steps = error["loc"]
+    if error["type"] == "extra_forbidden":
+        section = next((step for step in reversed(steps[:-1]) if step in _SECTIONS), "")
+        _explain_unknown_key(steps[-1], section, where, problems)
+        return
+    path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps if str(step)[:1] != "<")
+    message = _EXPECTED.get(error["type"]) or error["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    if steps[-2:] == ("<path>", "path") and error["type"] == "missing":
+        path, message = path.removesuffix(".path"), "needs one of `path`, `discover` or `hcp`"
+    problems.add(f"{where}: {path[1:]}: {message}")
+
+
+def _explain_unknown_key(key: str, section: str, where: str, problems: Problems) -> None:
+    valid = list(_SECTIONS[section].model_fields)
+    if key in Approval.model_fields:
+        problems.add(f"{where}: {key!r} cannot be set here; pass --{key.replace('_', '-')} to the command")
+    elif section in ("<hcp>", "<discover>") and key in schema.FolderEntry.model_fields:
+        problems.add(
+            f"{where}: {key!r} does not go with `{section[1:-1]}`; remove it, or start a new entry with a dash"
+        )
+    else:
+        nearby = [*valid, "discover", "hcp"] if section == "<path>" else valid
+        listed = f"valid here: {', '.join(sorted(valid))}"
+        problems.add_unknown(f"{where}: unknown key {key!r}", key, nearby, otherwise=listed)

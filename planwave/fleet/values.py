@@ -1,0 +1,92 @@
+"""The kinds of value in a fleet file, and how written text becomes each."""
+
+import re
+import unicodedata
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, WithJsonSchema
+
+from planwave.fleet.document import Bare
+from planwave.fleet.limits import MAX_NAME_LENGTH
+
+_NULLS = ("", "~", "null", "Null", "NULL")
+_BOOLEANS = {"true": True, "True": True, "TRUE": True, "false": False, "False": False, "FALSE": False}
+_TEXT = {"type": ["string", "number", "boolean"]}
+
+
+def is_null(value: object) -> bool:
+    return isinstance(value, Bare) and value in _NULLS
+
+
+def typed(value: Any) -> Any:
+    """A bare scalar becomes a number only if the engine would print that number just as it was written.
+
+    So 007, 1.10 and 1.0 stay text, which the engine converts wherever a variable is declared as a number.
+    """
+    if isinstance(value, dict):
+        return {key: typed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [typed(item) for item in value]
+    if not isinstance(value, Bare):
+        return value
+    if is_null(value):
+        return None
+    if re.fullmatch(r"0|-?[1-9][0-9]{0,99}", value):
+        return int(value)
+    if re.fullmatch(r"-?[0-9]+\.[0-9]*[1-9]", value) and repr(float(value)) == value:
+        return float(value)
+    return _BOOLEANS.get(value, str(value))
+
+
+def check_name(text: str) -> str:
+    name = text.strip()
+    if not name:
+        raise ValueError("must not be empty")
+    if len(name) > MAX_NAME_LENGTH:
+        raise ValueError(f"is longer than the limit of {MAX_NAME_LENGTH} characters")
+    if any(unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp") for character in name):
+        raise ValueError("must be one line of text with no control characters")
+    return name
+
+
+def _check_path(text: str) -> str:
+    if not text.strip() or "\0" in text:
+        raise ValueError("must be a path")
+    return text.strip().replace("\\", "/")
+
+
+def _check_output(text: str) -> str:
+    workspace, _, output = text.strip().rpartition(".")
+    if not (workspace and output):
+        raise ValueError("must be WORKSPACE.OUTPUT, such as network.vpc_id")
+    return text.strip()
+
+
+def _check_environment(variables: dict[str, str]) -> dict[str, str]:
+    for name, value in variables.items():
+        if not name or "=" in name or "\0" in name + value:
+            raise ValueError("holds a name or value that an environment cannot; write NAME: value")
+    return variables
+
+
+def _one_or_many(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+def _tags(value: object) -> object:
+    if isinstance(value, dict) and all(isinstance(item, str) for item in value.values()):
+        return [f"{key}={item}" for key, item in value.items()]
+    return _one_or_many(value)
+
+
+_LIST = [_TEXT, {"type": "array", "items": _TEXT}]
+_MAPPING = {"type": "object", "additionalProperties": _TEXT}
+
+Name = Annotated[str, AfterValidator(check_name), WithJsonSchema(_TEXT)]
+Names = Annotated[tuple[Name, ...], BeforeValidator(_one_or_many), WithJsonSchema({"anyOf": _LIST})]
+Tags = Annotated[tuple[Name, ...], BeforeValidator(_tags), WithJsonSchema({"anyOf": [*_LIST, _MAPPING]})]
+PathText = Annotated[str, AfterValidator(_check_path), WithJsonSchema(_TEXT)]
+PathTexts = Annotated[tuple[PathText, ...], BeforeValidator(_one_or_many), WithJsonSchema({"anyOf": _LIST})]
+OutputText = Annotated[str, AfterValidator(_check_output)]
+Environment = Annotated[dict[str, str], AfterValidator(_check_environment), WithJsonSchema(_MAPPING)]
+Values = Annotated[dict[str, Any], BeforeValidator(typed)]
