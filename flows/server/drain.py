@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from flows.server.record import Address
 
 FLUSH_LIMIT = 300
-PATIENCE = 30  # Seconds without one more task run being recorded.
+PATIENCE = 15  # Seconds without one more task run being recorded.
 FINAL_STATES = ["COMPLETED", "FAILED", "CANCELLED", "CRASHED"]
 
 
