@@ -1,0 +1,34 @@
+# Each target does its own set-up, and needs only Python 3.11 or later.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: demo test lint bench install
+
+demo: $(INSTALLED)
+	$(BIN)/planwave demo $(ARGS)
+
+test: $(INSTALLED)
+	$(BIN)/pytest -n 2 $(ARGS)
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict
+	$(BIN)/lint-imports
+
+bench: $(INSTALLED)
+	$(BIN)/python -m benchmarks $(ARGS)
+
+install: $(INSTALLED)
+
+# pip compiles the dependencies' bytecode, and compileall ours: without it each command starts seconds later.
+$(INSTALLED): requirements.txt pyproject.toml | $(BIN)/pip
+	@echo "Installing into .venv; the first time takes a minute or two."
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --requirement requirements.txt --editable .
+	$(BIN)/python -m compileall -q blocks flows planwave tasks
+	@touch $@
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("planwave needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
