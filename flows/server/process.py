@@ -23,6 +23,7 @@ from planwave.files import cache_folder, make_private_folder
 START_LIMIT = 600  # A first start migrates the database, perhaps after waiting for another command to do so.
 STOP_LIMIT = 60
 LOG_TAIL_BYTES = 2000
+LOOPBACK_OF_WILDCARD = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 class Server:
@@ -52,7 +53,7 @@ class Server:
 
     @property
     def address(self) -> Address:
-        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self._host, self._host)
+        host = LOOPBACK_OF_WILDCARD.get(self._host, self._host)
         origin = f"http://[{host}]:{self._port}" if ":" in host else f"http://{host}:{self._port}"
         return Address(f"{origin}/api", None if self._private else origin, self._auth)
 
@@ -137,7 +138,8 @@ class Server:
 
     def _environment(self) -> dict[str, str]:
         # A relative address lets the UI find the API under whatever name the browser used.
-        environment = os.environ | unless_set_by_user(SERVER_SETTINGS | {"PREFECT_SERVER_UI_API_URL": "/api"})
+        ui = {"PREFECT_SERVER_UI_API_URL": "/api"} if self._host in LOOPBACK_OF_WILDCARD else {}
+        environment = os.environ | unless_set_by_user(SERVER_SETTINGS | ui)
         environment |= {"PREFECT_API_URL": self.api_url, "PREFECT_SERVER_API_BASE_PATH": "/api"}
         if self._auth:
             environment |= {"PREFECT_SERVER_API_AUTH_STRING": self._auth, "PREFECT_API_AUTH_STRING": self._auth}

@@ -37,10 +37,17 @@ PRIVATE_SERVER_SETTINGS = {
     "PREFECT_SERVER_LOGS_STREAM_PUBLISHING_ENABLED": "false",
 }
 
+OLDER_NAMES = {
+    "PREFECT_FLOWS_HEARTBEAT_FREQUENCY": "PREFECT_RUNNER_HEARTBEAT_FREQUENCY",
+    "PREFECT_SERVER_LOG_RETRYABLE_ERRORS": "PREFECT_API_LOG_RETRYABLE_ERRORS",
+    "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_BATCH_SIZE": "PREFECT_API_SERVICES_EVENT_PERSISTER_BATCH_SIZE",
+    "PREFECT_SERVER_UI_API_URL": "PREFECT_UI_API_URL",
+}
+
 
 def unless_set_by_user(defaults: Mapping[str, str]) -> dict[str, str]:
-    theirs = user_settings()
-    return {name: value for name, value in defaults.items() if name not in theirs and name not in os.environ}
+    theirs = {*user_settings(), *os.environ}
+    return {name: value for name, value in defaults.items() if not theirs & {name, OLDER_NAMES.get(name)}}
 
 
 def tune_client() -> None:
