@@ -31,7 +31,7 @@ def render_dot(nodes: Iterable[str], edges: Sequence[Edge], notes: Iterable[str]
     ids: dict[str, str] = {}
     taken = set()
     for name in _all_nodes(nodes, edges):
-        shown = one_line(name)
+        shown = re.sub("^%", " %", one_line(name))  # Graphviz keeps a leading % for nodes without a name
         while shown in taken:  # names that differ only in control characters are still two nodes
             shown += " "
         taken.add(shown)

@@ -10,6 +10,7 @@ WIDTH = 1080
 _MOST_LABELLED = 80  # beyond this a workspace is a small tile, unless its band is sparse
 _BOX, _TILE = (168, 40, 12), (14, 14, 4)  # width, height, gap
 _BETWEEN_BANDS = 36
+_MOST_ABREAST = 8  # up to this many boxes shrink to share one line
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,8 @@ def lay_out(report: Report) -> Layout:
         sorter.done(*band)
         is_labelled = len(rows) <= _MOST_LABELLED or len(band) <= 12
         width, height, gap = _BOX if is_labelled else _TILE
+        if is_labelled and len(band) <= _MOST_ABREAST:
+            width = min(width, WIDTH // len(band) - gap)
         across = min(WIDTH // (width + gap), len(band))
         left = (WIDTH - across * (width + gap) + gap) // 2
         for index, name in enumerate(band):

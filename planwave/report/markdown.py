@@ -14,6 +14,7 @@ from planwave.report.summary import (
     in_words,
     state_of,
     summarize,
+    trouble_first,
 )
 from planwave.report.text import clip, count, format_size, one_line, safe_lines, some, web_url
 from planwave.shapes import ShapeGroup
@@ -95,8 +96,6 @@ def cause_list(causes: Sequence[Cause], most: int = 20) -> str:
 
 
 def workspace_table(rows: Sequence[Row], most: int = 200) -> str:
-    """Those in trouble come first, so they are the last to be left out."""
-    ordered = sorted(rows, key=lambda row: (not (row.outcome and row.outcome.is_failure), not row.shape))
     cells = [
         (
             code(row.name) + _link(" ", "run", row.url),
@@ -105,7 +104,7 @@ def workspace_table(rows: Sequence[Row], most: int = 200) -> str:
             format_size(row.log_bytes),
             f"{row.last_output_at:%H:%M:%S %Z}" if row.last_output_at else "",
         )
-        for row in ordered[:most]
+        for row in trouble_first(rows)[:most]
     ]
     headers = ("Workspace", "State", "Changes", "Log", "Last output")
     return _blocks(table(headers, cells), _more(len(rows) - most, "workspace"))

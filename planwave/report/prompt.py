@@ -102,9 +102,9 @@ def _overview(question: Question, shapes: Sequence[ShapeGroup]) -> list[Line]:
         style = "red" if group.is_destructive else ""
         change = f"[{delete_warning(group)}] {group.describe()}" if group.is_destructive else group.describe()
         rows.append([str(number), f"{len(group.rows):,}", brief_counts(group.rows[0].changes), (change, style)])
-        rows.append(["", "", "", (f"in {some(group.names, 5)}", "dim")])
+        rows.append(["", "", "", (f"in {some(group.names)}", "dim")])
     if shapeless := [row.name for row in question.rows if not row.shape]:
-        rows.append(["-", f"{len(shapeless):,}", "", f"shape not known, in {some(shapeless, 5)}"])
+        rows.append(["-", f"{len(shapeless):,}", "", f"shape not known, in {some(shapeless)}"])
     title = f"{count(len(question.rows), 'plan')} to approve, in {count(len(shapes), 'shape')}"
     return [[], [(title, "bold")], *table_lines(("SHAPE", "PLANS", "EACH", "CHANGE"), rows)]
 

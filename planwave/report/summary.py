@@ -66,6 +66,11 @@ def state_of(row: Row) -> str:
     return row.outcome or row.phase
 
 
+def trouble_first(rows: Sequence[Row]) -> list[Row]:
+    """Failures, then plans with changes, then the rest."""
+    return sorted(rows, key=lambda row: (not (row.outcome and row.outcome.is_failure), not row.shape))
+
+
 def in_words(state: str) -> str:
     return state.replace("_", " ")
 
