@@ -1,0 +1,49 @@
+"""A saved connection to HCP Terraform or Terraform Enterprise."""
+
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+
+from prefect.blocks.core import Block
+from pydantic import Field, SecretStr
+
+from planwave.connections import HcpSettings
+from planwave.hcp.backend import HcpBackend, open_hcp
+from planwave.hcp.endpoint import PUBLIC_ADDRESS
+
+
+class HcpTerraform(Block):
+    """The address, organization and token with which planwave reaches HCP Terraform or Terraform Enterprise.
+
+    Example:
+        ```python
+        from blocks import HcpTerraform
+
+        HcpTerraform(organization="acme", token="...").save("production")
+        ```
+    """
+
+    _block_type_name = "HCP Terraform"
+    _block_type_slug = "hcp-terraform"
+
+    address: str | None = Field(None, description="Such as https://tfe.example.com. By default, HCP Terraform.")
+    organization: str | None = Field(None, description="Used unless the fleet or a flag names one.")
+    token: SecretStr | None = Field(None, description="A user or team token. Without one, the environment's is used.")
+    ca_file: str | None = Field(None, description="A PEM file with a private CA, on the machine that runs the flow.")
+    proxy: SecretStr | None = Field(None, description="Such as http://proxy.example.com:3128. By default, HTTPS_PROXY.")
+    requests_per_second: float | None = Field(
+        None, gt=0, description="Lower it if others share the token. By default, 90% of the server's limit."
+    )
+
+    def open(self, settings: HcpSettings | None = None) -> AbstractAsyncContextManager[HcpBackend]:
+        """The block's token goes to the block's address alone, whatever a fleet file or the environment says."""
+        settings = settings or HcpSettings()
+        address = self.address or (settings.address if self.token is None else PUBLIC_ADDRESS)
+        name = self._block_document_name
+        return open_hcp(
+            HcpSettings(organization=settings.organization or self.organization, address=address),
+            token=None if self.token is None else self.token.get_secret_value(),
+            token_source=f"the block {name!r}" if name else "the HCP Terraform block",
+            ca_file=Path(self.ca_file) if self.ca_file else None,
+            proxy=self.proxy.get_secret_value() if self.proxy else None,
+            requests_per_second=self.requests_per_second,
+        )

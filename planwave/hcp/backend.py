@@ -1,0 +1,276 @@
+"""The backend for HCP Terraform and Terraform Enterprise."""
+
+import asyncio
+import logging
+import os
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from planwave.backend import Fate, FoundRun, Pressure, Run
+from planwave.connections import HcpSettings
+from planwave.errors import BadInput, PassingFault, RunEnded
+from planwave.hcp import state
+from planwave.hcp.catalog import HcpCatalog, as_bad_input, workspace_id_of
+from planwave.hcp.client import Client
+from planwave.hcp.creation import Creator
+from planwave.hcp.endpoint import find_endpoint
+from planwave.hcp.follower import Follower
+from planwave.hcp.in_flight import InFlight
+from planwave.hcp.notes import Notes
+from planwave.hcp.phases import Position, RunAction, action_to_stop, fate_of, locate
+from planwave.hcp.plans import read_remote_plan, say_cost
+from planwave.hcp.preflight import is_organization_token, problems_with
+from planwave.hcp.snapshot import Snapshot
+from planwave.hcp.transport import Refused, Transport, make_http_client
+from planwave.hcp.triggers import Triggers
+from planwave.hcp.unfinished import unfinished_runs
+from planwave.hcp.watcher import Watcher
+from planwave.model import Confirmer, Outputs, Phase
+from planwave.options import Options
+from planwave.plan import NO_CHANGES, Plan
+from planwave.workspace import Workspace
+
+_SECONDS_TO_CONNECT = 20
+_PAUSES_BETWEEN_CONFIRMS = (0.2, 0.5, 1, 2, 4, 8)
+
+
+@asynccontextmanager
+async def open_hcp(
+    settings: HcpSettings,
+    *,
+    token: str | None = None,
+    token_source: str = "the caller",
+    ca_file: Path | None = None,
+    proxy: str | None = None,
+    requests_per_second: float | None = None,
+    lag: float = 10.0,
+    environment: Mapping[str, str] = os.environ,
+) -> AsyncIterator["HcpBackend"]:
+    """Raises `BadInput` unless the host answers, accepts the token and knows the organization.
+
+    `lag` is how many seconds a run may take to show, after a request that got no answer or an apply upstream.
+    """
+    if not settings.organization:
+        raise BadInput("No HCP Terraform organization is named. Add `hcp: {organization: NAME}` or --organization.")
+    endpoint = find_endpoint(settings.address, environment, token=token, token_source=token_source)
+    async with make_http_client(endpoint, ca_file, proxy) as http:
+        client = Client(Transport(endpoint, http, requests_per_second), settings.organization)
+        await _connect(client)
+        backend = HcpBackend(client, lag)
+        try:
+            yield backend
+        finally:
+            await backend.disconnect()
+
+
+async def _connect(client: Client) -> None:
+    with as_bad_input(client):
+        try:
+            async with asyncio.timeout(_SECONDS_TO_CONNECT):
+                await client.transport.connect()
+            await client.get(client.workspaces_path, {"page[size]": 1})
+        except TimeoutError:
+            raise PassingFault(f"{client.host} did not answer in time") from None
+        except Refused as error:
+            if not error.is_not_found:
+                raise
+            raise BadInput(
+                f"{client.host} shows no organization {client.organization!r} to the token from "
+                f"{client.transport.endpoint.token_source}. Check the name, and that the token belongs to a member."
+            ) from None
+
+
+class HcpBackend:
+    def __init__(self, client: Client, lag: float) -> None:
+        self.catalog = HcpCatalog(client)
+        self._client = client
+        self._watcher = Watcher(client)
+        self._in_flight = InFlight()
+        self._triggers = Triggers(client, self.catalog, lag)
+        self._creator = Creator(client, self._triggers, self._in_flight, lag)
+        self._followers: dict[str, Follower] = {}
+
+    def describe(self) -> str:
+        client = self._client
+        return f"{client.host}, organization {client.organization}, token from {client.transport.endpoint.token_source}"
+
+    async def disconnect(self) -> None:
+        await self._watcher.close()
+        await self._in_flight.close()
+
+    async def preflight(self, workspaces: Sequence[Workspace], options: Options) -> list[str]:
+        source = self._client.transport.endpoint.token_source
+        ids = {workspace.name: workspace_id_of(workspace) for workspace in workspaces}
+        with as_bad_input(self._client):
+            entries = await self.catalog.entries(list(ids.values()))
+            problems = problems_with({name: entries.get(key) for name, key in ids.items()}, options, source)
+            if ids and await is_organization_token(self._client):
+                cause = f"The token from {source} is an organization token, which cannot create runs."
+                problems.insert(0, f"{cause} Use a user or team token.")
+        return problems
+
+    async def create(self, run: Run) -> None:
+        with _refusal_ends_run():
+            if snapshot := await self._creator.ensure(run):
+                self._follower(run).last = snapshot
+
+    async def await_plan(self, run: Run) -> Plan:
+        if Notes(run).nothing_to_destroy:
+            return NO_CHANGES
+        follower = self._follower(run)
+        with _refusal_ends_run():
+            snapshot = await follower.follow(_is_past_planning, follower.plan_log)
+            position = locate(snapshot)
+            await self._triggers.clear_latecomers(run)
+            if position.is_finished and not position.succeeded and fate_of(snapshot) is Fate.NOT_APPLIED:
+                raise await follower.ending(snapshot)
+            await follower.plan_log.finish()
+            snapshot = await self._client.with_plan(snapshot)
+            say_cost(run, snapshot)
+            plan = await read_remote_plan(self._client, run, snapshot, follower.plan_log.facts)
+            if not run.request.operation.applies and not position.is_finished:
+                # The server took no notice of `plan-only`, and the run holds the workspace.
+                while await self.stop(run, Pressure.DISCARD) is Fate.UNCONFIRMED:
+                    await asyncio.sleep(0.5)
+        is_confirmed = position.is_confirmed or Notes(run).confirm_accepted
+        return replace(plan, confirmed_elsewhere=is_confirmed and plan.has_changes)
+
+    async def confirm(self, run: Run) -> None:
+        await self._in_flight.landed(run)
+        notes, follower = Notes(run), self._follower(run)
+        if notes.confirm_accepted:
+            return
+        if not run.request.operation.applies:
+            raise RunEnded(f"a {run.request.operation} run is never confirmed")
+        is_ours_to_confirm = run.request.confirmer in (Confirmer.PLANWAVE, Confirmer.PERSON)
+        with _refusal_ends_run():
+            for pause in _PAUSES_BETWEEN_CONFIRMS:
+                snapshot = await follower.follow(_is_past_planning if is_ours_to_confirm else _is_past_confirming)
+                position = locate(snapshot)
+                if position.is_finished and not position.succeeded and fate_of(snapshot) is Fate.NOT_APPLIED:
+                    raise await follower.ending(snapshot)
+                if not position.may_confirm:
+                    return
+                if await self._in_flight.send(run, notes.sending_confirm, lambda go: self._send_confirm(run, go)):
+                    # From here on, sweeps can follow it.
+                    follower.last = replace(snapshot, status="confirmed")
+                    run.report(Phase.APPLYING)
+                    return
+                await asyncio.sleep(pause)
+        raise PassingFault(f"{self._client.host} offers to confirm the run, but keeps refusing to")
+
+    async def await_apply(self, run: Run) -> None:
+        follower = self._follower(run)
+        with _refusal_ends_run():
+            snapshot = await follower.follow(lambda position: position.is_finished, follower.apply_log)
+            if not locate(snapshot).succeeded:
+                raise await follower.ending(snapshot)
+            await follower.fate(snapshot)
+        self._triggers.note_applied(snapshot)
+        with suppress(Refused, PassingFault):  # the apply has succeeded, whatever becomes of this
+            await self._triggers.clear_latecomers(run)
+
+    async def stop(self, run: Run, pressure: Pressure) -> Fate:
+        notes = Notes(run)
+        if not await self._in_flight.landed(run, timeout=1) and not run.run_id:
+            return Fate.UNCONFIRMED
+        try:
+            if not run.run_id and await self._creator.find_for_stop(run):
+                return Fate.UNCONFIRMED
+            return await self._stop_known(run, pressure) if run.run_id else Fate.NOT_APPLIED
+        except Refused as error:
+            if not error.is_not_found:
+                raise PassingFault(str(error)) from None
+        # The run is gone, or hidden from this token.
+        last = self._follower(run).last if run.run_id else None
+        others_confirm = run.request.confirmer in (Confirmer.MANUAL, Confirmer.SERVICE) and run.run_id
+        was_confirmed = notes.confirm_sent or (last and (last.auto_apply or locate(last).is_confirmed))
+        return Fate.UNKNOWN if others_confirm or was_confirmed else Fate.NOT_APPLIED
+
+    async def close(self, run: Run) -> None:
+        self._followers.pop(run.run_id or "", None)
+
+    async def outputs(self, run: Run, *, reveal: bool) -> Outputs:
+        workspace_id = workspace_id_of(run.workspace)
+        with _refusal_ends_run():
+            outputs = await state.read_outputs(self._client, workspace_id, reveal=reveal)
+            if outputs is None:
+                entry = (await self.catalog.entries([workspace_id])).get(workspace_id)
+                if entry is None or "can-read-state-outputs" in entry.forbidden:
+                    raise RunEnded("the token may not read the workspace's outputs. Give its team that permission")
+                return {}
+        run.redactor.add([output.value for output in outputs.values() if output.sensitive])
+        return outputs
+
+    async def is_empty(self, run: Run) -> bool:
+        with _refusal_ends_run():
+            return await state.is_empty(self._client, workspace_id_of(run.workspace))
+
+    async def fingerprint(self, workspace: Workspace) -> str | None:
+        return None
+
+    async def unfinished_runs(self) -> list[FoundRun]:
+        with as_bad_input(self._client):
+            return await unfinished_runs(self._client, self.catalog)
+
+    def _follower(self, run: Run) -> Follower:
+        if not run.run_id:
+            raise RunEnded("no run has been created for this attempt")
+        follower = self._followers.get(run.run_id)
+        if follower is None or follower.run is not run:
+            follower = Follower(self._client, self._watcher, run, self._triggers.clear_blocker)
+            self._followers[run.run_id] = follower
+        return follower
+
+    async def _send_confirm(self, run: Run, before_send: Callable[[], None]) -> bool:
+        comment = f"Confirmed by planwave rollout {run.request.rollout_id}"
+        accepted = await self._client.act(run.run_id or "", RunAction.APPLY, comment, before_send)
+        if accepted:
+            Notes(run).confirm_was_accepted()
+        return accepted
+
+    async def _stop_known(self, run: Run, pressure: Pressure) -> Fate:
+        notes, follower = Notes(run), self._follower(run)
+        snapshot = await follower.read()
+        position = locate(snapshot)
+        if position.is_finished:
+            return await follower.fate(snapshot)
+        # An accepted confirmation counts before it shows.
+        fate = Fate.APPLYING if notes.confirm_accepted and not position.is_confirmed else fate_of(snapshot)
+        if action := action_to_stop(snapshot, fate, pressure, notes.actions_not_to_repeat, datetime.now(UTC)):
+            await self._take(run, snapshot, action)
+        elif fate is Fate.APPLYING:
+            await follower.apply_log.catch_up()
+        return fate
+
+    async def _take(self, run: Run, snapshot: Snapshot, action: RunAction) -> None:
+        try:
+            if not await self._client.act(snapshot.id, action, "Stopped by planwave", None):
+                return
+            run.say(f"Asked {self._client.host} to {action} the run, which was {snapshot.status}.")
+        except Refused as error:
+            if not error.is_not_found:
+                raise
+            access = "admin" if action is RunAction.FORCE_CANCEL else "write"
+            run.say(f"The token may not {action} the run: that needs {access} access.", logging.ERROR)
+        Notes(run).took(action)
+
+
+def _is_past_confirming(position: Position) -> bool:
+    return position.is_finished or position.is_confirmed
+
+
+def _is_past_planning(position: Position) -> bool:
+    return position.may_confirm or _is_past_confirming(position)
+
+
+@contextmanager
+def _refusal_ends_run() -> Iterator[None]:
+    try:
+        yield
+    except Refused as error:
+        hint = ". The run or its workspace is gone, or the token lacks the permission" if error.is_not_found else ""
+        raise RunEnded(f"{error}{hint}") from None

@@ -1,0 +1,148 @@
+"""Makes sure that an attempt has exactly one run."""
+
+import asyncio
+import re
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from planwave.backend import Run
+from planwave.errors import PassingFault, RunEnded
+from planwave.hcp.catalog import workspace_id_of
+from planwave.hcp.client import Client, path
+from planwave.hcp.in_flight import InFlight
+from planwave.hcp.lookup import Lookup
+from planwave.hcp.notes import Notes
+from planwave.hcp.payload import run_payload
+from planwave.hcp.snapshot import Snapshot
+from planwave.hcp.state import is_empty
+from planwave.hcp.transport import MayHaveArrived, Refused
+from planwave.hcp.triggers import Triggers
+from planwave.model import Operation, Phase
+
+_MOST_LOST_REQUESTS = 3
+_MOST_UNEXPLAINED_REFUSALS = 3
+_BEING_PROCESSED = re.compile(r"process|upload|fetch|pending|not ready|not yet", re.IGNORECASE)
+
+
+class Creator:
+    def __init__(self, client: Client, triggers: Triggers, in_flight: InFlight, lag: float) -> None:
+        self._client = client
+        self._triggers = triggers
+        self._in_flight = in_flight
+        self._lookup = Lookup(client)
+        self._lag = lag
+
+    async def ensure(self, run: Run) -> Snapshot | None:
+        """The run, if this call created or found it."""
+        await self._in_flight.landed(run)
+        notes = Notes(run)
+        if run.run_id or notes.nothing_to_destroy:
+            return None
+        payload = run_payload(workspace_id_of(run.workspace), run.workspace, run.request)
+        run.report(Phase.QUEUED)
+        if found := await self._await_lost(run) or await self._find_unrecorded(run):
+            return found
+        if triggered := await self._triggers.adopt_or_clear(run):
+            return self._adopt(run, triggered, "which a run trigger queued after this rollout's apply upstream")
+        lost = unexplained = 0
+        delay = 0.25
+        while True:
+            try:
+                return await self._in_flight.send(run, notes.sending_create, lambda go: self._post(run, payload, go))
+            except MayHaveArrived as fault:
+                run.say(f"Unsure whether the run was created ({fault}); looking for it before asking again.")
+                if found := await self._await_lost(run):
+                    return found
+                if (lost := lost + 1) == _MOST_LOST_REQUESTS:
+                    raise PassingFault(f"cannot create a run: {fault}") from None
+            except Refused as refusal:
+                newest = await self._configuration_status(run, refusal)
+                if newest not in ("pending", "fetching") and not _BEING_PROCESSED.search(str(refusal)):
+                    # It may have become ready just after the refusal.
+                    unexplained += 1
+                    if newest != "uploaded" or unexplained == _MOST_UNEXPLAINED_REFUSALS:
+                        return await self._do_without_configuration(run, refusal)
+                elif newest == "errored":
+                    raise RunEnded("the service could not process the workspace's configuration") from None
+                run.report(Phase.QUEUED, waiting_for="the workspace's configuration to be processed")
+                await asyncio.sleep(delay := min(delay * 1.5, 10))
+
+    async def find_for_stop(self, run: Run) -> bool:
+        """Identifies a run whose id was never recorded. Returns whether one may still turn up."""
+        notes = Notes(run)
+        sent_at = notes.create_sent_at
+        if sent_at is None:
+            await self._find_unrecorded(run)
+            return False
+        is_last_look = time.time() >= sent_at + self._lag
+        if found := await self._lookup.in_workspace(run, thorough=is_last_look):
+            self._adopt(run, found, "whose creation had not been recorded")
+        elif is_last_look:
+            notes.create_had_no_effect()
+        return not found and not is_last_look
+
+    async def _post(self, run: Run, payload: object, before_send: Callable[[], None]) -> Snapshot:
+        try:
+            created = await self._client.create_run(payload, before_send)
+        except MayHaveArrived:
+            Notes(run).sending_create()  # the lag counts from now
+            raise
+        except (Refused, PassingFault):
+            Notes(run).create_had_no_effect()
+            raise
+        run.identify(created.id, self._client.link(run.workspace, created.id))
+        return created
+
+    async def _await_lost(self, run: Run) -> Snapshot | None:
+        """Looks for the run of a request that got no answer, for as long as it could take to show."""
+        notes = Notes(run)
+        if (sent_at := notes.create_sent_at) is None:
+            return None
+        deadline = time.monotonic() + min(sent_at + self._lag - time.time(), self._lag)
+        looks = 0
+        while True:
+            remaining = deadline - time.monotonic()
+            if found := await self._lookup.in_workspace(run, thorough=looks == 1 or remaining <= 0):
+                return self._adopt(run, found, "whose creation had not been recorded")
+            if remaining <= 0:
+                notes.create_had_no_effect()
+                return None
+            await asyncio.sleep(min(0.25 * 2**looks, remaining))
+            looks += 1
+
+    async def _find_unrecorded(self, run: Run) -> Snapshot | None:
+        found = await self._lookup.without_record(run) if run.request.may_exist else None
+        return found and self._adopt(run, found, "which this rollout created earlier")
+
+    def _adopt(self, run: Run, found: Snapshot, why: str) -> Snapshot:
+        run.identify(found.id, self._client.link(run.workspace, found.id))
+        run.say(f"Following {found.id}, {why}.")
+        return found
+
+    async def _configuration_status(self, run: Run, refusal: Refused) -> str | None:
+        """Of the newest version. Raises if the refusal is about something else."""
+        if refusal.is_not_found:
+            source = self._client.transport.endpoint.token_source
+            raise RunEnded(
+                f"the workspace is gone, or the token from {source} may not queue this run. "
+                "An organization token never can: use a user or team token"
+            )
+        if refusal.status != 422 or "configuration" not in str(refusal).lower():
+            raise RunEnded(f"the run was refused: {refusal}")
+        with suppress(Refused):
+            where = path("workspaces", workspace_id_of(run.workspace), "configuration-versions")
+            versions = (await self._client.get(where)).items
+            return next((each.text("status") for each in versions if not each.get("speculative")), None)
+        return None
+
+    async def _do_without_configuration(self, run: Run, refusal: Refused) -> Snapshot | None:
+        if "missing" not in str(refusal).lower():
+            raise RunEnded(f"the run was refused: {refusal}")
+        if run.request.operation is not Operation.DESTROY:
+            raise RunEnded("the workspace has no configuration. Connect it to version control, or upload one")
+        if not await is_empty(self._client, workspace_id_of(run.workspace)):
+            raise RunEnded("the workspace has resources, but no configuration to destroy them with. Upload one")
+        run.say("The workspace never had a configuration, so there is nothing to destroy.")
+        Notes(run).found_nothing_to_destroy()
+        return None

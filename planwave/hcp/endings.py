@@ -1,0 +1,39 @@
+"""Why a run ended badly, and whether a new one could do better."""
+
+from planwave.backend import Fate
+from planwave.engine_log import EngineLog
+from planwave.errors import RunEnded
+from planwave.hcp.checks import FailedChecks
+from planwave.hcp.snapshot import Snapshot
+from planwave.model import Outcome
+
+_CONFIGURATION_ERRORS = ("Invalid ", "Unsupported ", "Missing required ", "Reference to undeclared", "No value for")
+
+
+def ending_of(run: Snapshot, fate: Fate, log: EngineLog, checks: FailedChecks, *, stopped_by_us: bool) -> RunEnded:
+    """Reasons name neither workspace nor run, so that failures can be grouped by cause."""
+    errors = log.errors or log.plain_errors
+    cause = "; ".join(dict.fromkeys(map(str, errors[:3])))
+    job = "plan" if fate is Fate.NOT_APPLIED else "apply"
+    if fate is Fate.STATE_UNSAVED:
+        return RunEnded(
+            "the apply could not save its state. Download the errored state from the run's page and push it with "
+            "`terraform state push` before running this workspace again" + (f". {cause}" if cause else "")
+        )
+    if fate is Fate.UNKNOWN:
+        return RunEnded("the apply was force-cancelled, so its state may be lost", outcome=Outcome.UNKNOWN)
+    if stopped_by_us and run.status != "errored":
+        return RunEnded("planwave had stopped the run", retryable=True)
+    if run.status == "discarded":
+        return RunEnded("somebody else discarded the run", outcome=Outcome.HELD)
+    if run.status in ("canceled", "force_canceled"):
+        return RunEnded(f"somebody else cancelled the run{' during its apply' if job == 'apply' else ''}")
+    if checks.policies or run.status == "policy_soft_failed":
+        return RunEnded(f"{checks} failed", outcome=Outcome.HELD)
+    if checks:
+        return RunEnded(f"{checks} failed")
+    if job == "plan" and run.plan and run.plan.status == "finished":
+        return RunEnded("the run errored after its plan, before any change; its page says why", retryable=True)
+    is_hopeless = any(error.summary.startswith(_CONFIGURATION_ERRORS) for error in errors)
+    last_words = f": {log.last_text}" if log.last_text else ", and its log does not say why"
+    return RunEnded(cause or f"the {job} errored{last_words}", retryable=not is_hopeless)

@@ -1,0 +1,144 @@
+"""Follows one run: reports where it is, streams its logs, and explains its end."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+
+from planwave.backend import Fate, Run
+from planwave.errors import PassingFault, RunEnded
+from planwave.hcp.catalog import workspace_id_of
+from planwave.hcp.checks import FailedChecks, failed_checks
+from planwave.hcp.client import Client
+from planwave.hcp.endings import ending_of
+from planwave.hcp.logs import RemoteLog
+from planwave.hcp.notes import Notes
+from planwave.hcp.phases import Position, RunAction, fate_of, locate
+from planwave.hcp.snapshot import Snapshot
+from planwave.hcp.transport import Refused
+from planwave.hcp.waiting import Wait, wait_in_queue, wait_in_status
+from planwave.hcp.watcher import Watch, Watcher
+from planwave.model import Phase
+
+_PENDING_IS_USUAL_FOR = 0.3  # seconds
+
+
+class Follower:
+    def __init__(
+        self, client: Client, watcher: Watcher, run: Run, on_blocked: Callable[[Run, Snapshot], Awaitable[None]]
+    ) -> None:
+        self.run_id = run.run_id or ""
+        self.url = client.link(run.workspace, self.run_id)
+        self.plan_log = RemoteLog(client, run, "plan")
+        self.apply_log = RemoteLog(client, run, "apply")
+        self.last: Snapshot | None = None
+        self._client = client
+        self._watcher = watcher
+        self.run = run
+        self._on_blocked = on_blocked
+        self._wait = Wait()
+        self._wait_status = ""
+        self._wait_expires = 0.0
+        self._final_fate: Fate | None = None
+
+    async def read(self) -> Snapshot:
+        return self._see(await self._client.run(self.run_id))
+
+    async def follow(self, until: Callable[[Position], bool], log: RemoteLog | None = None) -> Snapshot:
+        """Waits out faults of the server. What it returns was read during this call."""
+        if self.last and not until(locate(self.last)):
+            snapshot = self.last
+        elif until(locate(snapshot := await self.read())):
+            return snapshot
+        with self._watcher.watching(snapshot) as watch:
+            async with self._streaming(log, watch):
+                while not until(locate(snapshot)):
+                    await self._report(snapshot, watch)
+                    snapshot = self._see(await self._next(watch))
+        return snapshot
+
+    async def fate(self, snapshot: Snapshot) -> Fate:
+        """Of a finished run. Logs its last lines, once."""
+        if self._final_fate is None:
+            if not snapshot.reached:
+                snapshot = self._see(await self._client.with_apply(snapshot))
+            fate = fate_of(snapshot)
+            if fate is Fate.PARTLY_APPLIED and await self._client.has_errored_state(snapshot):
+                fate = Fate.STATE_UNSAVED
+            elif fate is Fate.PARTLY_APPLIED and RunAction.FORCE_CANCEL in Notes(self.run).actions:
+                fate = Fate.UNKNOWN
+            await self.plan_log.finish()
+            await self.apply_log.finish()
+            for address, seconds in self.apply_log.facts.resource_times.items():
+                self.run.add_resource_time(address, seconds)
+            for address in self.apply_log.facts.failed_creations:
+                self.run.mark_tainted(address)
+            self._final_fate = fate
+        return self._final_fate
+
+    async def ending(self, snapshot: Snapshot) -> RunEnded:
+        """Of a run that finished without succeeding."""
+        fate = await self.fate(snapshot)
+        checks = FailedChecks()
+        if fate is Fate.NOT_APPLIED and snapshot.status in ("errored", "policy_soft_failed"):
+            snapshot = await self._client.with_plan(snapshot)
+            if not snapshot.plan or snapshot.plan.status != "errored":
+                checks = await failed_checks(self._client, self.run_id)
+        log = self.plan_log if fate is Fate.NOT_APPLIED else self.apply_log
+        return ending_of(snapshot, fate, log.facts, checks, stopped_by_us=bool(Notes(self.run).actions))
+
+    def _see(self, snapshot: Snapshot) -> Snapshot:
+        self.last = snapshot
+        self.plan_log.see(snapshot)
+        self.apply_log.see(snapshot)
+        return snapshot
+
+    async def _next(self, watch: Watch) -> Snapshot:
+        warned = False
+        while True:
+            try:
+                return await self._watcher.next(watch)
+            except PassingFault as fault:
+                if not warned:
+                    warned = True
+                    self.run.say(f"Cannot see the run for now, and will keep trying: {fault}", logging.WARNING)
+
+    @asynccontextmanager
+    async def _streaming(self, log: RemoteLog | None, watch: Watch) -> AsyncIterator[None]:
+        if log is None:
+            yield
+            return
+        task = asyncio.create_task(log.stream(self._watcher.__len__, watch.nudge))
+        try:
+            yield
+        finally:
+            if task.done() and not task.cancelled():
+                task.result()
+            task.cancel()
+
+    async def _report(self, snapshot: Snapshot, watch: Watch) -> None:
+        position = locate(snapshot)
+        if Notes(self.run).confirm_accepted and not position.is_confirmed:
+            self.run.report(Phase.APPLYING)  # the confirmation has yet to show
+            return
+        if snapshot.status != self._wait_status:
+            self._wait, self._wait_status, self._wait_expires = Wait(), snapshot.status, 0.0
+        if snapshot.status == "pending":
+            if watch.idle_seconds >= _PENDING_IS_USUAL_FOR and time.monotonic() >= self._wait_expires:
+                with suppress(Refused, PassingFault):
+                    await self._look_at_queue()
+                self._wait_expires = time.monotonic() + min(1 + watch.idle_seconds / 4, 60)
+        elif not position.needs_attention:
+            self._wait = wait_in_status(snapshot, watch.idle_seconds, self.url)
+        elif not self._wait.reason:
+            checks = await failed_checks(self._client, self.run_id)
+            self._wait = Wait(f"a person to override {checks}, which failed, or to discard the run at {self.url}", True)
+        self.run.report(position.phase, waiting_for=self._wait.reason, needs_attention=self._wait.needs_attention)
+
+    async def _look_at_queue(self) -> None:
+        workspace = await self._client.workspace(workspace_id_of(self.run.workspace))
+        self._wait = wait_in_queue(self.run_id, workspace)
+        current = Snapshot.current_of(workspace.item, workspace)
+        if current and current.id != self.run_id:
+            await self._on_blocked(self.run, current)

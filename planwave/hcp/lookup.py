@@ -1,0 +1,81 @@
+"""Finds our own runs by their marker, with as few run lists as possible."""
+
+import asyncio
+from collections.abc import Iterable
+
+from planwave.backend import Request, Run
+from planwave.hcp.catalog import workspace_id_of
+from planwave.hcp.client import Client, path
+from planwave.hcp.marker import read_marker
+from planwave.hcp.phases import FINAL
+from planwave.hcp.snapshot import Snapshot
+from planwave.hcp.transport import Refused
+
+
+def newest_for(request: Request, runs: Iterable[Snapshot]) -> Snapshot | None:
+    """Of this attempt or, where the request allows for one without a record, of a later one."""
+    marked = [
+        (marker.attempt, run)
+        for run in runs
+        if (marker := read_marker(run.message)) and marker.rollout_id == request.rollout_id
+        if marker.attempt == request.attempt or (request.may_exist and marker.attempt > request.attempt)
+    ]
+    # Of two runs of one attempt, the first holds the workspace.
+    return max(marked, key=lambda each: (each[0], -each[1].created_at.timestamp()))[1] if marked else None
+
+
+class Lookup:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._rollouts: dict[str, dict[str, list[Snapshot]] | None] = {}
+        self._one_listing = asyncio.Lock()
+
+    async def in_workspace(self, run: Run, *, thorough: bool) -> Snapshot | None:
+        """The current run is cheap to see. A run behind another, or a plan-only one, takes a run list."""
+        workspace_id, request = workspace_id_of(run.workspace), run.request
+        if request.operation.applies:
+            current, _ = await self._client.current_run(workspace_id)
+            if found := newest_for(request, [current] if current else []):
+                return found
+        if not thorough:
+            return None
+        return newest_for(
+            request, await self._client.recent_runs(workspace_id, plan_only=not request.operation.applies)
+        )
+
+    async def without_record(self, run: Run) -> Snapshot | None:
+        """From one listing of the whole rollout, shared by all of its workspaces."""
+        workspace_id, request = workspace_id_of(run.workspace), run.request
+        async with self._one_listing:
+            if request.rollout_id not in self._rollouts:
+                self._rollouts[request.rollout_id] = await self._list_rollout(request)
+        listed = self._rollouts[request.rollout_id]
+        runs = list((listed or {}).get(workspace_id, ()))
+        # The search may lag, so look at the workspace too. Only a busy one can hide a run behind its current one.
+        current, is_locked = await self._client.current_run(workspace_id)
+        if current and newest_for(request, [current]) and current.status not in FINAL:
+            return current
+        runs += [current] if current else []
+        is_busy = is_locked or (current is not None and current.status not in FINAL)
+        if listed is None or (is_busy and request.operation.applies and not newest_for(request, runs)):
+            runs += await self._client.recent_runs(workspace_id, plan_only=not request.operation.applies)
+        return newest_for(request, runs)
+
+    async def _list_rollout(self, request: Request) -> dict[str, list[Snapshot]] | None:
+        """By workspace. None if the server cannot search an organization's runs."""
+        query = {"search[basic]": request.rollout_id}
+        if not request.operation.applies:
+            query["filter[operation]"] = "plan_only"
+        runs: dict[str, list[Snapshot]] = {}
+        try:
+            async for page in self._client.pages(path("organizations", self._client.organization, "runs"), query):
+                ours = [Snapshot.read(run, page) for run in page.items if request.rollout_id in run.text("message")]
+                if page.has_next_page and len(ours) < len(page.items) / 2:
+                    return None
+                for run in ours:
+                    runs.setdefault(run.workspace_id or "", []).append(run)
+        except Refused as error:
+            if error.status == 401:
+                raise
+            return None
+        return runs

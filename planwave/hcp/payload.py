@@ -1,0 +1,75 @@
+"""The body of the request that creates a run."""
+
+import json
+import re
+
+from pydantic import JsonValue
+
+from planwave.backend import Request
+from planwave.errors import RunEnded
+from planwave.hcp.marker import message_for
+from planwave.model import Confirmer, Operation
+from planwave.workspace import Workspace
+
+
+def run_payload(workspace_id: str, workspace: Workspace, request: Request) -> dict[str, object]:
+    attributes: dict[str, object] = {
+        "message": message_for(request),
+        # Left out, the workspace's own setting would apply, and could bypass the guard and the approval.
+        "auto-apply": request.confirmer is Confirmer.SERVICE and request.operation.applies,
+        "plan-only": not request.operation.applies,
+        "is-destroy": request.operation is Operation.DESTROY,
+        "refresh-only": request.operation is Operation.DRIFT,
+    }
+    lists = {
+        "target-addrs": list(request.targets),
+        "replace-addrs": list(request.replacements),
+        "variables": [{"key": key, "value": value} for key, value in run_variables(workspace, request).items()],
+    }
+    return {
+        "data": {
+            "type": "runs",
+            "attributes": attributes | {name: items for name, items in lists.items() if items},
+            "relationships": {"workspace": {"data": {"type": "workspaces", "id": workspace_id}}},
+        }
+    }
+
+
+def run_variables(workspace: Workspace, request: Request) -> dict[str, str]:
+    inputs = {name: output for name, output in request.inputs.items() if name not in request.text_vars}
+    if sensitive := sorted(name for name, output in inputs.items() if output.sensitive or output.withheld):
+        raise RunEnded(
+            f"the input {', '.join(sensitive)} is sensitive, and HCP Terraform shows run variables to everybody who "
+            "can read the run. Use a sensitive workspace variable, or read the value with tfe_outputs"
+        )
+    values = workspace.vars | {name: output.value for name, output in inputs.items()}
+    literals = {name: hcl_literal(value) for name, value in values.items()}
+    return literals | {name: _literal_for_text(text, values.get(name)) for name, text in request.text_vars.items()}
+
+
+def hcl_literal(value: JsonValue) -> str:
+    if isinstance(value, str):
+        # HCL has no \b or \f, and no surrogate pairs.
+        escaped = re.sub(r'["\\\x00-\x1f\x7f]', _escape, value)
+        return '"' + escaped.replace("${", "$${").replace("%{", "%%{") + '"'
+    if isinstance(value, list):
+        return "[" + ", ".join(map(hcl_literal, value)) + "]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{hcl_literal(key)} = {hcl_literal(item)}" for key, item in value.items()) + "}"
+    return json.dumps(value)
+
+
+def _escape(match: re.Match[str]) -> str:
+    named = {'"': '\\"', "\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t"}
+    return named.get(match[0], f"\\u{ord(match[0]):04x}")
+
+
+def _literal_for_text(text: str, overridden: JsonValue) -> str:
+    """`tofu -var` takes text as a string, unless the variable's type is a collection. We cannot see the type.
+
+    A string converts to a number or a bool where one is wanted, so only brackets and braces leave a doubt. They
+    mean a collection, unless the value that they override is a string.
+    """
+    stripped = text.strip()
+    is_collection = stripped[:1] + stripped[-1:] in ("[]", "{}") and not isinstance(overridden, str)
+    return stripped if is_collection else hcl_literal(text)

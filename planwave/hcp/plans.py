@@ -1,0 +1,67 @@
+"""What a finished remote plan would do: from the redacted plan, else from the structured log, else counts alone."""
+
+import json
+import logging
+from dataclasses import replace
+
+from planwave.backend import Run
+from planwave.engine_log import EngineLog
+from planwave.errors import PassingFault
+from planwave.hcp.client import Client, path
+from planwave.hcp.snapshot import Snapshot
+from planwave.hcp.transport import Refused
+from planwave.model import Operation
+from planwave.plan import NO_CHANGES, Counts, Detail, Plan
+from planwave.plan_json import read_plan
+
+
+async def read_remote_plan(client: Client, run: Run, snapshot: Snapshot, log: EngineLog) -> Plan:
+    is_drift = run.request.operation is Operation.DRIFT
+    if snapshot.status == "planned_and_finished" and run.request.operation.applies:
+        return NO_CHANGES
+    # It is not documented whether drift alone sets `has-changes`.
+    if snapshot.has_changes is False and snapshot.status == "planned_and_finished" and not is_drift:
+        return NO_CHANGES
+    counts = snapshot.plan.counts if snapshot.plan else Counts()
+    has_changes = snapshot.has_changes is not False or run.request.operation.applies
+    detailed = await _redacted_plan(client, run, snapshot, has_changes, is_drift)
+    if detailed and _accounts_for(detailed, counts):
+        return detailed
+    if log.counts is not None:
+        logged = log.plan(bool(log.drift) or has_changes, refresh_only=is_drift)
+        if _accounts_for(logged, counts) and _accounts_for(logged, log.counts):
+            return logged
+    if not has_changes:
+        return NO_CHANGES
+    run.say("Only the plan's counts can be read, so its shape says nothing about what changes.", logging.WARNING)
+    return Plan(True, counts, Detail.COUNTS, outputs=None)
+
+
+def say_cost(run: Run, snapshot: Snapshot) -> None:
+    if (estimate := snapshot.cost_estimate) is None:
+        return
+    if estimate.text("status") == "errored":
+        cause = estimate.text("error-message") or "no reason given"
+        run.say(f"The cost estimate failed, which does not stop the run: {cause}", logging.WARNING)
+    elif monthly := estimate.text("proposed-monthly-cost"):
+        run.say(f"Estimated monthly cost: ${monthly}, a change of ${estimate.text('delta-monthly-cost')}.")
+
+
+async def _redacted_plan(
+    client: Client, run: Run, snapshot: Snapshot, has_changes: bool, is_drift: bool
+) -> Plan | None:
+    if not snapshot.plan_id:
+        return None
+    try:
+        body = await client.transport.get_file(path("plans", snapshot.plan_id, "json-output-redacted"))
+        plan = read_plan(json.loads(body), run.redactor, has_changes=has_changes, refresh_only=is_drift)
+    except (Refused, PassingFault, ValueError, RecursionError):
+        return None
+    return replace(plan, has_changes=True) if snapshot.has_changes and not plan.has_changes else plan
+
+
+def _accounts_for(plan: Plan, counts: Counts) -> bool:
+    """A list of changes that misses some would let a delete slip past the guard, or pass for another shape."""
+    resources = [change for change in plan.changes if not change.is_output]
+    deletes = sum(change.deletes for change in resources)
+    return deletes >= (counts.destroy or 0) and len(resources) >= (counts.add or 0) + (counts.change or 0)

@@ -1,0 +1,53 @@
+"""Refusals that would otherwise come late, as a bare "not found" on the first run."""
+
+from collections.abc import Iterator, Mapping
+
+from planwave.hcp.catalog import Entry
+from planwave.hcp.client import Client
+from planwave.hcp.transport import Refused
+from planwave.model import Confirmer, Operation
+from planwave.options import Options
+
+_MOST_NAMES = 10
+
+
+async def is_organization_token(client: Client) -> bool:
+    try:
+        account = (await client.get("account/details")).item
+    except Refused as error:
+        if error.status == 401:
+            raise
+        return False
+    is_service = account.get("is-service-account") is not False and account.text("username").startswith("api-org-")
+    return is_service or account.related_type("authenticated-resource") == "organizations"
+
+
+def problems_with(workspaces: Mapping[str, Entry | None], options: Options, token_source: str) -> list[str]:
+    """One line for each cause, with the workspaces that it concerns."""
+    names_by_cause: dict[str, list[str]] = {}
+    for name, entry in workspaces.items():
+        for cause in _causes(entry, options, f"the token from {token_source}"):
+            names_by_cause.setdefault(cause, []).append(name)
+    return [f"{_listed(names)}: {cause}" for cause, names in names_by_cause.items()]
+
+
+def _causes(entry: Entry | None, options: Options, token: str) -> Iterator[str]:
+    if entry is None:
+        yield f"the workspace does not exist, or {token} may not read it. Check the name and the team's access."
+        return
+    if entry.is_local:
+        yield "the execution mode is local, so the service runs nothing there. Change it, or use --exclude."
+    if "can-queue-run" in entry.forbidden:
+        yield f"{token} may not queue runs. Use a user or team token with write access; an organization token cannot."
+    elif "can-queue-apply" in entry.forbidden and options.confirmer not in (Confirmer.NOBODY, Confirmer.MANUAL):
+        yield f"{token} may plan but not apply. Give its team write access, or use --manual-confirm."
+    if options.operation is Operation.DESTROY:
+        if not entry.allows_destroy:
+            yield 'destroy plans are not allowed. Switch on "Allow destroy plans" in its settings, or use --exclude.'
+        elif "can-queue-destroy" in entry.forbidden and "can-queue-run" not in entry.forbidden:
+            yield f"{token} may not queue destroy runs. Give its team write access."
+
+
+def _listed(names: list[str]) -> str:
+    more = len(names) - _MOST_NAMES
+    return ", ".join(names[:_MOST_NAMES]) + (f" and {more} more" if more > 0 else "")

@@ -1,0 +1,143 @@
+"""Runs that our own applies queue downstream. Left alone, one rests with the lock and ours never starts."""
+
+import asyncio
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from planwave.backend import Fate, Pressure, Request, Run
+from planwave.hcp.catalog import HcpCatalog, workspace_id_of
+from planwave.hcp.client import Client
+from planwave.hcp.marker import read_marker
+from planwave.hcp.notes import Notes
+from planwave.hcp.payload import run_variables
+from planwave.hcp.phases import FINAL, SUCCEEDED, action_to_stop, fate_of
+from planwave.hcp.snapshot import Snapshot
+from planwave.hcp.transport import Refused
+from planwave.model import Operation
+
+
+@dataclass(frozen=True, slots=True)
+class Applied:
+    workspace_id: str | None
+    at: datetime | None
+
+
+def cause_of(run: Snapshot, request: Request) -> str | None:
+    """The apply of ours that queued this run, if one did."""
+    if run.triggering_run:
+        return run.triggering_run if run.triggering_run in request.upstream_runs else None
+    return next((key for key in request.upstream_runs if key in run.message), None) if run.is_triggered else None
+
+
+def saw_every_upstream(cause: str, upstream: Mapping[str, Applied | None]) -> bool:
+    """A run queued before another upstream had been applied may have planned against its old outputs."""
+    times = {key: applied.at if applied else None for key, applied in upstream.items()}
+    queued_at = times.pop(cause)
+    return all(at is not None and queued_at is not None and at < queued_at for at in times.values())
+
+
+class Triggers:
+    def __init__(self, client: Client, catalog: HcpCatalog, lag: float) -> None:
+        self._client = client
+        self._catalog = catalog
+        self._lag = lag
+        self._applied: dict[str, Applied] = {}
+
+    def note_applied(self, run: Snapshot) -> None:
+        self._applied[run.id] = Applied(run.workspace_id, run.applied_at)
+
+    async def adopt_or_clear(self, run: Run) -> Snapshot | None:
+        """Before creating a run: the triggered one, if it does just what ours would. Any others are ended."""
+        expected = await self._expected(run)
+        if not expected:
+            return None
+        deadline = time.monotonic() + (self._lag if run.request.attempt == 1 else 0)
+        delay = 0.1
+        while len(triggered := await self._triggered(run, expected)) < expected and time.monotonic() < deadline:
+            await asyncio.sleep(min(delay := delay * (2 if expected == 1 else 5), deadline - time.monotonic()))
+        Notes(run).expect_triggers(len(triggered) < expected)
+        if len(triggered) == expected == 1 and await self._is_equivalent(run, triggered[0]):
+            return triggered[0]
+        await self._end(run, triggered)
+        return None
+
+    async def clear_latecomers(self, run: Run) -> None:
+        """A triggered run that appeared after ours would follow it, with a second apply or a lock."""
+        if Notes(run).triggers_to_come:
+            triggered = await self._listed(run)
+            await self._end(run, triggered)
+            Notes(run).expect_triggers(len(triggered) < await self._expected(run))
+
+    async def clear_blocker(self, run: Run, blocker: Snapshot) -> None:
+        """Ends the run ahead of ours if we caused it: by a trigger, or by a request that arrived very late."""
+        marker, request = read_marker(blocker.message), run.request
+        is_twin = marker is not None and (marker.rollout_id, marker.attempt) == (request.rollout_id, request.attempt)
+        if is_twin or cause_of(blocker, request):
+            await self._end(run, [blocker])
+
+    async def _expected(self, run: Run) -> int:
+        if not run.request.operation.applies or not any(map(_is_remote, run.request.upstream_runs)):
+            return 0
+        sources = await self._catalog.sources_of(workspace_id_of(run.workspace))
+        upstream = await self._upstream(run.request) if sources else {}
+        return sum(1 for applied in upstream.values() if applied and applied.workspace_id in sources)
+
+    async def _upstream(self, request: Request) -> dict[str, Applied | None]:
+        for key in filter(_is_remote, request.upstream_runs):
+            if key not in self._applied:
+                try:
+                    earlier = await self._client.run(key)
+                except Refused as error:
+                    if not error.is_not_found:
+                        raise
+                else:
+                    if earlier.status == "applied":
+                        self.note_applied(earlier)
+        return {key: self._applied.get(key) for key in request.upstream_runs}
+
+    async def _triggered(self, run: Run, expected: int) -> list[Snapshot]:
+        if expected == 1 and run.request.attempt == 1:
+            current, is_locked = await self._client.current_run(workspace_id_of(run.workspace))
+            if current and cause_of(current, run.request):
+                return [current]
+            if not is_locked and (current is None or current.status in FINAL):
+                return []
+        return await self._listed(run)
+
+    async def _listed(self, run: Run) -> list[Snapshot]:
+        recent = await self._client.recent_runs(workspace_id_of(run.workspace))
+        return [each for each in recent if cause_of(each, run.request)]
+
+    async def _is_equivalent(self, run: Run, triggered: Snapshot) -> bool:
+        request = run.request
+        cause = cause_of(triggered, request)
+        return (
+            cause is not None
+            and request.operation is Operation.APPLY
+            and request.attempt == 1
+            and not (request.targets or request.replacements or run_variables(run.workspace, request))
+            and not triggered.cancel_requested
+            and (triggered.status not in FINAL or triggered.status in SUCCEEDED)
+            and saw_every_upstream(cause, await self._upstream(request))
+        )
+
+    async def _end(self, run: Run, others: Sequence[Snapshot]) -> None:
+        """Newest first, or each one that ends would let the next begin."""
+        for other in others:
+            if other.id == run.run_id or fate_of(other) is not Fate.UNCONFIRMED:
+                continue
+            fresh = await self._client.run(other.id)
+            action = action_to_stop(fresh, fate_of(fresh), Pressure.DISCARD, [], datetime.now(UTC))
+            comment = f"Superseded by a run of planwave rollout {run.request.rollout_id}"
+            try:
+                if action and await self._client.act(other.id, action, comment, None):
+                    run.say(f"Ended {other.id}, which this rollout had caused, so that there is only one apply.")
+            except Refused as error:
+                if not error.is_not_found:
+                    raise
+
+
+def _is_remote(run_id: str) -> bool:
+    return run_id.startswith("run-")
