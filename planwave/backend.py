@@ -148,6 +148,7 @@ class FoundRun:
     owner: str  # who or what created it
     marker: Marker | None
     blocks: tuple[str, ...] = ()  # ids of the runs that wait behind it
+    needs_override: bool = False  # rests at a policy or a run task that only a person can override
 
 
 class Backend(Protocol):

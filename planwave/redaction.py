@@ -20,6 +20,14 @@ class Redactor:
     def __bool__(self) -> bool:
         return bool(self._secrets)
 
+    def export(self) -> bytes:
+        """For `restore` in a later process, which must mask the same secrets in the rest of a log."""
+        return json.dumps(sorted(self._secrets)).encode()
+
+    def restore(self, exported: bytes) -> None:
+        self._secrets.update(json.loads(exported))
+        self._pattern = None
+
     def add(self, value: JsonValue) -> None:
         """Learn every string and number inside a sensitive value."""
         self._secrets.update(_spellings(value))

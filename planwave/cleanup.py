@@ -1,0 +1,196 @@
+"""Finds runs that are stuck, queued or orphaned, and ends them."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
+
+from planwave.backend import Backend, Fate, FoundRun, Pressure, Request, Run
+from planwave.decisions.strays import CleanupOptions, Liveness, reason_to_spare
+from planwave.errors import RecordError
+from planwave.files import file_name_for
+from planwave.journal.claims import Claims
+from planwave.journal.rollouts import Journal, is_rollout_id
+from planwave.model import Confirmer, Operation, Phase
+from planwave.report.model import Status
+from planwave.rollout.ending import end_run
+from planwave.rollout.runs import DetachedRun, run_left_by
+from planwave.rollout.stop import Stop
+
+_GRACE, _GRACE_BEFORE_FORCE = 60.0, 10.0
+
+
+class StrayRow(BaseModel):
+    workspace: str
+    backend: str
+    run_id: str
+    url: str | None
+    status: str
+    created_at: datetime
+    age_seconds: float
+    owner: str
+    rollout_id: str | None
+    blocks: tuple[str, ...]
+    result: Literal["listed", "ended", "still_going", "spared"] = "listed"
+    reason: str | None = None
+
+
+class CleanupReport(BaseModel):
+    format: Literal[1] = 1
+    runs: list[StrayRow] = []
+    spared: list[StrayRow] = []  # old enough, but not ours to end
+    warnings: list[str] = []
+
+    @property
+    def left_going(self) -> list[StrayRow]:
+        return [row for row in self.runs if row.result == "still_going"]
+
+
+@dataclass(frozen=True)
+class _Stray:
+    found: FoundRun
+    run: Run
+    row: StrayRow
+
+
+class Cleanup:
+    def __init__(
+        self,
+        home: Path,
+        backends: Mapping[str, Backend],
+        options: CleanupOptions,
+        *,
+        in_scope: Callable[[FoundRun], bool],
+        liveness_elsewhere: Callable[[str], Awaitable[Liveness]],
+    ) -> None:
+        self.report = CleanupReport()
+        self._home = home
+        self._backends = backends
+        self._options = options
+        self._in_scope = in_scope
+        self._liveness_elsewhere = liveness_elsewhere
+        self._strays: list[_Stray] = []
+
+    async def find(self) -> None:
+        candidates = await self._listed_by_backends()
+        listed = {found.run_id for found, _ in candidates}
+        candidates += [(found, run) for found, run in await self._left_in_journals() if found.run_id not in listed]
+        now, liveness = datetime.now(UTC), await self._liveness([found for found, _ in candidates])
+        for found, run in candidates:
+            row = _row_for(found, now)
+            if row.age_seconds < self._options.older_than or not self._in_scope(found):
+                continue
+            if reason := reason_to_spare(found, liveness[row.rollout_id], self._options, now):
+                row.result, row.reason = "spared", reason
+                self.report.spared.append(row)
+            else:
+                self.report.runs.append(row)
+                self._strays.append(_Stray(found, run, row))
+
+    async def end(self, stop: Stop) -> None:
+        """Queued runs go first, newest first, or each one that is freed would start to plan."""
+        liveness = await self._liveness([stray.found for stray in self._strays])
+        for queued in (True, False):
+            by_workspace: dict[str, list[_Stray]] = {}
+            for stray in sorted(self._strays, key=lambda stray: stray.found.created_at, reverse=True):
+                if (stray.found.phase is Phase.QUEUED) is queued:
+                    by_workspace.setdefault(stray.found.workspace.identity, []).append(stray)
+            await asyncio.gather(*(self._end_in_turn(strays, liveness, stop) for strays in by_workspace.values()))
+
+    async def _end_in_turn(self, strays: list[_Stray], liveness: Mapping[str | None, Liveness], stop: Stop) -> None:
+        options = self._options
+        pressure = Pressure.INTERRUPT if options.include_applying else Pressure.DISCARD
+        grace = _GRACE_BEFORE_FORCE if options.force else _GRACE
+        for stray in strays:
+            row, backend = stray.row, self._backends[stray.found.workspace.backend]
+            if stop.reason or liveness[row.rollout_id] is Liveness.ALIVE:
+                row.result, row.reason = "spared", stop.reason or "its rollout has been resumed"
+                continue
+            fate = await end_run(backend, stray.run, pressure, stop, grace=grace, force=options.force)
+            if fate is Fate.APPLYING and pressure is Pressure.DISCARD:
+                row.result, row.reason = "spared", "it has begun to apply since it was listed"
+            elif fate.is_going:
+                row.result, row.reason = "still_going", None if options.force else "it did not stop; try --force"
+            else:
+                row.result = "ended"
+
+    async def _listed_by_backends(self) -> list[tuple[FoundRun, Run]]:
+        candidates: list[tuple[FoundRun, Run]] = []
+        for backend in self._backends.values():
+            for found in await backend.unfinished_runs():
+                request = Request("", 0, Operation.APPLY, Confirmer.NOBODY, found.created_at)
+                folder = self._home / "cleanup" / file_name_for(found.run_id)
+                candidates.append((found, DetachedRun(found.workspace, request, folder, found.run_id)))
+        return candidates
+
+    async def _left_in_journals(self) -> list[tuple[FoundRun, Run]]:
+        claimed: dict[str, set[str]] = {}
+        for claimant in Claims(self._home).claimants():
+            claimed.setdefault(claimant.rollout_id, set()).add(claimant.workspace)
+        candidates = []
+        for rollout_id, names in claimed.items():
+            try:
+                if not (journal := Journal(self._home, rollout_id)).is_alive:
+                    candidates += await self._left_in(journal, names)
+            except RecordError as error:
+                self.report.warnings.append(str(error))
+        return candidates
+
+    async def _left_in(self, journal: Journal, names: set[str]) -> list[tuple[FoundRun, Run]]:
+        header, candidates = journal.header(), list[tuple[FoundRun, Run]]()
+        for entry in header.workspaces:
+            if entry.name not in names or entry.backend not in self._backends:
+                continue
+            run = run_left_by(journal, header, entry)
+            if run and (fate := await self._backends[entry.backend].stop(run, Pressure.LOOK)).is_going:
+                row, confirmed = journal.record(entry).row, fate is Fate.APPLYING
+                found = FoundRun(
+                    workspace=run.workspace,
+                    run_id=run.run_id or f"{journal.id}/{entry.name}",
+                    url=row.url,
+                    status=f"orphaned, {fate}",
+                    phase=row.phase,
+                    confirmed=confirmed,
+                    is_destroy=header.operation is Operation.DESTROY,
+                    created_at=row.timeline[-1].start if row.timeline else header.started_at,
+                    owner="planwave",
+                    marker=run.request,
+                )
+                candidates.append((found, run))
+        return candidates
+
+    async def _liveness(self, runs: list[FoundRun]) -> dict[str | None, Liveness]:
+        known: dict[str | None, Liveness] = {None: Liveness.UNKNOWN}
+        for rollout_id in {run.marker.rollout_id for run in runs if run.marker}:
+            known[rollout_id] = self._liveness_here(rollout_id) or await self._liveness_elsewhere(rollout_id)
+        return known
+
+    def _liveness_here(self, rollout_id: str) -> Liveness | None:
+        if is_rollout_id(rollout_id):
+            journal = Journal(self._home, rollout_id)
+            if journal.is_alive:
+                return Liveness.ALIVE
+            with suppress(RecordError):
+                ended_in_order = journal.header().status in (Status.SUCCEEDED, Status.FAILED)
+                return Liveness.FINISHED if ended_in_order else Liveness.DEAD
+        return None
+
+
+def _row_for(found: FoundRun, now: datetime) -> StrayRow:
+    return StrayRow(
+        workspace=found.workspace.name,
+        backend=found.workspace.backend,
+        run_id=found.run_id,
+        url=found.url,
+        status=found.status,
+        created_at=found.created_at,
+        age_seconds=max(0.0, round((now - found.created_at).total_seconds(), 1)),
+        owner=found.owner,
+        rollout_id=found.marker.rollout_id if found.marker else None,
+        blocks=found.blocks,
+    )

@@ -1,0 +1,1 @@
+"""What may start, what may be applied and what an ending means: pure functions, with no I/O."""

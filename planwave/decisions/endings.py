@@ -1,0 +1,59 @@
+"""What a workspace's outcome is, given why its run was ended and what had become of it."""
+
+import random
+
+from planwave.backend import Fate
+from planwave.errors import RunEnded
+from planwave.model import Operation, Outcome
+from planwave.options import Limits
+from planwave.report.model import Report, Status
+
+EXIT_FAILED, EXIT_CHANGES, EXIT_BAD_INPUT, EXIT_CANCELLED = 1, 2, 3, 130
+
+
+def leaves_run_open(fate: Fate) -> bool:
+    """Whether later rollouts must look at this run before they touch its workspace."""
+    return fate.is_going or fate in (Fate.UNKNOWN, Fate.STATE_UNSAVED)
+
+
+def verdict(cause: RunEnded, fate: Fate, *, partly_applied_before: bool) -> RunEnded:
+    """What really became of the run outranks why we ended it."""
+    match fate:
+        case Fate.APPLIED:
+            return RunEnded("", outcome=Outcome.APPLIED)
+        case Fate.APPLYING:
+            return RunEnded(f"{cause.reason}; the apply had not stopped when we gave up", outcome=Outcome.UNKNOWN)
+        case Fate.UNKNOWN if cause.outcome is not Outcome.UNKNOWN:
+            return RunEnded(f"{cause.reason}; the apply's end was never seen", outcome=Outcome.UNKNOWN)
+        case Fate.UNKNOWN:
+            return cause
+        case Fate.STATE_UNSAVED:
+            return RunEnded(cause.reason)
+        case Fate.UNCONFIRMED:
+            return RunEnded(f"{cause.reason}; its run could not be ended", outcome=_unapplied(cause.outcome))
+    if fate is Fate.PARTLY_APPLIED or partly_applied_before:
+        if cause.outcome in (Outcome.HELD, Outcome.SKIPPED):
+            return RunEnded(f"partly applied, then {cause.outcome}: {cause.reason}")
+        if cause.outcome is Outcome.CANCELLED:
+            return RunEnded(f"{cause.reason}; partly applied", outcome=Outcome.CANCELLED)
+    return cause
+
+
+def _unapplied(outcome: Outcome) -> Outcome:
+    return Outcome.FAILED if outcome.is_success else outcome
+
+
+def backoff(retry: int, limits: Limits, chance: random.Random) -> float:
+    """Seconds before the given retry, counted from 1: doubling, with jitter, between the minimum and the maximum."""
+    ceiling = min(limits.backoff_min * 2.0**retry, max(limits.backoff_max, limits.backoff_min))
+    return chance.uniform(max(limits.backoff_min, ceiling / 2), ceiling)
+
+
+def exit_code(report: Report, *, detailed: bool = False) -> int:
+    """Failure beats changes, and changes beat clean."""
+    if report.status is Status.CANCELLED:
+        return EXIT_CANCELLED
+    if report.status is not Status.SUCCEEDED:
+        return EXIT_FAILED
+    found_changes = any(row.outcome in (Outcome.PLANNED, Outcome.DEFERRED) for row in report.workspaces)
+    return EXIT_CHANGES if found_changes and (detailed or report.operation is Operation.DRIFT) else 0

@@ -1,0 +1,68 @@
+"""Combinations of flags that cannot work."""
+
+from collections.abc import Mapping, Set
+
+from planwave.model import Confirmer, Operation
+from planwave.options import Approval, Options
+
+
+def conflicts(options: Options, *, can_ask: bool) -> list[str]:
+    """Those that show before any workspace is known."""
+    operation = options.operation
+    if not operation.applies:
+        given = [name for name in Approval.model_fields if name != "force" and getattr(options, name)]
+        problems = [f"{_flag(name)} has no meaning for `{operation}`, which applies nothing." for name in given]
+    else:
+        problems = _approval_conflicts(options, can_ask=can_ask)
+    if options.replace and operation in (Operation.DESTROY, Operation.DRIFT):
+        problems.append(f"--replace cannot be used with `{operation}`.")
+    if options.changed and operation is Operation.DESTROY:
+        problems.append("--changed cannot be used with `destroy`. Name what to destroy with --select or --tag.")
+    if options.backoff_min > options.backoff_max and {"backoff_min", "backoff_max"} <= options.model_fields_set:
+        problems.append("--backoff-min is longer than --backoff-max. Swap them.")
+    return problems
+
+
+def order_conflicts(options: Options, after: Mapping[str, Set[str]]) -> list[str]:
+    waiting = next((name for name, others in after.items() if others), None)
+    if not options.no_wait or waiting is None:
+        return []
+    return [
+        f"--no-wait cannot keep an order, and {waiting} waits for {min(after[waiting])}. "
+        "Drop --no-wait, or select workspaces that do not depend on each other."
+    ]
+
+
+def _approval_conflicts(options: Options, *, can_ask: bool) -> list[str]:
+    unguarded = options.no_wait and options.auto_approve and options.operation is Operation.APPLY
+    rules = [
+        (
+            options.manual_confirm and (options.auto_approve or options.approve_from),
+            "--manual-confirm leaves the confirmation to a person. Drop it, or drop --auto-approve and --approve-from.",
+        ),
+        (
+            options.no_wait and not (options.auto_approve or options.manual_confirm),
+            "--no-wait needs somebody to confirm the runs: add --auto-approve or --manual-confirm.",
+        ),
+        (
+            unguarded and not options.allow_deletes,
+            "With --auto-approve --no-wait the service applies each plan unseen, so no guard can hold a delete. "
+            "Add --allow-deletes to accept that, or drop --no-wait.",
+        ),
+        (options.no_wait and options.approve_from, "--no-wait sees no plan, so it cannot honour --approve-from."),
+        (options.no_wait and options.waves, "--no-wait cannot wait between waves. Drop one of the two."),
+        (
+            options.approve_from and options.operation is Operation.DESTROY,
+            "--approve-from takes the report of `plan`, which holds no destroy plans. Use it with `apply`.",
+        ),
+        (
+            options.confirmer is Confirmer.PERSON and not can_ask,
+            "Nobody can approve the plans: there is no terminal to ask at. Pass --auto-approve"
+            + (", or --approve-from with a reviewed report." if options.operation is Operation.APPLY else "."),
+        ),
+    ]
+    return [message for broken, message in rules if broken]
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")

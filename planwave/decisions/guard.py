@@ -1,0 +1,53 @@
+"""Whether a plan may be applied without asking anybody."""
+
+from collections.abc import Collection, Mapping
+
+from planwave.model import Operation, Outcome
+from planwave.options import Options
+from planwave.plan import Action
+from planwave.report.model import Row
+from planwave.shapes import can_stand
+
+_NAMED = 3
+
+
+def objection(row: Row, options: Options, reviewed: Mapping[str, Row] | None, tainted: Collection[str]) -> str | None:
+    """Why `--auto-approve` or `--approve-from` does not cover this plan; None if it does."""
+    if reviewed is not None:
+        seen = reviewed.get(row.name)
+        if seen is None:
+            return "the reviewed report has no plan for this workspace"
+        if seen.outcome is not Outcome.DEFERRED:
+            return _differs_from_review(row, seen)
+        if not options.auto_approve:
+            return "its plan was deferred in the reviewed report; plan again, or add --auto-approve for deferred rows"
+    if options.allow_deletes or options.operation is Operation.DESTROY:
+        return None
+    return _deletes(row, tainted)
+
+
+def is_covered(row: Row, standing: Collection[str]) -> bool:
+    """Whether a person's "this shape for the rest of the rollout" reaches this plan."""
+    return row.shape in standing and can_stand(row)
+
+
+def _differs_from_review(row: Row, seen: Row) -> str | None:
+    if seen.outcome is not Outcome.PLANNED:
+        return f"it has changes now, but was {seen.outcome or 'unfinished'} in the reviewed report; plan again"
+    if row.digest is None or seen.digest is None:
+        return "the plan's values could not be read, so it cannot be matched with the reviewed one"
+    return None if row.digest == seen.digest else "the plan differs from the reviewed one; plan and review again"
+
+
+def _deletes(row: Row, tainted: Collection[str]) -> str | None:
+    counts = row.changes
+    if counts.destroy is None or counts.add is None or counts.change is None:
+        return "the plan's counts are not known, so it may delete; pass --allow-deletes, or approve it yourself"
+    deletes = [change for change in row.resources if change.deletes]
+    guarded = [c for c in deletes if not (c.action is Action.REPLACE and c.tainted and c.address in tainted)]
+    if not guarded and counts.destroy <= len(deletes):
+        return None
+    what = ", ".join(f"{change.action} {change.address}" for change in guarded[:_NAMED])
+    if len(guarded) > _NAMED:
+        what += f" and {len(guarded) - _NAMED} more"
+    return f"the plan would {what or f'destroy {counts.destroy}'}; pass --allow-deletes, or approve it yourself"

@@ -1,0 +1,142 @@
+"""Says which workspace may start next. It knows order, waves and the budget; slots are somebody else's concern."""
+
+import heapq
+from collections import deque
+from collections.abc import Mapping, Sequence, Set
+
+from planwave.decisions.waves import Waves
+from planwave.model import Outcome
+
+
+def reverse_edges(after: Mapping[str, Set[str]]) -> dict[str, set[str]]:
+    before: dict[str, set[str]] = {name: set() for name in after}
+    for name, others in after.items():
+        for other in others:
+            before[other].add(name)
+    return before
+
+
+def chain_lengths(
+    order: Sequence[str], after: Mapping[str, Set[str]], seconds: Mapping[str, float]
+) -> dict[str, float]:
+    """For each workspace, its own time plus the longest chain that waits for it. With no timings, that is depth."""
+    usual = sum(seconds.values()) / len(seconds) if seconds else 1.0
+    followers = reverse_edges(after)
+    lengths: dict[str, float] = {}
+    for name in reversed(order):
+        lengths[name] = seconds.get(name, usual) + max((lengths[other] for other in followers[name]), default=0.0)
+    return lengths
+
+
+class Scheduler:
+    def __init__(
+        self,
+        waves: Waves,
+        after: Mapping[str, Set[str]],
+        *,
+        budget: int | None = None,
+        priority: Mapping[str, float] | None = None,
+        succeeded: Mapping[str, Outcome] | None = None,
+    ) -> None:
+        """`succeeded` holds what an earlier process finished."""
+        self.outcomes = dict(succeeded or {})
+        self.wave_of: dict[str, int] = {}
+        self.wave = 0
+        self.at_gate = False  # a later wave has work, and waits for `pass_gate`
+        self._waves = waves
+        self._budget = budget
+        self._failures = 0
+        self._rank = {name: (-(priority or {}).get(name, 0.0), place) for place, name in enumerate(waves.order)}
+        self._followers = reverse_edges(after)
+        self._waits_for = {name: {other for other in after[name] if other not in self.outcomes} for name in after}
+        self._not_admitted = deque(waves.order)
+        self._unstarted = dict.fromkeys(name for name in waves.order if name not in self.outcomes)
+        self._open: set[str] = set()  # admitted and unfinished
+        self._ready: list[tuple[tuple[float, int], str]] = []
+        self._places_used = 0
+        self._admit()
+
+    @property
+    def over_budget(self) -> bool:
+        return self._budget is not None and self._failures > self._budget
+
+    @property
+    def has_unstarted(self) -> bool:
+        return bool(self._unstarted)
+
+    @property
+    def has_ready(self) -> bool:
+        while self._ready and self._ready[0][1] not in self._unstarted:
+            heapq.heappop(self._ready)
+        return bool(self._ready) and not self.at_gate and not self.over_budget
+
+    def take(self) -> str:
+        """The ready workspace with the longest chain ahead of it. Ask `has_ready` first."""
+        _, name = heapq.heappop(self._ready)
+        self.begin(name)
+        return name
+
+    def begin(self, name: str) -> None:
+        """Out of turn, for a run that is in flight already."""
+        del self._unstarted[name]
+
+    def pass_gate(self) -> None:
+        self.at_gate = False
+
+    def finish(self, name: str, outcome: Outcome) -> dict[str, str]:
+        """Returns the workspaces that can now never start, each with the reason."""
+        self._record(name, outcome)
+        self._failures += outcome.is_failure
+        skipped = {}
+        if outcome.is_success:
+            for follower in self._followers[name]:
+                self._waits_for[follower].discard(name)
+                self._offer(follower)
+        else:
+            skipped = dict.fromkeys(self._skip_followers(name), f"waits for {name}, which is {outcome}")
+        self._admit()
+        return skipped
+
+    def abandon(self) -> list[str]:
+        """Give up on everything that has not started."""
+        names = list(self._unstarted)
+        self._unstarted.clear()
+        return names
+
+    def _skip_followers(self, name: str) -> list[str]:
+        skipped, frontier = [], [name]
+        while frontier:
+            for follower in self._followers[frontier.pop()] & self._unstarted.keys():
+                self.begin(follower)
+                self._record(follower, Outcome.SKIPPED)
+                skipped.append(follower)
+                frontier.append(follower)
+        return skipped
+
+    def _record(self, name: str, outcome: Outcome) -> None:
+        self.outcomes[name] = outcome
+        if name in self._open:
+            self._open.remove(name)
+            self._places_used -= not self._uses_a_place(name)
+
+    def _uses_a_place(self, name: str) -> bool:
+        return not self._waves.by_size or self.outcomes.get(name) not in (Outcome.NO_CHANGES, Outcome.SKIPPED)
+
+    def _admit(self) -> None:
+        while self._not_admitted:
+            if self.wave and self._places_used < self._waves.quotas[self.wave - 1]:
+                name = self._not_admitted.popleft()
+                self.wave_of[name] = self.wave
+                self._places_used += self._uses_a_place(name)
+                if name not in self.outcomes:
+                    self._open.add(name)
+                    self._offer(name)
+            elif self._open:
+                return
+            else:
+                self.at_gate = bool(self.wave_of)
+                self.wave += 1
+
+    def _offer(self, name: str) -> None:
+        if name in self._open and name in self._unstarted and not self._waits_for[name]:
+            heapq.heappush(self._ready, (self._rank[name], name))

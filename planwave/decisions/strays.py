@@ -1,0 +1,41 @@
+"""Which unfinished runs `cleanup` may end."""
+
+from datetime import datetime
+from enum import Enum, auto
+
+from planwave.backend import FoundRun
+from planwave.durations import Seconds
+from planwave.model import Confirmer, Phase
+from planwave.options import Settings
+
+
+class CleanupOptions(Settings):
+    older_than: Seconds = 3600.0
+    any_source: bool = False
+    include_applying: bool = False
+    force: bool = False
+
+
+class Liveness(Enum):
+    ALIVE = auto()
+    DEAD = auto()  # crashed or cancelled: nobody is coming back for its runs
+    FINISHED = auto()  # ended in order, and may have left runs on purpose
+    UNKNOWN = auto()
+
+
+def reason_to_spare(run: FoundRun, rollout: Liveness, options: CleanupOptions, now: datetime) -> str | None:
+    marker = run.marker
+    if marker is None and not options.any_source:
+        return "planwave did not create it; pass --any-source"
+    if rollout is Liveness.ALIVE:
+        return "its rollout is still running"
+    if run.confirmed and not options.include_applying:
+        return "it is applying; pass --include-applying"
+    if marker and rollout is not Liveness.DEAD and now < marker.deadline and _waits_for_a_person(run):
+        return f"it waits for a person until {marker.deadline:%Y-%m-%d %H:%M %Z}"
+    return None
+
+
+def _waits_for_a_person(run: FoundRun) -> bool:
+    by_hand = run.marker is not None and run.marker.confirmer in (Confirmer.PERSON, Confirmer.MANUAL)
+    return run.needs_override or (by_hand and run.phase is Phase.AWAITING_APPROVAL)

@@ -1,0 +1,1 @@
+"""Everything that planwave keeps under `.planwave/`. docs/journal.md describes the format."""

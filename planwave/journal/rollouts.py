@@ -1,0 +1,203 @@
+"""One rollout's folder, and finding it among the others."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from planwave.errors import BadInput, RecordError
+from planwave.files import file_name_for, make_private_folder, write_private
+from planwave.journal import locks
+from planwave.journal.records import (
+    Document,
+    Entry,
+    Header,
+    PrivateFlags,
+    Record,
+    cannot_write,
+    read_document,
+    write_document,
+)
+from planwave.report.model import Report, Row, Status
+
+_ID = re.compile(r"[0-9]{8}-[0-9]{6}-[0-9a-f]+")
+
+
+def new_rollout_id(created: datetime, unique: str) -> str:
+    return f"{created:%Y%m%d-%H%M%S}-{unique[-6:]}"
+
+
+def is_rollout_id(text: str) -> bool:
+    return _ID.fullmatch(text) is not None
+
+
+class CancelRequest(Document):
+    drain: bool = False
+    force: bool = False
+
+
+@dataclass(frozen=True)
+class WorkspaceFiles:
+    folder: Path
+
+    @property
+    def log(self) -> Path:
+        return self.folder / "log"
+
+    @property
+    def diff(self) -> Path:
+        return self.folder / "diff"
+
+    def run_folder(self, label: int | str) -> Path:
+        return self.folder / f"run-{label}"
+
+    def read(self) -> Record | None:
+        record = read_document(self.folder / "record.json", Record)
+        # Progress is written often and without fsync, so a power cut may tear it. Nothing depends on it.
+        with suppress(RecordError):
+            progress = read_document(self.folder / "progress.json", Record)
+            if progress and progress.revision > (record.revision if record else 0):
+                return progress
+        return record
+
+    def write(self, record: Record, *, durable: bool) -> None:
+        record.revision += 1
+        write_document(self.folder / ("record.json" if durable else "progress.json"), record, durable=durable)
+
+    def append_log(self, content: bytes) -> None:
+        try:
+            descriptor = os.open(
+                make_private_folder(self.folder) / "log", os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600
+            )
+            with os.fdopen(descriptor, "wb") as file:
+                file.write(content)
+        except OSError as error:
+            raise cannot_write(self.log, error) from None
+
+    def log_size(self) -> int:
+        return self.log.stat().st_size if self.log.exists() else 0
+
+    def remove_run_folders(self) -> None:
+        for folder in self.folder.glob("run-*"):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+@dataclass(frozen=True)
+class Journal:
+    home: Path
+    id: str
+
+    @property
+    def folder(self) -> Path:
+        return self.home / "rollouts" / self.id
+
+    @property
+    def exists(self) -> bool:
+        return (self.folder / "rollout.json").exists()
+
+    @property
+    def is_alive(self) -> bool:
+        return locks.is_held(self.folder / "owner.lock")
+
+    @contextmanager
+    def owned(self) -> Iterator[None]:
+        """Only the owner acts on a rollout, and the rollout is alive for as long as it has one."""
+        descriptor = locks.try_lock(self.folder / "owner.lock")
+        if descriptor is None:
+            raise BadInput(
+                f"Rollout {self.id} is still running. Follow it with `planwave status {self.id}`, "
+                f"or stop it with `planwave cancel {self.id}`."
+            )
+        try:
+            (self.folder / "cancel.json").unlink(missing_ok=True)
+            if not (self.home / ".gitignore").exists():
+                with suppress(OSError):
+                    write_private(self.home / ".gitignore", b"*\n")
+            yield
+        finally:
+            os.close(descriptor)
+
+    def files(self, workspace: str) -> WorkspaceFiles:
+        return WorkspaceFiles(self.folder / "workspaces" / file_name_for(workspace))
+
+    def header(self) -> Header:
+        if header := read_document(self.folder / "rollout.json", Header):
+            return header
+        raise RecordError(f"The records of rollout {self.id} are gone from {self.folder.parent}.")
+
+    def write_header(self, header: Header) -> None:
+        write_document(self.folder / "rollout.json", header)
+
+    def private_flags(self) -> PrivateFlags:
+        return read_document(self.folder / "private.json", PrivateFlags) or PrivateFlags()
+
+    def write_private_flags(self, flags: PrivateFlags) -> None:
+        write_document(self.folder / "private.json", flags)
+
+    def remove_private_flags(self) -> None:
+        (self.folder / "private.json").unlink(missing_ok=True)
+
+    def cancel_request(self) -> CancelRequest | None:
+        return read_document(self.folder / "cancel.json", CancelRequest)
+
+    def request_cancel(self, request: CancelRequest) -> None:
+        write_document(self.folder / "cancel.json", request, durable=False)
+
+    def record(self, entry: Entry) -> Record:
+        files = self.files(entry.name)
+        record = files.read() or Record(row=entry.blank_row())
+        record.row.log_bytes = files.log_size()
+        return record
+
+    def report(self) -> Report:
+        # Asked first: an owner writes its last header before it lets go.
+        alive = self.is_alive
+        header = self.header()
+        if header.status is Status.RUNNING and not (alive or self.is_alive):
+            header.status = Status.CRASHED
+        records = map(self.record, header.workspaces)
+        return make_report(header, [record.row for record in records if not record.dropped])
+
+
+def make_report(header: Header, rows: list[Row]) -> Report:
+    return Report(
+        rollout_id=header.id,
+        operation=header.operation,
+        status=header.status,
+        reason=header.reason,
+        started_at=header.started_at,
+        finished_at=header.finished_at,
+        flow_run_url=header.flow_run_url,
+        fleet=str(header.fleet),
+        workspaces=rows,
+    )
+
+
+def journals(home: Path) -> list[Journal]:
+    """Newest first."""
+    found = [Journal(home, path.parent.name) for path in (home / "rollouts").glob("*/rollout.json")]
+    # Ids resolve seconds; within one, the lock file's age tells which began first.
+    return sorted(found, key=lambda journal: (journal.id[:15], _created(journal)), reverse=True)
+
+
+def _created(journal: Journal) -> float:
+    lock = journal.folder / "owner.lock"
+    return lock.stat().st_mtime if lock.exists() else 0.0
+
+
+def find_journal(home: Path, rollout_id: str | None) -> Journal:
+    """By its id or either end of it; the latest without one."""
+    found = journals(home)
+    if not found:
+        raise BadInput(f"No rollout is recorded in {home}. Run this from the fleet's folder, or pass --fleet.")
+    if rollout_id is None:
+        return found[0]
+    matching = [journal for journal in found if journal.id.startswith(rollout_id) or journal.id.endswith(rollout_id)]
+    if len(matching) != 1:
+        how_many = "More than one rollout" if matching else "No rollout"
+        raise BadInput(f"{how_many} in {home} matches {rollout_id!r}. `planwave status --all` lists them.")
+    return matching[0]

@@ -1,0 +1,158 @@
+"""Everything that a rollout will do, worked out and checked before any of it starts."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from planwave.backend import Backend
+from planwave.decisions.flags import order_conflicts
+from planwave.decisions.scheduler import reverse_edges
+from planwave.decisions.waves import Waves, divide
+from planwave.errors import BadInput
+from planwave.fleet.graph import upstreams_among
+from planwave.journal.records import Entry
+from planwave.journal.successes import Hashes, Successes
+from planwave.model import Operation
+from planwave.options import Gate, Limits, Options, Overrides, Settings, share_of
+from planwave.report.model import Dependency, Report, Row
+from planwave.rollout.changes import fingerprint, is_unchanged, sources_of, values_read
+from planwave.rollout.gate import missing_check
+from planwave.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Brief:
+    """What was asked, and of which fleet."""
+
+    flags: Options
+    root: Path
+    home: Path
+    overrides: Overrides = field(default_factory=Overrides)
+    from_file: Settings = field(default_factory=Settings)
+
+    @property
+    def options(self) -> Options:
+        return Options.layered(self.from_file, self.flags)
+
+    @property
+    def gate(self) -> Gate:
+        return Gate.layered(self.from_file)
+
+    def limits(self, workspace: Workspace) -> Limits:
+        return Limits.layered(self.from_file, workspace.limits, self.flags)
+
+
+@dataclass(frozen=True)
+class Agenda:
+    brief: Brief
+    options: Options
+    workspaces: Mapping[str, Workspace]  # the whole fleet, selected or not
+    entries: list[Entry]  # the selected ones, in order
+    after: Mapping[str, Set[str]]  # whom each waits for: its upstreams or, in a destroy, its downstreams
+    waves: Waves
+    reviewed: Mapping[str, Row] | None = None
+
+    @property
+    def budget(self) -> int | None:
+        if self.options.max_failures is not None:
+            return share_of(self.options.max_failures, len(self.entries))
+        return 0 if self.options.waves and self.options.operation.applies else None
+
+    async def check(self, backends: Mapping[str, Backend], names: Iterable[str] | None = None) -> None:
+        """Raises `BadInput` with every reason not to start."""
+        problems = order_conflicts(self.options, self.after)
+        if self.options.operation.applies and len(self.waves.quotas) > 1:
+            problems += missing_check(self.brief.gate, self.brief.root)
+        chosen = [self.workspaces[name] for name in (self.waves.order if names is None else names)]
+        for key, backend in backends.items():
+            if own := [workspace for workspace in chosen if workspace.backend == key]:
+                problems += await backend.preflight(own, self.options)
+        if problems:
+            raise BadInput(*problems)
+
+
+def draw_up(
+    brief: Brief, workspaces: Mapping[str, Workspace], selected: Sequence[str], only_if_changed: Set[str] = frozenset()
+) -> Agenda:
+    """`selected` is in dependency order."""
+    options = brief.options
+    destroys = options.operation is Operation.DESTROY
+    after = upstreams_among(workspaces, selected)
+    if destroys:
+        selected, after = selected[::-1], reverse_edges(after)
+    waves = divide([workspaces[name] for name in selected], after, options.waves, reversible=destroys)
+    entries = [_entry(workspaces[name], wave, name in only_if_changed) for name, wave in waves.numbers().items()]
+    reviewed = _read_reviewed(options.approve_from) if options.approve_from else None
+    return Agenda(brief, options, workspaces, entries, after, waves, reviewed)
+
+
+async def keep_changed(
+    brief: Brief, workspaces: Mapping[str, Workspace], selected: Sequence[str], backends: Mapping[str, Backend]
+) -> tuple[list[str], set[str]]:
+    """The workspaces to keep, and those among them that change only if an upstream's outputs do."""
+    successes = Successes(brief.home)
+    changed, unsure = set(), set()
+    for name in selected:
+        workspace = workspaces[name]
+        current = await fingerprint(workspace, backends[workspace.backend], brief.overrides.var)
+        if current is None:
+            continue
+        last = successes.get(workspace.identity)
+        read = values_read(workspace, recorded_hashes(successes, workspaces))
+        if last is None or last.fingerprint != current:
+            changed.add(name)
+        elif not is_unchanged(last, current, read) or any(s in changed or s in unsure for s in sources_of(workspace)):
+            unsure.add(name)
+    options, after = brief.options, upstreams_among(workspaces, selected)
+    below = _reached(changed, selected, after) if options.with_downstream else changed
+    above = _reached(changed, selected[::-1], reverse_edges(after)) if options.with_upstream else changed
+    certain = below | above
+    return [name for name in selected if name in certain or name in unsure], unsure - certain
+
+
+def recorded_hashes(successes: Successes, workspaces: Mapping[str, Workspace]) -> Callable[[str], Hashes | None]:
+    """An upstream's outputs as its last apply left them. A service's workspace may have moved on without us."""
+
+    def hashes_of(name: str) -> Hashes | None:
+        last = successes.get(workspaces[name].identity)
+        return last.outputs if last and last.fingerprint else None
+
+    return hashes_of
+
+
+def _reached(start: Set[str], order: Sequence[str], after: Mapping[str, Set[str]]) -> set[str]:
+    reached = set(start)
+    for name in order:
+        if not reached.isdisjoint(after[name]):
+            reached.add(name)
+    return reached
+
+
+def _entry(workspace: Workspace, wave: int, only_if_changed: bool) -> Entry:
+    return Entry(
+        name=workspace.name,
+        backend=workspace.backend,
+        identity=workspace.identity,
+        wave=wave,
+        depends_on=tuple(dict.fromkeys(Dependency(name=e.upstream, origin=e.origin) for e in workspace.edges)),
+        tags=workspace.tags,
+        only_if_changed=only_if_changed,
+    )
+
+
+def _read_reviewed(path: Path) -> dict[str, Row]:
+    how = "Make one with `planwave plan --report REPORT.json`."
+    try:
+        content = path.read_bytes()
+        # PowerShell's `>` writes UTF-16.
+        encoding = "utf-16" if content.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
+        report = Report.model_validate_json(content.decode(encoding))
+    except OSError as error:
+        raise BadInput(f"--approve-from: cannot read {path}: {error.strerror}. {how}") from None
+    except (ValidationError, UnicodeError):
+        raise BadInput(f"--approve-from: {path} is not a planwave report in JSON. {how}") from None
+    if report.operation is not Operation.PLAN:
+        raise BadInput(f"--approve-from: {path} is the report of `{report.operation}`, not of `plan`. {how}")
+    return {row.name: row for row in report.workspaces}

@@ -1,0 +1,282 @@
+"""One attempt on one workspace: the four steps, and winding the run up when one of them goes wrong."""
+
+import asyncio
+import logging
+import traceback
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+from planwave.backend import Fate, Pressure, Request
+from planwave.decisions.endings import leaves_run_open, verdict
+from planwave.decisions.guard import objection
+from planwave.errors import PassingFault, PlanwaveError, RunEnded
+from planwave.journal.records import OpenAttempt
+from planwave.model import Confirmer, Operation, Outcome, Outputs, Phase
+from planwave.options import Limits
+from planwave.plan import Plan
+from planwave.rollout.changes import fingerprint
+from planwave.rollout.context import Context, Step
+from planwave.rollout.ending import end_run
+from planwave.rollout.feed import mark_secrets
+from planwave.rollout.rows import forget_plan, show_outputs, show_plan
+from planwave.rollout.runs import RecordedRun
+from planwave.rollout.turn import Turn, blocked
+from planwave.rollout.watchdog import Interrupted, Watchdog
+from planwave.workspace import Workspace
+
+_AT_REST = (Phase.QUEUED, Phase.AWAITING_APPROVAL)
+_HEAD_START = 8.0  # seconds that waiting runs get to leave the queue before working ones free their places
+_OUTPUTS_TIMEOUT = 300.0
+
+
+class Attempt:
+    def __init__(self, context: Context, workspace: Workspace, limits: Limits, turn: Turn) -> None:
+        self.tracker = tracker = context.trackers[workspace.name]
+        self.plan: Plan | None = None
+        self.outputs: Outputs | None = None
+        self.fate = Fate.NOT_APPLIED
+        self.ending: RunEnded | None = None
+        self.is_leftover = False  # an earlier process's run, of no more use: the next attempt is no retry
+        self._context = context
+        self._options = context.agenda.options
+        self._workspace = workspace
+        self._limits = limits
+        self._turn = turn
+        self._backend = context.backends[workspace.backend]
+        self._watchdog = Watchdog(tracker, limits, context.hooks.stop)
+        self._approved = False
+        self._reattached = tracker.record.attempt is not None
+        self._number = tracker.row.attempts + (not self._reattached)
+        self.run = self._run_for(tracker.record.attempt) if tracker.record.attempt else None
+        tracker.restart_clocks()
+
+    @property
+    def label(self) -> str:
+        return self._workspace.name + (f" (attempt {self._number})" if self._number > 1 else "")
+
+    async def perform(self, step: Step) -> None:
+        work = {
+            Step.CREATE: self._create,
+            Step.AWAIT_PLAN: self._await_plan,
+            Step.CONFIRM: self._confirm,
+            Step.AWAIT_APPLY: self._await_apply,
+        }[step]
+        try:
+            await self._watchdog.watch(work)
+        except PassingFault:
+            raise
+        except Exception as error:
+            raise await self.wind_up(error) from None
+        if step is Step.AWAIT_APPLY or (step is Step.AWAIT_PLAN and self.plan and not self.plan.has_changes):
+            await self._read_outputs()
+
+    async def wind_up(self, error: Exception) -> RunEnded:
+        """Leave no run behind, and say what the attempt came to."""
+        if self.ending is None:
+            cause = self._as_ending(error)
+            if self.run:
+                cause = await self._see_out(self.run, cause)
+            record = self.tracker.record
+            self.ending = verdict(cause, self.fate, partly_applied_before=record.partly_applied)
+            record.partly_applied |= self.fate is Fate.PARTLY_APPLIED
+        return self.ending
+
+    @property
+    def _open_run(self) -> RecordedRun:
+        assert self.run is not None, "`create` comes first"
+        return self.run
+
+    async def _create(self) -> None:
+        context, tracker = self._context, self.tracker
+        await self._turn.take()
+        if not self._reattached:
+            tracker.enter(Phase.PREPARING)
+        inputs = await context.feed.inputs_for(self._workspace, tracker.redactor)
+        current = await fingerprint(self._workspace, self._backend, context.agenda.brief.overrides.var)
+        if self.run is None:
+            self.run = self._open(current)
+        elif self._reattached:
+            await self._take_over(self.run, current)
+        self.run.request = replace(self.run.request, inputs=inputs)
+        self.run.keep_secrets()
+        await self._backend.create(self.run)
+        self.run.keep_secrets()
+        if context.runs_may_exist:
+            self.is_leftover = not (await self._backend.stop(self.run, Pressure.LOOK)).is_going
+
+    def _open(self, current: str | None) -> RecordedRun:
+        deadline = datetime.now(UTC) + timedelta(seconds=self._limits.approval_timeout)
+        attempt = OpenAttempt(
+            number=self._number, confirmer=self._options.confirmer, deadline=deadline, fingerprint=current
+        )
+        forget_plan(self.tracker.row, self._number)
+        self.tracker.record.attempt = attempt
+        self.tracker.save()
+        return self._run_for(attempt)
+
+    async def _take_over(self, run: RecordedRun, current: str | None) -> None:
+        """What an earlier process left is believed only after a look."""
+        fate = await self._backend.stop(run, Pressure.LOOK)
+        run.say(f"Reattached to attempt {self._number}.")
+        run.attempt.confirmed = fate not in (Fate.UNCONFIRMED, Fate.NOT_APPLIED)
+        self.is_leftover = not fate.is_going
+        if fate in (Fate.UNKNOWN, Fate.STATE_UNSAVED):
+            if self._turn.was_ours:
+                raise blocked(self._context.journal.id, fate)
+            self.run = None
+            raise RunEnded("a person has released it")
+        confirmers = {run.attempt.confirmer, self._options.confirmer}
+        is_outdated = run.attempt.fingerprint != current or (len(confirmers) > 1 and Confirmer.SERVICE in confirmers)
+        if is_outdated and not run.attempt.confirmed:
+            self.is_leftover = True
+            raise RunEnded("the workspace or the flags have changed since its plan was started")
+
+    def _run_for(self, attempt: OpenAttempt) -> RecordedRun:
+        context, options = self._context, self._options
+        upstreams = [context.trackers[name].row for name in self._workspace.upstreams if name in context.trackers]
+        request = Request(
+            rollout_id=context.journal.id,
+            attempt=attempt.number,
+            operation=options.operation,
+            confirmer=options.confirmer,
+            deadline=attempt.deadline,
+            text_vars=context.agenda.brief.overrides.var,
+            targets=options.target,
+            replacements=options.replace,
+            message=options.message,
+            upstream_runs=frozenset(row.run_id for row in upstreams if row.run_id and row.outcome is Outcome.APPLIED),
+            may_exist=context.runs_may_exist,
+        )
+        return RecordedRun(self._workspace, request, attempt, self.tracker, self._mind_slot)
+
+    def _mind_slot(self, phase: Phase) -> None:
+        if phase is Phase.AWAITING_APPROVAL:
+            self._context.slots.give_back(self._workspace.name)
+        else:
+            self._context.slots.seize(self._workspace.name)
+
+    async def _await_plan(self) -> None:
+        run = self._open_run
+        self.plan = await self._backend.await_plan(run)
+        run.attempt.confirmed |= self.plan.confirmed_elsewhere
+        show_plan(run, self.tracker, self.plan)
+
+    async def _confirm(self) -> None:
+        run = self._open_run
+        is_manual = self._options.confirmer is Confirmer.MANUAL
+        if not (run.attempt.confirmed or self._approved or is_manual):
+            await self._get_approval()
+            self._approved = True
+        self._context.successes.forget(self._workspace.identity)
+        run.keep_secrets()
+        if not is_manual:
+            await self._take_slot()
+            run.attempt.confirmed = True
+        self.tracker.save()
+        await self._backend.confirm(run)
+        run.attempt.confirmed = True
+
+    async def _get_approval(self) -> None:
+        context, row = self._context, self.tracker.row
+        if context.desk is None:
+            refusal = objection(row, self._options, context.agenda.reviewed, self.tracker.record.tainted)
+        elif context.desk.covers(row):
+            return self.tracker.say(f"Shape {row.shape} was approved for the rest of the rollout.")
+        else:
+            self._open_run.report(Phase.AWAITING_APPROVAL, waiting_for="approval")
+            refusal = await context.desk.refusal(row, self._limits.approval_timeout)
+        if refusal:
+            raise RunEnded(refusal, outcome=Outcome.HELD)
+        return None
+
+    async def _take_slot(self) -> None:
+        if self._workspace.name not in self._context.slots.holders:
+            self.tracker.enter(Phase.WAITING, waiting_for=None if self._context.slots.has_free else "a free slot")
+            await self._context.slots.take(self._workspace.name)
+        # Nothing may come between this look and the confirmation.
+        self._watchdog.raise_if_due()
+
+    async def _await_apply(self) -> None:
+        await self._backend.await_apply(self._open_run)
+        self.fate = Fate.APPLIED
+
+    async def _read_outputs(self) -> None:
+        """Never changes the outcome: a workspace that needs these outputs and finds none reads them itself."""
+        if self._options.operation is Operation.DESTROY:
+            return
+        feed, run = self._context.feed, self._open_run
+        try:
+            async with asyncio.timeout(_OUTPUTS_TIMEOUT):
+                reveal = feed.is_read(self._workspace.name)
+                outputs = await self._watchdog.watch(lambda: self._backend.outputs(run, reveal=reveal))
+        except (PlanwaveError, OSError) as error:
+            run.say(f"Could not read the outputs: {str(error) or 'timed out'}", logging.WARNING)
+            return
+        self.outputs = mark_secrets(outputs, run.redactor)
+        feed.publish(self._workspace.name, self.outputs)
+        show_outputs(self.tracker.row, self.outputs)
+
+    def _as_ending(self, error: Exception) -> RunEnded:
+        if isinstance(error, RunEnded):
+            return error
+        if isinstance(error, PlanwaveError | OSError):
+            return RunEnded(str(error), retryable=isinstance(error, PassingFault))
+        self.tracker.say("".join(traceback.format_exception(error)), logging.ERROR)
+        return RunEnded(f"planwave hit an unexpected {type(error).__name__}: {error}")
+
+    async def _see_out(self, run: RecordedRun, cause: RunEnded) -> RunEnded:
+        """Ends the run or, where it is applying and nobody asked to interrupt it, follows it to its end."""
+        pressure = await self._end(run, cause)
+        if self.fate is Fate.APPLYING and pressure is Pressure.DISCARD:
+            run.say(f"The apply is under way, so planwave lets it finish ({cause.reason}).", logging.WARNING)
+            run.attempt.confirmed = True
+            self.tracker.enter(Phase.APPLYING)
+            self._mind_slot(Phase.APPLYING)
+            try:
+                await self._watchdog.watch(self._follow_apply)
+            except Exception as error:
+                cause = self._as_ending(error)
+                await self._end(run, cause)
+        if leaves_run_open(self.fate):
+            self.is_leftover = False
+        return cause
+
+    async def _follow_apply(self) -> None:
+        while self.fate is not Fate.APPLIED:
+            with suppress(PassingFault):
+                return await self._await_apply()
+            await asyncio.sleep(2)
+        return None
+
+    async def _end(self, run: RecordedRun, cause: RunEnded) -> Pressure:
+        tracker, stop = self.tracker, self._context.hooks.stop
+        pressure = Pressure.DISCARD
+        if isinstance(cause, Interrupted):
+            pressure = cause.pressure
+            run.say(f"Stopping: {cause.reason}", logging.WARNING)
+            if tracker.row.phase not in _AT_REST:
+                tracker.enter(Phase.STOPPING)
+                await self._let_waiting_runs_go_first()
+        self.fate = await end_run(
+            self._backend,
+            run,
+            pressure,
+            stop,
+            grace=self._limits.stop_grace,
+            force=self._options.force,
+            assumed=Fate.APPLYING if run.attempt.confirmed else Fate.UNCONFIRMED,
+            on_told=lambda: tracker.enter(Phase.STOPPING),
+        )
+        return pressure
+
+    async def _let_waiting_runs_go_first(self) -> None:
+        """Or each place that we free in the service's queue would start one of them."""
+        context = self._context
+        if context.hooks.stop.reason:
+            rows = [context.trackers[name].row for name in context.active]
+            waiting = [row for row in rows if row.backend == self._workspace.backend and row.phase is Phase.QUEUED]
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_HEAD_START if context.hooks.stop.interrupts_applies else 1.0):
+                    while waiting := [row for row in waiting if row.phase is Phase.QUEUED]:
+                        await asyncio.sleep(0.05)

@@ -1,0 +1,51 @@
+"""`--changed`: compares a workspace with its last successful apply."""
+
+import hashlib
+import json
+from collections.abc import Callable, Mapping
+
+from planwave.backend import Backend
+from planwave.journal.successes import Hashes, Success
+from planwave.model import Outputs
+from planwave.workspace import Workspace
+
+
+async def fingerprint(workspace: Workspace, backend: Backend, text_vars: Mapping[str, str]) -> str | None:
+    own = await backend.fingerprint(workspace)
+    inputs = {variable: str(source) for variable, source in workspace.inputs.items()}
+    return own and _hash([own, workspace.vars, inputs, dict(text_vars)])
+
+
+def hash_outputs(outputs: Outputs) -> Hashes:
+    return {name: _hash(output.value) for name, output in outputs.items() if not output.withheld}
+
+
+def sources_of(workspace: Workspace) -> dict[str, set[str] | None]:
+    """By upstream, the outputs that the workspace reads; None if it may read any."""
+    sources: dict[str, set[str] | None] = {}
+    wanted: list[tuple[str, frozenset[str] | None]] = [
+        (e.upstream, e.outputs) for e in workspace.edges if e.reads_state
+    ]
+    wanted += [(source.workspace, frozenset([source.output])) for source in workspace.inputs.values()]
+    for upstream, outputs in wanted:
+        so_far = sources.get(upstream, set())
+        sources[upstream] = None if so_far is None or outputs is None else so_far | outputs
+    return sources
+
+
+def values_read(workspace: Workspace, hashes_of: Callable[[str], Hashes | None]) -> dict[str, Hashes] | None:
+    """None if some upstream's outputs are not known."""
+    read = {}
+    for upstream, outputs in sources_of(workspace).items():
+        if (hashes := hashes_of(upstream)) is None:
+            return None
+        read[upstream] = {name: value for name, value in hashes.items() if outputs is None or name in outputs}
+    return read
+
+
+def is_unchanged(last: Success | None, current: str | None, read: dict[str, Hashes] | None) -> bool:
+    return last is not None and current is not None and last.fingerprint == current and last.read == read
+
+
+def _hash(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()

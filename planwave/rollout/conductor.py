@@ -1,0 +1,235 @@
+"""Starts each workspace when its turn comes, until all have an outcome."""
+
+import asyncio
+import logging
+from collections.abc import Coroutine, Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from planwave.backend import Backend
+from planwave.decisions.scheduler import Scheduler, chain_lengths
+from planwave.decisions.waves import Waves
+from planwave.errors import RecordError
+from planwave.journal.claims import Claims
+from planwave.journal.records import Header
+from planwave.journal.rollouts import Journal, make_report
+from planwave.journal.successes import Successes
+from planwave.model import Confirmer, Outcome
+from planwave.report.model import Report, Status
+from planwave.rollout.agenda import Agenda
+from planwave.rollout.context import Context, Hooks
+from planwave.rollout.desk import Desk
+from planwave.rollout.feed import Feed
+from planwave.rollout.gate import objection_at_gate
+from planwave.rollout.job import Job
+from planwave.rollout.slots import Slots
+from planwave.rollout.tracker import Tracker
+
+_HOUSEKEEPING_SECONDS = 0.25
+
+
+class Conductor:
+    """The caller owns the journal. A first run, a resumed one and the cancelling of a dead one are the same path."""
+
+    def __init__(
+        self,
+        agenda: Agenda,
+        backends: Mapping[str, Backend],
+        journal: Journal,
+        header: Header,
+        hooks: Hooks,
+    ) -> None:
+        self._agenda = agenda
+        self._header = header
+        self._hooks = hooks
+        self._stop = hooks.stop
+        self._wake = asyncio.Event()
+        self._entries = {entry.name: entry for entry in agenda.entries}
+        self._active: dict[str, asyncio.Task[None]] = {}
+        self._gate: asyncio.Task[None] | None = None
+        self._record_error: RecordError | None = None
+        self._trackers = {
+            name: Tracker(journal.record(entry), journal.files(name), hooks.observer, self._on_record_error)
+            for name, entry in self._entries.items()
+        }
+        desk = None
+        if agenda.options.confirmer is Confirmer.PERSON and hooks.approver:
+            desk = Desk(hooks.approver, agenda.options.operation, self._read_diff, self._more_plans_coming)
+        self._context = Context(
+            agenda=agenda,
+            backends=backends,
+            journal=journal,
+            hooks=hooks,
+            claims=Claims(journal.home),
+            successes=Successes(journal.home),
+            feed=Feed(agenda, backends, journal),
+            slots=Slots(agenda.options.concurrency, self._wake.set),
+            desk=desk,
+            trackers=self._trackers,
+            active=self._active,
+            runs_may_exist=header.runs_may_exist,
+        )
+        self._scheduler = self._make_scheduler(self._keep_finished())
+        self._report = make_report(header, [t.row for t in self._trackers.values() if not t.record.dropped])
+
+    async def run(self) -> Report:
+        self._write_header(Status.RUNNING)
+        for tracker in self._trackers.values():
+            tracker.save_progress()
+        self._hooks.observer.started(self._report)
+        async with asyncio.TaskGroup() as self._tasks:
+            helpers = [self._spawn(self._keep_house())]
+            if self._context.desk:
+                helpers.append(self._spawn(self._context.desk.serve()))
+            with self._stop.waking(self._wake):
+                await self._conduct()
+            for helper in (*helpers, self._gate):
+                if helper:
+                    helper.cancel()
+        return self._finish()
+
+    def _keep_finished(self) -> dict[str, Outcome]:
+        kept = {}
+        for name, tracker in self._trackers.items():
+            outcome, is_open = tracker.row.outcome, tracker.record.attempt is not None
+            if not is_open:
+                tracker.files.remove_run_folders()
+            if outcome and not is_open and (outcome.is_success or self._stop.reason):
+                kept[name] = outcome
+                self._context.feed.recall(tracker.row)
+            elif tracker.record.revision:
+                tracker.reopen()
+        return kept
+
+    def _make_scheduler(self, finished: Mapping[str, Outcome]) -> Scheduler:
+        agenda = self._agenda
+        order = agenda.waves.order
+        waves = agenda.waves if agenda.options.operation.applies else Waves(order, (len(order),))
+        last = {name: self._context.successes.get(entry.identity) for name, entry in self._entries.items()}
+        seconds = {name: success.seconds for name, success in last.items() if success}
+        priority = chain_lengths(order, agenda.after, seconds)
+        return Scheduler(waves, agenda.after, budget=agenda.budget, priority=priority, succeeded=finished)
+
+    async def _conduct(self) -> None:
+        scheduler, slots = self._scheduler, self._context.slots
+        for name, tracker in self._trackers.items():
+            if tracker.record.attempt:
+                scheduler.begin(name)
+                self._start(name)
+        while True:
+            self._wake.clear()
+            self._abandon_if_stopped()
+            while slots.has_free and scheduler.has_ready:
+                self._start(scheduler.take())
+            if scheduler.at_gate and scheduler.has_unstarted and self._gate is None:
+                self._gate = self._spawn(self._pass_gate())
+            if not (self._active or scheduler.has_unstarted):
+                return
+            await self._wake.wait()
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        return self._tasks.create_task(work)
+
+    def _start(self, name: str) -> None:
+        if self._agenda.options.operation.applies:
+            row = self._trackers[name].row
+            row.wave = self._scheduler.wave_of.get(name, row.wave)
+        self._context.slots.seize(name)
+        self._active[name] = self._spawn(self._see_through(name))
+
+    async def _see_through(self, name: str) -> None:
+        tracker = self._trackers[name]
+        with tracker.forwarding_to(self._hooks.log_about(name)):
+            outcome = await Job(self._context, self._entries[name]).run()
+        del self._active[name]
+        if tracker.record.dropped:
+            self._report.workspaces[:] = [row for row in self._report.workspaces if row is not tracker.row]
+        if self._stop.cancelled:
+            self._abandon_if_stopped()
+        for skipped, reason in self._scheduler.finish(name, outcome).items():
+            self._never_start(skipped, Outcome.SKIPPED, reason)
+        if self._scheduler.over_budget and not self._stop.reason:
+            self._halt(f"the failure budget of {self._agenda.budget} is exceeded")
+        self._context.slots.give_back(name)
+
+    def _abandon_if_stopped(self) -> None:
+        if self._stop.reason:
+            for name in self._scheduler.abandon():
+                self._never_start(
+                    name, Outcome.CANCELLED if self._stop.cancelled else Outcome.SKIPPED, self._stop.reason
+                )
+
+    def _never_start(self, name: str, outcome: Outcome, reason: str) -> None:
+        self._trackers[name].finish(outcome, reason)
+        self._trackers[name].save_progress()
+
+    def _halt(self, reason: str) -> None:
+        self._hooks.say(f"Nothing more will start: {reason}", logging.WARNING)
+        self._stop.halt(reason)
+
+    async def _pass_gate(self) -> None:
+        scheduler, brief = self._scheduler, self._agenda.brief
+        done = {name: wave for name, wave in scheduler.wave_of.items() if wave < scheduler.wave}
+        wave = max(done.values())
+        rows = [self._trackers[name].row for name in done if done[name] == wave]
+        now = datetime.now(UTC)
+        ended = max((span.end for row in rows for span in row.timeline[-1:] if span.end), default=now)
+        environment = {
+            "PLANWAVE_ROLLOUT": self._header.id,
+            "PLANWAVE_OPERATION": self._header.operation,
+            "PLANWAVE_WAVE": str(wave),
+        }
+        soaked = (now - ended).total_seconds()
+        if objection := await objection_at_gate(brief.gate, brief.root, soaked, environment, self._hooks.say):
+            self._halt(f"{objection} after wave {wave}")
+        else:
+            self._hooks.say(f"Wave {wave} is done; starting wave {scheduler.wave}.")
+            scheduler.pass_gate()
+        self._gate = None
+        self._wake.set()
+
+    async def _keep_house(self) -> None:
+        heeded = None
+        while True:
+            await asyncio.sleep(_HOUSEKEEPING_SECONDS)
+            for name in self._active:
+                self._trackers[name].save_progress()
+            with suppress(RecordError):
+                if (request := self._context.journal.cancel_request()) and request != heeded:
+                    heeded = request
+                    self._hooks.say("Stopping, as `planwave cancel` asked.", logging.WARNING)
+                    self._stop.cancel("cancelled with `planwave cancel`", drain=request.drain, force=request.force)
+
+    def _on_record_error(self, error: RecordError) -> None:
+        if self._record_error is None:
+            self._record_error = error
+            self._halt(str(error))
+
+    def _read_diff(self, name: str) -> str:
+        path = self._trackers[name].files.diff
+        return path.read_text(errors="replace") if path.exists() else ""
+
+    def _more_plans_coming(self) -> bool:
+        slots = self._context.slots
+        attempts = (self._trackers[name].record.attempt for name in slots.holders)
+        is_planning = any(attempt is None or not attempt.confirmed for attempt in attempts)
+        return is_planning or (slots.has_free and self._scheduler.has_ready)
+
+    def _finish(self) -> Report:
+        rows = self._report.workspaces
+        all_well = all(row.outcome and row.outcome.is_success for row in rows) and self._record_error is None
+        status = Status.CANCELLED if self._stop.cancelled else Status.SUCCEEDED if all_well else Status.FAILED
+        try:
+            self._write_header(status)
+        except RecordError as error:
+            self._report.status, self._report.reason = Status.FAILED if all_well else status, str(error)
+        if self._report.status is Status.SUCCEEDED:
+            self._context.journal.remove_private_flags()
+        return self._report
+
+    def _write_header(self, status: Status) -> None:
+        finished_at = None if status is Status.RUNNING else datetime.now(UTC)
+        for document in (self._header, self._report):
+            document.status, document.reason, document.finished_at = status, self._stop.reason, finished_at
+        self._context.journal.write_header(self._header)

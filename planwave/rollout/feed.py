@@ -1,0 +1,144 @@
+"""Carries outputs down the graph. Values live in memory only."""
+
+import asyncio
+import os
+from collections import defaultdict
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from datetime import UTC, datetime
+
+from planwave.backend import Backend, Pressure, Request
+from planwave.decisions.deferral import awaited_outputs
+from planwave.errors import PlanwaveError, RunEnded
+from planwave.journal.rollouts import Journal
+from planwave.journal.successes import Hashes, Successes
+from planwave.model import Confirmer, Operation, Outcome, Output, Outputs
+from planwave.plan import Detail, OutputChange
+from planwave.redaction import Redactor
+from planwave.report.model import Row
+from planwave.rollout.agenda import Agenda, recorded_hashes
+from planwave.rollout.changes import hash_outputs, sources_of, values_read
+from planwave.rollout.runs import DetachedRun
+from planwave.workspace import OutputRef, Workspace
+
+
+def mark_secrets(outputs: Outputs, redactor: Redactor) -> Outputs:
+    """An output that repeats a secret is one too, whether its module marks it or not."""
+    for output in outputs.values():
+        if output.sensitive and not output.withheld:
+            redactor.add(output.value)
+    return {
+        name: Output(output.value, sensitive=True) if not output.sensitive and redactor.finds(output.value) else output
+        for name, output in outputs.items()
+    }
+
+
+class Feed:
+    def __init__(self, agenda: Agenda, backends: Mapping[str, Backend], journal: Journal) -> None:
+        self._agenda = agenda
+        self._operation = agenda.options.operation
+        self._backends = backends
+        self._journal = journal
+        self._recorded = recorded_hashes(Successes(journal.home), agenda.workspaces)
+        self._read_upstreams = {name for e in agenda.entries for name in sources_of(agenda.workspaces[e.name])}
+        self._current: dict[str, Outputs] = {}
+        self._pending: dict[str, Mapping[str, OutputChange] | None] = {}
+        self._reading: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    def is_read(self, name: str) -> bool:
+        return name in self._read_upstreams
+
+    def publish(self, name: str, outputs: Outputs) -> None:
+        if self.is_read(name):
+            self._current[name] = outputs
+
+    def foresee(self, name: str, changes: Mapping[str, OutputChange] | None, redactor: Redactor) -> None:
+        """In a fleet plan: what an apply would do to this workspace's outputs."""
+        if self._operation is Operation.PLAN and self.is_read(name):
+            known = mark_secrets({key: c.after for key, c in (changes or {}).items() if c.after}, redactor)
+            self._pending[name] = changes and {key: OutputChange(known.get(key)) for key in changes}
+
+    def recall(self, row: Row) -> None:
+        """From an earlier process, whose record says which outputs would change but not to what."""
+        if row.outcome in (Outcome.PLANNED, Outcome.DEFERRED):
+            changed = {c.address.removeprefix("output."): OutputChange() for c in row.resources if c.is_output}
+            self.foresee(row.name, changed if row.plan_detail in (Detail.FULL, Detail.LOG) else None, Redactor())
+
+    async def inputs_for(self, workspace: Workspace, redactor: Redactor) -> Outputs:
+        """Raises `RunEnded` if the workspace cannot be planned, with the outcome that this means."""
+        if awaited := awaited_outputs(workspace, self._pending):
+            raise RunEnded(f"waits on {', '.join(awaited)}", outcome=Outcome.DEFERRED)
+        await self._learn_secrets(workspace, redactor)
+        inputs = {}
+        for variable, source in workspace.inputs.items():
+            inputs[variable] = await self._value_of(source) or await self._without(source, workspace)
+        return mark_secrets(inputs, redactor)
+
+    async def hashes_read(self, workspace: Workspace) -> dict[str, Hashes] | None:
+        """For `--changed`. Spares the engine a call where an upstream's last apply left a record."""
+        if awaited_outputs(workspace, self._pending):
+            return None
+        known = {}
+        for name in sources_of(workspace):
+            recorded = None if name in self._current else self._recorded(name)
+            hashes = hash_outputs(await self._outputs_of(name)) if recorded is None else recorded
+            foreseen = {key: c.after for key, c in (self._pending.get(name) or {}).items() if c.after}
+            known[name] = hashes | hash_outputs(foreseen)
+        return values_read(workspace, known.get)
+
+    async def _learn_secrets(self, workspace: Workspace, redactor: Redactor) -> None:
+        # `terraform_remote_state` drops the sensitive mark, and a module may echo what it reads.
+        for edge in workspace.edges:
+            if edge.reads_state:
+                with suppress(PlanwaveError):
+                    mark_secrets(await self._outputs_of(edge.upstream), redactor)
+
+    async def _value_of(self, source: OutputRef) -> Output | None:
+        if change := (self._pending.get(source.workspace) or {}).get(source.output):
+            return change.after
+        output = (await self._outputs_of(source.workspace)).get(source.output)
+        if output and output.withheld:
+            raise RunEnded(f"{source} is sensitive, and the token may not read its value")
+        return output
+
+    async def _without(self, source: OutputRef, workspace: Workspace) -> Output:
+        if self._operation in (Operation.DESTROY, Operation.DRIFT):
+            async with self._borrow(workspace) as (backend, run):
+                if await backend.is_empty(run):
+                    raise RunEnded("its state is empty", outcome=Outcome.NO_CHANGES)
+        elif self._operation is Operation.PLAN and source.workspace not in self._agenda.after:
+            raise RunEnded(f"waits on {source}, which has no value yet", outcome=Outcome.DEFERRED)
+        known = ", ".join(sorted(self._current[source.workspace])) or "none: apply it first"
+        raise RunEnded(f"{source.workspace} has no output {source.output!r} (it has {known})")
+
+    async def _outputs_of(self, name: str) -> Outputs:
+        async with self._reading[name]:
+            if name not in self._current:
+                upstream = self._agenda.workspaces[name]
+                async with self._borrow(upstream) as (backend, run):
+                    try:
+                        outputs = await backend.outputs(run, reveal=True)
+                    except RunEnded as error:
+                        reason = f"cannot read the outputs of {name}: {run.redactor(error.reason)}"
+                        raise RunEnded(reason, retryable=error.retryable) from None
+                self._current[name] = await self._with_inherited_secrets(upstream, outputs, run.redactor)
+            return self._current[name]
+
+    async def _with_inherited_secrets(self, workspace: Workspace, outputs: Outputs, redactor: Redactor) -> Outputs:
+        """The workspace did not run here, so only its own upstreams can say which of its outputs repeat a secret."""
+        for name in sources_of(workspace):
+            with suppress(PlanwaveError):
+                mark_secrets(await self._outputs_of(name), redactor)
+        return mark_secrets(outputs, redactor)
+
+    @asynccontextmanager
+    async def _borrow(self, workspace: Workspace) -> AsyncIterator[tuple[Backend, DetachedRun]]:
+        text_vars = self._agenda.brief.overrides.var
+        request = Request(self._journal.id, 0, Operation.PLAN, Confirmer.NOBODY, datetime.now(UTC), text_vars=text_vars)
+        folder = self._journal.files(workspace.name).folder / f"read-{os.urandom(4).hex()}"
+        backend, run = self._backends[workspace.backend], DetachedRun(workspace, request, folder)
+        try:
+            yield backend, run
+        finally:
+            if not (await backend.stop(run, Pressure.DISCARD)).is_going:
+                await backend.close(run)

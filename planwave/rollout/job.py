@@ -1,0 +1,154 @@
+"""One workspace's whole part in a rollout: as many attempts as it takes, then its outcome."""
+
+import asyncio
+import logging
+import random
+import shlex
+from contextlib import suppress
+
+from planwave.decisions.endings import backoff, leaves_run_open
+from planwave.durations import format_duration
+from planwave.errors import PlanwaveError, RecordError, RunEnded
+from planwave.journal.records import Entry
+from planwave.journal.successes import Success
+from planwave.model import Operation, Outcome, Phase
+from planwave.rollout.attempt import Attempt
+from planwave.rollout.changes import fingerprint, hash_outputs, is_unchanged
+from planwave.rollout.context import Context, Step
+from planwave.rollout.turn import Turn
+from planwave.rollout.watchdog import Interrupted, Watchdog
+
+_MOST_LEFTOVERS = 5
+
+
+class Job:
+    def __init__(self, context: Context, entry: Entry) -> None:
+        self._context = context
+        self._entry = entry
+        self._options = context.agenda.options
+        self._workspace = workspace = context.agenda.workspaces[entry.name]
+        self._backend = context.backends[workspace.backend]
+        self._tracker = context.trackers[entry.name]
+        self._limits = context.agenda.brief.limits(workspace)
+        self._watchdog = Watchdog(self._tracker, self._limits, context.hooks.stop)
+        self._turn = Turn(context, workspace, self._limits.queue_timeout)
+
+    async def run(self) -> Outcome:
+        tracker = self._tracker
+        if self._entry.only_if_changed and not tracker.row.attempts and await self._is_unchanged():
+            tracker.record.dropped = True
+            tracker.finish(Outcome.NO_CHANGES)
+            tracker.save_progress()
+            return Outcome.NO_CHANGES
+        outcome = await self._try_until_done()
+        with suppress(RecordError):
+            await self._turn.give_back(run_is_open=tracker.record.attempt is not None)
+        return outcome
+
+    async def _is_unchanged(self) -> bool:
+        context, workspace = self._context, self._workspace
+        try:
+            read = await self._watchdog.watch(lambda: context.feed.hashes_read(workspace))
+            current = await fingerprint(workspace, self._backend, context.agenda.brief.overrides.var)
+        except (PlanwaveError, OSError):
+            return False
+        return is_unchanged(context.successes.get(workspace.identity), current, read)
+
+    async def _try_until_done(self) -> Outcome:
+        retries = leftovers = 0
+        while True:
+            attempt = Attempt(self._context, self._workspace, self._limits, self._turn)
+            ending = await self._take_steps(attempt)
+            if self._context.hooks.stop.reason or ending.outcome.is_success or leaves_run_open(attempt.fate):
+                break
+            if attempt.is_leftover and leftovers < _MOST_LEFTOVERS:
+                leftovers += 1
+                self._tracker.say(f"Planning afresh: {ending.reason}")
+                await self._close(attempt)
+            elif ending.retryable and retries < self._limits.retries:
+                retries += 1
+                await self._close(attempt)
+                if not await self._back_off(retries, ending):
+                    break
+            else:
+                break
+        await self._conclude(attempt, ending)
+        return ending.outcome
+
+    async def _take_steps(self, attempt: Attempt) -> RunEnded:
+        run_step = self._context.hooks.run_step
+        try:
+            await run_step(Step.CREATE, attempt)
+            if self._options.no_wait:
+                return RunEnded("", outcome=Outcome.STARTED)
+            await run_step(Step.AWAIT_PLAN, attempt)
+            if not (attempt.plan and attempt.plan.has_changes):
+                return RunEnded("", outcome=Outcome.NO_CHANGES)
+            if not self._options.operation.applies:
+                return RunEnded("", outcome=Outcome.PLANNED)
+            await run_step(Step.CONFIRM, attempt)
+            await run_step(Step.AWAIT_APPLY, attempt)
+            return RunEnded("", outcome=Outcome.APPLIED)
+        except Exception as error:
+            return await attempt.wind_up(error)
+
+    async def _back_off(self, retry: int, failure: RunEnded) -> bool:
+        """Returns whether the rollout still wants another attempt."""
+        name, slots = self._workspace.name, self._context.slots
+        seconds = backoff(retry, self._limits, random.Random())
+        self._tracker.enter(Phase.RETRYING)
+        with self._tracker.forwarding_to(self._context.hooks.log_about(name)):
+            notice = f"Retry {retry} of {self._limits.retries} in {format_duration(seconds)}: {failure.reason}"
+            self._tracker.say(notice, logging.WARNING)
+        slots.give_back(name)
+        try:
+            await self._watchdog.watch(lambda: asyncio.sleep(seconds))
+            await self._watchdog.watch(lambda: slots.take(name))
+        except Interrupted:
+            return False
+        return True
+
+    async def _conclude(self, attempt: Attempt, ending: RunEnded) -> None:
+        context, tracker, outcome = self._context, self._tracker, ending.outcome
+        if outcome is Outcome.DEFERRED or (outcome is Outcome.PLANNED and attempt.plan):
+            context.feed.foresee(self._entry.name, attempt.plan.outputs if attempt.plan else None, tracker.redactor)
+        if outcome in (Outcome.APPLIED, Outcome.NO_CHANGES):
+            await self._note_success(attempt)
+        is_open = leaves_run_open(attempt.fate)
+        if attempt.fate.is_going:
+            fleet = str(context.agenda.brief.flags.fleet)
+            tracker.row.end_with = shlex.join(["planwave", "cancel", context.journal.id, "--force", "--fleet", fleet])
+        tracker.finish(outcome, ending.reason, needs_attention=is_open or outcome is Outcome.UNKNOWN)
+        if is_open:
+            with suppress(RecordError):
+                tracker.save()
+        else:
+            await self._close(attempt)
+
+    async def _close(self, attempt: Attempt) -> None:
+        """One write records the outcome and closes the attempt, so that a crash cannot part the two."""
+        record = self._tracker.record
+        was_open, record.attempt = record.attempt, None
+        try:
+            self._tracker.save()
+        except RecordError:
+            record.attempt = was_open
+            return
+        if attempt.run:
+            with suppress(PlanwaveError, OSError):
+                await self._backend.close(attempt.run)
+        self._tracker.files.remove_run_folders()
+
+    async def _note_success(self, attempt: Attempt) -> None:
+        if self._options.operation is not Operation.APPLY or self._options.target or attempt.run is None:
+            return
+        with suppress(PlanwaveError, OSError):
+            timings = self._tracker.row.timings
+            success = Success(
+                fingerprint=attempt.run.attempt.fingerprint,
+                read=await self._watchdog.watch(lambda: self._context.feed.hashes_read(self._workspace)) or {},
+                outputs=None if attempt.outputs is None else hash_outputs(attempt.outputs),
+                seconds=timings.get("plan", 0.0) + timings.get("apply", 0.0),
+            )
+            if self._workspace.spec:
+                self._context.successes.put(self._workspace.identity, success)

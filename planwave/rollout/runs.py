@@ -1,0 +1,141 @@
+"""The two kinds of `Run` that backends are given."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import JsonValue
+
+from planwave.backend import LogStream, Request
+from planwave.files import write_private
+from planwave.journal.records import Entry, Header, OpenAttempt, cannot_write
+from planwave.journal.rollouts import Journal
+from planwave.model import LogLine, Phase
+from planwave.redaction import Redactor
+from planwave.rollout.tracker import Tracker
+from planwave.workspace import Workspace
+
+
+class DetachedRun:
+    """Records nothing: for reading a workspace's outputs, and for runs that belong to another rollout."""
+
+    def __init__(self, workspace: Workspace, request: Request, directory: Path, run_id: str | None = None) -> None:
+        self.workspace = workspace
+        self.request = request
+        self.directory = directory
+        self.run_id = run_id
+        self.redactor = Redactor()
+        self.notes: dict[str, JsonValue] = {}
+
+    def remember(self, **notes: JsonValue) -> None:
+        self.notes.update(notes)
+
+    def identify(self, run_id: str, url: str | None = None) -> None:
+        self.run_id = run_id
+
+    def report(self, phase: Phase, *, waiting_for: str | None = None, needs_attention: bool = False) -> None: ...
+
+    def open_log(self, name: str) -> LogStream:
+        return lambda lines: None
+
+    def say(self, text: str, level: int = logging.INFO) -> None: ...
+
+    def add_timing(self, name: str, seconds: float) -> None: ...
+
+    def add_resource_time(self, address: str, seconds: float) -> None: ...
+
+    def mark_tainted(self, address: str) -> None: ...
+
+
+def run_left_by(journal: Journal, header: Header, entry: Entry) -> DetachedRun | None:
+    """The run that another rollout has open in a workspace."""
+    record = journal.record(entry)
+    if (attempt := record.attempt) is None:
+        return None
+    request = Request(journal.id, attempt.number, header.operation, attempt.confirmer, attempt.deadline)
+    folder = journal.files(entry.name).run_folder(attempt.number)
+    run = DetachedRun(entry.as_workspace(), request, folder, record.row.run_id)
+    run.notes = attempt.notes
+    return run
+
+
+class RecordedRun:
+    """A workspace's open attempt: whatever the backend tells it reaches the journal."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        request: Request,
+        attempt: OpenAttempt,
+        tracker: Tracker,
+        on_phase: Callable[[Phase], None],
+    ) -> None:
+        self.workspace = workspace
+        self.request = request
+        self.attempt = attempt
+        self.directory = tracker.files.run_folder(attempt.number)
+        self.redactor = tracker.redactor
+        self._tracker = tracker
+        self._on_phase = on_phase
+        self._secrets_file = self.directory / "secrets.json"
+        with suppress(FileNotFoundError):
+            self.redactor.restore(self._secrets_file.read_bytes())
+
+    def keep_secrets(self) -> None:
+        """Beside the run's variables, and removed with them: whoever logs the rest of this run must mask them too."""
+        if self.redactor:
+            try:
+                write_private(self._secrets_file, self.redactor.export(), durable=True)
+            except OSError as error:
+                raise cannot_write(self._secrets_file, error) from None
+
+    @property
+    def run_id(self) -> str | None:
+        return self._tracker.row.run_id
+
+    @property
+    def notes(self) -> Mapping[str, JsonValue]:
+        return self.attempt.notes
+
+    def remember(self, **notes: JsonValue) -> None:
+        self.attempt.notes.update(notes)
+        self._tracker.save()
+
+    def identify(self, run_id: str, url: str | None = None) -> None:
+        row = self._tracker.row
+        if (row.run_id, row.url) != (run_id, url):
+            row.run_id, row.url = run_id, url
+            self._tracker.save()
+
+    def report(self, phase: Phase, *, waiting_for: str | None = None, needs_attention: bool = False) -> None:
+        if self._tracker.row.phase is not Phase.STOPPING:
+            self._tracker.enter(phase, waiting_for=waiting_for, needs_attention=needs_attention)
+            self._on_phase(phase)
+
+    def open_log(self, name: str) -> LogStream:
+        seen = 0
+
+        def write(lines: Sequence[LogLine]) -> None:
+            nonlocal seen
+            fresh = lines[max(0, self.attempt.logged.get(name, 0) - seen) :]
+            seen += len(lines)
+            if fresh:
+                self.attempt.logged[name] = seen
+                self._tracker.output(fresh)
+
+        return write
+
+    def say(self, text: str, level: int = logging.INFO) -> None:
+        self._tracker.say(text, level)
+
+    def add_timing(self, name: str, seconds: float) -> None:
+        self._tracker.add_timing(name, seconds)
+
+    def add_resource_time(self, address: str, seconds: float) -> None:
+        self._tracker.row.resource_times[self.redactor(address)] = seconds
+
+    def mark_tainted(self, address: str) -> None:
+        tainted = self._tracker.record.tainted
+        if (address := self.redactor(address)) not in tainted:
+            tainted.append(address)

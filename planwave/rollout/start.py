@@ -1,0 +1,88 @@
+"""The ways into a rollout: run it, from its start or from where it was left, or end what a dead one left going."""
+
+import resource
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from planwave.backend import Backend
+from planwave.decisions.waves import Waves
+from planwave.journal.records import Header, PrivateFlags
+from planwave.journal.rollouts import CancelRequest, Journal
+from planwave.model import Confirmer
+from planwave.options import Approval, Options, Overrides
+from planwave.report.model import Report
+from planwave.rollout.agenda import Agenda, Brief
+from planwave.rollout.conductor import Conductor
+from planwave.rollout.context import Hooks
+
+
+async def roll_out(
+    agenda: Agenda,
+    backends: Mapping[str, Backend],
+    journal: Journal,
+    hooks: Hooks,
+    *,
+    flow_run_id: str | None = None,
+    flow_run_url: str | None = None,
+    ran_before: bool = False,
+) -> Report:
+    """Continues the journal's rollout if it has one. `ran_before` without one means that it was lost."""
+    if agenda.options.confirmer is Confirmer.PERSON and hooks.approver is None:
+        raise ValueError("a rollout that a person confirms needs an approver")
+    _allow_many_open_files()
+    with journal.owned():
+        is_new = not journal.exists
+        header = _begin(agenda, journal) if is_new else journal.header()
+        header.flow_run_id, header.flow_run_url = flow_run_id, flow_run_url
+        header.runs_may_exist |= is_new and ran_before
+        return await Conductor(agenda, backends, journal, header, hooks).run()
+
+
+async def cancel_dead(
+    journal: Journal, backends: Mapping[str, Backend], request: CancelRequest, hooks: Hooks
+) -> Report:
+    """Needs no fleet: the records say enough to stop each run."""
+    with journal.owned():
+        header = journal.header()
+        flags = recorded_flags(header, Approval(force=request.force))
+        names = tuple(entry.name for entry in header.workspaces)
+        agenda = Agenda(
+            brief=Brief(flags, header.fleet, journal.home),
+            options=flags,
+            workspaces={entry.name: entry.as_workspace() for entry in header.workspaces},
+            entries=header.workspaces,
+            after=dict.fromkeys(names, frozenset()),
+            waves=Waves(names, (len(names),)),
+        )
+        hooks.stop.cancel("cancelled with `planwave cancel`", drain=request.drain, force=request.force)
+        return await Conductor(agenda, backends, journal, header, hooks).run()
+
+
+def recorded_flags(header: Header, anew: Approval) -> Options:
+    return Options.layered(Options.model_validate(header.flags), anew)
+
+
+def recorded_overrides(journal: Journal) -> Overrides:
+    return Overrides.model_validate(journal.private_flags().model_dump(exclude={"format"}))
+
+
+def _begin(agenda: Agenda, journal: Journal) -> Header:
+    flags, overrides = agenda.brief.flags, agenda.brief.overrides
+    if overrides.model_dump(exclude_defaults=True):
+        journal.write_private_flags(PrivateFlags.model_validate(overrides.model_dump()))
+    return Header(
+        id=journal.id,
+        operation=flags.operation,
+        started_at=datetime.now(UTC),
+        fleet=flags.fleet,
+        flags=flags.model_dump(mode="json", exclude_unset=True, exclude=set(Approval.model_fields)),
+        workspaces=agenda.entries,
+    )
+
+
+def _allow_many_open_files() -> None:
+    """macOS starts at 256, and each working workspace has a few."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 10_000 if hard < 0 else min(hard, 10_000)), hard))

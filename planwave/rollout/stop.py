@@ -1,0 +1,51 @@
+"""Stopping is a fact that ordinary code looks at, never an exception thrown into it."""
+
+import asyncio
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+# Prefect and Kubernetes both kill a process 30 s after asking it to stop, and the report is still to be written.
+HURRIED_SECONDS = 20.0
+_FORCE_AFTER = 10.0
+
+
+class Stop:
+    """Requests only ever add up: a later one can make a stop harsher, never milder."""
+
+    def __init__(self) -> None:
+        self.reason: str | None = None
+        self.cancelled = False  # somebody asked for it, as opposed to a spent budget or a full disk
+        self.interrupts_applies = False
+        self.give_up_at = math.inf
+        self.kill_at = math.inf
+        self._listeners: set[asyncio.Event] = set()
+
+    def halt(self, reason: str) -> None:
+        """Start nothing more and discard unconfirmed plans. Running applies finish."""
+        self.reason = self.reason or reason
+        self._wake()
+
+    def cancel(self, reason: str, *, drain: bool = False, force: bool = False, hurry: bool = False) -> None:
+        now = time.monotonic()
+        if not self.cancelled:
+            self.reason, self.cancelled = reason, True
+        self.interrupts_applies |= not drain
+        if force:
+            self.kill_at = min(self.kill_at, now + _FORCE_AFTER)
+        if hurry:
+            self.give_up_at = min(self.give_up_at, now + HURRIED_SECONDS)
+        self._wake()
+
+    @contextmanager
+    def waking(self, event: asyncio.Event) -> Iterator[None]:
+        self._listeners.add(event)
+        try:
+            yield
+        finally:
+            self._listeners.discard(event)
+
+    def _wake(self) -> None:
+        for event in self._listeners:
+            event.set()
