@@ -63,9 +63,8 @@ def line_of(document: Any, path: Iterable[str | int]) -> int:
     """The line of the deepest part of the path that exists."""
     line = 1
     for step in path:
-        if isinstance(document, Table) and isinstance(step, str) and step in document:
-            line, document = document.lines[step], document[step]
-        elif isinstance(document, Items) and isinstance(step, int) and step < len(document):
+        is_item = isinstance(document, Items) and isinstance(step, int) and step < len(document)
+        if is_item or (isinstance(document, Table) and step in document):
             line, document = document.lines[step], document[step]
     return line
 

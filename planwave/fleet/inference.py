@@ -51,7 +51,8 @@ def _owners(workspaces: Mapping[str, Workspace], modules: Mapping[str, ParsedMod
     for name, workspace in workspaces.items():
         spec = workspace.spec
         if isinstance(spec, HcpSpec):
-            owners[(remote := remote_address(spec.organization, spec.name)).place].append((name, remote))
+            remote = remote_address(spec.organization, spec.name)
+            owners[remote.place].append((name, remote))
         elif spec and (address := own_address(modules[name], spec)):
             owners[address.place].append((name, address))
     return owners

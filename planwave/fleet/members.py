@@ -13,11 +13,11 @@ from planwave.fleet.loading import Fleet, beside
 from planwave.fleet.matching import is_in_project, labels_of, matches
 from planwave.fleet.problems import Problems
 from planwave.fleet.schema import Defaults, DiscoverEntry, Entry, FolderEntry, HcpEntry, HcpSelector
-from planwave.fleet.states import identity_of
+from planwave.fleet.states import identity_of, remote_address
 from planwave.options import Limits
 from planwave.tofu.module import ParsedModule
 from planwave.tofu.parse import configuration_files, parse
-from planwave.workspace import Edge, Origin, OutputRef, TofuSpec, Workspace
+from planwave.workspace import Edge, HcpSpec, Origin, OutputRef, TofuSpec, Workspace
 
 
 @dataclass(frozen=True)
@@ -157,13 +157,19 @@ def _distinct(fleet: Fleet, members: list[_Member], problems: Problems) -> dict[
             if not _is_harmless_overlap(fleet, first, member):
                 other = fleet.where("workspaces", first.index)
                 problems.add(f"{where}: duplicate workspace name {name!r}, also at {other}; rename or exclude one")
-        elif (first := by_state.setdefault(member.workspace.identity, member)) is not member:
+        elif (first := by_state.setdefault(_state_of(member.workspace), member)) is not member:
             problems.add(
                 f"{where}: {first.workspace.name!r} and {name!r} resolve to the same state "
                 f"({member.workspace.identity}); give each its own `workspace`, or its own `backend_config` "
                 "for a backend that the module declares"
             )
     return by_name
+
+
+def _state_of(workspace: Workspace) -> str:
+    """A module with a `cloud` block shares its state with the HCP workspace that the block names."""
+    spec = workspace.spec
+    return remote_address(spec.organization, spec.name).identity if isinstance(spec, HcpSpec) else workspace.identity
 
 
 def _is_harmless_overlap(fleet: Fleet, first: _Member, second: _Member) -> bool:

@@ -71,6 +71,12 @@ class HcpSelector(Settings):
     tags: Tags = ()
     project: Name | None = None
 
+    @model_validator(mode="after")
+    def _refuse_blank(self) -> Self:
+        if not (self.select or self.exclude or self.tags or self.project):
+            raise ValueError('selects by nothing; for the whole organization write `select: ["*"]`')
+        return self
+
 
 def _kind_of_target(target: object) -> str:
     return "<selector>" if isinstance(target, dict | HcpSelector) else "<name>"

@@ -44,6 +44,7 @@ _KINDS = {
         ),
     ),
 }
+_PUBLIC_HOST = "app.terraform.io"
 _MAY_HOLD_A_SECRET = ("http", "pg")
 _CREDENTIAL = re.compile(r"(secret|secret_key|access_key|access_key_id|token|password|credentials)$", re.IGNORECASE)
 _PASSWORD = re.compile(r"(?<=://)([^:/@]*):[^@]*(?=@)|\bpassword=[^\s&]*")
@@ -63,7 +64,7 @@ class StateAddress:
 
 
 def remote_address(organization: object, name: str, hostname: object = None) -> StateAddress:
-    server = {"organization": organization, "hostname": hostname}
+    server = {"organization": organization, "hostname": None if hostname == _PUBLIC_HOST else hostname}
     return StateAddress(f"remote:{name}", {key: str(value) for key, value in server.items() if value})
 
 

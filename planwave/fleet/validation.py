@@ -27,8 +27,6 @@ _SECTIONS: dict[str, type[Settings]] = {
     "<selector>": schema.HcpSelector,
 }
 _USERS_OWN_KEYS = ("vars", "env", "backend_config", "inputs", "tags", "tag")
-# Leaving one of these out would widen the fleet or change the state in use, so a blank is a mistake.
-_NEVER_BLANK = ("hcp", "select", "project", "discover", "tags", "tag")
 _EXPECTED = {
     "tuple_type": "must be a list, such as [a, b]",
     "dict_type": "must be a mapping of key: value",
@@ -55,16 +53,17 @@ def validate(document: Mapping[str, Any], source: str) -> schema.FleetFile:
         raise
 
 
-def _without_blanks(value: Any) -> Any:
-    """A key with no value counts as not given. A module may well be called `null`, though."""
+def _without_blanks(value: Any, section: str = "") -> Any:
+    """A key with no value counts as not given, unless that would widen a selection. A module may be called `null`."""
     if isinstance(value, list):
-        return [_without_blanks(item) for item in value]
+        return [_without_blanks(item, section) for item in value]
     if not isinstance(value, dict):
         return value
+    kept = ("hcp", "discover") if section in ("workspaces", "defaults") else ("select", "project", "tags", "tag")
     return {
-        key: item if key in _USERS_OWN_KEYS else _without_blanks(item)
+        key: item if key in _USERS_OWN_KEYS else _without_blanks(item, key)
         for key, item in value.items()
-        if not is_null(item) or key in _NEVER_BLANK or (key in ("name", "path") and item == "null")
+        if not is_null(item) or key in kept or (key in ("name", "path") and item == "null")
     }
 
 

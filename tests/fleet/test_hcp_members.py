@@ -1,0 +1,90 @@
+import pytest
+
+from planwave.catalog import Query
+from planwave.errors import BadInput
+from planwave.fleet.matching import is_in_project, matches
+from planwave.workspace import Edge, HcpSpec, Origin, Workspace
+
+HCP = "hcp: {organization: acme}\n"
+
+
+class ListedCatalog:
+    """base triggers mid, which triggers top."""
+
+    def __init__(self, ignores_filters=False):
+        tags = {"top": ("prod",), "mid": (), "base": ("prod",), "lone": ()}
+        self.workspaces = [
+            Workspace(name, "hcp", f"hcp:{name}", HcpSpec("acme", f"ws-{name}", name, f"{name} project"), tags=own)
+            for name, own in tags.items()
+        ]
+        self.ignores_filters = ignores_filters
+        self.queries, self.asked = [], []
+
+    async def find(self, query):
+        self.queries.append(query)
+        wanted = {"select": query.names, "exclude": query.exclude, "tags": query.tags}
+        return [
+            each
+            for each in self.workspaces
+            if self.ignores_filters or (matches(each, **wanted) and is_in_project(each, query.project))
+        ]
+
+    async def trigger_sources(self, workspaces):
+        self.asked += [each.name for each in workspaces]
+        return {each.name: {"top": ["mid"], "mid": ["base"]}.get(each.name, []) for each in workspaces}
+
+
+@pytest.mark.parametrize("ignores_filters", [False, True])
+@pytest.mark.parametrize(
+    ("flags", "selected", "asked"),
+    [
+        ({"select": ["ws-top"]}, "top", ""),
+        ({"project": "mid project"}, "mid", ""),
+        ({"tag": ["prod"]}, "base top", "base mid top"),
+        ({"tag": ["prod"], "no_infer": True}, "top base", ""),
+        ({"select": ["mid"], "with_upstream": True}, "base mid", "base mid"),
+        ({"select": ["mid"], "with_downstream": True}, "mid top", "base lone mid top"),
+        ({"all": True, "exclude": ["lone"]}, "base mid top", "base mid top"),
+    ],
+)
+async def test_selecting_from_an_organization(resolved, ignores_filters, flags, selected, asked):
+    catalog = ListedCatalog(ignores_filters)
+    result = await resolved(modules="not-discovered", organization="acme", catalog=catalog, **flags)
+    assert (result.selected, sorted(catalog.asked)) == (selected.split(), asked.split())
+
+
+async def test_the_selection_goes_into_the_query(resolved):
+    catalog = ListedCatalog()
+    await resolved(organization="acme", catalog=catalog, tag=["prod"], no_infer=True)
+    assert catalog.queries == [Query(tags=("prod",))]
+
+
+@pytest.mark.parametrize(("flags", "message"), [({}, "or --all"), ({"select": ["bsae"]}, "did you mean 'base'")])
+async def test_an_organization_needs_a_real_selection(resolved, flags, message):
+    with pytest.raises(BadInput, match=message):
+        await resolved(organization="acme", catalog=ListedCatalog(), **flags)
+
+
+async def test_a_mixed_fleet(resolved):
+    text = HCP + "defaults: {vars: {a: 1}}\nworkspaces: [{path: app}, {hcp: {tags: prod}}, {hcp: ws-base, tags: own}]"
+    app = 'data "tfe_outputs" "x" {\n workspace = "base"\n}\nlocals { a = data.tfe_outputs.x.values.id }'
+    result = await resolved(text, files={"app/main.tf": app}, catalog=ListedCatalog(ignores_filters=True))
+    assert result.selected == ["top", "base", "app"]
+    assert result.workspaces["app"].edges == (Edge("base", Origin.TFE_OUTPUTS, frozenset({"id"})),)
+    assert (result.workspaces["base"].tags, result.workspaces["base"].vars) == (("prod", "own"), {"a": 1})
+    assert [str(each) for each in result.unresolved] == ["top: run trigger from mid: it is not in this fleet"]
+
+
+@pytest.mark.parametrize(
+    ("entries", "message"),
+    [
+        ("{hcp: lonee}", ":2: no HCP workspace 'lonee'.*did you mean 'lone'"),
+        ("{hcp: {select: x*}}", "matches no HCP workspace"),
+        ("{hcp: top}, {hcp: ws-top}", "duplicate workspace name"),
+        ("{hcp: top}, {path: m}", "same state"),
+    ],
+)
+async def test_bad_entries(resolved, entries, message):
+    cloud = 'terraform {\n cloud {\n organization = "acme"\n workspaces { name = "top" }\n }\n}'
+    with pytest.raises(BadInput, match=message):
+        await resolved(f"{HCP}workspaces: [{entries}]", files={"m/main.tf": cloud}, catalog=ListedCatalog())

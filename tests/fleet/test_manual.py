@@ -1,0 +1,39 @@
+import json
+import re
+from pathlib import Path
+
+import jsonschema
+import pytest
+from ruamel.yaml import YAML
+
+from planwave.fleet import limits, load_fleet
+from planwave.fleet.schema import json_schema
+
+DOCS = Path(__file__).parents[2] / "docs"
+PAGE = (DOCS / "fleet-file.md").read_text()
+
+
+def test_the_published_schema_is_current():
+    published = json.loads((DOCS / "planwave.schema.json").read_text())
+    assert published == json_schema(), "run: python -m planwave.fleet.schema > docs/planwave.schema.json"
+
+
+def test_the_schema_catches_a_typo():
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate({"workspaces": [{"path": "a", "depend_on": []}]}, json_schema())
+
+
+@pytest.mark.parametrize("example", re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL), ids=len)
+def test_examples_load_and_fit_the_schema(write, example):
+    content = YAML(typ="safe").load(example)
+    jsonschema.validate(content, json_schema())
+    assert len(load_fleet(write({"planwave.yaml": example})).entries) == len(content["workspaces"])
+
+
+def test_every_key_and_limit_is_in_the_manual():
+    schema = json_schema()
+    keys = {key for model in [schema, *schema["$defs"].values()] for key in model["properties"]}
+    assert {key for key in keys if f"`{key}`" not in PAGE} == set()
+    for name, limit in vars(limits).items():
+        if name.startswith("MAX_"):
+            assert (f"{limit // 2**20} MiB" if limit % 2**20 == 0 else f"{limit:,}") in PAGE.split("## Limits")[1]
