@@ -1,0 +1,34 @@
+"""The second origin: logs, plan files and uploads, reached by signed URL and without a token."""
+
+from starlette.responses import JSONResponse, Response
+
+from planwave.simulator import logs
+from planwave.simulator.plans import plan_json
+from planwave.simulator.state import Refused
+from planwave.simulator.traffic import Exchange
+from planwave.simulator.world import World
+
+
+def answer(world: World, exchange: Exchange, kind: str, subject: str) -> Response:
+    if exchange.method != ("PUT" if kind == "upload" else "GET"):
+        raise Refused(405)
+    if kind == "upload":
+        world.after(world.settings.step_seconds, lambda: world.finish_upload(world.configurations[subject]))
+        return Response()
+    prefix, _, suffix = subject.partition("-")
+    run = world.runs[f"run-{suffix}"]
+    if kind == "log":
+        log = logs.read(run, run.plan if prefix == "plan" else run.apply, world.now, world.settings.log_markers)
+        return Response(_window(log, exchange.query)[: world.settings.log_chunk_bytes], media_type="text/plain")
+    if kind == "errored-state":
+        return JSONResponse(
+            {"version": 4, "serial": run.workspace.applies, "lineage": run.workspace.id, "resources": []}
+        )
+    return JSONResponse(plan_json(run.diff, redacted=kind == "redacted-plan"))
+
+
+def _window(log: bytes, query: dict[str, str]) -> bytes:
+    offset, limit = query.get("offset", "0"), query.get("limit", str(len(log)))
+    if not (offset.isdecimal() and limit.isdecimal()):
+        raise Refused(400, "offset and limit must be numbers of bytes")
+    return log[int(offset) : int(offset) + int(limit)]

@@ -1,0 +1,202 @@
+"""JSON:API building blocks, and the smaller resources."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from planwave.simulator.clock import timestamp
+from planwave.simulator.script import Output, Verdict
+from planwave.simulator.state import Actor, Configuration, Project, Run, Stage, Workspace
+
+Json = dict[str, Any]
+_UNDECIDED = ("pending", "queued", "running", "canceled", "unreachable")
+
+
+def resource(kind: str, identifier: str, attributes: Json, relationships: Json | None = None) -> Json:
+    body = {"id": identifier, "type": kind, "attributes": attributes}
+    return body | {"relationships": relationships} if relationships else body
+
+
+def link(kind: str, identifier: str | None) -> Json:
+    return {"data": {"id": identifier, "type": kind} if identifier else None}
+
+
+def links_to(kind: str, identifiers: Iterable[str]) -> Json:
+    return {"data": [{"id": identifier, "type": kind} for identifier in identifiers]}
+
+
+def user(actor: Actor) -> Json:
+    kind = {"user": "users", "team": "teams", "organization": "organizations"}[actor.kind]
+    attributes = {"username": actor.name, "is-service-account": actor.kind != "user"}
+    owner = link(kind, f"{actor.kind}-{actor.name}")
+    return resource("users", actor.id, attributes, {"authenticated-resource": owner})
+
+
+def lock_holder(actor: Actor) -> Json:
+    return resource("teams", f"team-{actor.name}", {"name": actor.name}) if actor.kind == "team" else user(actor)
+
+
+def organization(name: str) -> Json:
+    return resource("organizations", name, {"name": name})
+
+
+def project(item: Project) -> Json:
+    return resource("projects", item.id, {"name": item.name})
+
+
+def bindings(kind: str, workspace: Workspace, tags: Mapping[str, str]) -> list[Json]:
+    return [resource(kind, f"tb{workspace.id[2:]}-{key}", {"key": key, "value": value}) for key, value in tags.items()]
+
+
+def configuration(item: Configuration) -> Json:
+    attributes = {"status": item.status, "speculative": item.speculative, "auto-queue-runs": item.auto_queue_runs}
+    return resource("configuration-versions", item.id, attributes | {"source": "tfe-api", "provisional": False})
+
+
+def run_trigger(source: Workspace, target: Workspace) -> Json:
+    attributes = {
+        "sourceable-name": source.name,
+        "workspace-name": target.name,
+        "created-at": timestamp(target.created),
+    }
+    related = {"sourceable": link("workspaces", source.id), "workspace": link("workspaces", target.id)}
+    return resource("run-triggers", f"rt{source.id[2:]}{target.id[2:]}", attributes, related)
+
+
+def output(workspace: Workspace, name: str, item: Output, reveal: bool = False) -> Json:
+    detailed = _type_of(item.value)
+    attributes = {
+        "name": name,
+        "sensitive": item.sensitive,
+        "value": None if item.sensitive and not reveal else item.value,
+        "type": {"tuple": "array"}.get(detailed[0], detailed[0]) if isinstance(detailed, list) else detailed,
+        "detailed-type": detailed,
+    }
+    return resource("state-version-outputs", f"wsout{workspace.id[2:]}-{name}", attributes)
+
+
+def _type_of(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return ["object", {name: _type_of(item) for name, item in value.items()}]
+    if isinstance(value, list | tuple):
+        return ["tuple", [_type_of(item) for item in value]]
+    return {bool: "bool", int: "number", float: "number", str: "string"}.get(type(value), "dynamic")
+
+
+def cost_estimate(run: Run) -> Json:
+    attributes: Json = {"status": run.cost_status, "error-message": None}
+    if run.cost_status == "errored":
+        attributes["error-message"] = "The pricing service did not answer"
+    if run.cost_status == "finished":
+        cost, count = f"{run.script.monthly_cost:.2f}", len(run.diff.changes)
+        attributes |= {"prior-monthly-cost": "0.0", "proposed-monthly-cost": cost, "delta-monthly-cost": cost}
+        attributes |= {"resources-count": count, "matched-resources-count": count, "unmatched-resources-count": 0}
+    return resource("cost-estimates", run.suffixed("ce"), attributes)
+
+
+def policy_check(run: Run, may_override: bool) -> Json:
+    verdict, name, result = run.script.policy, run.script.policy_name, None
+    if run.policy_status not in _UNDECIDED:
+        policies = [
+            {"policy": f"baseline/{name}", "result": verdict == "pass", "allowed-failure": verdict == "advisory"}
+        ]
+        result = {
+            "result": verdict in ("pass", "advisory"),
+            "passed": int(verdict == "pass"),
+            "total-failed": int(verdict != "pass"),
+            **{f"{level}-failed": int(verdict == level) for level in ("hard", "soft", "advisory")},
+            "sentinel": {"schema-version": "1.0.0", "data": {"baseline": {"policies": policies}}},
+        }
+    attributes = {
+        "status": run.policy_status,
+        "scope": "organization",
+        "result": result,
+        "actions": {"is-overridable": run.policy_status == "soft_failed" and not run.is_final},
+        "permissions": {"can-override": may_override},
+    }
+    return resource("policy-checks", run.suffixed("polchk"), attributes, {"run": link("runs", run.id)})
+
+
+def policy_output(run: Run) -> str:
+    level = {"hard": "hard-mandatory", "advisory": "advisory"}.get(run.script.policy or "", "soft-mandatory")
+    return (
+        f"Sentinel Result: {str(run.script.policy in ('pass', 'advisory')).lower()}\n\n1 policies evaluated.\n\n"
+        f"## Policy 1: baseline/{run.script.policy_name} ({level})\n\n"
+        f"Result: {str(run.script.policy == 'pass').lower()}\n"
+    )
+
+
+def stage_id(prefix: str, run: Run, stage: Stage) -> str:
+    return f"{run.suffixed(prefix)}-{stage.name}"
+
+
+def task_stage(run: Run, stage: Stage, may_override: bool) -> Json:
+    attributes = {
+        "stage": stage.name,
+        "status": stage.status,
+        "created-at": timestamp(run.created),
+        "updated-at": timestamp(run.history[-1][1]),
+        "status-timestamps": {},
+        "actions": {"is-overridable": stage.status == "awaiting_override"},
+        "permissions": dict.fromkeys(("can-override", "can-override-policy", "can-override-tasks"), may_override),
+    }
+    related = {
+        "run": link("runs", run.id),
+        "task-results": links_to("task-results", [item["id"] for item in task_results(run, stage)]),
+        "policy-evaluations": links_to("policy-evaluations", [item["id"] for item in policy_evaluations(run, stage)]),
+    }
+    return resource("task-stages", stage_id("ts", run, stage), attributes, related)
+
+
+def _outcome(stage: Stage, verdict: Verdict) -> str:
+    return stage.status if stage.status in _UNDECIDED else "passed" if verdict == "pass" else "failed"
+
+
+def task_results(run: Run, stage: Stage) -> list[Json]:
+    if not stage.task:
+        return []
+    status = _outcome(stage, stage.task)
+    attributes = {
+        "status": status,
+        "stage": stage.name,
+        "task-name": "scanner",
+        "message": f"The scan {status}" if status in ("passed", "failed") else None,
+        "workspace-task-enforcement-level": "advisory" if stage.task == "advisory" else "mandatory",
+    }
+    return [resource("task-results", stage_id("taskrs", run, stage), attributes)]
+
+
+def _result_count(stage: Stage) -> Json:
+    verdict = None if stage.status in _UNDECIDED else stage.opa
+    return {
+        "passed": int(verdict == "pass"),
+        "advisory-failed": int(verdict == "advisory"),
+        "mandatory-failed": int(verdict in ("soft", "hard")),
+        "errored": 0,
+    }
+
+
+def policy_evaluations(run: Run, stage: Stage) -> list[Json]:
+    if not stage.opa:
+        return []
+    status = _outcome(stage, "pass" if stage.opa == "advisory" else stage.opa)
+    if stage.opa == "soft" and stage.status == "passed":
+        status = "overridden"
+    attributes = {"status": status, "policy-kind": "opa", "result-count": _result_count(stage)}
+    return [resource("policy-evaluations", stage_id("poleval", run, stage), attributes)]
+
+
+def policy_set_outcomes(run: Run, stage: Stage) -> list[Json]:
+    if not stage.opa or stage.status in _UNDECIDED:
+        return []
+    outcome = {
+        "policy_name": run.script.policy_name,
+        "status": _outcome(stage, stage.opa),
+        "enforcement_level": "advisory" if stage.opa == "advisory" else "mandatory",
+    }
+    attributes = {
+        "policy-set-name": "baseline",
+        "overridable": stage.opa == "soft",
+        "outcomes": [outcome],
+        "result-count": _result_count(stage),
+    }
+    return [resource("policy-set-outcomes", stage_id("psout", run, stage), attributes)]

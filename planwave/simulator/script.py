@@ -1,0 +1,69 @@
+"""What the runs of one workspace do."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Action = Literal["create", "update", "delete", "replace", "import"]
+StageName = Literal["pre_plan", "post_plan", "pre_apply", "post_apply"]
+# A soft failure waits for an override; a hard one ends the run.
+Verdict = Literal["pass", "advisory", "soft", "hard"]
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """One resource in a plan. `unknown` and `sensitive` name attributes."""
+
+    address: str
+    action: Action = "create"
+    before: Mapping[str, Any] = field(default_factory=dict)
+    after: Mapping[str, Any] = field(default_factory=dict)
+    unknown: Sequence[str] = ()
+    sensitive: Sequence[str] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    """Needed only for an output that is sensitive, or unknown until it is applied."""
+
+    value: Any
+    sensitive: bool = False
+    unknown: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Script:
+    changes: Sequence[Change] = (Change("terraform_data.main", after={"input": "hello"}, unknown=("id",)),)
+    # A function is given the run's variables, as HCL literals.
+    outputs: Mapping[str, Any] | Callable[[Mapping[str, str]], Mapping[str, Any]] = field(default_factory=dict)
+    drift: Sequence[Change] = ()
+    converges: bool = True
+    plan_seconds: float | None = None
+    apply_seconds: float | None = None
+    plan_log: Sequence[str] = ()
+    apply_log: Sequence[str] = ()
+
+    fetch: bool = False
+    tasks: Mapping[StageName, Verdict] = field(default_factory=dict)
+    opa: Verdict | None = None
+    cost: Literal["finished", "errored"] | None = None
+    monthly_cost: float = 12.5
+    policy: Verdict | None = None
+    policy_name: str = "require-tags"
+
+    # These count the workspace's plans and applies from its first.
+    fail_plans: int = 0
+    fail_applies: int = 0
+    error: str = "The provider returned an error"
+    error_detail: str = ""
+    errored_state: bool = False
+    hang: Literal["plan", "apply"] | None = None
+    ignores_cancel: bool = False
+    # Shown after the last check. The run passes through it, rests in it for confirmation, or never leaves it.
+    unknown_status: str | None = None
+    unknown_is: Literal["passing", "confirmable", "stuck"] = "passing"
+    jump_to_applied: bool = False
+
+    def outputs_for(self, variables: Mapping[str, str]) -> dict[str, Output]:
+        values = self.outputs(variables) if callable(self.outputs) else self.outputs
+        return {name: value if isinstance(value, Output) else Output(value) for name, value in values.items()}
