@@ -4,7 +4,6 @@ import contextlib
 import json
 import logging
 import re
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
@@ -66,7 +65,7 @@ class EngineLog:
 
     def __init__(self) -> None:
         self.errors: list[Diagnostic] = []
-        self.plain_errors: list[Diagnostic] = []  # "Error: ..." outside JSON, which a successful command may print too
+        self.plain_errors: list[Diagnostic] = []  # errors as mere text, which a successful command may print too
         self.counts: Counts | None = None  # from the last change summary
         self.changes: list[Change] = []
         self.drift: list[Change] = []
@@ -74,7 +73,7 @@ class EngineLog:
         self.output_changes: list[Change] = []  # in a plan
         self.resource_times: dict[str, float] = {}
         self.failed_creations: list[str] = []
-        self.completed: Counter[str] = Counter()  # finished resource operations, by action
+        self.began_changing = False  # a resource operation was started
         self.last_text = ""  # the last plain line that was not blank
         self._started: dict[str, datetime] = {}
         self._diagnostics_seen: set[int] = set()
@@ -120,6 +119,8 @@ class EngineLog:
                 self._collect(kind, event)
         if kind in ("apply_errored", "provision_errored"):
             level = logging.ERROR
+        elif kind is None and level == logging.ERROR and len(self.plain_errors) < _MOST_ERRORS:
+            self.plain_errors.append(Diagnostic(event["@message"]))
         return _lines(event["@message"], level)
 
     def _read_diagnostic(self, body: Event) -> list[LogLine]:
@@ -156,6 +157,7 @@ class EngineLog:
             case "outputs":
                 self._collect_outputs(event["outputs"])
             case "apply_start":
+                self.began_changing = True
                 self._started[event["hook"]["resource"]["addr"]] = datetime.fromisoformat(event["@timestamp"])
             case "apply_complete" | "apply_errored":
                 self._collect_end(event, succeeded=kind == "apply_complete")
@@ -176,9 +178,7 @@ class EngineLog:
     def _collect_end(self, event: Event, *, succeeded: bool) -> None:
         hook = event["hook"]
         address, action = hook["resource"]["addr"], hook["action"]
-        if succeeded:
-            self.completed[action] += 1
-        elif action == "create":
+        if not succeeded and action == "create":
             self.failed_creations.append(address)
         # The engine's own figure is rounded to whole seconds.
         seconds = float(hook.get("elapsed_seconds", 0))

@@ -49,7 +49,7 @@ def _read(document: Document, redactor: Redactor, has_changes: bool | None, refr
     # In the redacted format a sensitive value is only a stand-in.
     withheld = "plan_format_version" in document
     if not withheld:
-        redactor.add(list(_secrets(document)))
+        redactor.add(list(secrets_in(document)))
     drift = list(_resource_entries(document.get("resource_drift")))
     resources = drift if refresh_only else list(_resource_entries(document.get("resource_changes")))
     outputs = [] if refresh_only else list(_output_entries(document.get("output_changes")))
@@ -65,7 +65,8 @@ def _read(document: Document, redactor: Redactor, has_changes: bool | None, refr
     )
 
 
-def _secrets(document: Document) -> Iterator[JsonValue]:
+def secrets_in(document: Document) -> Iterator[JsonValue]:
+    """Every value that an unredacted plan marks as sensitive."""
     declared = ((document.get("configuration") or {}).get("root_module") or {}).get("variables") or {}
     for name, variable in (document.get("variables") or {}).items():
         if declared.get(name, {}).get("sensitive"):

@@ -1,0 +1,29 @@
+"""Saved settings for running OpenTofu or Terraform locally."""
+
+from pathlib import Path
+
+from prefect.blocks.core import Block
+from pydantic import Field, SecretStr
+
+from planwave.connections import EngineSettings
+from planwave.options import Overrides
+from planwave.tofu.backend import TofuBackend
+
+
+class OpenTofu(Block):
+    """Which engine planwave runs, and the secrets that it is given. A fleet names it with `tofu: {block: NAME}`."""
+
+    _block_type_name = "OpenTofu"
+    _block_type_slug = "planwave-opentofu"
+
+    binary: str | None = Field(default=None, description="A path, or a program on PATH such as terraform.")
+    version: str | None = Field(default=None, description="An OpenTofu version to install, if there is no binary.")
+    env: dict[str, SecretStr] = Field(
+        default_factory=dict,
+        description="Secret environment variables for the engine and its provisioners. They are masked in logs.",
+    )
+
+    def backend(self, home: Path, overrides: Overrides | None = None) -> TofuBackend:
+        """`home` holds the data directories. The flags in `overrides` beat this block."""
+        secrets = {name: value.get_secret_value() for name, value in self.env.items()}
+        return TofuBackend(home, EngineSettings(binary=self.binary, version=self.version), overrides, secrets)

@@ -1,0 +1,102 @@
+"""The apply operation: the saved plan, only that, and at most once."""
+
+import contextlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from planwave.backend import Fate, LogStream
+from planwave.errors import RunEnded
+from planwave.files import write_private
+from planwave.model import Outcome, Outputs
+from planwave.plan import Counts
+from planwave.tofu import failures
+from planwave.tofu.attempt import Attempt
+from planwave.tofu.errored_state import find_errored_state
+from planwave.tofu.graphing import forget_graph
+from planwave.tofu.planning import refuse_over_errored_state
+from planwave.tofu.process import Stage, Status
+from planwave.tofu.target import Target
+
+
+@dataclass(frozen=True)
+class ApplyResult:
+    counts: Counts
+    outputs: Outputs | None  # sensitive ones are withheld; None if the engine gave none
+    resource_seconds: dict[str, float]
+    seconds: float
+
+
+async def apply(target: Target, log: LogStream | None = None) -> ApplyResult:
+    """Apply what `plan` saved on this target. Raises `RunEnded` unless the engine exits with 0."""
+    await start_apply(target, log)
+    return await finish_apply(target, log)
+
+
+async def start_apply(target: Target, log: LogStream | None = None) -> None:
+    attempt = target.attempt
+
+    def last_check() -> None:
+        attempt.refuse_if_discarded()
+        refuse_over_errored_state(target)
+        if not attempt.plan_file.exists():
+            raise RunEnded("There is no saved plan to apply.", retryable=True)
+        write_private(attempt.folder / "module", bytes(target.spec.path))
+        forget_graph(target)
+
+    # Ephemeral values are not saved with a plan. Older engines refuse any variable here.
+    has_ephemeral = any(variable.ephemeral for variable in target.module.variables.values())
+    variables = target.var_arguments if has_ephemeral else target.early_arguments
+    arguments = ["apply", "-json", "-input=false", "-no-color", *target.pacing_arguments, *variables]
+    argv = [str(target.engine.path), *arguments, str(attempt.plan_file)]
+    await attempt.command("apply", log).start(argv, target.spec.path, target.env, last_check=last_check)
+
+
+async def finish_apply(target: Target, log: LogStream | None = None) -> ApplyResult:
+    command = target.attempt.command("apply", log)
+    status = await command.follow()
+    if status.stage is Stage.NOT_STARTED:
+        raise RunEnded("The apply never started.", retryable=True)
+    match fate_of_apply(target.attempt, status):
+        case Fate.APPLIED:
+            read = command.log
+            return ApplyResult(read.counts or Counts(), read.outputs, read.resource_times, command.seconds)
+        case Fate.STATE_UNSAVED:
+            raise RunEnded(failures.errored_state_reason(target.spec.path, target.by_hand))
+        case Fate.UNKNOWN:
+            raise RunEnded(_unknown_reason(target.attempt, status), outcome=Outcome.UNKNOWN)
+        case _:
+            raise target.failure(command, status, applying=True)
+
+
+def fate_of_apply(attempt: Attempt, status: Status) -> Fate:
+    """For an apply that was started and whose output has been read. An end is written down, as the output will go."""
+    command, verdict = attempt.command("apply"), attempt.folder / "fate"
+    with contextlib.suppress(FileNotFoundError, ValueError):
+        return Fate(verdict.read_text())
+    errored_state = find_errored_state(Path((attempt.folder / "module").read_text())) if status.code else None
+    fate = failures.apply_fate(
+        status,
+        command.errors,
+        began=command.log.began_changing,
+        interrupted=command.was_interrupted,
+        errored_state=errored_state is not None,
+    )
+    with contextlib.suppress(OSError):  # a full disk must not hide the outcome
+        if fate is Fate.STATE_UNSAVED and errored_state:
+            # The next workspace to fail in that folder would overwrite it.
+            write_private(attempt.folder / failures.ERRORED_STATE, errored_state.read_bytes(), durable=True)
+        if fate in (Fate.NOT_APPLIED, Fate.PARTLY_APPLIED, Fate.STATE_UNSAVED):
+            write_private(verdict, fate.encode())
+    return fate
+
+
+def _unknown_reason(attempt: Attempt, status: Status) -> str:
+    command = attempt.command("apply")
+    if failures.lost_state(command.errors):
+        cause = failures.reason_for(command.errors, attempt.redactor)
+        what = f"{cause} The engine may have printed the state into {command.folder / 'out'}."
+    elif status.code is None:
+        what = "The apply is gone and left no exit status."
+    else:
+        what = f"The apply ended with status {status.code} and may not have saved its state."
+    return f"{what} Compare the state with what exists, then run `planwave release`."

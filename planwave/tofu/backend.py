@@ -1,0 +1,266 @@
+"""The backend that runs OpenTofu or Terraform on this machine."""
+
+import asyncio
+import contextlib
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from planwave.backend import Fate, FoundRun, LogStream, Pressure, Run
+from planwave.connections import EngineSettings
+from planwave.errors import BadInput, RecordError, RunEnded
+from planwave.model import Outputs, Phase
+from planwave.options import Options, Overrides
+from planwave.plan import Plan
+from planwave.redaction import Redactor
+from planwave.tofu import applying, planning, preflight, state, stopping
+from planwave.tofu.attempt import Attempt, ignore
+from planwave.tofu.engine import Engine, choose_engine, with_overrides
+from planwave.tofu.graphing import ResourceGraph, graph
+from planwave.tofu.initializing import init
+from planwave.tofu.parsing import parse
+from planwave.tofu.process import Stage
+from planwave.tofu.sources import sources_digest
+from planwave.tofu.target import Target, spec_of
+from planwave.workspace import TofuSpec, Workspace
+
+
+@dataclass
+class _Open:
+    """What this process holds for a run until it is closed. All of it can be rebuilt from the run's directory."""
+
+    run: Run
+    attempt: Attempt
+    target: Target | None = None
+    reported: bool = False
+    said: set[str] = field(default_factory=set)
+
+    def say_once(self, text: str, level: int) -> None:
+        if text not in self.said:
+            self.said.add(text)
+            self.run.say(text, level)
+
+    def report_resources(self) -> None:
+        log = self.attempt.command("apply").log
+        if not self.reported:
+            self.reported = True
+            for address, seconds in log.resource_times.items():
+                self.run.add_resource_time(address, seconds)
+            for address in log.failed_creations:
+                self.run.mark_tainted(address)
+
+
+class TofuBackend:
+    def __init__(
+        self,
+        home: Path,
+        engine: EngineSettings | None = None,
+        overrides: Overrides | None = None,
+        secret_env: Mapping[str, str] | None = None,
+    ) -> None:
+        self._home = home.absolute()
+        self._overrides = overrides or Overrides()
+        self._settings = with_overrides(engine or EngineSettings(), self._overrides)
+        self._secret_env = dict(secret_env or {})
+        self._engines: dict[Path, Engine] = {}
+        self._open: dict[Path, _Open] = {}
+        self._outputs: dict[Path, Outputs] = {}  # by run directory, where a plan or an apply has told us
+
+    def describe(self) -> str:
+        """Which engine was chosen, once `preflight` has run."""
+        return f"Engine: {', '.join(dict.fromkeys(map(str, self._engines.values()))) or 'none chosen yet'}"
+
+    async def preflight(self, workspaces: Sequence[Workspace], options: Options) -> list[str]:
+        """Given workspaces of other backends too, it assumes that they may declare any `--var`."""
+        ours = [workspace for workspace in workspaces if isinstance(workspace.spec, TofuSpec)]
+        if not ours:
+            return []
+        problems = list(preflight.flag_problems(options, ours[0].name))
+        modules = {path: await parse(path) for path in dict.fromkeys(spec_of(workspace).path for workspace in ours)}
+        for workspace in ours:
+            problems += preflight.workspace_problems(workspace, modules[spec_of(workspace).path])
+        if len(ours) == len(workspaces):
+            problems += preflight.undeclared_flag_problems(self._overrides.var, list(modules.values()))
+        try:
+            for path in modules:
+                await self._engine_for(path)
+        except BadInput as error:
+            problems += error.problems
+        return problems
+
+    async def create(self, run: Run) -> None:
+        with _own_files():
+            attempt = self._opened(run).attempt
+            if run.run_id is None:
+                run.identify(f"{run.request.rollout_id}-{run.request.attempt}")
+            if attempt.has("plan") and attempt.command("plan").status().stage is not Stage.NOT_STARTED:
+                return
+            run.report(Phase.PREPARING)
+            target = await self._target(run)
+            run.add_timing("parse", target.module.seconds)
+            planning.refuse_over_errored_state(target)
+            if target.variables.left_out:
+                run.say(f"Not passed, as the module does not declare them: {', '.join(target.variables.left_out)}")
+            run.add_timing("init", (await init(target)).seconds)
+            await planning.start_plan(target, _plan_request(run))
+            run.report(Phase.PLANNING)
+
+    async def await_plan(self, run: Run) -> Plan:
+        with _own_files():
+            run.report(Phase.PLANNING)
+            target = await self._target(run)
+            plan = (await planning.finish_plan(target, _plan_request(run))).plan
+            if not target.attempt.has("apply"):
+                self._know_outputs(run, state.outputs_in_saved_plan(target.attempt.plan_file))
+            return plan
+
+    async def confirm(self, run: Run) -> None:
+        if not run.request.operation.applies:
+            raise RunEnded(f"A {run.request.operation} run cannot be applied.")
+        self._know_outputs(run, None)
+        with _own_files():
+            await applying.start_apply(await self._target(run))
+        run.report(Phase.APPLYING)
+
+    async def await_apply(self, run: Run) -> None:
+        with _own_files():
+            run.report(Phase.APPLYING)
+            try:
+                result = await applying.finish_apply(await self._target(run))
+            except RunEnded:
+                self._opened(run).report_resources()
+                raise
+            self._opened(run).report_resources()
+            self._know_outputs(run, result.outputs)
+
+    async def stop(self, run: Run, pressure: Pressure) -> Fate:
+        with _own_files():
+            opened = self._opened(run)
+            fate = await stopping.stop(opened.attempt, pressure, opened.say_once)
+            if not fate.is_going and opened.attempt.has("apply"):
+                opened.report_resources()
+            return fate
+
+    async def close(self, run: Run) -> None:
+        with _own_files():
+            await stopping.clear_away(self._opened(run).attempt)
+        self._open.pop(run.directory, None)
+
+    async def outputs(self, run: Run, *, reveal: bool) -> Outputs:
+        outputs = self._outputs.get(run.directory)
+        if outputs is None or (reveal and any(output.withheld for output in outputs.values())):
+            async with self._reading(run) as target:
+                outputs = await state.read_outputs(target)
+        run.redactor.add([output.value for output in outputs.values() if output.sensitive])
+        return outputs
+
+    async def is_empty(self, run: Run) -> bool:
+        async with self._reading(run) as target:
+            planning.refuse_over_errored_state(target)
+            return not await state.holds_resources(target)
+
+    async def fingerprint(self, workspace: Workspace) -> str | None:
+        spec = spec_of(workspace)
+        module = await parse(spec.path)
+        if module.problems:  # it may have children that we do not know of
+            return None
+        try:
+            var_files = [hashlib.sha256(path.read_bytes()).hexdigest() for path in spec.var_files]
+        except OSError:
+            return None
+        given = {name: (os.environ.get(f"TF_VAR_{name}"), self._overrides.var.get(name)) for name in module.variables}
+        parts = [await asyncio.to_thread(sources_digest, module), var_files, workspace.vars, given]
+        text = json.dumps([parts, spec.workspace, spec.backend_config, spec.env], sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()
+
+    async def unfinished_runs(self) -> list[FoundRun]:
+        """None: a local run is known through its rollout's journal alone."""
+        return []
+
+    async def resource_graph(self, workspace: Workspace, log: LogStream | None = None) -> ResourceGraph:
+        """Runs init if it is due, and `graph` unless its answer is cached."""
+        async with self.open(workspace) as target:
+            await init(target, log)
+            return await graph(target, log)
+
+    @contextlib.asynccontextmanager
+    async def open(
+        self, workspace: Workspace, inputs: Outputs | None = None, redactor: Redactor | None = None
+    ) -> AsyncIterator[Target]:
+        """A target for the single operations. Leaving interrupts what still runs on it, and waits for that."""
+        folder = self._home / "scratch" / os.urandom(8).hex()
+        attempt = Attempt(folder, Redactor() if redactor is None else redactor, lambda name: ignore)
+        try:
+            with _own_files():
+                yield await self._prepare(workspace, attempt, inputs or {}, self._overrides.var)
+        finally:
+            while (fate := await stopping.stop(attempt, Pressure.INTERRUPT, lambda text, level: None)).is_going:
+                await asyncio.sleep(0.05)
+            await stopping.clear_away(attempt)
+            if fate not in (Fate.UNKNOWN, Fate.STATE_UNSAVED):
+                shutil.rmtree(folder, ignore_errors=True)
+
+    @contextlib.asynccontextmanager
+    async def _reading(self, run: Run) -> AsyncIterator[Target]:
+        """In a folder of its own, as the state must be read afresh each time, also for a run that is closed."""
+        inputs = {name: output for name, output in run.request.inputs.items() if not output.withheld}
+        async with self.open(run.workspace, inputs, run.redactor) as target:
+            await init(target)
+            yield target
+
+    def _know_outputs(self, run: Run, outputs: Outputs | None) -> None:
+        if outputs is None:
+            self._outputs.pop(run.directory, None)
+        else:
+            self._outputs[run.directory] = outputs
+
+    def _opened(self, run: Run) -> _Open:
+        opened = self._open.get(run.directory)
+        if opened is None or opened.run is not run:
+            opened = self._open[run.directory] = _Open(run, Attempt(run.directory, run.redactor, run.open_log))
+        return opened
+
+    async def _target(self, run: Run) -> Target:
+        opened, request = self._opened(run), run.request
+        if opened.target is None:
+            opened.target = await self._prepare(run.workspace, opened.attempt, request.inputs, request.text_vars)
+        return opened.target
+
+    async def _prepare(
+        self, workspace: Workspace, attempt: Attempt, inputs: Outputs, text_vars: Mapping[str, str]
+    ) -> Target:
+        path = spec_of(workspace).path
+        module, engine = await parse(path), await self._engine_for(path)
+        return Target.prepare(
+            workspace,
+            module,
+            engine,
+            attempt,
+            self._home,
+            inputs=inputs,
+            text_vars=text_vars,
+            secret_env=self._secret_env,
+        )
+
+    async def _engine_for(self, module: Path) -> Engine:
+        if module not in self._engines:
+            self._engines[module] = await choose_engine(self._settings, module)
+        return self._engines[module]
+
+
+def _plan_request(run: Run) -> planning.PlanRequest:
+    return planning.PlanRequest(run.request.operation, run.request.targets, run.request.replacements)
+
+
+@contextlib.contextmanager
+def _own_files() -> Iterator[None]:
+    try:
+        yield
+    except TimeoutError:  # an OSError too, but the caller's
+        raise
+    except OSError as error:
+        raise RecordError(f"Cannot use the run's files: {error}. Check the disk's space and permissions.") from error

@@ -1,0 +1,121 @@
+"""The init operation, which is skipped while nothing that it depends on has changed."""
+
+import asyncio
+import contextlib
+import hashlib
+import json
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from planwave.backend import LogStream
+from planwave.files import write_private
+from planwave.tofu import providers
+from planwave.tofu.environment import PROVIDER_CACHE
+from planwave.tofu.locks import locked
+from planwave.tofu.target import Target
+from planwave.tofu.variables import write_backend_config
+
+# The others refuse to initialise with a workspace that does not exist yet.
+_CREATE_WORKSPACES_THEMSELVES = ("local", "cloud", "remote")
+
+
+@dataclass(frozen=True)
+class InitResult:
+    ran: bool  # False if the data directory was up to date
+    seconds: float
+
+
+async def init(target: Target, log: LogStream | None = None, *, force: bool = False) -> InitResult:
+    """Set up the workspace's own data directory: backend, modules and providers. Raises `RunEnded`."""
+    started = time.monotonic()
+    if not force and _is_current(target):
+        return InitResult(False, time.monotonic() - started)
+    cache = Path(target.env[PROVIDER_CACHE])
+    cache.mkdir(parents=True, exist_ok=True)
+    async with contextlib.AsyncExitStack() as stack:
+        await stack.enter_async_context(locked(target.data_dir / "init.lock"))
+        if not force and _is_current(target):
+            return InitResult(False, time.monotonic() - started)
+        if providers.may_write_cache(target.module, cache):
+            turn = await stack.enter_async_context(contextlib.AsyncExitStack())
+            await turn.enter_async_context(locked(cache / ".planwave.lock"))
+            if not providers.may_write_cache(target.module, cache):  # whoever went first has filled it
+                await turn.aclose()
+        _marker(target).unlink(missing_ok=True)
+        await _initialise(target, log, "init-again" if force else "init")
+        await asyncio.to_thread(providers.settle, target.data_dir, cache)
+        write_private(_marker(target), _fingerprint(target).encode())
+    return InitResult(True, time.monotonic() - started)
+
+
+async def _initialise(target: Target, log: LogStream | None, name: str) -> None:
+    env = dict(target.env)
+    if target.engine.is_terraform and not providers.read_lock_file(target.spec.path):
+        # Without a lock file Terraform rewrites cached programs, also under the plans that are running them.
+        del env[PROVIDER_CACHE]
+    backend = target.module.backend
+    selects = backend is not None and backend.backend not in _CREATE_WORKSPACES_THEMSELVES
+    workspace = env.pop("TF_WORKSPACE", None) if selects else None
+    arguments = ["-input=false", "-no-color", *target.early_arguments]
+    if target.spec.backend_config:
+        arguments.append(f"-backend-config={write_backend_config(target.spec.backend_config, target.attempt.inputs)}")
+    if not target.attempt.has(name):
+        (target.data_dir / "environment").unlink(missing_ok=True)
+    if not _adopt_local_backend(target):
+        arguments.append("-reconfigure")
+
+    command = await target.start(name, ["init", "-json", *arguments], log, env)
+    status = await command.follow()
+    if status.code != 0 and b"not defined: -json" in (command.folder / "err").read_bytes():  # an older engine
+        command = await target.start(f"{name}-plain", ["init", *arguments], log, env)
+        status = await command.follow()
+    if status.code == 0 and workspace not in (None, "default"):
+        select = ["workspace", "select", "-no-color", "-or-create", *target.early_arguments, str(workspace)]
+        command = await target.start(f"{name}-workspace", select, log, env)
+        status = await command.follow()
+    if status.code != 0:
+        raise target.failure(command, status)
+
+
+def _adopt_local_backend(target: Target) -> bool:
+    """Record an explicit local backend as already set up, where there can be nothing to migrate.
+
+    Otherwise init takes the states of the folder's other named workspaces for old ones, and asks to move them.
+    """
+    backend = target.module.backend
+    if backend is None or backend.backend != "local" or backend.computed:
+        return False
+    config = {"path": None, "workspace_dir": None, **backend.config, **target.spec.backend_config}
+    if config["workspace_dir"] or (config["path"] and (target.spec.path / "terraform.tfstate").exists()):
+        return False
+    record = {"version": 3, "backend": {"type": "local", "config": config, "hash": 0}}
+    write_private(target.data_dir / "terraform.tfstate", json.dumps(record).encode())
+    return True
+
+
+def _marker(target: Target) -> Path:
+    return target.data_dir / "init.fingerprint"
+
+
+def _is_current(target: Target) -> bool:
+    try:
+        return _marker(target).read_text() == _fingerprint(target)
+    except FileNotFoundError:
+        return False
+
+
+def _fingerprint(target: Target) -> str:
+    """A plan notices most reasons for a new init by itself, but never changed backend settings."""
+    spec, program = target.spec, target.engine.path.stat()
+    parts = [
+        [target.engine.path, program.st_size, program.st_mtime_ns],
+        [spec.path, spec.workspace, spec.backend_config, spec.env],
+        [target.module.init_fingerprint, providers.read_lock_file(spec.path)],
+    ]
+    if target.evaluates_early:
+        var_files = [*spec.var_files, *sorted(spec.path.glob("*.tfvars*"))]
+        parts.append([target.variables.values, target.variables.expressions])
+        parts.append([path.read_bytes() for path in var_files if path.is_file()])
+        parts.append(sorted(item for item in target.env.items() if item[0].startswith("TF_VAR_")))
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()

@@ -1,0 +1,96 @@
+"""The plan operation."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from planwave.backend import LogStream
+from planwave.errors import RunEnded
+from planwave.files import make_private_folder
+from planwave.model import Operation
+from planwave.plan import NO_CHANGES, Plan
+from planwave.plan_json import read_plan, secrets_in
+from planwave.tofu import failures
+from planwave.tofu.errored_state import find_errored_state
+from planwave.tofu.initializing import init
+from planwave.tofu.target import Target
+
+_CLEAN, _CHANGES = 0, 2
+_MODES = {Operation.DESTROY: ["-destroy"], Operation.DRIFT: ["-refresh-only"]}
+
+
+@dataclass(frozen=True)
+class PlanRequest:
+    operation: Operation = Operation.APPLY
+    targets: Sequence[str] = ()
+    replacements: Sequence[str] = ()
+
+    @property
+    def arguments(self) -> list[str]:
+        """The engine refuses -replace in the other modes."""
+        mode = _MODES.get(self.operation) or [f"-replace={address}" for address in self.replacements]
+        return [*mode, *(f"-target={address}" for address in self.targets)]
+
+
+@dataclass(frozen=True)
+class PlanResult:
+    plan: Plan
+    seconds: float
+
+
+async def plan(target: Target, log: LogStream | None = None, request: PlanRequest | None = None) -> PlanResult:
+    """Make and save a plan, after `init`. Raises `RunEnded`."""
+    await start_plan(target, request or PlanRequest(), log)
+    return await finish_plan(target, request or PlanRequest(), log)
+
+
+def refuse_over_errored_state(target: Target) -> None:
+    """The engine ignores that file, and would create everything in it again."""
+    if find_errored_state(target.spec.path):
+        raise RunEnded(failures.errored_state_reason(target.spec.path, target.by_hand))
+
+
+async def start_plan(target: Target, request: PlanRequest, log: LogStream | None = None, name: str = "plan") -> None:
+    target.attempt.refuse_if_discarded()
+    refuse_over_errored_state(target)
+    make_private_folder(target.attempt.inputs)
+    fixed = ["plan", "-json", "-input=false", "-no-color", "-detailed-exitcode", f"-out={target.attempt.plan_file}"]
+    await target.start(name, [*fixed, *request.arguments, *target.pacing_arguments, *target.var_arguments], log)
+
+
+async def finish_plan(target: Target, request: PlanRequest, log: LogStream | None = None) -> PlanResult:
+    attempt = target.attempt
+    command = attempt.command("plan", log)
+    status = await command.follow()
+    if status.code == 1 and failures.needs_init(command.errors) and not attempt.is_discarded:
+        if not attempt.has("plan-again"):
+            await init(target, log, force=True)
+            await start_plan(target, request, log, "plan-again")
+        command = attempt.command("plan-again", log)
+        status = await command.follow()
+    # A crash of the engine, or a flag that it does not know, may exit with 2 as well.
+    if status.code not in (_CLEAN, _CHANGES) or command.log.errors or command.was_interrupted:
+        raise target.failure(command, status)
+    attempt.refuse_if_discarded()
+    if not attempt.plan_file.exists():
+        if status.code == _CLEAN:
+            return PlanResult(NO_CHANGES, command.seconds)
+        raise target.failure(command, status)
+    attempt.plan_file.chmod(0o600)
+    return PlanResult(NO_CHANGES if status.code == _CLEAN else await _show(target, request, log), command.seconds)
+
+
+async def _show(target: Target, request: PlanRequest, log: LogStream | None) -> Plan:
+    attempt = target.attempt
+    shown = await target.capture(
+        "show", ["show", "-json", "-no-color", *target.early_arguments, str(attempt.plan_file)], log
+    )
+    try:
+        document = json.loads(shown)
+        read = read_plan(
+            document, attempt.redactor, has_changes=True, refresh_only=request.operation is Operation.DRIFT
+        )
+    except ValueError as error:
+        raise RunEnded("The saved plan could not be read as JSON. Is the disk full?", retryable=True) from error
+    attempt.learn(list(secrets_in(document)))
+    return read

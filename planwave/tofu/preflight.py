@@ -1,0 +1,48 @@
+"""What can be known to be wrong with tofu workspaces before anything runs."""
+
+import difflib
+from collections.abc import Collection, Iterator, Sequence
+
+from planwave.options import Options
+from planwave.tofu.environment import OWNED
+from planwave.tofu.module import ParsedModule
+from planwave.tofu.target import spec_of
+from planwave.tofu.variables import declares
+from planwave.workspace import Workspace
+
+
+def flag_problems(options: Options, example: str) -> Iterator[str]:
+    for flag, given in (("--manual-confirm", options.manual_confirm), ("--no-wait", options.no_wait)):
+        if given:
+            yield f"{flag} needs HCP Terraform, but {example} is a tofu workspace. Drop it or narrow the selection."
+
+
+def workspace_problems(workspace: Workspace, module: ParsedModule) -> Iterator[str]:
+    spec = spec_of(workspace)
+    if not spec.path.is_dir():
+        yield f"{workspace.name}: the folder {spec.path} does not exist. Correct its `path`."
+        return
+    for path in spec.var_files:
+        if not path.is_file():
+            yield f"{workspace.name}: the variable file {path} does not exist. Correct its `var_files`."
+    for name in workspace.inputs:
+        if not declares(module, name):
+            hint = _hint(name, module.variables)
+            yield f"{workspace.name}: `inputs` sets {name!r}, which its module does not declare. {hint}"
+    for name, value in spec.env.items():
+        if name in OWNED:
+            yield f"{workspace.name}: `env` may not set {name}. Use {OWNED[name]} instead."
+        elif not name or "=" in name or "\0" in name + value:
+            yield f"{workspace.name}: {name!r} in `env` cannot be an environment variable. Correct it."
+
+
+def undeclared_flag_problems(names: Collection[str], modules: Sequence[ParsedModule]) -> Iterator[str]:
+    declared = {name for module in modules for name in module.variables}
+    for name in names:
+        if not any(declares(module, name) for module in modules):
+            yield f"--var sets {name!r}, which no selected module declares. {_hint(name, declared)}"
+
+
+def _hint(name: str, declared: Collection[str]) -> str:
+    close = difflib.get_close_matches(name, declared, n=1)
+    return f"Did you mean {close[0]!r}?" if close else "Declare the variable, or remove the setting."

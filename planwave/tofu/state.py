@@ -1,0 +1,50 @@
+"""Reads a workspace's state, with no engine call where a saved plan already holds it."""
+
+import json
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+from planwave.errors import RunEnded
+from planwave.model import Output, Outputs
+from planwave.tofu.target import Target
+
+
+def outputs_in_saved_plan(plan_file: Path) -> Outputs | None:
+    """The outputs as they were before the plan; None if the file is encrypted, or not what we expect."""
+    try:
+        # Not `tfstate`: that one already holds the planned value of each output that is known.
+        with zipfile.ZipFile(plan_file) as archive:
+            state = json.loads(archive.read("tfstate-prev"))
+        return _outputs(state["outputs"]) if state["version"] == 4 else None
+    except (OSError, LookupError, ValueError, TypeError, zipfile.BadZipFile, zlib.error):
+        return None
+
+
+async def read_outputs(target: Target) -> Outputs:
+    return _outputs(await _capture_json(target, "output", ["output", "-json", "-no-color", *target.early_arguments]))
+
+
+async def holds_resources(target: Target) -> bool:
+    state = await _capture_json(target, "state", ["state", "pull", *target.early_arguments])
+    return any(item.get("mode") == "managed" and item.get("instances") for item in state.get("resources") or ())
+
+
+async def _capture_json(target: Target, name: str, arguments: list[str]) -> dict[str, Any]:
+    text = await target.capture(name, arguments)
+    try:
+        # With no state at all, `state pull` prints nothing. Warnings may come before or after the document.
+        start = (b"\n" + text).find(b"\n{")
+        document: dict[str, Any] = {} if name == "state" and not text.strip() else _decode_from(text, start)
+    except ValueError as error:
+        raise RunEnded(f"The engine's answer to `{name}` is not JSON. Is the disk full?", retryable=True) from error
+    return document
+
+
+def _decode_from(text: bytes, start: int) -> Any:
+    return json.JSONDecoder().raw_decode(text[max(start, 0) :].decode())[0]
+
+
+def _outputs(entries: dict[str, Any]) -> Outputs:
+    return {name: Output(entry["value"], bool(entry.get("sensitive"))) for name, entry in entries.items()}

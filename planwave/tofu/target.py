@@ -1,0 +1,142 @@
+"""A workspace made ready for the engine, for the length of one attempt."""
+
+import os
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from planwave.backend import LogStream
+from planwave.errors import BadInput, RunEnded
+from planwave.files import file_name_for, make_private_folder
+from planwave.model import Outcome, Outputs
+from planwave.tofu import failures, variables
+from planwave.tofu.attempt import Attempt
+from planwave.tofu.command import Command
+from planwave.tofu.engine import Engine
+from planwave.tofu.environment import credentials_in, engine_environment
+from planwave.tofu.module import ParsedModule
+from planwave.tofu.process import CANNOT_START, Status
+from planwave.workspace import TofuSpec, Workspace
+
+_ENCRYPTION = re.compile(rb'^\s*encryption\s*\{|"encryption"\s*:', re.MULTILINE)
+
+
+def spec_of(workspace: Workspace) -> TofuSpec:
+    if not isinstance(workspace.spec, TofuSpec):
+        raise BadInput(f"{workspace.name} is not a module on disk. Choose a workspace that has a `path`.")
+    return workspace.spec
+
+
+@dataclass(frozen=True, repr=False)
+class Target:
+    """What every operation but `parse` takes. Each command runs at most once on it, so a new plan needs a new one."""
+
+    name: str
+    spec: TofuSpec
+    module: ParsedModule
+    engine: Engine
+    attempt: Attempt
+    data_dir: Path
+    env: Mapping[str, str]
+    variables: variables.Variables = field(default_factory=variables.Variables)
+
+    @classmethod
+    def prepare(
+        cls,
+        workspace: Workspace,
+        module: ParsedModule,
+        engine: Engine,
+        attempt: Attempt,
+        home: Path,
+        *,
+        inputs: Outputs,
+        text_vars: Mapping[str, str],
+        secret_env: Mapping[str, str],
+    ) -> Self:
+        spec = spec_of(workspace)
+        data_dir = make_private_folder(home.absolute() / "data" / file_name_for(workspace.identity))
+        env = engine_environment(os.environ, {**secret_env, **spec.env}, data_dir)
+        if spec.workspace:
+            env["TF_WORKSPACE"] = spec.workspace
+        resolved = variables.resolve(module, workspace.vars, inputs, text_vars)
+        attempt.learn(
+            [
+                *variables.sensitive_values(module, resolved, env, spec.var_files),
+                *(output.value for output in inputs.values() if output.sensitive),
+                *secret_env.values(),
+                *credentials_in(spec.backend_config),
+                *credentials_in(spec.env),
+            ]
+        )
+        # These are not ours to write down, and a process that stops the run has an environment of its own.
+        if inherited := credentials_in(os.environ):
+            attempt.redactor.add(inherited)
+        return cls(workspace.name, spec, module, engine, attempt, data_dir, env, resolved)
+
+    def __repr__(self) -> str:
+        return f"Target({self.name})"
+
+    @cached_property
+    def var_arguments(self) -> list[str]:
+        files = [*self.spec.var_files, *variables.write_var_files(self.variables, self.attempt.inputs)]
+        return [f"-var-file={path}" for path in files]
+
+    @cached_property
+    def evaluates_early(self) -> bool:
+        """OpenTofu allows variables in backends, module sources and encryption, and then needs them for everything."""
+        if self.engine.is_terraform:
+            return False
+        if (self.module.backend and self.module.backend.computed) or "TF_ENCRYPTION" in self.env:
+            return True
+        if any("${" in source for source in self.module.module_sources.values()):
+            return True
+        files = (path for pattern in ("*.tf", "*.tofu", "*.t*f*.json") for path in self.spec.path.glob(pattern))
+        return any(path.is_file() and _ENCRYPTION.search(path.read_bytes()) for path in files)
+
+    @property
+    def early_arguments(self) -> list[str]:
+        """For commands that otherwise take no variables; Terraform and older OpenTofu would refuse them."""
+        return self.var_arguments if self.evaluates_early else []
+
+    @property
+    def pacing_arguments(self) -> list[str]:
+        parallelism = [f"-parallelism={self.spec.parallelism}"] if self.spec.parallelism else []
+        return parallelism + ([f"-lock-timeout={self.spec.lock_timeout:f}s"] if self.spec.lock_timeout else [])
+
+    @property
+    def by_hand(self) -> str:
+        """How a person runs the engine against this same state."""
+        settings = [
+            f"{name}={shlex.quote(self.env[name])}" for name in ("TF_DATA_DIR", "TF_WORKSPACE") if name in self.env
+        ]
+        return " ".join([*settings, shlex.join([str(self.engine.path), f"-chdir={self.spec.path}"])])
+
+    async def start(
+        self, name: str, arguments: Sequence[str], log: LogStream | None = None, env: Mapping[str, str] | None = None
+    ) -> Command:
+        """Start the command of that name, unless it has been started before."""
+        command = self.attempt.command(name, log)
+        await command.start([str(self.engine.path), *arguments], self.spec.path, env or self.env)
+        return command
+
+    async def capture(self, name: str, arguments: Sequence[str], log: LogStream | None = None) -> bytes:
+        """A command's standard output, none of which is logged."""
+        command = await self.start(name, arguments, log)
+        if (status := await command.follow()).code != 0:
+            raise self.failure(command, status)
+        return (command.folder / "out").read_bytes()
+
+    def failure(self, command: Command, status: Status, *, applying: bool = False) -> RunEnded:
+        redact, errors = self.attempt.redactor, command.errors
+        if command.was_interrupted:
+            return RunEnded(f"The {command.folder.name} was interrupted.", outcome=Outcome.CANCELLED)
+        if held := failures.held_lock_reason(errors, self.by_hand):
+            return RunEnded(redact(held), retryable=True)
+        how = "was killed" if status.code is None else f"exited with status {status.code}"
+        reason = failures.reason_for(errors, redact) or f"The engine {how} during {command.folder.name}."
+        retryable = status.code not in CANNOT_START and failures.is_retryable(errors, applying=applying)
+        return RunEnded(reason, retryable=retryable)
