@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -13,13 +13,14 @@ from planwave.backend import LogStream
 from planwave.errors import BadInput, RunEnded
 from planwave.files import file_name_for, make_private_folder
 from planwave.model import Outcome, Outputs
-from planwave.tofu import failures, variables
+from planwave.tofu import failures
 from planwave.tofu.attempt import Attempt
 from planwave.tofu.command import Command
 from planwave.tofu.engine import Engine
 from planwave.tofu.environment import credentials_in, engine_environment
 from planwave.tofu.module import ParsedModule
 from planwave.tofu.process import CANNOT_START, Status
+from planwave.tofu.variables import Variables, resolve, sensitive_values, write_var_files
 from planwave.workspace import TofuSpec, Workspace
 
 _ENCRYPTION = re.compile(rb'^\s*encryption\s*\{|"encryption"\s*:', re.MULTILINE)
@@ -42,7 +43,7 @@ class Target:
     attempt: Attempt
     data_dir: Path
     env: Mapping[str, str]
-    variables: variables.Variables = field(default_factory=variables.Variables)
+    variables: Variables
 
     @classmethod
     def prepare(
@@ -62,10 +63,10 @@ class Target:
         env = engine_environment(os.environ, {**secret_env, **spec.env}, data_dir)
         if spec.workspace:
             env["TF_WORKSPACE"] = spec.workspace
-        resolved = variables.resolve(module, workspace.vars, inputs, text_vars)
+        resolved = resolve(module, workspace.vars, inputs, text_vars)
         attempt.learn(
             [
-                *variables.sensitive_values(module, resolved, env, spec.var_files),
+                *sensitive_values(module, resolved, env, spec.var_files),
                 *(output.value for output in inputs.values() if output.sensitive),
                 *secret_env.values(),
                 *credentials_in(spec.backend_config),
@@ -82,7 +83,7 @@ class Target:
 
     @cached_property
     def var_arguments(self) -> list[str]:
-        files = [*self.spec.var_files, *variables.write_var_files(self.variables, self.attempt.inputs)]
+        files = [*self.spec.var_files, *write_var_files(self.variables, self.attempt.inputs)]
         return [f"-var-file={path}" for path in files]
 
     @cached_property
