@@ -10,7 +10,7 @@ from planwave.fleet.document import line_of, read_document
 from planwave.fleet.home import root_of
 from planwave.fleet.problems import Problems
 from planwave.fleet.schedules import Schedule
-from planwave.fleet.schema import Defaults, DiscoverEntry, Entry, HcpEntry, Rollout
+from planwave.fleet.schema import Defaults, DiscoverEntry, Entry, FleetFile, HcpEntry, Rollout
 from planwave.fleet.text import read_text
 from planwave.fleet.validation import validate
 
@@ -81,11 +81,23 @@ def _find_file(location: Path) -> Path | None:
     return found[0] if found else None
 
 
+def _read_file(file: Path) -> tuple[object, FleetFile]:
+    text = read_text(file)
+    try:
+        document = read_document(text, str(file))
+        if not isinstance(document, dict):
+            raise BadInput(f"{file}:1: a fleet file is a YAML mapping with a `workspaces` list, and this is not")
+        return document, validate(document, str(file))
+    except BadInput as refusal:
+        if "\xa0" not in text:
+            raise
+        line = text.count("\n", 0, text.index("\xa0")) + 1
+        hint = f"{file}:{line}: holds a no-break space, which YAML does not take for a space; type it again"
+        raise BadInput(hint, *refusal.problems) from None
+
+
 def _load_file(file: Path, organization: str | None) -> Fleet:
-    document = read_document(read_text(file), str(file))
-    if not isinstance(document, dict):
-        raise BadInput(f"{file}:1: a fleet file is a YAML mapping with a `workspaces` list, and this is not")
-    content = validate(document, str(file))
+    document, content = _read_file(file)
     root, tofu, hcp = file.parent, content.tofu, content.hcp
     if tofu.binary and "/" in tofu.binary:
         tofu = tofu.model_copy(update={"binary": str(beside(root, tofu.binary))})

@@ -1,6 +1,7 @@
 """Whether a workspace matches names, globs and tags."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from planwave.workspace import HcpSpec, Workspace
@@ -25,6 +26,13 @@ def is_named(workspace: Workspace, pattern: str) -> bool:
 def is_in_project(workspace: Workspace, project: str | None) -> bool:
     own = workspace.spec.project if isinstance(workspace.spec, HcpSpec) else None
     return project is None or (own is not None and own.casefold() == project.casefold())
+
+
+def with_project(workspace: Workspace, project: str | None) -> Workspace:
+    """For what a query by project has found: some servers give only a project's id with a workspace."""
+    if isinstance(workspace.spec, HcpSpec) and workspace.spec.project is None:
+        return replace(workspace, spec=replace(workspace.spec, project=project))
+    return workspace
 
 
 def labels_of(workspace: Workspace) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from planwave.catalog import Catalog, Query
 from planwave.fleet.discovery import find_modules, root_modules
 from planwave.fleet.limits import MAX_WORKSPACES
 from planwave.fleet.loading import Fleet, beside
-from planwave.fleet.matching import is_in_project, labels_of, matches
+from planwave.fleet.matching import is_in_project, labels_of, matches, with_project
 from planwave.fleet.problems import Problems
 from planwave.fleet.schema import Defaults, DiscoverEntry, Entry, FolderEntry, HcpEntry, HcpSelector
 from planwave.fleet.states import identity_of, remote_address
@@ -119,9 +119,9 @@ def _tofu_member(fleet: Fleet, index: int, name: str, module: ParsedModule, prob
 async def _hcp_members(fleet: Fleet, catalog: Catalog, problems: Problems) -> list[_Member]:
     targets = {index: entry.hcp for index, entry in enumerate(fleet.entries) if isinstance(entry, HcpEntry)}
     named = {index: target for index, target in targets.items() if isinstance(target, str)}
-    known = await find_by_label(catalog, Query(names=tuple(dict.fromkeys(named.values())))) if named else {}
+    known = await _find_by_label(catalog, Query(names=tuple(dict.fromkeys(named.values())))) if named else {}
     if not known.keys() >= set(named.values()):
-        known = await find_by_label(catalog, Query())  # to suggest the nearest name
+        known = await _find_by_label(catalog, Query())  # to suggest the nearest name
     members = []
     for index, name in named.items():
         if name in known:
@@ -136,7 +136,7 @@ async def _hcp_members(fleet: Fleet, catalog: Catalog, problems: Problems) -> li
                 workspace
                 for workspace in await catalog.find(Query(target.select, target.exclude, target.tags, target.project))
                 if matches(workspace, select=target.select, exclude=target.exclude, tags=target.tags)
-                and is_in_project(workspace, target.project)
+                and is_in_project(with_project(workspace, target.project), target.project)
             ]
             if not found:
                 problems.add(f"{fleet.where('workspaces', index, 'hcp')}: this selection matches no HCP workspace")
@@ -144,7 +144,7 @@ async def _hcp_members(fleet: Fleet, catalog: Catalog, problems: Problems) -> li
     return members
 
 
-async def find_by_label(catalog: Catalog, query: Query) -> dict[str, Workspace]:
+async def _find_by_label(catalog: Catalog, query: Query) -> dict[str, Workspace]:
     return {label: workspace for workspace in await catalog.find(query) for label in labels_of(workspace)}
 
 

@@ -9,6 +9,7 @@ from planwave.fleet.graph import dependency_order
 from planwave.fleet.inference import Unresolved, infer_edges
 from planwave.fleet.limits import MAX_WORKSPACES
 from planwave.fleet.loading import Fleet
+from planwave.fleet.matching import with_project
 from planwave.fleet.members import gather_members
 from planwave.fleet.name_list import NameList, read_name_list
 from planwave.fleet.selecting import narrow, widen
@@ -38,6 +39,8 @@ async def resolve(fleet: Fleet, selection: Selection, catalog: Catalog | None) -
         workspaces = await _from_organization(catalog, selection, listed)
     else:
         workspaces, modules = await gather_members(fleet, catalog)
+        if catalog:
+            await _complete(workspaces, catalog, selection)
     chosen = narrow(workspaces, selection, listed)
     unresolved = [
         Unresolved(name, *problem.rpartition(": ")[::2])
@@ -63,15 +66,34 @@ async def _from_organization(catalog: Catalog, selection: Selection, listed: Nam
             "With --organization, say which workspaces: --select, --tag, --project, --workspaces-from or --all"
         )
     query = _query_for(selection, listed)
-    workspaces = {workspace.name: workspace for workspace in await catalog.find(query)}
+    workspaces = await _fetch(catalog, query, selection)
     if query != Query():
         try:
             narrow(workspaces, selection, listed)
         except BadInput:  # it takes the whole list to suggest the nearest name
-            workspaces = {workspace.name: workspace for workspace in await catalog.find(Query())}
+            workspaces = await _fetch(catalog, Query(), selection)
     if len(workspaces) > MAX_WORKSPACES:
         raise BadInput(f"That is more than the limit of {MAX_WORKSPACES:,} workspaces; select fewer")
     return workspaces
+
+
+async def _fetch(catalog: Catalog, query: Query, selection: Selection) -> dict[str, Workspace]:
+    workspaces = {workspace.name: with_project(workspace, query.project) for workspace in await catalog.find(query)}
+    await _complete(workspaces, catalog, selection)
+    return workspaces
+
+
+async def _complete(workspaces: dict[str, Workspace], catalog: Catalog, selection: Selection) -> None:
+    """Some servers tell a workspace's project and key=value tags only when asked about them."""
+    specs = {name: each.spec for name, each in workspaces.items() if isinstance(each.spec, HcpSpec)}
+    known = {tag for workspace in workspaces.values() for tag in workspace.tags}
+    tags = tuple(tag for tag in selection.tag if "=" in tag and tag not in known)
+    project = selection.project if any(spec.project is None for spec in specs.values()) else None
+    if specs and (tags or project):
+        for found in await catalog.find(Query(names=tuple(specs), tags=tags, project=project)):
+            if found.name in specs:
+                own = with_project(workspaces[found.name], project)
+                workspaces[found.name] = replace(own, tags=tuple(dict.fromkeys((*own.tags, *found.tags))))
 
 
 def _query_for(selection: Selection, listed: NameList | None) -> Query:

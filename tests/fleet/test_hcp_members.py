@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from planwave.catalog import Query
@@ -51,6 +53,20 @@ async def test_selecting_from_an_organization(resolved, ignores_filters, flags, 
     catalog = ListedCatalog(ignores_filters)
     result = await resolved(modules="not-discovered", organization="acme", catalog=catalog, **flags)
     assert (result.selected, sorted(catalog.asked)) == (selected.split(), asked.split())
+
+
+class TerseCatalog(ListedCatalog):
+    """Never names a project, and shows key=value tags only to a query that has one."""
+
+    async def find(self, query):
+        found = await super().find(replace(query, tags=("prod",) if query.tags else ()))
+        return [replace(each, spec=replace(each.spec, project=None), tags=query.tags) for each in found]
+
+
+@pytest.mark.parametrize("text", [None, HCP + "workspaces: [{hcp: {select: '*'}}]"], ids=["organization", "file"])
+@pytest.mark.parametrize("flags", [{"project": "top project"}, {"tag": ["env=prod"], "select": ["*o*"]}], ids=str)
+async def test_what_a_server_tells_only_when_asked(resolved, text, flags):
+    assert (await resolved(text, organization="acme", catalog=TerseCatalog(), **flags)).selected == ["top"]
 
 
 async def test_the_selection_goes_into_the_query(resolved):

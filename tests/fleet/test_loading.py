@@ -62,6 +62,7 @@ def test_all_problems_come_at_once_with_line_and_nearest_key(load, tmp_path):
 REFUSED = {
     "": "a fleet file is a YAML mapping",
     "tofu: {}": "workspaces: is required",
+    "workspaces:\n\xa0\xa0- path: a": ":2: holds a no-break space",
     "workspaces: []": "is empty",
     "workspaces: [a]": "must be a mapping",
     "workspaces: [{name: a}]": "needs one of",
