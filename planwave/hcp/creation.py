@@ -1,6 +1,7 @@
 """Makes sure that an attempt has exactly one run."""
 
 import asyncio
+import logging
 import re
 import time
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from planwave.hcp.catalog import workspace_id_of
 from planwave.hcp.client import Client, path
 from planwave.hcp.in_flight import InFlight
 from planwave.hcp.lookup import Lookup
+from planwave.hcp.marker import read_marker
 from planwave.hcp.notes import Notes
 from planwave.hcp.payload import run_payload
 from planwave.hcp.snapshot import Snapshot
@@ -92,6 +94,8 @@ class Creator:
             Notes(run).create_had_no_effect()
             raise
         run.identify(created.id, self._client.link(run.workspace, created.id))
+        if not read_marker(created.message):
+            run.say("The server cut the run's message, and its marker with it. Shorten --message.", logging.WARNING)
         return created
 
     async def _await_lost(self, run: Run) -> Snapshot | None:

@@ -1,19 +1,28 @@
 """Why a run ended badly, and whether a new one could do better."""
 
+from collections.abc import Callable
+
 from planwave.backend import Fate
 from planwave.engine_log import EngineLog
 from planwave.errors import RunEnded
 from planwave.hcp.checks import FailedChecks
 from planwave.hcp.snapshot import Snapshot
 from planwave.model import Outcome
+from planwave.tofu.failures import is_retryable, reason_for
 
-_CONFIGURATION_ERRORS = ("Invalid ", "Unsupported ", "Missing required ", "Reference to undeclared", "No value for")
 
-
-def ending_of(run: Snapshot, fate: Fate, log: EngineLog, checks: FailedChecks, *, stopped_by_us: bool) -> RunEnded:
+def ending_of(
+    run: Snapshot,
+    fate: Fate,
+    log: EngineLog,
+    checks: FailedChecks,
+    redact: Callable[[str], str],
+    *,
+    stopped_by_us: bool,
+) -> RunEnded:
     """Reasons name neither workspace nor run, so that failures can be grouped by cause."""
     errors = log.errors or log.plain_errors
-    cause = "; ".join(dict.fromkeys(map(str, errors[:3])))
+    cause = reason_for(errors, redact) if errors else ""
     job = "plan" if fate is Fate.NOT_APPLIED else "apply"
     if fate is Fate.STATE_UNSAVED:
         return RunEnded(
@@ -34,6 +43,5 @@ def ending_of(run: Snapshot, fate: Fate, log: EngineLog, checks: FailedChecks, *
         return RunEnded(f"{checks} failed")
     if job == "plan" and run.plan and run.plan.status == "finished":
         return RunEnded("the run errored after its plan, before any change; its page says why", retryable=True)
-    is_hopeless = any(error.summary.startswith(_CONFIGURATION_ERRORS) for error in errors)
     last_words = f": {log.last_text}" if log.last_text else ", and its log does not say why"
-    return RunEnded(cause or f"the {job} errored{last_words}", retryable=not is_hopeless)
+    return RunEnded(cause or f"the {job} errored{last_words}", retryable=is_retryable(errors, applying=job == "apply"))

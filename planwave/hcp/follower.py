@@ -20,6 +20,7 @@ from planwave.hcp.transport import Refused
 from planwave.hcp.waiting import Wait, wait_in_queue, wait_in_status
 from planwave.hcp.watcher import Watch, Watcher
 from planwave.model import Phase
+from planwave.tofu.failures import lost_state
 
 _PENDING_IS_USUAL_FOR = 0.3  # seconds
 
@@ -64,12 +65,10 @@ class Follower:
             if not snapshot.reached:
                 snapshot = self._see(await self._client.with_apply(snapshot))
             fate = fate_of(snapshot)
-            if fate is Fate.PARTLY_APPLIED and await self._client.has_errored_state(snapshot):
-                fate = Fate.STATE_UNSAVED
-            elif fate is Fate.PARTLY_APPLIED and RunAction.FORCE_CANCEL in Notes(self.run).actions:
-                fate = Fate.UNKNOWN
             await self.plan_log.finish()
             await self.apply_log.finish()
+            if fate is Fate.PARTLY_APPLIED:
+                fate = await self._fate_of_broken_apply(snapshot)
             for address, seconds in self.apply_log.facts.resource_times.items():
                 self.run.add_resource_time(address, seconds)
             for address in self.apply_log.facts.failed_creations:
@@ -86,7 +85,15 @@ class Follower:
             if not snapshot.plan or snapshot.plan.status != "errored":
                 checks = await failed_checks(self._client, self.run_id)
         log = self.plan_log if fate is Fate.NOT_APPLIED else self.apply_log
-        return ending_of(snapshot, fate, log.facts, checks, stopped_by_us=bool(Notes(self.run).actions))
+        return ending_of(
+            snapshot, fate, log.facts, checks, self.run.redactor, stopped_by_us=bool(Notes(self.run).actions)
+        )
+
+    async def _fate_of_broken_apply(self, snapshot: Snapshot) -> Fate:
+        log = self.apply_log.facts
+        if lost_state(log.errors + log.plain_errors) or await self._client.has_errored_state(snapshot):
+            return Fate.STATE_UNSAVED
+        return Fate.UNKNOWN if RunAction.FORCE_CANCEL in Notes(self.run).actions else Fate.PARTLY_APPLIED
 
     def _see(self, snapshot: Snapshot) -> Snapshot:
         self.last = snapshot

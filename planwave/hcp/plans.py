@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from planwave.backend import Run
 from planwave.engine_log import EngineLog
-from planwave.errors import PassingFault
+from planwave.errors import PassingFault, RunEnded
 from planwave.hcp.client import Client, path
 from planwave.hcp.snapshot import Snapshot
 from planwave.hcp.transport import Refused
@@ -18,6 +18,8 @@ from planwave.plan_json import read_plan
 async def read_remote_plan(client: Client, run: Run, snapshot: Snapshot, log: EngineLog) -> Plan:
     is_drift = run.request.operation is Operation.DRIFT
     if snapshot.status == "planned_and_finished" and run.request.operation.applies:
+        if snapshot.has_changes:
+            raise RunEnded("the plan has changes, but the service ended the run without offering to apply them")
         return NO_CHANGES
     # It is not documented whether drift alone sets `has-changes`.
     if snapshot.has_changes is False and snapshot.status == "planned_and_finished" and not is_drift:

@@ -73,8 +73,9 @@ def make_http_client(endpoint: Endpoint, ca_file: Path | None, proxy: str | None
     for name in ("httpx", "httpcore.http11"):
         logging.getLogger(name).addFilter(_hide_our_requests)
     try:
-        trust = httpx.create_ssl_context()
-        if endpoint.address.scheme == "https":
+        trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        if endpoint.address.scheme == "https":  # loading certificates is slow, and plain HTTP needs none
+            trust = httpx.create_ssl_context()
             trust.load_default_certs()
         if ca_file:
             trust.load_verify_locations(ca_file.expanduser())

@@ -47,7 +47,8 @@ async def unfinished_runs(client: Client, catalog: HcpCatalog) -> list[FoundRun]
                 blocks=behind,
             )
         )
-    return sorted(found[::-1], key=lambda run: run.created_at)
+    found.reverse()
+    return sorted(found, key=lambda run: run.created_at)
 
 
 async def _from_organization(client: Client) -> _Owned | None:
