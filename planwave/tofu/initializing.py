@@ -17,7 +17,7 @@ from planwave.tofu.target import Target
 from planwave.tofu.variables import write_backend_config
 
 # The others refuse to initialise with a workspace that does not exist yet.
-_CREATE_WORKSPACES_THEMSELVES = ("local", "cloud", "remote")
+_CREATE_WORKSPACES_THEMSELVES = ("cloud", "remote")
 
 
 @dataclass(frozen=True)
