@@ -32,8 +32,7 @@ class Lifecycle:
         yield from self._pass_on()
         if self.script.fetch:
             yield from self._pass_through("fetching", "fetching_completed")
-        yield from self._task_stage("pre_plan")
-        yield from self._pass_on()
+        yield from self._pass_through_stage("pre_plan")
         yield from self._plan()
         yield from self._checks()
         yield from self._confirmation()
@@ -42,11 +41,9 @@ class Lifecycle:
             self._finish_apply()
             raise Ended("applied")
         yield from self._pass_through("confirmed")
-        yield from self._task_stage("pre_apply")
-        yield from self._pass_on()
+        yield from self._pass_through_stage("pre_apply")
         yield from self._apply()
-        yield from self._task_stage("post_apply")
-        yield from self._pass_on()
+        yield from self._pass_through_stage("post_apply")
         raise Ended("applied")
 
     def _enter(self, status: str) -> Steps:
@@ -137,9 +134,13 @@ class Lifecycle:
                 yield from self._pass_on()
                 yield from self._enter(resting_status)
 
+    def _pass_through_stage(self, name: StageName) -> Steps:
+        if name in self.run.stages:
+            yield from self._task_stage(name)
+            yield from self._pass_on()
+
     def _task_stage(self, name: StageName) -> Steps:
-        if not (stage := self.run.stages.get(name)):
-            return
+        stage = self.run.stages[name]
         stage.status = "running"
         yield from self._pass_through(f"{name}_running")
         # After the apply, tasks can only advise.
