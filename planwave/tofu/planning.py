@@ -91,6 +91,6 @@ async def _show(target: Target, request: PlanRequest, log: LogStream | None) -> 
             document, attempt.redactor, has_changes=True, refresh_only=request.operation is Operation.DRIFT
         )
     except ValueError as error:
-        raise RunEnded("The saved plan could not be read as JSON. Is the disk full?", retryable=True) from error
+        raise RunEnded("The saved plan could not be read as JSON.", retryable=True) from error
     attempt.learn(list(secrets_in(document)))
     return read

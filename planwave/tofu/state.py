@@ -33,17 +33,15 @@ async def holds_resources(target: Target) -> bool:
 
 async def _capture_json(target: Target, name: str, arguments: list[str]) -> dict[str, Any]:
     text = await target.capture(name, arguments)
+    if name == "state" and not text.strip():  # there is no state at all
+        return {}
     try:
-        # With no state at all, `state pull` prints nothing. Warnings may come before or after the document.
-        start = (b"\n" + text).find(b"\n{")
-        document: dict[str, Any] = {} if name == "state" and not text.strip() else _decode_from(text, start)
+        # Warnings may come before or after the document.
+        start = max(0, (b"\n" + text).find(b"\n{"))
+        document: dict[str, Any] = json.JSONDecoder().raw_decode(text[start:].decode())[0]
     except ValueError as error:
-        raise RunEnded(f"The engine's answer to `{name}` is not JSON. Is the disk full?", retryable=True) from error
+        raise RunEnded(f"The engine's answer to `{name}` is not JSON.", retryable=True) from error
     return document
-
-
-def _decode_from(text: bytes, start: int) -> Any:
-    return json.JSONDecoder().raw_decode(text[max(start, 0) :].decode())[0]
 
 
 def _outputs(entries: dict[str, Any]) -> Outputs:

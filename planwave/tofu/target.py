@@ -11,7 +11,7 @@ from typing import Self
 
 from planwave.backend import LogStream
 from planwave.errors import BadInput, RunEnded
-from planwave.files import file_name_for, make_private_folder
+from planwave.files import file_name_for, make_private_folder, write_private
 from planwave.model import Outcome, Outputs
 from planwave.tofu import failures
 from planwave.tofu.attempt import Attempt
@@ -23,6 +23,7 @@ from planwave.tofu.process import CANNOT_START, Status
 from planwave.tofu.variables import Variables, resolve, sensitive_values, write_var_files
 from planwave.workspace import TofuSpec, Workspace
 
+_BLOCK = 4096
 _ENCRYPTION = re.compile(rb'^\s*encryption\s*\{|"encryption"\s*:', re.MULTILINE)
 
 
@@ -129,6 +130,8 @@ class Target:
         command = await self.start(name, arguments, log)
         if (status := await command.follow()).code != 0:
             raise self.failure(command, status)
+        # The engine exits with 0 although a full disk has cut its answer short, so prove that there is room.
+        write_private(command.folder / "room", bytes(_BLOCK))
         return (command.folder / "out").read_bytes()
 
     def failure(self, command: Command, status: Status, *, applying: bool = False) -> RunEnded:
