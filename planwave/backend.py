@@ -152,8 +152,14 @@ class FoundRun:
 
 
 class Backend(Protocol):
+    def describe(self) -> str:
+        """One line on what will run the workspaces. Called after `preflight`."""
+
     async def preflight(self, workspaces: Sequence[Workspace], options: Options) -> list[str]:
-        """Every reason why this rollout must not start, each with its fix. Starts no run."""
+        """Every reason why this rollout must not start, each with its fix. Starts no run.
+
+        It is given the whole selection, other backends' workspaces included.
+        """
 
     async def create(self, run: Run) -> None:
         """Make sure that exactly one run exists for this attempt, and that its plan is on its way."""

@@ -1,6 +1,7 @@
 """Finds runs that are stuck, queued or orphaned, and ends them."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -49,6 +50,11 @@ class CleanupReport(BaseModel):
     @property
     def left_going(self) -> list[StrayRow]:
         return [row for row in self.runs if row.result == "still_going"]
+
+    @property
+    def headline(self) -> str:
+        counts = Counter(row.result.replace("_", " ") for row in (*self.runs, *self.spared))
+        return ", ".join(f"{count} {result}" for result, count in counts.items()) or "No stuck or queued runs"
 
 
 @dataclass(frozen=True)

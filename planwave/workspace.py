@@ -74,3 +74,7 @@ class Workspace:
     @property
     def upstreams(self) -> list[str]:
         return list(dict.fromkeys(edge.upstream for edge in self.edges))
+
+    @property
+    def folder(self) -> Path | None:
+        return self.spec.path if isinstance(self.spec, TofuSpec) else None

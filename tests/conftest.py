@@ -17,6 +17,7 @@ from flows.server import Server
 from flows.server.drain import flush_client
 from flows.server.tuning import CLIENT_SETTINGS
 from tests.support import engines  # Notes where the user's cache is, so engines are downloaded only once.
+from tests.support.cli import Planwave
 
 INHERITED = ("TF_", "TFE_", "TOFU_", "PREFECT_", "PLANWAVE_")
 KEPT = "PLANWAVE_TEST_"
@@ -104,3 +105,20 @@ def in_prefect(prefect_api, monkeypatch):
     monkeypatch.setenv("PREFECT_API_URL", prefect_api)
     with temporary_settings({PREFECT_API_URL: prefect_api}):
         yield prefect_api
+
+
+@pytest.fixture
+def fleet(tmp_path):
+    """An empty folder for modules and a fleet file."""
+    (tmp_path / "fleet").mkdir()
+    return tmp_path / "fleet"
+
+
+@pytest.fixture
+def planwave(fleet, tmp_path, tofu, prefect_api, monkeypatch):
+    """The command, run in `fleet`, with real OpenTofu on PATH and the real Prefect server as its API."""
+    monkeypatch.setenv("PATH", f"{tofu.parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("PREFECT_API_URL", prefect_api)
+    command = Planwave(fleet, tmp_path)
+    yield command
+    command.stop_all()

@@ -4,11 +4,10 @@ import random
 
 from planwave.backend import Fate
 from planwave.errors import RunEnded
+from planwave.exit_codes import EXIT_CANCELLED, EXIT_CHANGES, EXIT_FAILED
 from planwave.model import Operation, Outcome
 from planwave.options import Limits
 from planwave.report.model import Report, Status
-
-EXIT_FAILED, EXIT_CHANGES, EXIT_BAD_INPUT, EXIT_CANCELLED = 1, 2, 3, 130
 
 
 def leaves_run_open(fate: Fate) -> bool:

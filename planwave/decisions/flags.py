@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Set
 
+from planwave.given import flag_for
 from planwave.model import Confirmer, Operation
 from planwave.options import Approval, Options
 
@@ -11,7 +12,7 @@ def conflicts(options: Options, *, can_ask: bool) -> list[str]:
     operation = options.operation
     if not operation.applies:
         given = [name for name in Approval.model_fields if name != "force" and getattr(options, name)]
-        problems = [f"{_flag(name)} has no meaning for `{operation}`, which applies nothing." for name in given]
+        problems = [f"{flag_for(name)} has no meaning for `{operation}`, which applies nothing." for name in given]
     else:
         problems = _approval_conflicts(options, can_ask=can_ask)
     if options.replace and operation in (Operation.DESTROY, Operation.DRIFT):
@@ -62,7 +63,3 @@ def _approval_conflicts(options: Options, *, can_ask: bool) -> list[str]:
         ),
     ]
     return [message for broken, message in rules if broken]
-
-
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")

@@ -31,6 +31,7 @@ class Entry(Frozen):
     wave: int = 1
     depends_on: tuple[Dependency, ...] = ()
     tags: tuple[str, ...] = ()
+    folder: Path | None = None
     only_if_changed: bool = False  # --changed kept it only because an upstream may change its inputs
 
     def blank_row(self) -> Row:

@@ -108,10 +108,7 @@ class Journal:
         """Only the owner acts on a rollout, and the rollout is alive for as long as it has one."""
         descriptor = locks.try_lock(self.folder / "owner.lock")
         if descriptor is None:
-            raise BadInput(
-                f"Rollout {self.id} is still running. Follow it with `planwave status {self.id}`, "
-                f"or stop it with `planwave cancel {self.id}`."
-            )
+            raise self._still_running()
         try:
             (self.folder / "cancel.json").unlink(missing_ok=True)
             if not (self.home / ".gitignore").exists():
@@ -120,6 +117,16 @@ class Journal:
             yield
         finally:
             os.close(descriptor)
+
+    def refuse_if_alive(self) -> None:
+        if self.is_alive:
+            raise self._still_running()
+
+    def _still_running(self) -> BadInput:
+        return BadInput(
+            f"Rollout {self.id} is still running. Follow it with `planwave status {self.id}`, "
+            f"or stop it with `planwave cancel {self.id}`."
+        )
 
     def files(self, workspace: str) -> WorkspaceFiles:
         return WorkspaceFiles(self.folder / "workspaces" / file_name_for(workspace))

@@ -1,6 +1,6 @@
 """Everything that a rollout will do, worked out and checked before any of it starts."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -60,15 +60,14 @@ class Agenda:
             return share_of(self.options.max_failures, len(self.entries))
         return 0 if self.options.waves and self.options.operation.applies else None
 
-    async def check(self, backends: Mapping[str, Backend], names: Iterable[str] | None = None) -> None:
+    async def check(self, backends: Mapping[str, Backend]) -> None:
         """Raises `BadInput` with every reason not to start."""
         problems = order_conflicts(self.options, self.after)
         if self.options.operation.applies and len(self.waves.quotas) > 1:
             problems += missing_check(self.brief.gate, self.brief.root)
-        chosen = [self.workspaces[name] for name in (self.waves.order if names is None else names)]
-        for key, backend in backends.items():
-            if own := [workspace for workspace in chosen if workspace.backend == key]:
-                problems += await backend.preflight(own, self.options)
+        chosen = [self.workspaces[name] for name in self.waves.order]
+        for key in dict.fromkeys(workspace.backend for workspace in chosen):
+            problems += await backends[key].preflight(chosen, self.options)
         if problems:
             raise BadInput(*problems)
 
@@ -138,6 +137,7 @@ def _entry(workspace: Workspace, wave: int, only_if_changed: bool) -> Entry:
         wave=wave,
         depends_on=tuple(dict.fromkeys(Dependency(name=e.upstream, origin=e.origin) for e in workspace.edges)),
         tags=workspace.tags,
+        folder=workspace.folder,
         only_if_changed=only_if_changed,
     )
 

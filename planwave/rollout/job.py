@@ -142,6 +142,8 @@ class Job:
     async def _note_success(self, attempt: Attempt) -> None:
         if self._options.operation is not Operation.APPLY or self._options.target or attempt.run is None:
             return
+        if self._context.hooks.stop.reason and attempt.outputs is None:
+            return  # perhaps `cancel`, which does not know what the workspace reads
         with suppress(PlanwaveError, OSError):
             timings = self._tracker.row.timings
             success = Success(
@@ -150,5 +152,4 @@ class Job:
                 outputs=None if attempt.outputs is None else hash_outputs(attempt.outputs),
                 seconds=timings.get("plan", 0.0) + timings.get("apply", 0.0),
             )
-            if self._workspace.spec:
-                self._context.successes.put(self._workspace.identity, success)
+            self._context.successes.put(self._workspace.identity, success)

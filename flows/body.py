@@ -1,0 +1,101 @@
+"""What every rollout flow does, whatever its parameters look like."""
+
+import logging
+from contextlib import AsyncExitStack
+from datetime import UTC
+from functools import partial
+from typing import Any
+
+from prefect.client.schemas.objects import FlowRun, State
+from prefect.context import FlowRunContext
+from prefect.runtime import flow_run as runtime
+
+from flows.invocation import Invocation, current_invocation
+from flows.outcome import final_state, refused
+from flows.preparation import Prepared, load, prepare, refuse_conflicts
+from flows.presence import in_touch, name_after_rollout
+from flows.signals import stopping_on_signals
+from planwave.errors import PlanwaveError
+from planwave.journal.rollouts import Journal, new_rollout_id
+from planwave.model import LogLine
+from planwave.options import Options
+from planwave.rollout.context import Hooks, Step, Steppable
+from planwave.rollout.start import roll_out
+from tasks.logs import prefect_log
+from tasks.steps import run_as_task
+
+
+async def conduct(flags: Options) -> State[Any]:
+    """Call it inside a flow, and return what it returns."""
+    invocation, flow_run = current_invocation(), current_flow_run()
+    invocation.flow_run_id = str(flow_run.id)
+    async with AsyncExitStack() as stack:
+        hooks = Hooks(
+            run_step=partial(_run_counted, invocation),
+            log=await stack.enter_async_context(prefect_log()),
+            observer=invocation.observer,
+            approver=invocation.approver,
+            stop=invocation.stop,
+        )
+        warn = partial(hooks.say, level=logging.WARNING)
+        stack.enter_context(stopping_on_signals(hooks.stop, warn))
+        await stack.enter_async_context(in_touch(flow_run.id, hooks.stop, warn))
+        try:
+            prepared, journal = await _prepare(flags, flow_run, invocation, stack)
+            await name_after_rollout(flow_run.id, flags.operation, journal.id)
+            url = runtime.ui_url if invocation.has_ui else None
+            _introduce(prepared, journal, url, hooks)
+            invocation.report = await roll_out(
+                prepared.agenda,
+                prepared.backends,
+                journal,
+                hooks,
+                flow_run_id=invocation.flow_run_id,
+                flow_run_url=url,
+                ran_before=flow_run.run_count > 1 or invocation.journal is not None,
+            )
+        except PlanwaveError as error:
+            invocation.error = error
+            return refused(error)
+    return final_state(invocation.report)
+
+
+def current_flow_run() -> FlowRun:
+    context = FlowRunContext.get()
+    if context is None or context.flow_run is None:
+        raise RuntimeError("this must be called inside a Prefect flow")
+    return context.flow_run
+
+
+async def _prepare(
+    flags: Options, flow_run: FlowRun, invocation: Invocation, stack: AsyncExitStack
+) -> tuple[Prepared, Journal]:
+    # The id follows from the flow run alone, so a retry finds the same journal or, without one, the same markers.
+    started = flow_run.start_time or flow_run.expected_start_time
+    assert started is not None
+    rollout_id = new_rollout_id(started.astimezone(UTC), flow_run.id.hex)
+    if prepared := invocation.prepared:
+        return prepared, invocation.journal or Journal(prepared.agenda.brief.home, rollout_id)
+    loaded = load(flags)
+    refuse_conflicts(loaded, can_ask=invocation.approver is not None)
+    journal = Journal(loaded.brief.home, rollout_id)
+    return await stack.enter_async_context(prepare(loaded, journal)), journal
+
+
+def _introduce(prepared: Prepared, journal: Journal, url: str | None, hooks: Hooks) -> None:
+    options, count = prepared.agenda.options, len(prepared.agenda.entries)
+    verb = "Resuming" if journal.exists else "Starting"
+    hooks.log([LogLine(f"{verb} rollout {journal.id}: {options.operation} {count} workspace{'s' * (count != 1)}")])
+    for backend in prepared.backends.values():
+        hooks.say(backend.describe())
+    if url:
+        hooks.say(f"In Prefect: {url}")
+    if options.no_wait:
+        hooks.say("--no-wait follows no run, so --concurrency does not bound how many are queued.", logging.WARNING)
+    if unresolved := len(prepared.unresolved):
+        hooks.say(f"{unresolved} reference(s) could not be resolved to a workspace; `planwave list` shows them.")
+
+
+async def _run_counted(invocation: Invocation, step: Step, attempt: Steppable) -> None:
+    invocation.task_runs += 1
+    await run_as_task(step, attempt)

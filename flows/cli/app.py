@@ -1,0 +1,84 @@
+"""Registers the commands, and turns errors into messages and exit codes."""
+
+import json
+import os
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Group, Parameter
+
+from flows.cli import commands
+from flows.shadowing import refuse_shadowed_packages
+from planwave.errors import BadInput, PlanwaveError
+from planwave.exit_codes import EXIT_BAD_INPUT, EXIT_CANCELLED, EXIT_FAILED
+
+_EXAMPLES = """Examples:
+  planwave demo
+  planwave plan stacks/
+  planwave apply stacks/ --waves 1,10%,100%
+  planwave apply --organization acme --tag prod --auto-approve
+  planwave resume --auto-approve
+
+Exit codes: 0 success, 1 failure, 2 changes found, 3 bad input, 130 cancelled."""
+
+_GROUPS = {
+    "Roll out": (commands.plan, commands.apply, commands.destroy, commands.drift),
+    "Look": (commands.status, commands.logs, commands.list_, commands.validate, commands.graph),
+    "Recover": (commands.resume, commands.cancel, commands.release, commands.cleanup, commands.prune),
+    "Serve and try": (commands.simulate, commands.demo),
+}
+
+
+def make_app() -> App:
+    app = App(
+        name="planwave",
+        help="Roll a Terraform or OpenTofu operation across many workspaces, on Prefect.",
+        help_epilogue=_EXAMPLES,
+        help_format="plaintext",
+        version=_version,
+        default_parameter=Parameter(negative=(), show_default=False),
+        result_action="return_value",
+    )
+    for place, (title, members) in enumerate(_GROUPS.items()):
+        group = Group(title, sort_key=place)
+        for order, command in enumerate(members):
+            app.command(command, group=group, sort_key=order, help_epilogue="")
+    app.register_install_completion_command()
+    about = Group("Options", sort_key=len(_GROUPS))
+    for flag in ("--help", "--version", "--install-completion"):
+        app[flag].group = about
+    return app
+
+
+def run(arguments: Sequence[str]) -> int:
+    try:
+        refuse_shadowed_packages()
+        return make_app()(list(arguments), exit_on_error=False, print_error=False) or 0
+    except CycloptsError as error:
+        return _complain([f"{error} `planwave COMMAND --help` lists the flags."], arguments, EXIT_BAD_INPUT)
+    except BadInput as error:
+        return _complain(error.problems, arguments, EXIT_BAD_INPUT)
+    except PlanwaveError as error:
+        return _complain([str(error)], arguments, EXIT_FAILED)
+    except KeyboardInterrupt:
+        return EXIT_CANCELLED
+    except BrokenPipeError:
+        # Python flushes stdout once more on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return version("planwave")
+
+
+def _complain(problems: Sequence[str], arguments: Sequence[str], code: int) -> int:
+    from planwave.report.text import safe_lines
+
+    for problem in problems:
+        print("Error:", "\n".join(safe_lines(problem)), file=sys.stderr)
+    if "--json" in arguments:
+        print(json.dumps({"format": 1, "errors": list(problems)}, indent=1))
+    return code

@@ -1,0 +1,56 @@
+"""`cancel`: asks a living rollout to stop, and does it for a dead one."""
+
+import time
+from pathlib import Path
+
+from flows.cli.output import print_report
+from flows.cli.session import prefect_if, run_stoppable, tell
+from flows.connections import connect
+from planwave.connections import EngineSettings
+from planwave.errors import BadInput
+from planwave.exit_codes import EXIT_FAILED
+from planwave.fleet import load_fleet
+from planwave.fleet.home import home_of
+from planwave.journal.rollouts import CancelRequest, Journal, find_journal
+from planwave.model import Outcome
+from planwave.options import Options
+from planwave.report.model import Report, Status
+from planwave.rollout.context import Hooks
+from planwave.rollout.start import cancel_dead
+
+_PAUSE = 0.1
+
+
+def cancel(rollout_id: str | None, fleet: Path, *, drain: bool, force: bool, as_json: bool) -> int:
+    if drain and force:
+        raise BadInput("--drain lets applies finish, and --force kills them. Pass one of the two.")
+    journal, request = find_journal(home_of(fleet), rollout_id), CancelRequest(drain=drain, force=force)
+    if was_alive := journal.is_alive:
+        journal.request_cancel(request)
+        tell(f"Asked rollout {journal.id} to stop. Waiting until it has; it goes on stopping if you leave.")
+        while journal.is_alive:
+            time.sleep(_PAUSE)
+    report = journal.report()
+    if report.status is Status.CRASHED or (not was_alive and _left_going(report)):
+        hooks = Hooks()
+        tell(f"Rollout {journal.id} is not running. Ending what it left behind.")
+        report = run_stoppable(lambda: _end_leftovers(journal, request, hooks), hooks.stop)
+    elif not was_alive:
+        tell(f"Rollout {journal.id} had already ended.")
+        if any(row.outcome is Outcome.STARTED for row in report.workspaces):
+            tell("It left its runs to the service. `planwave cleanup --older-than 0` lists those still going.")
+    print_report(report, as_json=as_json)
+    return EXIT_FAILED if _left_going(report) else 0
+
+
+def _left_going(report: Report) -> bool:
+    return any(row.end_with for row in report.workspaces)
+
+
+async def _end_leftovers(journal: Journal, request: CancelRequest, hooks: Hooks) -> Report:
+    header, hcp = journal.header(), None
+    # Only a service needs the fleet file, for its address: a broken file must not keep a local run from being stopped.
+    if any(entry.folder is None and journal.record(entry).attempt for entry in header.workspaces):
+        hcp = load_fleet(header.fleet, organization=Options.model_validate(header.flags).organization).hcp
+    async with prefect_if(hcp and hcp.block), connect(journal.home, EngineSettings(), hcp) as connections:
+        return await cancel_dead(journal, connections.backends, request, hooks)

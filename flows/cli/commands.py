@@ -1,0 +1,284 @@
+"""Each command's flags and help. The work is in the module that it imports."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from flows.cli.flags import (
+    ChoiceFlags,
+    ConsentFlags,
+    Display,
+    DisplayFlags,
+    EachRunFlags,
+    EngineFlags,
+    FleetArgument,
+    FleetFlag,
+    JsonFlag,
+    PaceFlags,
+    ReportFlag,
+    RolloutId,
+    ScopeFlags,
+    Sweep,
+    SweepFlags,
+    values_of,
+)
+
+HERE = Path()
+WorkspaceName = Annotated[str, Parameter(help="The workspace's name.")]
+
+
+def _roll_out(operation: str, fleet: Path, display: Display | None, *groups: object) -> int:
+    from flows.cli import rolling
+
+    return rolling.start(values_of(*groups, operation=operation, fleet=fleet), display or Display())
+
+
+def plan(
+    fleet: FleetArgument = HERE,
+    /,
+    *,
+    choice: ChoiceFlags = None,
+    pace: PaceFlags = None,
+    each: EachRunFlags = None,
+    display: DisplayFlags = None,
+) -> int:
+    """Plan everything selected. Changes nothing.
+
+    For example: planwave plan stacks/ --tag prod --report review.json
+    """
+    return _roll_out("plan", fleet, display, choice, pace, each)
+
+
+def apply(
+    fleet: FleetArgument = HERE,
+    /,
+    *,
+    choice: ChoiceFlags = None,
+    consent: ConsentFlags = None,
+    pace: PaceFlags = None,
+    each: EachRunFlags = None,
+    display: DisplayFlags = None,
+) -> int:
+    """Plan, approve and apply each workspace, in dependency order.
+
+    For example: planwave apply stacks/ --waves 1,10%,100% --auto-approve
+    """
+    return _roll_out("apply", fleet, display, choice, consent, pace, each)
+
+
+def destroy(
+    fleet: FleetArgument = HERE,
+    /,
+    *,
+    choice: ChoiceFlags = None,
+    consent: ConsentFlags = None,
+    pace: PaceFlags = None,
+    each: EachRunFlags = None,
+    display: DisplayFlags = None,
+) -> int:
+    """Destroy everything selected, in reverse order.
+
+    For example: planwave destroy stacks/ --select 'preview-*'
+    """
+    return _roll_out("destroy", fleet, display, choice, consent, pace, each)
+
+
+def drift(
+    fleet: FleetArgument = HERE,
+    /,
+    *,
+    choice: ChoiceFlags = None,
+    pace: PaceFlags = None,
+    each: EachRunFlags = None,
+    display: DisplayFlags = None,
+) -> int:
+    """Find where reality has left the state. Exits 2 if it has.
+
+    For example: planwave drift --organization acme --all --report drift.html
+    """
+    return _roll_out("drift", fleet, display, choice, pace, each)
+
+
+def resume(
+    rollout: RolloutId = None,
+    /,
+    *,
+    fleet: FleetFlag = HERE,
+    organization: Annotated[str | None, Parameter(help="Where to look for its runs if its records are lost.")] = None,
+    consent: ConsentFlags = None,
+    display: DisplayFlags = None,
+) -> int:
+    """Continue a rollout: reattach to what is in flight, and run what did not succeed.
+
+    For example: planwave resume --auto-approve
+    """
+    from flows.cli import rolling
+
+    return rolling.resume(rollout, fleet, organization, values_of(consent), display or Display())
+
+
+def cancel(
+    rollout: RolloutId = None,
+    /,
+    *,
+    fleet: FleetFlag = HERE,
+    drain: Annotated[bool, Parameter(help="Let running applies finish.")] = False,
+    force: Annotated[bool, Parameter(help="Force-cancel or kill what will not stop. This can lose state.")] = False,
+    json: JsonFlag = False,
+) -> int:
+    """Stop a rollout, alive or dead, and wait until it has stopped.
+
+    For example: planwave cancel --drain
+    """
+    from flows.cli import cancelling
+
+    return cancelling.cancel(rollout, fleet, drain=drain, force=force, as_json=json)
+
+
+def release(workspace: WorkspaceName, /, *, fleet: FleetFlag = HERE, json: JsonFlag = False) -> None:
+    """Let rollouts use a workspace again, after you have checked an apply whose end is unknown.
+
+    For example: planwave release app-eu
+    """
+    from flows.cli import records
+
+    records.release(workspace, fleet, as_json=json)
+
+
+def cleanup(
+    fleet: FleetArgument = HERE, /, *, scope: ScopeFlags = None, sweep: SweepFlags = None, json: JsonFlag = False
+) -> int:
+    """List stuck, queued and orphaned runs, and end them if you say so.
+
+    For example: planwave cleanup --organization acme --older-than 2h --auto-approve
+    """
+    from flows.cli import cleaning
+
+    return cleaning.clean_up(values_of(scope, sweep or Sweep(), fleet=fleet), as_json=json)
+
+
+def prune(
+    *,
+    fleet: FleetFlag = HERE,
+    older_than: Annotated[str, Parameter(help="Only rollouts that ended at least this long ago (30d).")] = "30d",
+    json: JsonFlag = False,
+) -> None:
+    """Remove the records and logs of old rollouts.
+
+    For example: planwave prune --older-than 7d
+    """
+    from flows.cli import records
+
+    records.prune_old(fleet, older_than, as_json=json)
+
+
+def status(
+    rollout: RolloutId = None,
+    /,
+    *,
+    fleet: FleetFlag = HERE,
+    all: Annotated[bool, Parameter(help="List every recorded rollout.")] = False,
+    json: JsonFlag = False,
+    report: ReportFlag = None,
+) -> None:
+    """Show a rollout's report, live or final.
+
+    For example: planwave status --json
+    """
+    from flows.cli import records
+
+    if all:
+        records.list_rollouts(fleet, as_json=json)
+    else:
+        records.show_status(rollout, fleet, report, as_json=json)
+
+
+def logs(
+    workspace: WorkspaceName,
+    /,
+    *,
+    fleet: FleetFlag = HERE,
+    rollout: Annotated[str | None, Parameter(help="A rollout's id (default: the latest with this workspace).")] = None,
+    follow: Annotated[bool, Parameter(alias="-f", help="Keep printing until the workspace is done.")] = False,
+) -> None:
+    """Print a workspace's whole log.
+
+    For example: planwave logs app-eu --follow
+    """
+    from flows.cli import records
+
+    records.show_log(workspace, fleet, rollout, follow=follow)
+
+
+def list_(
+    fleet: FleetArgument = HERE, /, *, choice: ChoiceFlags = None, engine: EngineFlags = None, json: JsonFlag = False
+) -> None:
+    """Show what a selection means: names, order and waves.
+
+    For example: planwave list --select 'app-*' --with-upstream
+    """
+    from flows.cli import looking
+
+    looking.show_list(values_of(choice, engine, fleet=fleet), as_json=json)
+
+
+def validate(
+    fleet: FleetArgument = HERE, /, *, choice: ChoiceFlags = None, engine: EngineFlags = None, json: JsonFlag = False
+) -> None:
+    """Check the fleet file and parse each module. Runs no plan.
+
+    For example: planwave validate stacks/planwave.yaml
+    """
+    from flows.cli import looking
+
+    looking.validate(values_of(choice, engine, fleet=fleet), as_json=json)
+
+
+def graph(
+    fleet: FleetArgument = HERE,
+    /,
+    *,
+    format: Annotated[Literal["mermaid", "dot"], Parameter(help="The language (mermaid).")] = "mermaid",
+    workspace: Annotated[str | None, Parameter(help="Draw this workspace's resources instead.")] = None,
+    choice: ChoiceFlags = None,
+    engine: EngineFlags = None,
+    json: JsonFlag = False,
+) -> None:
+    """Draw the workspaces and where each edge came from.
+
+    For example: planwave graph --format dot | dot -Tsvg > fleet.svg
+    """
+    from flows.cli import looking
+
+    looking.draw(values_of(choice, engine, fleet=fleet), workspace, "json" if json else format)
+
+
+def simulate(
+    *,
+    port: Annotated[int, Parameter(help="The port on 127.0.0.1 (any free one).")] = 0,
+    workspaces: Annotated[int, Parameter(help="How many workspaces it has (30).")] = 30,
+    slots: Annotated[int, Parameter(help="How many runs can work at once (10).")] = 10,
+    plan_seconds: Annotated[float, Parameter(help="How long a plan takes (2).")] = 2.0,
+    apply_seconds: Annotated[float, Parameter(help="How long an apply takes (3).")] = 3.0,
+    organization: Annotated[str, Parameter(help="Its organization's name (acme).")] = "acme",
+    token: Annotated[str, Parameter(help="The token that it accepts (simulated.token).")] = "simulated.token",
+) -> None:
+    """Serve a simulated HCP Terraform on loopback, until Ctrl-C.
+
+    For example: planwave simulate --port 8800 --workspaces 200
+    """
+    settings = dict(locals())
+    from flows.cli import trying
+
+    trying.serve_simulator(settings)
+
+
+def demo(*, engine: EngineFlags = None, display: DisplayFlags = None) -> int:
+    """Roll out the bundled example fleet in a scratch folder. Needs no account.
+
+    For example: planwave demo --verbose
+    """
+    from flows.cli import trying
+
+    return trying.demo(values_of(engine), display or Display())

@@ -1,0 +1,91 @@
+"""`list`, `validate` and `graph`: what a fleet means, without running it."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import asdict, replace
+from typing import Any
+
+from flows.cli.arguments import options_from, overrides_from
+from flows.cli.output import print_json
+from flows.cli.session import prefect_if
+from flows.connections import Connections
+from flows.preparation import Prepared, connect_to, load, select
+from planwave.connections import EngineSettings
+from planwave.errors import BadInput
+from planwave.fleet import check_modules
+from planwave.report.console import make_console
+from planwave.report.graphs import Edge, render_dot, render_mermaid
+from planwave.report.terminal import print_lines, print_listing
+from planwave.rollout.gate import missing_check
+
+
+def show_list(values: Mapping[str, Any], *, as_json: bool) -> None:
+    prepared = asyncio.run(_selection(values))
+    if as_json:
+        print_json(_listing(prepared))
+    else:
+        print_listing([entry.blank_row() for entry in prepared.agenda.entries], _notes(prepared), make_console())
+
+
+def validate(values: Mapping[str, Any], *, as_json: bool) -> None:
+    prepared = asyncio.run(_selection(values))
+    brief = prepared.agenda.brief
+    findings = check_modules(prepared.resolved, given=brief.overrides.var)
+    warnings = findings.warnings + _notes(prepared)
+    print_lines([[f"Warning: {warning}"] for warning in warnings], make_console(stderr=True))
+    if errors := findings.errors + missing_check(brief.gate, brief.root):
+        raise BadInput(*errors)
+    if as_json:
+        print_json(_listing(prepared) | {"warnings": warnings})
+    else:
+        print(f"The fleet is valid: {len(prepared.agenda.entries)} workspace(s).")
+
+
+def draw(values: Mapping[str, Any], workspace: str | None, language: str) -> None:
+    if workspace is None:
+        prepared = asyncio.run(_selection(values))
+        entries, notes = prepared.agenda.entries, _notes(prepared)
+        nodes = [entry.name for entry in entries]
+        edges = [Edge(other.name, entry.name, other.origin) for entry in entries for other in entry.depends_on]
+    else:
+        (nodes, edges), notes = asyncio.run(_resources(values, workspace)), []
+    if language == "json":
+        print_json({"format": 1, "nodes": nodes, "edges": [edge._asdict() for edge in edges], "notes": notes})
+    else:
+        print((render_dot if language == "dot" else render_mermaid)(nodes, edges, notes), end="")
+
+
+@asynccontextmanager
+async def _opened(values: Mapping[str, Any], *, runs_engine: bool) -> AsyncIterator[tuple[Prepared, Connections]]:
+    loaded = load(options_from(values), overrides_from(values))
+    if not runs_engine:
+        loaded = replace(loaded, fleet=replace(loaded.fleet, tofu=EngineSettings()))
+    async with prefect_if(loaded.uses_blocks), connect_to(loaded) as connections:
+        yield await select(loaded, connections), connections
+
+
+async def _selection(values: Mapping[str, Any]) -> Prepared:
+    async with _opened(values, runs_engine=False) as (prepared, _):
+        return prepared
+
+
+async def _resources(values: Mapping[str, Any], name: str) -> tuple[list[str], list[Edge]]:
+    async with _opened({**values, "select": [name]}, runs_engine=True) as (prepared, connections):
+        workspace = prepared.agenda.workspaces.get(name)
+        if workspace is None or workspace.folder is None:
+            raise BadInput(f"--workspace needs the name of one tofu workspace, and {name!r} is not one.")
+        graph = await connections.tofu.resource_graph(workspace)
+    return list(graph.nodes), [Edge(needed, resource) for resource, needed in graph.edges]
+
+
+def _listing(prepared: Prepared) -> dict[str, object]:
+    return {
+        "format": 1,
+        "workspaces": [entry.blank_row().model_dump(mode="json") for entry in prepared.agenda.entries],
+        "unresolved": [asdict(item) for item in prepared.unresolved],
+    }
+
+
+def _notes(prepared: Prepared) -> list[str]:
+    return [f"{item.workspace}: {item.what}: {item.why}" for item in prepared.unresolved]

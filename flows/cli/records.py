@@ -1,0 +1,95 @@
+"""Commands that need the journal alone: `status`, `logs`, `release` and `prune`."""
+
+import codecs
+import sys
+import time
+from pathlib import Path
+
+from flows.cli.output import print_json, print_report
+from planwave.durations import parse_duration
+from planwave.errors import BadInput, RecordError
+from planwave.fleet.home import home_of
+from planwave.journal.claims import Claims
+from planwave.journal.rollouts import find_journal, journals
+from planwave.journal.upkeep import find_workspace, prune
+from planwave.report.console import make_console
+from planwave.report.terminal import print_lines, print_rollouts
+from planwave.report.text import safe_lines
+
+_CHUNK, _FOLLOW_PAUSE = 1 << 20, 0.2
+
+
+def show_status(rollout_id: str | None, fleet: Path, report_path: Path | None, *, as_json: bool) -> None:
+    if report_path:
+        from planwave.report.files import check_report_path
+
+        check_report_path(report_path)
+    print_report(find_journal(home_of(fleet), rollout_id).report(), report_path, as_json=as_json, in_full=True)
+
+
+def list_rollouts(fleet: Path, *, as_json: bool) -> None:
+    reports = []
+    for journal in journals(home_of(fleet)):
+        try:
+            reports.append(journal.report())
+        except RecordError as error:
+            print_lines([[f"Left out {journal.id}: {error}"]], make_console(stderr=True))
+    if as_json:
+        print_json({"format": 1, "rollouts": [report.model_dump(mode="json") for report in reports]})
+    else:
+        print_rollouts(reports, make_console())
+
+
+def show_log(workspace: str, fleet: Path, rollout_id: str | None, *, follow: bool) -> None:
+    home = home_of(fleet)
+    chosen = find_journal(home, rollout_id)
+    journal, entry = find_workspace([chosen] if rollout_id else journals(home), workspace)
+    path, offset = journal.files(entry.name).log, 0
+    decoder, rest = codecs.getincrementaldecoder("utf-8")(errors="replace"), ""
+    while True:
+        is_last = not follow or not journal.is_alive or journal.record(entry).row.is_finished
+        while chunk := _read(path, offset):
+            offset += len(chunk)
+            *lines, rest = (rest + decoder.decode(chunk)).split("\n")
+            sys.stdout.writelines(f"{part}\n" for line in lines for part in safe_lines(line) or [""])
+        sys.stdout.flush()
+        if is_last:
+            return
+        time.sleep(_FOLLOW_PAUSE)
+
+
+def _read(path: Path, offset: int) -> bytes:
+    if not path.exists():
+        return b""
+    with path.open("rb") as file:
+        file.seek(offset)
+        return file.read(_CHUNK)
+
+
+def release(workspace: str, fleet: Path, *, as_json: bool) -> None:
+    from planwave.tofu.errored_state import set_aside_errored_state
+
+    home = home_of(fleet)
+    _, entry = find_workspace(journals(home), workspace)
+    was_claimed = Claims(home).release(entry.identity)
+    kept = set_aside_errored_state(entry.folder) if entry.folder else None
+    was_blocked = was_claimed or kept is not None
+    if as_json:
+        print_json({"format": 1, "workspace": entry.name, "released": was_blocked, "errored_state": kept and str(kept)})
+        return
+    lines = [f"{entry.name} is released." if was_blocked else f"{entry.name} was not blocked."]
+    if kept:
+        lines.append(f"Its errored state is kept as {kept}.")
+    print_lines([[line] for line in lines], make_console())
+
+
+def prune_old(fleet: Path, older_than: str, *, as_json: bool) -> None:
+    try:
+        seconds = parse_duration(older_than)
+    except ValueError as error:
+        raise BadInput(f"--older-than: {error}") from None
+    removed = prune(home_of(fleet), seconds)
+    if as_json:
+        print_json({"format": 1, "pruned": removed})
+    else:
+        print(f"Removed the records of {len(removed)} rollout(s).")

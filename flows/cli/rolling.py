@@ -1,0 +1,117 @@
+"""`plan`, `apply`, `destroy`, `drift` and `resume`."""
+
+import asyncio
+import logging
+from collections.abc import Mapping
+from contextlib import AsyncExitStack
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from flows.cli.arguments import options_from, overrides_from
+from flows.cli.flags import Display
+from flows.cli.output import print_report
+from flows.cli.session import call_flow, prefect_for_command, prefect_if, run_stoppable, tell
+from flows.invocation import Invocation, invoked_by
+from flows.preparation import Loaded, connect_to, load, prepare, refuse_conflicts
+from flows.server import Api
+from planwave.decisions.endings import exit_code
+from planwave.errors import BadInput, PlanwaveError
+from planwave.fleet.home import home_of
+from planwave.given import settings_from
+from planwave.journal.rollouts import Journal, find_journal, is_rollout_id
+from planwave.model import Confirmer, LogLine, Operation
+from planwave.options import Approval, Options
+from planwave.report.files import check_report_path
+from planwave.report.live import Verbosity, watch
+from planwave.report.model import Report, Status
+from planwave.report.prompt import TerminalApprover, can_prompt
+from planwave.rollout.start import recorded_flags, recorded_overrides
+from planwave.rollout.unless_stopped import Stopped, unless_stopped
+
+
+def start(values: Mapping[str, Any], display: Display) -> int:
+    return _run(load(options_from(values), overrides_from(values)), None, display)
+
+
+def resume(
+    rollout_id: str | None, fleet: Path, organization: str | None, values: Mapping[str, Any], display: Display
+) -> int:
+    home, approval = home_of(fleet), settings_from(Approval, values)
+    if rollout_id and is_rollout_id(rollout_id) and not (journal := Journal(home, rollout_id)).exists:
+        where = load(options_from({"fleet": fleet, "organization": organization}))
+        flags = asyncio.run(_flags_from_markers(where, rollout_id))
+        return _run(load(Options.layered(flags, approval)), journal, display)
+    journal = find_journal(home, rollout_id)
+    journal.refuse_if_alive()
+    header = journal.header()
+    if header.status is Status.SUCCEEDED:
+        tell(f"Rollout {journal.id} has succeeded. There is nothing to resume.")
+        return _conclude(journal.report(), display)
+    anew = approval if header.operation.applies else Approval(force=approval.force)
+    return _run(load(recorded_flags(header, anew), recorded_overrides(journal)), journal, display)
+
+
+async def _flags_from_markers(where: Loaded, rollout_id: str) -> Options:
+    async with prefect_if(where.uses_blocks), connect_to(where) as connections:
+        found = [run for backend in connections.backends.values() for run in await backend.unfinished_runs()]
+    runs = [run for run in found if run.marker and run.marker.rollout_id == rollout_id]
+    if not runs:
+        raise BadInput(
+            f"{where.brief.home} has no rollout {rollout_id}, and no unfinished HCP Terraform run carries its marker. "
+            "Check the id with `planwave status --all`, or pass --fleet or --organization."
+        )
+    tell(
+        f"The records of {rollout_id} are not here, so only its {len(runs)} unfinished run(s) are resumed. "
+        "Start a new rollout for the rest."
+    )
+    only_plans = all(run.marker and run.marker.confirmer is Confirmer.NOBODY for run in runs)
+    operation = Operation.PLAN if only_plans else Operation.DESTROY if runs[0].is_destroy else Operation.APPLY
+    names = tuple(dict.fromkeys(run.workspace.name for run in runs))
+    # Its variables and targets are lost with its records, so a new attempt would not be the same run.
+    return where.brief.flags.model_copy(update={"operation": operation, "select": names, "retries": 0})
+
+
+def _run(loaded: Loaded, journal: Journal | None, display: Display) -> int:
+    refuse_conflicts(loaded, can_ask=can_prompt())
+    if display.report:
+        check_report_path(display.report)
+    verbosity = Verbosity.QUIET if display.quiet else Verbosity.VERBOSE if display.verbose else Verbosity.NORMAL
+    with prefect_for_command() as api:
+        with watch(verbosity) as view:
+            invocation = Invocation(journal=journal, observer=view, approver=TerminalApprover(view))
+            report = run_stoppable(
+                lambda: _roll_out(loaded, api, invocation),
+                invocation.stop,
+                lambda text: view.said(LogLine(text, logging.WARNING)),
+            )
+        if invocation.flow_run_id:
+            api.expect(invocation.flow_run_id, invocation.task_runs)
+        return _conclude(report, display)
+
+
+async def _roll_out(loaded: Loaded, api: Api, invocation: Invocation) -> Report:
+    stop = invocation.stop
+    async with AsyncExitStack() as stack:
+        if loaded.uses_blocks:
+            await unless_stopped(stop, api.ready())
+        # The server boots, and bad input is refused, before the seconds that importing Prefect takes.
+        invocation.prepared = await unless_stopped(stop, stack.enter_async_context(prepare(loaded, invocation.journal)))
+        rollout = import_module("flows.rollout_flow").rollout
+        await unless_stopped(stop, api.ready())
+        invocation.has_ui = api.ui_url is not None
+        parameters = loaded.brief.flags.model_dump(mode="json", exclude_unset=True)
+        with invoked_by(invocation):
+            trouble = await call_flow(rollout(**parameters, return_state=True), stop)
+    if invocation.error:
+        raise invocation.error
+    if invocation.report is None:
+        raise Stopped("Cancelled.") if stop.cancelled else PlanwaveError(f"Prefect could not run the flow: {trouble}")
+    if trouble:
+        tell(f"Prefect did not record the end of the flow run ({trouble}). planwave's own records are whole.")
+    return invocation.report
+
+
+def _conclude(report: Report, display: Display) -> int:
+    print_report(report, display.report, as_json=display.json)
+    return exit_code(report, detailed=display.detailed_exitcode)

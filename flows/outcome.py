@@ -1,0 +1,33 @@
+"""The state in which a rollout's flow run ends."""
+
+from typing import Any
+
+from prefect.client.schemas.objects import State
+from prefect.states import Cancelled, Completed, Failed
+
+from planwave.errors import PlanwaveError
+from planwave.report.model import Report, Status
+from planwave.report.summary import count_states, describe_states
+
+
+class RolloutFailed(PlanwaveError):
+    """Raised to a caller of `rollout` when some workspace did not succeed."""
+
+    def __init__(self, message: str, report: Report | None = None) -> None:
+        super().__init__(message)
+        self.report = report
+
+
+def final_state(report: Report) -> State[Any]:
+    message = describe_states(count_states(report)) or "nothing to do"
+    if report.reason:
+        message += f" ({report.reason})"
+    if report.status is Status.CANCELLED:
+        return Cancelled(message=message)
+    if report.status is Status.SUCCEEDED:
+        return Completed(message=message, data=report)
+    return Failed(message=message, data=RolloutFailed(message, report))
+
+
+def refused(error: PlanwaveError) -> State[Any]:
+    return Failed(message=str(error), data=error)

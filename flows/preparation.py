@@ -1,0 +1,96 @@
+"""From flags to a rollout that is ready to start, or to `BadInput`. Needs Prefect only for blocks."""
+
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from flows.connections import Connections, connect
+from planwave.backend import Backend
+from planwave.decisions.flags import conflicts
+from planwave.errors import BadInput
+from planwave.fleet import Fleet, Resolved, load_fleet, resolve
+from planwave.fleet.home import home_of
+from planwave.fleet.inference import Unresolved
+from planwave.journal.records import Header
+from planwave.journal.rollouts import Journal
+from planwave.options import Options, Overrides, Selection
+from planwave.rollout.agenda import Agenda, Brief, draw_up, keep_changed
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """What can be known without a network."""
+
+    fleet: Fleet
+    brief: Brief
+
+    @property
+    def uses_blocks(self) -> bool:
+        return bool(self.fleet.tofu.block or (self.fleet.uses_hcp and self.fleet.hcp.block))
+
+
+@dataclass(frozen=True)
+class Prepared:
+    agenda: Agenda
+    backends: Mapping[str, Backend]
+    resolved: Resolved
+
+    @property
+    def unresolved(self) -> list[Unresolved]:
+        return [item for item in self.resolved.unresolved if item.workspace in self.agenda.after]
+
+
+def load(flags: Options, overrides: Overrides | None = None, *, within: Path | None = None) -> Loaded:
+    fleet = load_fleet(flags.fleet, organization=flags.organization, within=within)
+    flags = flags.model_copy(update={"fleet": fleet.location})
+    return Loaded(fleet, Brief(flags, fleet.root, home_of(fleet.location), overrides or Overrides(), fleet.rollout))
+
+
+def refuse_conflicts(loaded: Loaded, *, can_ask: bool) -> None:
+    if problems := conflicts(loaded.brief.options, can_ask=can_ask):
+        raise BadInput(*problems)
+
+
+@asynccontextmanager
+async def connect_to(loaded: Loaded) -> AsyncIterator[Connections]:
+    fleet, brief = loaded.fleet, loaded.brief
+    async with connect(brief.home, fleet.tofu, fleet.hcp if fleet.uses_hcp else None, brief.overrides) as connections:
+        yield connections
+
+
+async def select(loaded: Loaded, connections: Connections) -> Prepared:
+    brief = loaded.brief
+    resolved = await resolve(loaded.fleet, Selection.layered(brief.options), connections.catalog)
+    selected, unsure = resolved.selected, set[str]()
+    if brief.options.changed:
+        selected, unsure = await keep_changed(brief, resolved.workspaces, selected, connections.backends)
+    return Prepared(draw_up(brief, resolved.workspaces, selected, unsure), connections.backends, resolved)
+
+
+async def select_again(loaded: Loaded, connections: Connections, header: Header) -> Prepared:
+    """The workspaces that the rollout began with, as the fleet describes them now."""
+    recorded = {entry.name: entry for entry in header.workspaces}
+    selection = Selection(select=tuple(recorded), no_infer=loaded.brief.options.no_infer)
+    resolved = await resolve(loaded.fleet, selection, connections.catalog)
+    selected = [name for name in resolved.selected if name in recorded]
+    if moved := [name for name in selected if resolved.workspaces[name].identity != recorded[name].identity]:
+        raise BadInput(
+            f"{', '.join(moved)}: the state is no longer where it was when rollout {header.id} began. Undo that "
+            f"change, or run `planwave cancel {header.id}` and start a new rollout."
+        )
+    unsure = {name for name in selected if recorded[name].only_if_changed}
+    return Prepared(draw_up(loaded.brief, resolved.workspaces, selected, unsure), connections.backends, resolved)
+
+
+@asynccontextmanager
+async def prepare(loaded: Loaded, journal: Journal | None = None) -> AsyncIterator[Prepared]:
+    """Continues the journal's rollout, if there is one."""
+    async with connect_to(loaded) as connections:
+        if journal and journal.exists:
+            prepared = await select_again(loaded, connections, journal.header())
+        else:
+            prepared = await select(loaded, connections)
+        await prepared.agenda.check(prepared.backends)
+        used = {entry.backend for entry in prepared.agenda.entries}
+        yield replace(prepared, backends={key: backend for key, backend in prepared.backends.items() if key in used})

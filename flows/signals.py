@@ -1,0 +1,33 @@
+"""Turns SIGINT, SIGTERM and SIGHUP into a request to stop."""
+
+import asyncio
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+
+from planwave.rollout.stop import HURRIED_SECONDS, Stop
+
+
+@contextmanager
+def stopping_on_signals(stop: Stop, say: Callable[[str], None]) -> Iterator[None]:
+    """A handler only takes note. Cleanup that is thrown at with a second exception seldom finishes."""
+    loop = asyncio.get_running_loop()
+
+    def heed(number: signal.Signals) -> None:
+        # Whoever sends SIGTERM follows it with SIGKILL; a person at the terminal can wait, unless they insist.
+        hurry = number is not signal.SIGINT or stop.interrupts_applies
+        if hurry:
+            say(f"Stopping ({number.name}). Runs get {HURRIED_SECONDS:.0f}s at most; none is interrupted twice.")
+        else:
+            say("Stopping. Each run is interrupted once, then waited for. Press Ctrl-C again to wait less.")
+        stop.cancel(f"cancelled by {number.name}", hurry=hurry)
+
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                if number is signal.SIGHUP and signal.getsignal(number) is signal.SIG_IGN:
+                    continue  # nohup
+                previous = signal.signal(number, lambda got, _: loop.call_soon_threadsafe(heed, signal.Signals(got)))
+                stack.callback(signal.signal, number, previous)
+        yield

@@ -1,0 +1,34 @@
+"""Sets `cleanup` up for a fleet or an organization. Needs Prefect only for blocks."""
+
+from collections.abc import Awaitable, Callable
+
+from flows.connections import Connections
+from flows.preparation import Loaded
+from planwave.backend import FoundRun
+from planwave.cleanup import Cleanup
+from planwave.decisions.strays import CleanupOptions, Liveness
+from planwave.fleet import resolve
+from planwave.options import Selection
+
+
+async def cleanup_for(
+    loaded: Loaded,
+    connections: Connections,
+    options: CleanupOptions,
+    liveness_elsewhere: Callable[[str], Awaitable[Liveness]],
+) -> Cleanup:
+    """planwave's own runs are in scope throughout the organization; other people's only in the fleet's workspaces."""
+    fleet, selection = loaded.fleet, Selection.layered(loaded.brief.flags, Selection(no_infer=True))
+    is_narrowed = bool(selection.model_fields_set - {"no_infer", "all"})
+    members: set[str] | None = None
+    if is_narrowed or (options.any_source and not fleet.is_organization):
+        wanted = Selection.layered(selection, Selection(all=True))
+        resolved = await resolve(fleet, wanted, connections.catalog)
+        members = {resolved.workspaces[name].identity for name in resolved.selected}
+
+    def in_scope(run: FoundRun) -> bool:
+        return members is None or run.workspace.identity in members or (run.marker is not None and not is_narrowed)
+
+    return Cleanup(
+        loaded.brief.home, connections.backends, options, in_scope=in_scope, liveness_elsewhere=liveness_elsewhere
+    )

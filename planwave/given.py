@@ -1,0 +1,29 @@
+"""Turns flags or flow parameters into settings, and their faults into `BadInput`."""
+
+from collections.abc import Mapping
+from typing import TypeVar
+
+from pydantic import ValidationError
+
+from planwave.errors import BadInput
+from planwave.options import Settings
+
+SettingsT = TypeVar("SettingsT", bound=Settings)
+
+
+def settings_from(kind: type[SettingsT], values: Mapping[str, object]) -> SettingsT:
+    """Takes the keys that `kind` has. None, False and an empty list mean "not given"."""
+    given = {
+        name: value
+        for name, value in values.items()
+        if name in kind.model_fields and value is not False and value not in (None, (), [])
+    }
+    try:
+        return kind.model_validate(given)
+    except ValidationError as error:
+        problems = (f"{flag_for(str(e['loc'][0]))}: {e['msg'].removeprefix('Value error, ')}" for e in error.errors())
+        raise BadInput(*dict.fromkeys(problems)) from None
+
+
+def flag_for(name: str) -> str:
+    return "--" + name.replace("_", "-")
