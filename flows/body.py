@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import AsyncExitStack
+from dataclasses import replace
 from datetime import UTC
 from functools import partial
 from typing import Any
@@ -49,7 +50,7 @@ async def conduct(flags: Options) -> State[Any]:
                 prepared.agenda,
                 prepared.backends,
                 journal,
-                hooks,
+                replace(hooks, turnstile=prepared.turnstile),
                 flow_run_id=invocation.flow_run_id,
                 flow_run_url=url,
                 ran_before=flow_run.run_count > 1 or invocation.journal is not None,

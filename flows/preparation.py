@@ -16,6 +16,7 @@ from planwave.journal.records import Header
 from planwave.journal.rollouts import Journal
 from planwave.options import Options, Overrides, Selection
 from planwave.rollout.agenda import Agenda, Brief, draw_up, keep_changed
+from planwave.rollout.context import Turnstile
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Prepared:
     agenda: Agenda
     backends: Mapping[str, Backend]
     resolved: Resolved
+    turnstile: Turnstile | None = None
 
     @property
     def unresolved(self) -> list[Unresolved]:
