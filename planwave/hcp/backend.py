@@ -103,7 +103,7 @@ class HcpBackend:
 
     async def preflight(self, workspaces: Sequence[Workspace], options: Options) -> list[str]:
         source = self._client.transport.endpoint.token_source
-        ids = {workspace.name: workspace_id_of(workspace) for workspace in workspaces}
+        ids = {each.name: workspace_id_of(each) for each in workspaces if each.backend == "hcp"}
         with as_bad_input(self._client):
             entries = await self.catalog.entries(list(ids.values()))
             problems = problems_with({name: entries.get(key) for name, key in ids.items()}, options, source)
@@ -172,6 +172,7 @@ class HcpBackend:
         self._triggers.note_applied(snapshot)
         with suppress(Refused, PassingFault):  # the apply has succeeded, whatever becomes of this
             await self._triggers.clear_latecomers(run)
+            await self._triggers.clear_revivals(run)
 
     async def stop(self, run: Run, pressure: Pressure) -> Fate:
         notes = Notes(run)

@@ -14,7 +14,7 @@ from planwave.hcp.client import Client
 from planwave.hcp.endings import ending_of
 from planwave.hcp.logs import RemoteLog
 from planwave.hcp.notes import Notes
-from planwave.hcp.phases import Position, RunAction, fate_of, locate
+from planwave.hcp.phases import FINAL, SUCCEEDED, Position, RunAction, fate_of, locate
 from planwave.hcp.snapshot import Snapshot
 from planwave.hcp.transport import Refused
 from planwave.hcp.waiting import Wait, wait_in_queue, wait_in_status
@@ -44,7 +44,7 @@ class Follower:
         self._final_fate: Fate | None = None
 
     async def read(self) -> Snapshot:
-        return self._see(await self._client.run(self.run_id))
+        return await self._take_in(await self._client.run(self.run_id))
 
     async def follow(self, until: Callable[[Position], bool], log: RemoteLog | None = None) -> Snapshot:
         """Waits out faults of the server. What it returns was read during this call."""
@@ -56,14 +56,12 @@ class Follower:
             async with self._streaming(log, watch):
                 while not until(locate(snapshot)):
                     await self._report(snapshot, watch)
-                    snapshot = self._see(await self._next(watch))
+                    snapshot = await self._take_in(await self._next(watch))
         return snapshot
 
     async def fate(self, snapshot: Snapshot) -> Fate:
         """Of a finished run. Logs its last lines, once."""
         if self._final_fate is None:
-            if not snapshot.reached:
-                snapshot = self._see(await self._client.with_apply(snapshot))
             fate = fate_of(snapshot)
             await self.plan_log.finish()
             await self.apply_log.finish()
@@ -95,7 +93,10 @@ class Follower:
             return Fate.STATE_UNSAVED
         return Fate.UNKNOWN if RunAction.FORCE_CANCEL in Notes(self.run).actions else Fate.PARTLY_APPLIED
 
-    def _see(self, snapshot: Snapshot) -> Snapshot:
+    async def _take_in(self, snapshot: Snapshot) -> Snapshot:
+        if snapshot.status in FINAL - SUCCEEDED - {"discarded"}:
+            # Timestamps may be missing, so only the apply itself can say that it never began.
+            snapshot = await self._client.with_apply(snapshot)
         self.last = snapshot
         self.plan_log.see(snapshot)
         self.apply_log.see(snapshot)

@@ -3,12 +3,12 @@
 import asyncio
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from planwave.backend import Fate, Pressure, Request, Run
 from planwave.hcp.catalog import HcpCatalog, workspace_id_of
-from planwave.hcp.client import Client
+from planwave.hcp.client import Client, path
 from planwave.hcp.marker import read_marker
 from planwave.hcp.notes import Notes
 from planwave.hcp.payload import run_variables
@@ -44,6 +44,7 @@ class Triggers:
         self._catalog = catalog
         self._lag = lag
         self._applied: dict[str, Applied] = {}
+        self._destroyed: set[str] = set()
 
     def note_applied(self, run: Snapshot) -> None:
         self._applied[run.id] = Applied(run.workspace_id, run.applied_at)
@@ -54,9 +55,7 @@ class Triggers:
         if not expected:
             return None
         deadline = time.monotonic() + (self._lag if run.request.attempt == 1 else 0)
-        delay = 0.1
-        while len(triggered := await self._triggered(run, expected)) < expected and time.monotonic() < deadline:
-            await asyncio.sleep(min(delay := delay * (2 if expected == 1 else 5), deadline - time.monotonic()))
+        triggered = await self._await_triggered(workspace_id_of(run.workspace), run.request, expected, deadline)
         Notes(run).expect_triggers(len(triggered) < expected)
         if len(triggered) == expected == 1 and await self._is_equivalent(run, triggered[0]):
             return triggered[0]
@@ -66,9 +65,23 @@ class Triggers:
     async def clear_latecomers(self, run: Run) -> None:
         """A triggered run that appeared after ours would follow it, with a second apply or a lock."""
         if Notes(run).triggers_to_come:
-            triggered = await self._listed(run)
+            triggered = await self._listed(workspace_id_of(run.workspace), run.request)
             await self._end(run, triggered)
             Notes(run).expect_triggers(len(triggered) < await self._expected(run))
+
+    async def clear_revivals(self, run: Run) -> None:
+        """A destroy triggers runs too, in workspaces that were destroyed before it. They would build them anew."""
+        if run.request.operation is not Operation.DESTROY:
+            return
+        workspace_id = workspace_id_of(run.workspace)
+        self._destroyed.add(workspace_id)
+        ours = replace(run.request, upstream_runs=frozenset({run.run_id or ""}))
+        where = path("workspaces", workspace_id, "run-triggers")
+        pages = self._client.pages(where, {"filter[run-trigger][type]": "outbound"})
+        targets = {trigger.related_id("workspace") async for page in pages for trigger in page.items}
+        deadline = time.monotonic() + self._lag
+        for target in self._destroyed.intersection(targets):
+            await self._end(run, await self._await_triggered(target, ours, 1, deadline))
 
     async def clear_blocker(self, run: Run, blocker: Snapshot) -> None:
         """Ends the run ahead of ours if we caused it: by a trigger, or by a request that arrived very late."""
@@ -97,18 +110,28 @@ class Triggers:
                         self.note_applied(earlier)
         return {key: self._applied.get(key) for key in request.upstream_runs}
 
-    async def _triggered(self, run: Run, expected: int) -> list[Snapshot]:
-        if expected == 1 and run.request.attempt == 1:
-            current, is_locked = await self._client.current_run(workspace_id_of(run.workspace))
-            if current and cause_of(current, run.request):
+    async def _await_triggered(
+        self, workspace_id: str, request: Request, expected: int, deadline: float
+    ) -> list[Snapshot]:
+        delay = 0.1
+        while True:
+            triggered = await self._triggered(workspace_id, request, expected)
+            if len(triggered) >= expected or time.monotonic() >= deadline:
+                return triggered
+            await asyncio.sleep(min(delay := delay * 4, deadline - time.monotonic()))
+
+    async def _triggered(self, workspace_id: str, request: Request, expected: int) -> list[Snapshot]:
+        """The current run is cheap to see; run lists are scarce."""
+        if expected == 1 and request.attempt == 1:
+            current, is_locked = await self._client.current_run(workspace_id)
+            if current and cause_of(current, request):
                 return [current]
             if not is_locked and (current is None or current.status in FINAL):
                 return []
-        return await self._listed(run)
+        return await self._listed(workspace_id, request)
 
-    async def _listed(self, run: Run) -> list[Snapshot]:
-        recent = await self._client.recent_runs(workspace_id_of(run.workspace))
-        return [each for each in recent if cause_of(each, run.request)]
+    async def _listed(self, workspace_id: str, request: Request) -> list[Snapshot]:
+        return [each for each in await self._client.recent_runs(workspace_id) if cause_of(each, request)]
 
     async def _is_equivalent(self, run: Run, triggered: Snapshot) -> bool:
         request = run.request
@@ -133,7 +156,7 @@ class Triggers:
             comment = f"Superseded by a run of planwave rollout {run.request.rollout_id}"
             try:
                 if action and await self._client.act(other.id, action, comment, None):
-                    run.say(f"Ended {other.id}, which this rollout had caused, so that there is only one apply.")
+                    run.say(f"Ended {other.id}, which this rollout had caused, so that it cannot apply.")
             except Refused as error:
                 if not error.is_not_found:
                     raise

@@ -2,7 +2,8 @@
 
 import asyncio
 import re
-from contextlib import asynccontextmanager
+import threading
+from contextlib import ExitStack, asynccontextmanager
 
 import pytest
 
@@ -32,12 +33,16 @@ def opened(simulator, **options):
 
 
 @asynccontextmanager
-async def scene_with(settings, folder, **options):
-    with Simulator(settings) as simulator:
-        async with opened(simulator, **options) as backend:
+async def scene_with(settings, folder):
+    serving = ExitStack()
+    simulator = serving.enter_context(Simulator(settings))
+    try:
+        async with opened(simulator) as backend:
             yield Scene(simulator, backend, folder)
-        assert not simulator.token_reached_archive
-        assert not [refused for refused in simulator.refused_confirms if refused.early]
+    finally:
+        threading.Thread(target=serving.close).start()  # shutting down takes longer than most tests
+    assert not simulator.token_reached_archive
+    assert not [refused for refused in simulator.refused_confirms if refused.early]
 
 
 class Scene:

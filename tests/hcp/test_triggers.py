@@ -65,6 +65,17 @@ async def test_a_triggered_run_that_appears_after_ours_is_ended(scene):
     assert late.status == "canceled" and scene.simulator.applies("app") == 1
 
 
+async def test_a_destroy_does_not_bring_back_what_was_destroyed_before_it(scene):
+    network = await scene.add("network", applied=True)
+    app = await scene.add(applied=True, triggered_by=["network"])
+    await scene.add("unselected", triggered_by=["network"])
+    await scene.apply(scene.run_in(app, Operation.DESTROY))
+    scene.simulator.set_script("app", Script(hang="plan"))
+    await scene.apply(scene.run_in(network, Operation.DESTROY))
+    await scene.reaches("canceled")
+    assert scene.simulator.applies("app") == 1 and scene.actions("unselected") == []
+
+
 async def test_somebody_elses_triggered_run_is_only_named(scene):
     await scene.add("network")
     run = scene.run_in(await scene.add(triggered_by=["network"]))
