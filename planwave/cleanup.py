@@ -2,8 +2,8 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,17 +13,24 @@ from pydantic import BaseModel
 
 from planwave.backend import Backend, Fate, FoundRun, Pressure, Request, Run
 from planwave.decisions.strays import CleanupOptions, Liveness, reason_to_spare
-from planwave.errors import RecordError
+from planwave.errors import PlanwaveError, RecordError
 from planwave.files import file_name_for
 from planwave.journal.claims import Claims
+from planwave.journal.records import Header
 from planwave.journal.rollouts import Journal, is_rollout_id
 from planwave.model import Confirmer, Operation, Phase
-from planwave.report.model import Status
+from planwave.report.model import Row, Status
 from planwave.rollout.ending import end_run
 from planwave.rollout.runs import DetachedRun, run_left_by
 from planwave.rollout.stop import Stop
 
 _GRACE, _GRACE_BEFORE_FORCE = 60.0, 10.0
+_AFTERMATH = {
+    Fate.APPLIED: "its apply had finished",
+    Fate.PARTLY_APPLIED: "it was partly applied",
+    Fate.STATE_UNSAVED: "its apply could not save its state; push the errored state",
+    Fate.UNKNOWN: "its apply may have lost state; check the workspace",
+}
 
 
 class StrayRow(BaseModel):
@@ -84,8 +91,7 @@ class Cleanup:
 
     async def find(self) -> None:
         candidates = await self._listed_by_backends()
-        listed = {found.run_id for found, _ in candidates}
-        candidates += [(found, run) for found, run in await self._left_in_journals() if found.run_id not in listed]
+        candidates += await self._left_in_journals({found.run_id for found, _ in candidates})
         now, liveness = datetime.now(UTC), await self._liveness([found for found, _ in candidates])
         for found, run in candidates:
             row = _row_for(found, now)
@@ -123,7 +129,10 @@ class Cleanup:
             elif fate.is_going:
                 row.result, row.reason = "still_going", None if options.force else "it did not stop; try --force"
             else:
-                row.result = "ended"
+                row.result, row.reason = "ended", _AFTERMATH.get(fate)
+                if fate is Fate.NOT_APPLIED:
+                    with self._warning_of_errors():
+                        await backend.close(stray.run)
 
     async def _listed_by_backends(self) -> list[tuple[FoundRun, Run]]:
         candidates: list[tuple[FoundRun, Run]] = []
@@ -134,46 +143,57 @@ class Cleanup:
                 candidates.append((found, DetachedRun(found.workspace, request, folder, found.run_id)))
         return candidates
 
-    async def _left_in_journals(self) -> list[tuple[FoundRun, Run]]:
+    async def _left_in_journals(self, listed: set[str]) -> list[tuple[FoundRun, Run]]:
+        claims, damaged = Claims(self._home).read_all()
+        self.report.warnings += map(str, damaged)
         claimed: dict[str, set[str]] = {}
-        for claimant in Claims(self._home).claimants():
+        for claimant in {claimant for claim in claims for claimant in claim.claimants}:
             claimed.setdefault(claimant.rollout_id, set()).add(claimant.workspace)
         candidates = []
-        for rollout_id, names in claimed.items():
-            try:
-                if not (journal := Journal(self._home, rollout_id)).is_alive:
-                    candidates += await self._left_in(journal, names)
-            except RecordError as error:
-                self.report.warnings.append(str(error))
+        for rollout_id, names in sorted(claimed.items()):
+            if (journal := Journal(self._home, rollout_id)).is_alive:
+                continue
+            with self._warning_of_errors():
+                header = journal.header()
+                for entry in header.workspaces:
+                    if entry.name in names and entry.backend in self._backends:
+                        with self._warning_of_errors():
+                            run = run_left_by(journal, header, entry)
+                            if run and run.run_id not in listed:
+                                candidates += await self._if_going(run, journal.record(entry).row, header)
         return candidates
 
-    async def _left_in(self, journal: Journal, names: set[str]) -> list[tuple[FoundRun, Run]]:
-        header, candidates = journal.header(), list[tuple[FoundRun, Run]]()
-        for entry in header.workspaces:
-            if entry.name not in names or entry.backend not in self._backends:
-                continue
-            run = run_left_by(journal, header, entry)
-            if run and (fate := await self._backends[entry.backend].stop(run, Pressure.LOOK)).is_going:
-                row, confirmed = journal.record(entry).row, fate is Fate.APPLYING
-                found = FoundRun(
-                    workspace=run.workspace,
-                    run_id=run.run_id or f"{journal.id}/{entry.name}",
-                    url=row.url,
-                    status=f"orphaned, {fate}",
-                    phase=row.phase,
-                    confirmed=confirmed,
-                    is_destroy=header.operation is Operation.DESTROY,
-                    created_at=row.timeline[-1].start if row.timeline else header.started_at,
-                    owner="planwave",
-                    marker=run.request,
-                )
-                candidates.append((found, run))
-        return candidates
+    async def _if_going(self, run: DetachedRun, row: Row, header: Header) -> list[tuple[FoundRun, Run]]:
+        if not (fate := await self._backends[row.backend].stop(run, Pressure.LOOK)).is_going:
+            return []
+        found = FoundRun(
+            workspace=run.workspace,
+            run_id=run.run_id or f"{header.id}/{row.name}",
+            url=row.url,
+            status=f"orphaned, {fate}",
+            phase=row.phase,
+            confirmed=fate is Fate.APPLYING,
+            is_destroy=header.operation is Operation.DESTROY,
+            created_at=row.timeline[-1].start if row.timeline else header.started_at,
+            owner="planwave",
+            marker=run.request,
+        )
+        return [(found, run)]
+
+    @contextmanager
+    def _warning_of_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except PlanwaveError as error:
+            self.report.warnings.append(str(error))
 
     async def _liveness(self, runs: list[FoundRun]) -> dict[str | None, Liveness]:
         known: dict[str | None, Liveness] = {None: Liveness.UNKNOWN}
         for rollout_id in {run.marker.rollout_id for run in runs if run.marker}:
-            known[rollout_id] = self._liveness_here(rollout_id) or await self._liveness_elsewhere(rollout_id)
+            here = self._liveness_here(rollout_id)
+            # One that died here may have been retried on another machine.
+            elsewhere = here if here is Liveness.ALIVE else await self._liveness_elsewhere(rollout_id)
+            known[rollout_id] = elsewhere if here is None or elsewhere is Liveness.ALIVE else here
         return known
 
     def _liveness_here(self, rollout_id: str) -> Liveness | None:

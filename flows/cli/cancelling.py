@@ -30,17 +30,25 @@ def cancel(rollout_id: str | None, fleet: Path, *, drain: bool, force: bool, as_
         tell(f"Asked rollout {journal.id} to stop. Waiting until it has; it goes on stopping if you leave.")
         while journal.is_alive:
             time.sleep(_PAUSE)
-    report = journal.report()
+            if journal.cancel_request() is None:  # an owner that was just starting has cleared it away
+                journal.request_cancel(request)
+    report, unseen = journal.report(), list[str]()
     if report.status is Status.CRASHED or (not was_alive and _left_going(report)):
         hooks = Hooks()
         tell(f"Rollout {journal.id} is not running. Ending what it left behind.")
         report = run_stoppable(lambda: _end_leftovers(journal, request, hooks), hooks.stop)
+        unseen = [e.name for e in journal.header().workspaces if journal.record_or_stand_in(e).is_stand_in]
     elif not was_alive:
         tell(f"Rollout {journal.id} had already ended.")
         if any(row.outcome is Outcome.STARTED for row in report.workspaces):
             tell("It left its runs to the service. `planwave cleanup --older-than 0` lists those still going.")
     print_report(report, as_json=as_json)
-    return EXIT_FAILED if _left_going(report) else 0
+    if unseen:
+        tell(
+            f"A run may still be going in {', '.join(unseen)}, whose record is damaged. "
+            "`planwave cleanup --older-than 0` finds a remote one; look for a local one in the process list."
+        )
+    return EXIT_FAILED if unseen or _left_going(report) else 0
 
 
 def _left_going(report: Report) -> bool:
@@ -50,7 +58,7 @@ def _left_going(report: Report) -> bool:
 async def _end_leftovers(journal: Journal, request: CancelRequest, hooks: Hooks) -> Report:
     header, hcp = journal.header(), None
     # Only a service needs the fleet file, for its address: a broken file must not keep a local run from being stopped.
-    if any(entry.folder is None and journal.record(entry).attempt for entry in header.workspaces):
+    if any(entry.folder is None and journal.record_or_stand_in(entry).attempt for entry in header.workspaces):
         hcp = load_fleet(header.fleet, organization=Options.model_validate(header.flags).organization).hcp
     async with prefect_if(hcp and hcp.block), connect(journal.home, EngineSettings(), hcp) as connections:
         return await cancel_dead(journal, connections.backends, request, hooks)

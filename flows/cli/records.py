@@ -9,9 +9,8 @@ from flows.cli.output import print_json, print_report
 from planwave.durations import parse_duration
 from planwave.errors import BadInput, RecordError
 from planwave.fleet.home import home_of
-from planwave.journal.claims import Claims
+from planwave.journal import upkeep
 from planwave.journal.rollouts import find_journal, journals
-from planwave.journal.upkeep import find_workspace, prune
 from planwave.report.console import make_console
 from planwave.report.terminal import print_lines, print_rollouts
 from planwave.report.text import safe_lines
@@ -43,11 +42,11 @@ def list_rollouts(fleet: Path, *, as_json: bool) -> None:
 def show_log(workspace: str, fleet: Path, rollout_id: str | None, *, follow: bool) -> None:
     home = home_of(fleet)
     chosen = find_journal(home, rollout_id)
-    journal, entry = find_workspace([chosen] if rollout_id else journals(home), workspace)
+    journal, entry = upkeep.find_workspace([chosen] if rollout_id else journals(home), workspace)
     path, offset = journal.files(entry.name).log, 0
     decoder, rest = codecs.getincrementaldecoder("utf-8")(errors="replace"), ""
     while True:
-        is_last = not follow or not journal.is_alive or journal.record(entry).row.is_finished
+        is_last = not follow or not journal.is_alive or journal.record_or_stand_in(entry).row.is_finished
         while chunk := _read(path, offset):
             offset += len(chunk)
             *lines, rest = (rest + decoder.decode(chunk)).split("\n")
@@ -67,11 +66,17 @@ def _read(path: Path, offset: int) -> bytes:
 
 
 def release(workspace: str, fleet: Path, *, as_json: bool) -> None:
+    from flows.cli.orphans import still_applying
     from planwave.tofu.errored_state import set_aside_errored_state
 
     home = home_of(fleet)
-    _, entry = find_workspace(journals(home), workspace)
-    was_claimed = Claims(home).release(entry.identity)
+    _, entry = upkeep.find_workspace(journals(home), workspace)
+    if rollout_id := still_applying(home, entry):
+        raise BadInput(
+            f"The apply that rollout {rollout_id} started in {entry.name} is still running. Follow it with "
+            f"`planwave resume {rollout_id}`, or stop it with `planwave cancel {rollout_id}`."
+        )
+    was_claimed = upkeep.release(home, entry)
     kept = set_aside_errored_state(entry.folder) if entry.folder else None
     was_blocked = was_claimed or kept is not None
     if as_json:
@@ -88,7 +93,7 @@ def prune_old(fleet: Path, older_than: str, *, as_json: bool) -> None:
         seconds = parse_duration(older_than)
     except ValueError as error:
         raise BadInput(f"--older-than: {error}") from None
-    removed = prune(home_of(fleet), seconds)
+    removed = upkeep.prune(home_of(fleet), seconds)
     if as_json:
         print_json({"format": 1, "pruned": removed})
     else:

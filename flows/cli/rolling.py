@@ -41,6 +41,7 @@ def resume(
     if rollout_id and is_rollout_id(rollout_id) and not (journal := Journal(home, rollout_id)).exists:
         where = load(options_from({"fleet": fleet, "organization": organization}))
         flags = asyncio.run(_flags_from_markers(where, rollout_id))
+        journal.note_flags_lost()
         return _run(load(Options.layered(flags, approval)), journal, display)
     journal = find_journal(home, rollout_id)
     journal.refuse_if_alive()

@@ -1,6 +1,7 @@
 """What a workspace's outcome is, given why its run was ended and what had become of it."""
 
 import random
+from pathlib import Path
 
 from planwave.backend import Fate
 from planwave.errors import RunEnded
@@ -36,6 +37,11 @@ def verdict(cause: RunEnded, fate: Fate, *, partly_applied_before: bool) -> RunE
         if cause.outcome is Outcome.CANCELLED:
             return RunEnded(f"{cause.reason}; partly applied", outcome=Outcome.CANCELLED)
     return cause
+
+
+def unsaved_state_advice(folder: Path | None) -> str:
+    what = str(folder / "errored.tfstate") if folder else "the errored state from the run's page"
+    return f"Push {what} with the engine's `state push`, then run `planwave release` on the workspace"
 
 
 def _unapplied(outcome: Outcome) -> Outcome:

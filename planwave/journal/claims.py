@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Self
 
-from planwave.errors import RecordError
+from planwave.errors import BadInput, RecordError
 from planwave.files import file_name_for
 from planwave.journal.locks import locked
-from planwave.journal.records import Document, read_document, write_document
+from planwave.journal.records import Document, Entry, read_document, write_document
 from planwave.journal.rollouts import Journal
 from planwave.model import Frozen
 
@@ -15,11 +16,21 @@ from planwave.model import Frozen
 class Claimant(Frozen):
     rollout_id: str
     workspace: str
+    folder: Path | None = None
+
+    @classmethod
+    def of(cls, rollout_id: str, entry: Entry) -> Self:
+        return cls(rollout_id=rollout_id, workspace=entry.name, folder=entry.folder)
 
 
 class Claim(Document):
+    identity: str
     holder: Claimant | None = None
     unsettled: Claimant | None = None  # may have left a run behind; nothing starts until its end is known
+
+    @property
+    def claimants(self) -> set[Claimant]:
+        return {claimant for claimant in (self.holder, self.unsettled) if claimant}
 
 
 class Claims:
@@ -54,15 +65,26 @@ class Claims:
             try:
                 claim = read_document(path, Claim)
             except RecordError:
-                claim = Claim()
+                claim = Claim(identity=identity)
             if claim and claim.holder and self._is_held_by_another(claim, ""):
-                raise RecordError(f"Rollout {claim.holder.rollout_id} is working on it. Let it finish, or cancel it.")
+                raise BadInput(f"Rollout {claim.holder.rollout_id} is working on it. Let it finish, or cancel it.")
             path.unlink(missing_ok=True)
         return claim is not None
 
-    def claimants(self) -> set[Claimant]:
-        claims = filter(None, (read_document(path, Claim) for path in self._folder.glob("*.json")))
-        return {claimant for claim in claims for claimant in (claim.holder, claim.unsettled) if claimant}
+    def read_all(self) -> tuple[list[Claim], list[RecordError]]:
+        claims, damaged = [], []
+        for path in self._folder.glob("*.json"):
+            try:
+                if claim := read_document(path, Claim):
+                    claims.append(claim)
+            except RecordError as error:
+                damaged.append(error)
+        return claims, damaged
+
+    def identities_of(self, name: str, folder: Path | None) -> set[str]:
+        """Those claimed for that name and module: the identity of a computed backend moves with its variables."""
+        claims = self.read_all()[0] if folder else []
+        return {c.identity for c in claims if any((who.workspace, who.folder) == (name, folder) for who in c.claimants)}
 
     def _is_held_by_another(self, claim: Claim, rollout_id: str) -> bool:
         holder = claim.holder
@@ -75,7 +97,7 @@ class Claims:
     def _editing(self, identity: str) -> Iterator[Claim]:
         path = self._path(identity)
         with locked(self._folder / "lock"):
-            before = read_document(path, Claim) or Claim()
+            before = read_document(path, Claim) or Claim(identity=identity)
             claim = before.model_copy()
             yield claim
             if not (claim.holder or claim.unsettled):

@@ -77,6 +77,7 @@ class Record(Document):
     tainted: list[str] = Field(default_factory=list)
     partly_applied: bool = False
     dropped: bool = False  # --changed found it unchanged after all, so it is left out of the report
+    is_stand_in: bool = Field(default=False, exclude=True)  # for one that cannot be read; never written
 
 
 class PrivateFlags(Document):
@@ -120,5 +121,5 @@ def _explain_unreadable(path: Path, content: bytes) -> str:
         pass
     return (
         f"{path} is damaged, and planwave will not guess what it said. Restore it from a backup; or check the "
-        "workspace by hand, run `planwave release` on it and start a new rollout."
+        "workspace by hand, then run `planwave release` on it."
     )

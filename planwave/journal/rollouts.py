@@ -22,6 +22,7 @@ from planwave.journal.records import (
     read_document,
     write_document,
 )
+from planwave.model import Outcome, Phase
 from planwave.report.model import Report, Row, Status
 
 _ID = re.compile(r"[0-9]{8}-[0-9]{6}-[0-9a-f]+")
@@ -65,8 +66,18 @@ class WorkspaceFiles:
         return record
 
     def write(self, record: Record, *, durable: bool) -> None:
-        record.revision += 1
-        write_document(self.folder / ("record.json" if durable else "progress.json"), record, durable=durable)
+        if not record.is_stand_in:
+            record.revision += 1
+            write_document(self.folder / ("record.json" if durable else "progress.json"), record, durable=durable)
+
+    def set_aside_if_damaged(self) -> bool:
+        try:
+            self.read()
+        except RecordError:
+            (self.folder / "progress.json").unlink(missing_ok=True)
+            (self.folder / "record.json").replace(self.folder / "record.json.damaged")
+            return True
+        return False
 
     def append_log(self, content: bytes) -> None:
         try:
@@ -148,6 +159,17 @@ class Journal:
     def remove_private_flags(self) -> None:
         (self.folder / "private.json").unlink(missing_ok=True)
 
+    @property
+    def flags_are_lost(self) -> bool:
+        """It was pieced together from markers, which say nothing of variables or targets."""
+        return (self.folder / "flags-lost").exists()
+
+    def note_flags_lost(self) -> None:
+        try:
+            write_private(self.folder / "flags-lost", b"", durable=True)
+        except OSError as error:
+            raise cannot_write(self.folder / "flags-lost", error) from None
+
     def cancel_request(self) -> CancelRequest | None:
         return read_document(self.folder / "cancel.json", CancelRequest)
 
@@ -160,13 +182,24 @@ class Journal:
         record.row.log_bytes = files.log_size()
         return record
 
+    def record_or_stand_in(self, entry: Entry) -> Record:
+        """One damaged record must not hide the others."""
+        try:
+            return self.record(entry)
+        except RecordError as error:
+            row = entry.blank_row()
+            row.phase, row.outcome, row.reason = Phase.DONE, Outcome.UNKNOWN, str(error)
+            row.is_finished = row.needs_attention = True
+            row.log_bytes = self.files(entry.name).log_size()
+            return Record(row=row, is_stand_in=True)
+
     def report(self) -> Report:
         # Asked first: an owner writes its last header before it lets go.
         alive = self.is_alive
         header = self.header()
         if header.status is Status.RUNNING and not (alive or self.is_alive):
             header.status = Status.CRASHED
-        records = map(self.record, header.workspaces)
+        records = map(self.record_or_stand_in, header.workspaces)
         return make_report(header, [record.row for record in records if not record.dropped])
 
 

@@ -1,15 +1,17 @@
 """What a person does to the journal: release a blocked workspace, prune old rollouts."""
 
 import shutil
+import time
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
 from difflib import get_close_matches
 from pathlib import Path
 
 from planwave.errors import BadInput, RecordError
 from planwave.journal.claims import Claims
 from planwave.journal.records import Entry
-from planwave.journal.rollouts import Journal, journals
+from planwave.journal.rollouts import Journal, is_rollout_id, journals
+
+_LONGEST_READ = 24 * 3600.0
 
 
 def find_workspace(among: list[Journal], name: str) -> tuple[Journal, Entry]:
@@ -26,14 +28,43 @@ def find_workspace(among: list[Journal], name: str) -> tuple[Journal, Entry]:
     raise BadInput(f"{where} workspace named {name!r}.{hint or ' Run this from the fleet folder, or pass --fleet.'}")
 
 
+def release(home: Path, entry: Entry) -> bool:
+    """Forgets all that blocks the workspace in the journal. Returns whether there was anything."""
+    claims = Claims(home)
+    identities = {entry.identity, *claims.identities_of(entry.name, entry.folder)}
+    found = [claims.release(identity) for identity in identities]
+    found += [journal.files(entry.name).set_aside_if_damaged() for journal in journals(home) if not journal.is_alive]
+    return any(found)
+
+
 def prune(home: Path, older_than: float) -> list[str]:
     """Removes old rollouts, but none that is alive or may have left a run behind. Returns their ids."""
-    needed = {claimant.rollout_id for claimant in Claims(home).claimants()}
-    cutoff, removed = datetime.now(UTC) - timedelta(seconds=older_than), []
-    for journal in journals(home):
-        last_written = datetime.fromtimestamp((journal.folder / "rollout.json").stat().st_mtime, UTC)
-        if journal.id not in needed and last_written <= cutoff:
-            with suppress(BadInput), journal.owned():
-                shutil.rmtree(journal.folder)
-                removed.append(journal.id)
+    claims, damaged = Claims(home).read_all()
+    if damaged:  # it may name any rollout
+        raise damaged[0]
+    needed = {claimant.rollout_id for claim in claims for claimant in claim.claimants}
+    removed = []
+    for folder in sorted(home.glob("rollouts/*/")):
+        if is_rollout_id(folder.name) and folder.name not in needed and _age(folder) >= older_than:
+            with suppress(BadInput), Journal(home, folder.name).owned():
+                _remove(folder)
+                removed.append(folder.name)
+    # What a killed process was reading outputs in. No lock says who still uses one, so only its age can.
+    for folder in home.glob("scratch/*/"):
+        if _age(folder) >= max(older_than, _LONGEST_READ):
+            _remove(folder)
     return removed
+
+
+def _age(folder: Path) -> float:
+    header = folder / "rollout.json"
+    return time.time() - (header if header.exists() else folder).stat().st_mtime
+
+
+def _remove(folder: Path) -> None:
+    try:
+        # The header first: half a rollout could be resumed, and would run again what it has forgotten.
+        (folder / "rollout.json").unlink(missing_ok=True)
+        shutil.rmtree(folder)
+    except OSError as error:
+        raise RecordError(f"Cannot remove {folder}: {error.strerror}.") from None

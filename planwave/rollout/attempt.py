@@ -1,9 +1,7 @@
-"""One attempt on one workspace: the four steps, and winding the run up when one of them goes wrong."""
+"""One attempt on one workspace: the four steps."""
 
 import asyncio
 import logging
-import traceback
-from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
@@ -17,16 +15,14 @@ from planwave.options import Limits
 from planwave.plan import Plan
 from planwave.rollout.changes import fingerprint
 from planwave.rollout.context import Context, Step
-from planwave.rollout.ending import end_run
 from planwave.rollout.feed import mark_secrets
 from planwave.rollout.rows import forget_plan, show_outputs, show_plan
 from planwave.rollout.runs import RecordedRun
 from planwave.rollout.turn import Turn, blocked
 from planwave.rollout.watchdog import Interrupted, Watchdog
+from planwave.rollout.winding import Winding, as_ending
 from planwave.workspace import Workspace
 
-_AT_REST = (Phase.QUEUED, Phase.AWAITING_APPROVAL)
-_HEAD_START = 8.0  # seconds that waiting runs get to leave the queue before working ones free their places
 _OUTPUTS_TIMEOUT = 300.0
 
 
@@ -45,7 +41,7 @@ class Attempt:
         self._turn = turn
         self._backend = context.backends[workspace.backend]
         self._watchdog = Watchdog(tracker, limits, context.hooks.stop)
-        self._approved = False
+        self._approved = self._attached = False
         self._reattached = tracker.record.attempt is not None
         self._number = tracker.row.attempts + (not self._reattached)
         self.run = self._run_for(tracker.record.attempt) if tracker.record.attempt else None
@@ -74,9 +70,12 @@ class Attempt:
     async def wind_up(self, error: Exception) -> RunEnded:
         """Leave no run behind, and say what the attempt came to."""
         if self.ending is None:
-            cause = self._as_ending(error)
+            cause = as_ending(error, self.tracker)
             if self.run:
-                cause = await self._see_out(self.run, cause)
+                winding = Winding(self._context, self.run, self._limits, is_attached=self._attached)
+                cause = await winding.see_out(cause)
+                self.fate = winding.fate
+            self.is_leftover &= not (leaves_run_open(self.fate) or isinstance(cause, Interrupted))
             record = self.tracker.record
             self.ending = verdict(cause, self.fate, partly_applied_before=record.partly_applied)
             record.partly_applied |= self.fate is Fate.PARTLY_APPLIED
@@ -89,8 +88,12 @@ class Attempt:
 
     async def _create(self) -> None:
         context, tracker = self._context, self.tracker
+        # The record may say "confirmed" of a run that never was, so a stop cannot wait for the watchdog.
+        self._watchdog.raise_if_stopped()
         await self._turn.take()
         if not self._reattached:
+            if self._number > 1 and context.journal.flags_are_lost:
+                raise RunEnded("the rollout's flags were lost with its records, so start a new one for this workspace")
             tracker.enter(Phase.PREPARING)
         inputs = await context.feed.inputs_for(self._workspace, tracker.redactor)
         current = await fingerprint(self._workspace, self._backend, context.agenda.brief.overrides.var)
@@ -101,6 +104,7 @@ class Attempt:
         self.run.request = replace(self.run.request, inputs=inputs)
         self.run.keep_secrets()
         await self._backend.create(self.run)
+        self._attached = True
         self.run.keep_secrets()
         if context.runs_may_exist:
             self.is_leftover = not (await self._backend.stop(self.run, Pressure.LOOK)).is_going
@@ -123,7 +127,7 @@ class Attempt:
         self.is_leftover = not fate.is_going
         if fate in (Fate.UNKNOWN, Fate.STATE_UNSAVED):
             if self._turn.was_ours:
-                raise blocked(self._context.journal.id, fate)
+                raise blocked(self._context.journal.id, fate, self._workspace.folder)
             self.run = None
             raise RunEnded("a person has released it")
         confirmers = {run.attempt.confirmer, self._options.confirmer}
@@ -165,6 +169,8 @@ class Attempt:
     async def _confirm(self) -> None:
         run = self._open_run
         is_manual = self._options.confirmer is Confirmer.MANUAL
+        # From here on a refusal or a failure is this process's own, and no reason to plan afresh.
+        self.is_leftover &= run.attempt.confirmed
         if not (run.attempt.confirmed or self._approved or is_manual):
             await self._get_approval()
             self._approved = True
@@ -216,67 +222,3 @@ class Attempt:
         self.outputs = mark_secrets(outputs, run.redactor)
         feed.publish(self._workspace.name, self.outputs)
         show_outputs(self.tracker.row, self.outputs)
-
-    def _as_ending(self, error: Exception) -> RunEnded:
-        if isinstance(error, RunEnded):
-            return error
-        if isinstance(error, PlanwaveError | OSError):
-            return RunEnded(str(error), retryable=isinstance(error, PassingFault))
-        self.tracker.say("".join(traceback.format_exception(error)), logging.ERROR)
-        return RunEnded(f"planwave hit an unexpected {type(error).__name__}: {error}")
-
-    async def _see_out(self, run: RecordedRun, cause: RunEnded) -> RunEnded:
-        """Ends the run or, where it is applying and nobody asked to interrupt it, follows it to its end."""
-        pressure = await self._end(run, cause)
-        if self.fate is Fate.APPLYING and pressure is Pressure.DISCARD:
-            run.say(f"The apply is under way, so planwave lets it finish ({cause.reason}).", logging.WARNING)
-            run.attempt.confirmed = True
-            self.tracker.enter(Phase.APPLYING)
-            self._mind_slot(Phase.APPLYING)
-            try:
-                await self._watchdog.watch(self._follow_apply)
-            except Exception as error:
-                cause = self._as_ending(error)
-                await self._end(run, cause)
-        if leaves_run_open(self.fate):
-            self.is_leftover = False
-        return cause
-
-    async def _follow_apply(self) -> None:
-        while self.fate is not Fate.APPLIED:
-            with suppress(PassingFault):
-                return await self._await_apply()
-            await asyncio.sleep(2)
-        return None
-
-    async def _end(self, run: RecordedRun, cause: RunEnded) -> Pressure:
-        tracker, stop = self.tracker, self._context.hooks.stop
-        pressure = Pressure.DISCARD
-        if isinstance(cause, Interrupted):
-            pressure = cause.pressure
-            run.say(f"Stopping: {cause.reason}", logging.WARNING)
-            if tracker.row.phase not in _AT_REST:
-                tracker.enter(Phase.STOPPING)
-                await self._let_waiting_runs_go_first()
-        self.fate = await end_run(
-            self._backend,
-            run,
-            pressure,
-            stop,
-            grace=self._limits.stop_grace,
-            force=self._options.force,
-            assumed=Fate.APPLYING if run.attempt.confirmed else Fate.UNCONFIRMED,
-            on_told=lambda: tracker.enter(Phase.STOPPING),
-        )
-        return pressure
-
-    async def _let_waiting_runs_go_first(self) -> None:
-        """Or each place that we free in the service's queue would start one of them."""
-        context = self._context
-        if context.hooks.stop.reason:
-            rows = [context.trackers[name].row for name in context.active]
-            waiting = [row for row in rows if row.backend == self._workspace.backend and row.phase is Phase.QUEUED]
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_HEAD_START if context.hooks.stop.interrupts_applies else 1.0):
-                    while waiting := [row for row in waiting if row.phase is Phase.QUEUED]:
-                        await asyncio.sleep(0.05)

@@ -11,7 +11,7 @@ from planwave.backend import Backend
 from planwave.decisions.scheduler import Scheduler, chain_lengths
 from planwave.decisions.waves import Waves
 from planwave.errors import RecordError
-from planwave.journal.claims import Claims
+from planwave.journal.claims import Claimant, Claims
 from planwave.journal.records import Header
 from planwave.journal.rollouts import Journal, make_report
 from planwave.journal.successes import Successes
@@ -50,7 +50,7 @@ class Conductor:
         self._gate: asyncio.Task[None] | None = None
         self._record_error: RecordError | None = None
         self._trackers = {
-            name: Tracker(journal.record(entry), journal.files(name), hooks.observer, self._on_record_error)
+            name: Tracker(journal.record_or_stand_in(entry), journal.files(name), hooks.observer, self._on_record_error)
             for name, entry in self._entries.items()
         }
         desk = None
@@ -92,15 +92,25 @@ class Conductor:
     def _keep_finished(self) -> dict[str, Outcome]:
         kept = {}
         for name, tracker in self._trackers.items():
+            if tracker.record.is_stand_in:
+                continue
             outcome, is_open = tracker.row.outcome, tracker.record.attempt is not None
             if not is_open:
-                tracker.files.remove_run_folders()
+                self._tidy_up_after(tracker)
             if outcome and not is_open and (outcome.is_success or self._stop.reason):
                 kept[name] = outcome
                 self._context.feed.recall(tracker.row)
             elif tracker.record.revision:
                 tracker.reopen()
         return kept
+
+    def _tidy_up_after(self, tracker: Tracker) -> None:
+        """An earlier process may have died between recording an outcome and letting go of the workspace."""
+        tracker.files.remove_run_folders()
+        if tracker.record.revision:
+            entry = self._entries[tracker.row.name]
+            with suppress(RecordError):
+                self._context.claims.give_back(entry.identity, Claimant.of(self._header.id, entry), run_is_open=False)
 
     def _make_scheduler(self, finished: Mapping[str, Outcome]) -> Scheduler:
         agenda = self._agenda
@@ -114,7 +124,7 @@ class Conductor:
     async def _conduct(self) -> None:
         scheduler, slots = self._scheduler, self._context.slots
         for name, tracker in self._trackers.items():
-            if tracker.record.attempt:
+            if tracker.record.attempt or tracker.record.is_stand_in:
                 scheduler.begin(name)
                 self._start(name)
         while True:

@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable
 
 from planwave.backend import Backend, Fate, Pressure, Run
-from planwave.errors import PlanwaveError
 from planwave.rollout.stop import Stop
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
@@ -35,7 +34,7 @@ async def end_run(
             fate = await backend.stop(run, pressure)
             if not fate.is_going or (fate is Fate.APPLYING and pressure is Pressure.DISCARD):
                 return fate
-        except (PlanwaveError, OSError) as error:
+        except Exception as error:  # whatever it is, it must not keep the other runs from being ended
             if not complained:
                 run.say(f"Cannot end the run yet: {error}", logging.WARNING)
             complained = True

@@ -9,6 +9,7 @@ from contextlib import suppress
 from planwave.decisions.endings import backoff, leaves_run_open
 from planwave.durations import format_duration
 from planwave.errors import PlanwaveError, RecordError, RunEnded
+from planwave.journal.claims import Claimant
 from planwave.journal.records import Entry
 from planwave.journal.successes import Success
 from planwave.model import Operation, Outcome, Phase
@@ -31,10 +32,13 @@ class Job:
         self._tracker = context.trackers[entry.name]
         self._limits = context.agenda.brief.limits(workspace)
         self._watchdog = Watchdog(self._tracker, self._limits, context.hooks.stop)
-        self._turn = Turn(context, workspace, self._limits.queue_timeout)
+        self._turn = Turn(context, workspace, Claimant.of(context.journal.id, entry), self._limits.queue_timeout)
 
     async def run(self) -> Outcome:
         tracker = self._tracker
+        if tracker.record.is_stand_in:
+            tracker.finish(Outcome.UNKNOWN, tracker.row.reason, needs_attention=True)
+            return Outcome.UNKNOWN
         if self._entry.only_if_changed and not tracker.row.attempts and await self._is_unchanged():
             tracker.record.dropped = True
             tracker.finish(Outcome.NO_CHANGES)

@@ -78,13 +78,18 @@ class RecordedRun:
         self.redactor = tracker.redactor
         self._tracker = tracker
         self._on_phase = on_phase
-        self._secrets_file = self.directory / "secrets.json"
-        with suppress(FileNotFoundError):
-            self.redactor.restore(self._secrets_file.read_bytes())
+        self._secrets_file = self.directory / "masks.json"
+        self._may_log = True
+        try:
+            with suppress(FileNotFoundError):
+                self.redactor.restore(self._secrets_file.read_bytes())
+        except (OSError, ValueError, TypeError):
+            self._may_log = False
+            self.say(f"{self._secrets_file} is damaged, so the run's output cannot be masked and is left out.")
 
     def keep_secrets(self) -> None:
         """Beside the run's variables, and removed with them: whoever logs the rest of this run must mask them too."""
-        if self.redactor:
+        if self.redactor and self._may_log:
             try:
                 write_private(self._secrets_file, self.redactor.export(), durable=True)
             except OSError as error:
@@ -120,7 +125,7 @@ class RecordedRun:
             nonlocal seen
             fresh = lines[max(0, self.attempt.logged.get(name, 0) - seen) :]
             seen += len(lines)
-            if fresh:
+            if fresh and self._may_log:
                 self.attempt.logged[name] = seen
                 self._tracker.output(fresh)
 

@@ -59,7 +59,10 @@ class Tracker:
     def reopen(self) -> None:
         """For `resume`: forget how the last process left it."""
         row = self.row
-        row.phase, row.is_finished, row.needs_attention = Phase.WAITING, False, False
+        # A run in flight keeps its phase, which says whom to stop first.
+        if self.record.attempt is None or row.phase not in _TIMED:
+            row.phase = Phase.WAITING
+        row.is_finished = row.needs_attention = False
         row.outcome = row.reason = row.waiting_for = row.end_with = None
         self._unsaved = True
 

@@ -2,10 +2,13 @@
 
 import asyncio
 import time
+from contextlib import suppress
+from pathlib import Path
 
 from planwave.backend import Fate, Pressure, Run
+from planwave.decisions.endings import unsaved_state_advice
 from planwave.durations import format_duration
-from planwave.errors import RecordError, RunEnded
+from planwave.errors import PlanwaveError, RecordError, RunEnded
 from planwave.journal.claims import Claimant
 from planwave.journal.rollouts import Journal
 from planwave.model import Confirmer, Outcome, Phase
@@ -16,26 +19,31 @@ from planwave.workspace import Workspace
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 2.0
 
 
-def blocked(rollout_id: str, fate: Fate) -> RunEnded:
-    advice = "Check the workspace, then run `planwave release` on it"
+def blocked(rollout_id: str, fate: Fate, folder: Path | None) -> RunEnded:
     if fate is Fate.STATE_UNSAVED:
-        return RunEnded(f"rollout {rollout_id} left an errored state here that was never pushed. {advice}")
-    return RunEnded(f"the end of rollout {rollout_id}'s apply was never seen. {advice}", outcome=Outcome.UNKNOWN)
+        return RunEnded(f"rollout {rollout_id}'s apply could not save its state. {unsaved_state_advice(folder)}")
+    return RunEnded(
+        f"the end of rollout {rollout_id}'s apply was never seen. Check the workspace, then run `planwave release`",
+        outcome=Outcome.UNKNOWN,
+    )
 
 
 class Turn:
-    def __init__(self, context: Context, workspace: Workspace, limit: float) -> None:
+    def __init__(self, context: Context, workspace: Workspace, me: Claimant, limit: float) -> None:
         self.was_ours = False  # nobody has had the workspace, or released it, since this rollout last did
         self._context = context
         self._workspace = workspace
         self._limit = limit
-        self._me = Claimant(rollout_id=context.journal.id, workspace=workspace.name)
-        self._left_behind: Run | None = None
+        self._me = me
+        self._identities = [workspace.identity]
+        self._left_behind: dict[Claimant, Run | None] = {}
         self._taken = False
 
     async def take(self) -> None:
         name, slots = self._workspace.name, self._context.slots
         tracker = self._context.trackers[name]
+        # In one order for everybody, so that no two rollouts wait for each other.
+        self._identities = sorted({*self._identities, *self._context.claims.identities_of(name, self._me.folder)})
         began, pause = time.monotonic(), _FIRST_PAUSE
         while not self._taken and (obstacle := await self._try()):
             if time.monotonic() - began > self._limit:
@@ -49,30 +57,36 @@ class Turn:
 
     async def give_back(self, *, run_is_open: bool) -> None:
         try:
-            self._context.claims.give_back(self._workspace.identity, self._me, run_is_open=run_is_open)
+            for identity in self._identities:
+                is_open_here = run_is_open and identity == self._workspace.identity
+                self._context.claims.give_back(identity, self._me, run_is_open=is_open_here)
         finally:
             if turnstile := self._context.hooks.turnstile:
                 await turnstile.leave(self._workspace)
 
     async def _try(self) -> str | None:
         """What is in the way, if anything."""
-        context, identity = self._context, self._workspace.identity
-        claim = context.claims.try_take(identity, self._me)
-        if claim.holder and claim.holder != self._me:
-            return f"rollout {claim.holder.rollout_id}, which is working on this workspace"
+        context, unsettled = self._context, {}
+        for identity in self._identities:
+            claim = context.claims.try_take(identity, self._me)
+            if claim.holder and claim.holder != self._me:
+                return f"rollout {claim.holder.rollout_id}, which is working on this workspace"
+            if claim.unsettled:
+                unsettled[identity] = claim.unsettled
         if context.hooks.turnstile and (holder := await context.hooks.turnstile.try_enter(self._workspace)):
             return holder
-        if claim.unsettled == self._me:
-            self.was_ours = True
-        elif claim.unsettled and (obstacle := await self._settle(claim.unsettled)):
-            return obstacle
-        if claim.unsettled:
+        for identity, earlier in unsettled.items():
+            if earlier == self._me:
+                self.was_ours = True
+            elif obstacle := await self._settle(earlier):
+                return obstacle
             context.claims.settle(identity)
         return None
 
     async def _settle(self, earlier: Claimant) -> str | None:
-        self._left_behind = run = self._left_behind or self._run_of(earlier)
-        if run is None:
+        if earlier not in self._left_behind:
+            self._left_behind[earlier] = self._run_of(earlier)
+        if (run := self._left_behind[earlier]) is None:
             return None
         # Somebody was promised the chance to confirm such a run, or the service will.
         is_spoken_for = run.request.confirmer in (Confirmer.MANUAL, Confirmer.SERVICE)
@@ -81,7 +95,10 @@ class Turn:
         if fate.is_going:
             return f"the run that rollout {earlier.rollout_id} left behind to end"
         if fate in (Fate.UNKNOWN, Fate.STATE_UNSAVED):
-            raise blocked(earlier.rollout_id, fate)
+            raise blocked(earlier.rollout_id, fate, earlier.folder)
+        if fate is Fate.NOT_APPLIED:  # an apply's output stays, as its own rollout has yet to log it
+            with suppress(PlanwaveError):
+                await backend.close(run)
         return None
 
     def _run_of(self, earlier: Claimant) -> Run | None:
@@ -91,5 +108,5 @@ class Turn:
             entry = next(entry for entry in header.workspaces if entry.name == earlier.workspace)
             return run_left_by(journal, header, entry)
         except RecordError as error:
-            reason = blocked(earlier.rollout_id, Fate.UNKNOWN).reason
-            raise RunEnded(f"{reason}. {error}", outcome=Outcome.UNKNOWN) from None
+            reason = f"what rollout {earlier.rollout_id} did here is not known. {error}"
+            raise RunEnded(reason, outcome=Outcome.UNKNOWN) from None

@@ -59,13 +59,17 @@ class Watchdog:
             if work.cancel():
                 await asyncio.gather(work, return_exceptions=True)
 
+    def raise_if_stopped(self) -> None:
+        if reason := (stop := self._stop).reason:
+            pressure = Pressure.INTERRUPT if stop.interrupts_applies else Pressure.DISCARD
+            raise Interrupted(reason, Outcome.CANCELLED if stop.cancelled else Outcome.SKIPPED, pressure)
+
     def raise_if_due(self) -> float:
         """Returns the seconds left on the clock that is running."""
         tracker, stop = self._tracker, self._stop
         confirmed = tracker.record.attempt is not None and tracker.record.attempt.confirmed
-        if stop.reason and (stop.interrupts_applies or not confirmed):
-            pressure = Pressure.INTERRUPT if stop.interrupts_applies else Pressure.DISCARD
-            raise Interrupted(stop.reason, Outcome.CANCELLED if stop.cancelled else Outcome.SKIPPED, pressure)
+        if stop.interrupts_applies or not confirmed:
+            self.raise_if_stopped()
         if (clock := _CLOCKS.get(tracker.row.phase)) is None:
             return math.inf
         limit: float = getattr(self._limits, f"{clock}_timeout")

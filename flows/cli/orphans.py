@@ -1,0 +1,25 @@
+"""Looks for an engine that has outlived its rollout."""
+
+import asyncio
+from contextlib import suppress
+from pathlib import Path
+
+from planwave.backend import Fate, Pressure
+from planwave.errors import RecordError
+from planwave.journal.claims import Claims
+from planwave.journal.records import Entry
+from planwave.journal.rollouts import Journal
+from planwave.rollout.runs import run_left_by
+from planwave.tofu.backend import TofuBackend
+
+
+def still_applying(home: Path, entry: Entry) -> str | None:
+    """The id of a rollout whose local apply of that workspace is running now."""
+    claims = Claims(home).read_all()[0] if entry.folder else []
+    for rollout_id in {who.rollout_id for claim in claims for who in claim.claimants if who.workspace == entry.name}:
+        journal = Journal(home, rollout_id)
+        with suppress(RecordError):
+            run = run_left_by(journal, journal.header(), entry)
+            if run and asyncio.run(TofuBackend(home).stop(run, Pressure.LOOK)) is Fate.APPLYING:
+                return rollout_id
+    return None
