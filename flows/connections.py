@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
+from flows.pool.sharing import SharingTofuBackend
 from planwave.backend import Backend
 from planwave.catalog import Catalog
 from planwave.connections import EngineSettings, HcpSettings
@@ -33,7 +34,8 @@ async def connect(
     home: Path, engine: EngineSettings, hcp: HcpSettings | None, overrides: Overrides | None = None
 ) -> AsyncIterator[Connections]:
     """Imports Prefect, and needs its API, only for a block."""
-    tofu = await _open_tofu(home, engine, overrides)
+    engine, secret_env = await engine_and_secrets(engine)
+    tofu = SharingTofuBackend(home, engine, overrides, secret_env)
     if hcp is None:
         yield Connections({"tofu": tofu}, tofu)
         return
@@ -41,12 +43,15 @@ async def connect(
         yield Connections({"tofu": tofu, "hcp": remote}, tofu, remote.catalog)
 
 
-async def _open_tofu(home: Path, engine: EngineSettings, overrides: Overrides | None) -> TofuBackend:
+async def engine_and_secrets(engine: EngineSettings) -> tuple[EngineSettings, dict[str, str]]:
+    """The settings with their block looked up, and the block's secret environment."""
     if engine.block is None:
-        return TofuBackend(home, engine, overrides)
+        return engine, {}
     from blocks import OpenTofu
 
-    return (await _load(OpenTofu, engine.block)).backend(home, overrides)
+    block = await _load(OpenTofu, engine.block)
+    secret_env = {name: value.get_secret_value() for name, value in block.env.items()}
+    return EngineSettings(binary=block.binary, version=block.version), secret_env
 
 
 async def _open_hcp(settings: HcpSettings) -> AbstractAsyncContextManager["HcpBackend"]:

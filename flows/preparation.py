@@ -1,11 +1,14 @@
-"""From flags to a rollout that is ready to start, or to `BadInput`. Needs Prefect only for blocks."""
+"""From flags to a rollout that is ready to start, or to `BadInput`. Needs Prefect only for blocks and workers."""
 
+import sys
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from flows.connections import Connections, connect
+from flows.server.configured import configured_api_url
+from flows.server.record import find_published
 from planwave.backend import Backend
 from planwave.decisions.flags import conflicts
 from planwave.errors import BadInput
@@ -16,6 +19,7 @@ from planwave.journal.records import Header
 from planwave.journal.rollouts import Journal
 from planwave.options import Options, Overrides, Selection
 from planwave.rollout.agenda import Agenda, Brief, draw_up, keep_changed
+from planwave.rollout.changes import sources_of
 from planwave.rollout.context import Turnstile
 
 
@@ -50,7 +54,14 @@ def load(flags: Options, overrides: Overrides | None = None, *, within: Path | N
 
 
 def refuse_conflicts(loaded: Loaded, *, can_ask: bool) -> None:
-    if problems := conflicts(loaded.brief.options, can_ask=can_ask):
+    options = loaded.brief.options
+    problems = list(conflicts(options, can_ask=can_ask))
+    if options.work_pool and not (_is_prefect_loaded() or configured_api_url() or find_published()):
+        problems.append(
+            f"Work pool {options.work_pool!r} needs a Prefect server that its workers can reach. "
+            "Set PREFECT_API_URL, or start `planwave serve`."
+        )
+    if problems:
         raise BadInput(*problems)
 
 
@@ -88,11 +99,53 @@ async def select_again(loaded: Loaded, connections: Connections, header: Header)
 @asynccontextmanager
 async def prepare(loaded: Loaded, journal: Journal | None = None) -> AsyncIterator[Prepared]:
     """Continues the journal's rollout, if there is one."""
-    async with connect_to(loaded) as connections:
+    async with connect_to(loaded) as connections, AsyncExitStack() as stack:
         if journal and journal.exists:
             prepared = await select_again(loaded, connections, journal.header())
         else:
             prepared = await select(loaded, connections)
+        prepared = replace(prepared, backends={key: prepared.backends[key] for key in _backends_used(prepared.agenda)})
+        if loaded.brief.options.work_pool or _is_on_a_worker():
+            prepared = await _across_machines(loaded, prepared, stack)
         await prepared.agenda.check(prepared.backends)
-        used = {entry.backend for entry in prepared.agenda.entries}
-        yield replace(prepared, backends={key: backend for key, backend in prepared.backends.items() if key in used})
+        yield prepared
+
+
+def _backends_used(agenda: Agenda) -> list[str]:
+    """An upstream's outputs are read through its backend, whether it is selected or not."""
+    names = [entry.name for entry in agenda.entries]
+    seen = set(names)
+    for name in names:
+        upstreams = (sources_of(agenda.workspaces[name]).keys() & agenda.workspaces.keys()) - seen
+        seen |= upstreams
+        names += upstreams
+    return list(dict.fromkeys(agenda.workspaces[name].backend for name in names))
+
+
+async def _across_machines(loaded: Loaded, prepared: Prepared, stack: AsyncExitStack) -> Prepared:
+    from prefect.client.orchestration import get_client
+
+    from flows.pool.backend import PoolBackend
+    from flows.pool.turnstile import open_turnstile
+    from flows.pool.work_pool import WorkPool
+
+    brief, backends = loaded.brief, dict(prepared.backends)
+    client = await stack.enter_async_context(get_client())
+    if (pool := brief.options.work_pool) and "tofu" in backends:
+        backends["tofu"] = PoolBackend(brief.home, loaded.fleet.tofu, brief.overrides, WorkPool(client, pool))
+    turnstile = await stack.enter_async_context(open_turnstile(client, brief.home))
+    return replace(prepared, backends=backends, turnstile=turnstile)
+
+
+def _is_prefect_loaded() -> bool:
+    return "prefect.context" in sys.modules
+
+
+def _is_on_a_worker() -> bool:
+    """Another rollout of this fleet may then be on another machine, where our file locks mean nothing."""
+    if not _is_prefect_loaded():
+        return False
+    from prefect.context import FlowRunContext
+
+    context = FlowRunContext.get()
+    return bool(context and context.flow_run and context.flow_run.deployment_id and context.flow_run.work_pool_name)

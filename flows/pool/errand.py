@@ -1,0 +1,149 @@
+"""One piece of work for a worker, as a folder that both sides can see.
+
+    order.json   what to do; only the rollout writes it, so Prefect's parameters cannot ask for anything
+    wanted       flocked by the rollout while it waits for a worker: without that, the order is void
+    working      flocked by the runner
+    taken        the worker's name; an errand is run at most once
+    events       the runner's log lines and phases
+    stop-N       asks the runner to stop, with that `Pressure`
+    answer.json  how it ended
+
+The runner locks `working` and then looks at `wanted`; the rollout lets go of `wanted` and then looks at `working`. So
+an errand never starts behind the back of somebody who has seen it idle.
+"""
+
+import re
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Self
+
+from planwave.backend import Pressure, Request
+from planwave.connections import EngineSettings
+from planwave.errors import BadInput, RunEnded
+from planwave.files import write_private
+from planwave.journal.locks import is_held
+from planwave.journal.rollouts import Journal, is_rollout_id
+from planwave.model import Frozen, Outcome, Outputs
+from planwave.options import Overrides
+from planwave.plan import Plan
+from planwave.workspace import Workspace
+
+_FOLDER = "errands"
+_PLAIN_NAME = re.compile(r"[a-z0-9_]+(-[a-z0-9]+)?")
+
+
+class Kind(StrEnum):
+    PLAN = "plan"
+    APPLY = "apply"
+    OUTPUTS = "outputs"
+    IS_EMPTY = "is_empty"
+
+
+class Order(Frozen):
+    kind: Kind
+    workspace: Workspace
+    request: Request
+    engine: EngineSettings
+    overrides: Overrides
+
+
+class Failure(Frozen):
+    reason: str
+    outcome: Outcome = Outcome.FAILED
+    retryable: bool = False
+
+    def as_error(self) -> RunEnded:
+        return RunEnded(self.reason, outcome=self.outcome, retryable=self.retryable)
+
+
+class Answer(Frozen):
+    failure: Failure | None = None
+    plan: Plan | None = None
+    outputs: Outputs | None = None
+    is_empty: bool | None = None
+
+
+@dataclass(frozen=True)
+class Errand:
+    run_folder: Path
+    name: str
+
+    @classmethod
+    def all_in(cls, run_folder: Path) -> list[Self]:
+        """Those that a worker has begun, oldest first."""
+        locks = sorted((run_folder / _FOLDER).glob("*/working"), key=lambda path: path.stat().st_mtime)
+        return [cls(run_folder, lock.parent.name) for lock in locks]
+
+    @classmethod
+    def named(cls, home: Path, rollout: str, workspace: str, run: str, name: str) -> Self:
+        """From a flow run's parameters, which anybody may have typed. It is always beneath `home`."""
+        if not (is_rollout_id(rollout) and _PLAIN_NAME.fullmatch(run) and _PLAIN_NAME.fullmatch(name)):
+            raise BadInput("These parameters name no errand. Only a rollout with --work-pool starts this deployment.")
+        return cls(Journal(home, rollout).files(workspace).folder / run, name)
+
+    @property
+    def folder(self) -> Path:
+        return self.run_folder / _FOLDER / self.name
+
+    @property
+    def order_file(self) -> Path:
+        return self.folder / "order.json"
+
+    @property
+    def wanted_lock(self) -> Path:
+        return self.folder / "wanted"
+
+    @property
+    def working_lock(self) -> Path:
+        return self.folder / "working"
+
+    @property
+    def events_file(self) -> Path:
+        return self.folder / "events"
+
+    @property
+    def is_wanted(self) -> bool:
+        return is_held(self.wanted_lock)
+
+    @property
+    def is_taken(self) -> bool:
+        return (self.folder / "taken").exists()
+
+    @property
+    def is_being_run(self) -> bool:
+        return is_held(self.working_lock) and not (self.folder / "answer.json").exists()
+
+    @property
+    def worker(self) -> str:
+        return (self.folder / "taken").read_text()
+
+    @property
+    def pressure(self) -> Pressure:
+        asked = (Pressure(int(path.name.removeprefix("stop-"))) for path in self.folder.glob("stop-*"))
+        return max(asked, default=Pressure.LOOK)
+
+    def press(self, pressure: Pressure) -> None:
+        (self.folder / f"stop-{pressure.value}").touch(0o600)
+
+    def take(self, worker: str) -> None:
+        write_private(self.folder / "taken", worker.encode(), durable=True)
+
+    def write_order(self, order: Order) -> None:
+        write_private(self.order_file, order.model_dump_json().encode())
+
+    def read_order(self) -> Order:
+        return Order.model_validate_json(self.order_file.read_bytes())
+
+    def write_answer(self, answer: Answer) -> None:
+        write_private(self.folder / "answer.json", answer.model_dump_json().encode(), durable=True)
+
+    def read_answer(self) -> Answer | None:
+        try:
+            return Answer.model_validate_json((self.folder / "answer.json").read_bytes())
+        except FileNotFoundError:
+            return None
+
+
+def errands_folder(run_folder: Path) -> Path:
+    return run_folder / _FOLDER

@@ -1,0 +1,130 @@
+"""Carries out one errand: `python -m flows.pool.runner`, with an `Assignment` on standard input.
+
+It has a session of its own and needs no Prefect, so it outlives the worker. For as long as the engine runs, something
+on its machine relays its log and can interrupt it.
+"""
+
+import asyncio
+import logging
+import os
+import sys
+import traceback
+from contextlib import suppress
+from enum import IntEnum
+from pathlib import Path
+
+from pydantic import Field
+
+from flows.pool.errand import Answer, Errand, Failure, Kind
+from flows.pool.relay import RelayedRun
+from planwave.backend import Run
+from planwave.connections import EngineSettings
+from planwave.errors import PlanwaveError, RunEnded
+from planwave.model import Frozen, Operation, Outcome, Outputs
+from planwave.rollout.feed import mark_secrets
+from planwave.tofu.backend import TofuBackend
+from planwave.tofu.environment import PROVIDER_CACHE
+from planwave.tofu.locks import locked
+
+_PAUSE = 0.1
+
+
+class Assignment(Frozen):
+    home: Path
+    errand: Errand
+    worker: str
+    engine: EngineSettings
+    secret_env: dict[str, str] = Field(repr=False)
+
+
+class Exit(IntEnum):
+    DONE = 0
+    FAILED = 10
+    STOPPED = 11
+    NOT_WANTED = 12
+
+
+async def carry_out(assignment: Assignment) -> Exit:
+    errand = assignment.errand
+    async with locked(errand.working_lock):
+        if errand.is_taken or not errand.is_wanted:
+            return Exit.NOT_WANTED
+        order = errand.read_order()
+        errand.take(assignment.worker)
+        run = RelayedRun(errand, order)
+        backend = TofuBackend(assignment.home, assignment.engine, order.overrides, assignment.secret_env)
+        run.say(f"The {order.kind} step runs on worker {assignment.worker}.")
+        work = asyncio.create_task(_answer(order.kind, backend, run))
+        await _heed_stops(errand, work, backend, run, may_cancel=order.kind is not Kind.APPLY)
+        stopped = Failure(reason=f"The {order.kind} step was stopped.", outcome=Outcome.CANCELLED)
+        answer = Answer(failure=stopped) if work.cancelled() else work.result()
+        errand.write_answer(answer)
+    if answer.failure is None:
+        return Exit.DONE
+    return Exit.STOPPED if answer.failure.outcome is Outcome.CANCELLED else Exit.FAILED
+
+
+async def _heed_stops(
+    errand: Errand, work: asyncio.Task[Answer], backend: TofuBackend, run: Run, *, may_cancel: bool
+) -> None:
+    """Returns once the work is over, and with it whatever it started. An apply is always followed to its end."""
+    is_going = True
+    while not work.done() or (work.cancelled() and is_going):
+        if pressure := errand.pressure:
+            if may_cancel and not work.cancelling():
+                work.cancel()
+            with suppress(PlanwaveError):
+                is_going = (await backend.stop(run, pressure)).is_going
+        await (asyncio.sleep(_PAUSE) if work.done() else asyncio.wait([work], timeout=_PAUSE))
+
+
+async def _answer(kind: Kind, backend: TofuBackend, run: Run) -> Answer:
+    try:
+        return await _perform(kind, backend, run)
+    except RunEnded as ending:
+        failure = Failure(reason=run.redactor(ending.reason), outcome=ending.outcome, retryable=ending.retryable)
+    except (PlanwaveError, OSError) as error:
+        failure = Failure(reason=run.redactor(f"On the worker: {error}"))
+    except Exception as error:
+        run.say("".join(traceback.format_exception(error)), logging.ERROR)
+        failure = Failure(reason=run.redactor(f"planwave hit an unexpected {type(error).__name__} on the worker."))
+    return Answer(failure=failure)
+
+
+async def _perform(kind: Kind, backend: TofuBackend, run: Run) -> Answer:
+    match kind:
+        case Kind.PLAN:
+            await backend.create(run)
+            plan = await backend.await_plan(run)
+            return Answer(plan=plan, outputs=None if plan.has_changes else await _outputs_if_readable(backend, run))
+        case Kind.APPLY:
+            await backend.confirm(run)
+            await backend.await_apply(run)
+            return Answer(outputs=await _outputs_if_readable(backend, run))
+        case Kind.OUTPUTS:
+            return Answer(outputs=await _outputs(backend, run))
+        case Kind.IS_EMPTY:
+            return Answer(is_empty=await backend.is_empty(run))
+
+
+async def _outputs_if_readable(backend: TofuBackend, run: Run) -> Outputs | None:
+    """The rollout asks for them next, and another flow run would cost seconds."""
+    if run.request.operation is not Operation.DESTROY:
+        with suppress(PlanwaveError, OSError):
+            return await _outputs(backend, run)
+    return None
+
+
+async def _outputs(backend: TofuBackend, run: Run) -> Outputs:
+    return mark_secrets(await backend.outputs(run, reveal=True), run.redactor)
+
+
+def main() -> Exit:
+    assignment = Assignment.model_validate_json(sys.stdin.buffer.read())
+    # The apply may land on another worker, which must find the providers that init linked to.
+    os.environ.setdefault(PROVIDER_CACHE, str(assignment.home / "providers"))
+    return asyncio.run(carry_out(assignment))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

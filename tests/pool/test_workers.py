@@ -1,0 +1,126 @@
+"""Rollouts on real process workers, with a Prefect server on real PostgreSQL."""
+
+import json
+
+from flows.pool.turnstile import limit_name
+from planwave.model import Phase
+from tests.pool.workers import CREDENTIAL
+from tests.support.modules import blocked_until, fleet_file, module
+from tests.support.prefect_api import call, log_text, rows
+from tests.support.waiting import wait_until
+
+SECRET = "a-secret-output"
+
+
+def noting(ledger, name):
+    """A shell command that leaves one line for each apply, with the worker that ran it."""
+    return f"echo {name} $WORKER >> {ledger}"
+
+
+def applies(ledger):
+    return sorted(tuple(line.split()) for line in ledger.read_text().splitlines()) if ledger.exists() else []
+
+
+def slots_taken(api, journal):
+    names = [limit_name(entry.identity) for entry in journal.header().workspaces]
+    limits = call(api, "POST", "/v2/concurrency_limits/filter", {})
+    return sum(limit["active_slots"] for limit in limits if limit["name"] in names)
+
+
+def test_two_workers_complete_a_graph_and_survive_a_kill_in_mid_apply(parent, pool, api, fleet, tmp_path):
+    ledger, gate = tmp_path / "ledger", tmp_path / "gate"
+    wait = blocked_until(gate, say="holding $CLOUD_TOKEN")
+    secret = f'output "key" {{\n  value = "{SECRET}"\n  sensitive = true\n}}'
+    module(fleet / "left", run=f"{noting(ledger, 'left')}; {wait}", extra=secret)
+    module(fleet / "right", run=f"{noting(ledger, 'right')}; {wait}")
+    module(fleet / "top", inputs=["a", "b", "flag"], run=noting(ledger, "top"), extra='output "b" { value = var.b }')
+    fleet_file(fleet, ["left", "right", {"name": "top", "path": "top", "inputs": {"a": "left.key", "b": "right.id"}}])
+    pool.start("one", "two")
+
+    first = parent.start("apply", "--auto-approve", "--work-pool", pool.name, "--var", "flag=a-private-flag")
+    wait_until(lambda: all("holding (sensitive)" in parent.log(name) for name in ("left", "right")), "both applies")
+    assert {worker for _, worker in applies(ledger)} == {"one", "two"}
+    journal = parent.journal()
+    first_flow_run = journal.header().flow_run_id
+    wait_until(lambda: "holding (sensitive)" in log_text(api, first_flow_run), "the engine's line in Prefect")
+    assert slots_taken(api, journal) == 2
+
+    pool.kill("one")
+    first.process.kill()
+    first.process.wait()
+    resumed = parent.start("resume", "--auto-approve", "--json")
+    wait_until(lambda: all("Reattached" in parent.log(name) for name in ("left", "right")), "the resume")
+    gate.touch()
+    result = resumed.wait()
+
+    assert (result.code, result.outcomes) == (0, dict.fromkeys(("left", "right", "top"), "applied")), result
+    assert [name for name, _ in applies(ledger)] == ["left", "right", "top"]
+    assert result.rows["top"]["outputs"]["b"] == result.rows["right"]["outputs"]["id"]
+    assert all(parent.log(name).count("holding (sensitive)") == 1 for name in ("left", "right"))
+    assert all("Apply complete!" in parent.log(name) for name in result.rows)
+    assert slots_taken(api, journal) == 0
+    assert not list(journal.folder.rglob("order.json"))
+    in_prefect = json.dumps([rows(api, "flow_runs"), rows(api, "logs"), rows(api, "deployments")])
+    for private in (SECRET, CREDENTIAL, "a-private-flag"):
+        assert private not in in_prefect
+    assert CREDENTIAL not in result.stdout + "".join(map(parent.log, result.rows))
+
+
+def test_cancel_reaches_an_apply_whose_rollout_and_worker_are_dead(parent, pool, fleet, tmp_path):
+    module(fleet / "app", run=blocked_until(tmp_path / "never"))
+    fleet_file(fleet, ["app"])
+    pool.start("one")
+    rollout = parent.start("apply", "--auto-approve", "--work-pool", pool.name)
+    wait_until(lambda: "(local-exec): blocked" in parent.log("app"), "the apply")
+    rollout.process.kill()
+    rollout.process.wait()
+    pool.kill("one")
+
+    result = parent("cancel", "--json", env={"PREFECT_API_URL": None})
+
+    assert (result.code, result.outcomes) == (0, {"app": "cancelled"}), result
+    assert "partly applied" in result.rows["app"]["reason"]
+    assert parent.log("app").count("Interrupted the apply") == 1
+    (resource,) = json.loads((fleet / "app" / "terraform.tfstate").read_text())["resources"]
+    assert resource["instances"][0]["status"] == "tainted"
+
+
+def test_an_apply_lost_with_its_machine_is_unknown_and_the_queue_says_why_it_waits(parent, pool, api, fleet, tmp_path):
+    ledger = tmp_path / "ledger"
+    module(fleet / "lost", run=f"{noting(ledger, 'lost')}; {blocked_until(tmp_path / 'never')}")
+    module(fleet / "stranded")
+    fleet_file(fleet, ["lost", "stranded"])
+    pool.start("one")
+    rollout = parent.start("apply", "--auto-approve", "--work-pool", pool.name, "--concurrency", "1", "--json")
+    wait_until(lambda: applies(ledger), "the apply")
+
+    pool.kill("one", with_its_machine=True)
+    pool.set_paused(True)
+    wait_until(lambda: parent.row("stranded").needs_attention, "the wait to be flagged")
+    row = parent.row("stranded")
+    assert row.phase is Phase.QUEUED
+    assert "is paused" in row.waiting_for
+    rollout.process.terminate()
+    result = rollout.wait()
+
+    assert result.outcomes == {"lost": "unknown", "stranded": "cancelled"}, result
+    assert applies(ledger) == [("lost", "one")]
+    journal = parent.journal()
+    states = {run["name"]: run["state_type"] for run in pool.flow_runs(journal.id)}
+    assert states["plan stranded"] == "CANCELLED"
+    assert slots_taken(api, journal) == 0
+
+
+def test_a_pool_that_cannot_work_is_bad_input(parent, pool, fleet):
+    module(fleet / "app")
+    fleet_file(fleet, ["app"])
+    cases = {
+        "needs a Prefect server": parent.start("plan", "--work-pool", pool.name, env={"PREFECT_API_URL": None}),
+        "no work pool 'misspelt'": parent.start("plan", "--work-pool", "misspelt"),
+        "has no live worker": parent.start("plan", "--work-pool", pool.name),
+    }
+    for message, started in cases.items():
+        result = started.wait()
+        assert result.code == 3, result
+        assert message in " ".join(result.stderr.split()), result
+    assert not (fleet / ".planwave" / "rollouts").exists()
