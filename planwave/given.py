@@ -1,5 +1,6 @@
 """Turns flags or flow parameters into settings, and their faults into `BadInput`."""
 
+import re
 from collections.abc import Mapping
 from typing import TypeVar
 
@@ -18,11 +19,22 @@ def settings_from(kind: type[SettingsT], values: Mapping[str, object]) -> Settin
         for name, value in values.items()
         if name in kind.model_fields and value is not False and value not in (None, (), [])
     }
+    if garbled := [name for name, value in given.items() if not is_text(value)]:
+        raise BadInput(*(f"{flag_for(name)} is not valid text. Use UTF-8, and a UTF-8 locale." for name in garbled))
     try:
         return kind.model_validate(given)
     except ValidationError as error:
         problems = (f"{flag_for(str(e['loc'][0]))}: {e['msg'].removeprefix('Value error, ')}" for e in error.errors())
         raise BadInput(*dict.fromkeys(problems)) from None
+
+
+def is_text(value: object) -> bool:
+    """Bytes that the locale cannot decode arrive as lone surrogates, which no record or request can hold."""
+    if isinstance(value, Mapping):
+        return is_text([*value, *value.values()])
+    if isinstance(value, list | tuple):
+        return all(map(is_text, value))
+    return not re.search("[\ud800-\udfff]", str(value))
 
 
 def flag_for(name: str) -> str:

@@ -1,6 +1,7 @@
 """`list`, `validate` and `graph`: what a fleet means, without running it."""
 
 import asyncio
+import sys
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import asdict, replace
@@ -53,7 +54,9 @@ def draw(values: Mapping[str, Any], workspace: str | None, language: str) -> Non
     if language == "json":
         print_json({"format": 1, "nodes": nodes, "edges": [edge._asdict() for edge in edges], "notes": notes})
     else:
-        print((render_dot if language == "dot" else render_mermaid)(nodes, edges, notes), end="")
+        # Both languages are read as UTF-8, whatever the locale.
+        sys.stdout.buffer.write((render_dot if language == "dot" else render_mermaid)(nodes, edges, notes).encode())
+        sys.stdout.flush()
 
 
 @asynccontextmanager

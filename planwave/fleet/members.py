@@ -14,6 +14,7 @@ from planwave.fleet.matching import is_in_project, labels_of, matches, with_proj
 from planwave.fleet.problems import Problems
 from planwave.fleet.schema import Defaults, DiscoverEntry, Entry, FolderEntry, HcpEntry, HcpSelector
 from planwave.fleet.states import identity_of, remote_address
+from planwave.given import is_text
 from planwave.options import Limits
 from planwave.tofu.module import ParsedModule
 from planwave.tofu.parse import configuration_files, parse
@@ -34,6 +35,9 @@ async def gather_members(fleet: Fleet, catalog: Catalog | None) -> tuple[dict[st
     members = await asyncio.to_thread(_folder_members, fleet, problems)
     if catalog and fleet.uses_hcp:
         members += await _hcp_members(fleet, catalog, problems)
+    for folder in dict.fromkeys(member.module.path for member in members if member.module):
+        if not is_text(str(folder)):
+            problems.add(f"{os.fsencode(folder)!r}: the path is not valid text. Rename it, or use a UTF-8 locale")
     by_name = _distinct(fleet, sorted(members, key=lambda member: member.index), problems)
     if len(by_name) > MAX_WORKSPACES:
         problems.add(f"{fleet.location}: more than the limit of {MAX_WORKSPACES:,} workspaces; split the fleet")
