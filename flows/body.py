@@ -9,12 +9,15 @@ from typing import Any
 
 from prefect.client.schemas.objects import FlowRun, State
 from prefect.context import FlowRunContext
-from prefect.runtime import flow_run as runtime
+from prefect.utilities.urls import url_for
 
+from flows.admission import load_for
+from flows.approval import UiApprover
 from flows.invocation import Invocation, current_invocation
 from flows.outcome import final_state, refused
-from flows.preparation import Prepared, load, prepare, refuse_conflicts
+from flows.preparation import Prepared, prepare, refuse_conflicts
 from flows.presence import in_touch, name_after_rollout
+from flows.publishing import Publisher
 from flows.signals import stopping_on_signals
 from planwave.errors import PlanwaveError
 from planwave.journal.rollouts import Journal, new_rollout_id
@@ -22,6 +25,7 @@ from planwave.model import LogLine
 from planwave.options import Options
 from planwave.rollout.context import Hooks, Step, Steppable
 from planwave.rollout.start import roll_out
+from planwave.rollout.unless_stopped import unless_stopped
 from tasks.logs import prefect_log
 from tasks.steps import run_as_task
 
@@ -31,20 +35,24 @@ async def conduct(flags: Options) -> State[Any]:
     invocation, flow_run = current_invocation(), current_flow_run()
     invocation.flow_run_id = str(flow_run.id)
     async with AsyncExitStack() as stack:
+        publisher = Publisher(invocation.observer, invocation.stop)
         hooks = Hooks(
             run_step=partial(_run_counted, invocation),
             log=await stack.enter_async_context(prefect_log()),
-            observer=invocation.observer,
+            observer=publisher,
             approver=invocation.approver,
             stop=invocation.stop,
         )
+        if flow_run.deployment_id:
+            hooks = replace(hooks, approver=UiApprover(flow_run.id, hooks.say, publisher.events.asked))
         warn = partial(hooks.say, level=logging.WARNING)
         stack.enter_context(stopping_on_signals(hooks.stop, warn))
         await stack.enter_async_context(in_touch(flow_run.id, hooks.stop, warn))
+        await stack.enter_async_context(publisher)
         try:
-            prepared, journal = await _prepare(flags, flow_run, invocation, stack)
+            prepared, journal = await _prepare(flags, flow_run, invocation, hooks, stack)
             await name_after_rollout(flow_run.id, flags.operation, journal.id)
-            url = runtime.ui_url if invocation.has_ui else None
+            url = url_for(flow_run) if invocation.has_ui else None
             _introduce(prepared, journal, url, hooks)
             invocation.report = await roll_out(
                 prepared.agenda,
@@ -58,6 +66,7 @@ async def conduct(flags: Options) -> State[Any]:
         except PlanwaveError as error:
             invocation.error = error
             return refused(error)
+        publisher.events.finished(invocation.report)
     return final_state(invocation.report)
 
 
@@ -69,7 +78,7 @@ def current_flow_run() -> FlowRun:
 
 
 async def _prepare(
-    flags: Options, flow_run: FlowRun, invocation: Invocation, stack: AsyncExitStack
+    flags: Options, flow_run: FlowRun, invocation: Invocation, hooks: Hooks, stack: AsyncExitStack
 ) -> tuple[Prepared, Journal]:
     # The id follows from the flow run alone, so a retry finds the same journal or, without one, the same markers.
     started = flow_run.start_time or flow_run.expected_start_time
@@ -77,10 +86,10 @@ async def _prepare(
     rollout_id = new_rollout_id(started.astimezone(UTC), flow_run.id.hex)
     if prepared := invocation.prepared:
         return prepared, invocation.journal or Journal(prepared.agenda.brief.home, rollout_id)
-    loaded = load(flags)
-    refuse_conflicts(loaded, can_ask=invocation.approver is not None)
+    loaded = await unless_stopped(hooks.stop, load_for(flow_run, flags))
+    refuse_conflicts(loaded, can_ask=hooks.approver is not None)
     journal = Journal(loaded.brief.home, rollout_id)
-    return await stack.enter_async_context(prepare(loaded, journal)), journal
+    return await unless_stopped(hooks.stop, stack.enter_async_context(prepare(loaded, journal))), journal
 
 
 def _introduce(prepared: Prepared, journal: Journal, url: str | None, hooks: Hooks) -> None:

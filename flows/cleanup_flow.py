@@ -12,10 +12,11 @@ from prefect.client.schemas.objects import State
 from prefect.logging import get_run_logger
 from prefect.states import Cancelled, Completed, Failed
 
+from flows.admission import load_for
 from flows.body import current_flow_run
 from flows.connections import Connections
 from flows.outcome import refused
-from flows.preparation import Loaded, connect_to, load
+from flows.preparation import Loaded, connect_to
 from flows.presence import in_touch, liveness_in_prefect
 from flows.signals import stopping_on_signals
 from flows.sweeping import cleanup_for
@@ -95,5 +96,5 @@ async def sweep(parameters: dict[str, Any]) -> State[Any]:
 
 
 async def _open(parameters: dict[str, Any], stack: AsyncExitStack) -> tuple[Loaded, Connections]:
-    loaded = load(settings_from(Options, {**parameters, "operation": Operation.PLAN}))
+    loaded = await load_for(current_flow_run(), settings_from(Options, {**parameters, "operation": Operation.PLAN}))
     return loaded, await stack.enter_async_context(connect_to(loaded))

@@ -3,11 +3,15 @@
 from typing import Any
 
 from prefect.client.schemas.objects import State
+from prefect.logging import get_run_logger
 from prefect.states import Cancelled, Completed, Failed
 
+from flows.admission import StillRunning
 from planwave.errors import PlanwaveError
+from planwave.model import Operation, Outcome
 from planwave.report.model import Report, Status
 from planwave.report.summary import count_states, describe_states
+from planwave.rollout.unless_stopped import Stopped
 
 
 class RolloutFailed(PlanwaveError):
@@ -19,7 +23,10 @@ class RolloutFailed(PlanwaveError):
 
 
 def final_state(report: Report) -> State[Any]:
-    message = describe_states(count_states(report)) or "nothing to do"
+    counts = count_states(report)
+    if report.operation is Operation.DRIFT:
+        counts = {"drifted" if state == Outcome.PLANNED else state: number for state, number in counts.items()}
+    message = describe_states(counts) or "nothing to do"
     if report.reason:
         message += f" ({report.reason})"
     if report.status is Status.CANCELLED:
@@ -30,4 +37,10 @@ def final_state(report: Report) -> State[Any]:
 
 
 def refused(error: PlanwaveError) -> State[Any]:
+    """For a run that ends before its work begins."""
+    if isinstance(error, StillRunning):
+        return Cancelled(name="Skipped", message=str(error))
+    if isinstance(error, Stopped):
+        return Cancelled(message=str(error))
+    get_run_logger().error("%s", error)
     return Failed(message=str(error), data=error)

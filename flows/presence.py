@@ -21,6 +21,7 @@ from planwave.rollout.stop import Stop
 
 _POLL_SECONDS, _POLLS_PER_SIGN = 2.0, 15
 _PRESUMED_ALIVE_SECONDS = 300.0
+_NAMING_SECONDS = 10.0
 _SEEN, _MACHINE, _PID = "planwave.seen-at", "planwave.machine", "planwave.pid"
 
 
@@ -36,8 +37,9 @@ async def in_touch(flow_run_id: UUID, stop: Stop, say: Callable[[str], None]) ->
 
 
 async def name_after_rollout(flow_run_id: UUID, operation: str, rollout_id: str) -> None:
-    async with get_client() as client:
-        await client.update_flow_run(flow_run_id, name=f"{operation} {rollout_id}")
+    with suppress(Exception):
+        async with asyncio.timeout(_NAMING_SECONDS), get_client() as client:
+            await client.update_flow_run(flow_run_id, name=f"{operation} {rollout_id}")
 
 
 async def liveness_in_prefect(rollout_id: str) -> Liveness:
@@ -48,11 +50,11 @@ async def liveness_in_prefect(rollout_id: str) -> Liveness:
             sort=FlowRunSort.EXPECTED_START_TIME_DESC,
             limit=20,
         )
-    found = [_liveness_of(run) for run in runs]
+    found = [liveness_of(run) for run in runs]
     return Liveness.ALIVE if Liveness.ALIVE in found else next(iter(found), Liveness.UNKNOWN)
 
 
-def _liveness_of(run: FlowRun) -> Liveness:
+def liveness_of(run: FlowRun) -> Liveness:
     if run.state_type in (StateType.COMPLETED, StateType.FAILED):
         return Liveness.FINISHED
     if run.state_type in (StateType.CRASHED, StateType.CANCELLED):
@@ -62,7 +64,8 @@ def _liveness_of(run: FlowRun) -> Liveness:
     labels = run.labels or {}
     if labels.get(_MACHINE) == _machine() and not _is_running(int(labels[_PID])):
         return Liveness.DEAD
-    silence = time.time() - float(labels.get(_SEEN, 0))
+    # A run that has only just begun has left no sign yet.
+    silence = time.time() - float(labels.get(_SEEN, run.start_time.timestamp() if run.start_time else 0))
     return Liveness.ALIVE if silence < _PRESUMED_ALIVE_SECONDS else Liveness.UNKNOWN
 
 

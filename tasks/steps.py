@@ -1,5 +1,6 @@
 """The four tasks that each workspace goes through."""
 
+import logging
 from collections.abc import Awaitable
 from typing import Any, cast
 
@@ -9,7 +10,7 @@ from prefect.client.schemas.objects import State, TaskRun
 from prefect.states import Cancelled, Completed, Failed
 
 from planwave.errors import PassingFault, RunEnded
-from planwave.model import Outcome
+from planwave.model import LogLine, Outcome
 from planwave.rollout.context import Step, Steppable
 from tasks.logs import prefect_log
 
@@ -27,7 +28,10 @@ def _step_task(step: Step, description: str) -> Task[[Steppable], Any]:
                 try:
                     await attempt.perform(step)
                 except RunEnded as ending:
-                    return _state_for(ending, attempt.tracker.redactor(ending.reason))
+                    reason = attempt.tracker.redactor(ending.reason)
+                    if ending.outcome.is_failure:
+                        log([LogLine(f"{ending.outcome.capitalize()}: {reason}", logging.ERROR)])
+                    return _state_for(ending, reason)
                 except PassingFault as fault:
                     raise PassingFault(attempt.tracker.redactor(str(fault))) from None
         return None

@@ -25,7 +25,7 @@ _GROUPS = {
     "Roll out": (commands.plan, commands.apply, commands.destroy, commands.drift),
     "Look": (commands.status, commands.logs, commands.list_, commands.validate, commands.graph),
     "Recover": (commands.resume, commands.cancel, commands.release, commands.cleanup, commands.prune),
-    "Serve and try": (commands.simulate, commands.demo),
+    "Serve and try": (commands.serve, commands.simulate, commands.demo),
 }
 
 

@@ -254,6 +254,24 @@ def graph(
     looking.draw(values_of(choice, engine, fleet=fleet), workspace, "json" if json else format)
 
 
+def serve(
+    fleet: FleetArgument = HERE,
+    /,
+    *,
+    organization: Annotated[str | None, Parameter(help="Serve this HCP Terraform organization.")] = None,
+    name: Annotated[str, Parameter(help="The deployments are NAME/apply and so on (planwave).")] = "planwave",
+    host: Annotated[str | None, Parameter(help="Where to listen (127.0.0.1). Others need a password.")] = None,
+    port: Annotated[int | None, Parameter(help="The port of the UI and the API (4200); 0 is any free one.")] = None,
+) -> None:
+    """Offer this fleet in Prefect's UI and run its schedules, until Ctrl-C.
+
+    For example: planwave serve stacks/ --port 8080
+    """
+    from flows.cli import serving
+
+    serving.serve(fleet, organization, name, host, port)
+
+
 def simulate(
     *,
     port: Annotated[int, Parameter(help="The port on 127.0.0.1 (any free one).")] = 0,

@@ -55,7 +55,8 @@ class Server:
     def address(self) -> Address:
         host = LOOPBACK_OF_WILDCARD.get(self._host, self._host)
         origin = f"http://[{host}]:{self._port}" if ":" in host else f"http://{host}:{self._port}"
-        return Address(f"{origin}/api", None if self._private else origin, self._auth)
+        # Without the prefix, a link opens the UI that Prefect is retiring.
+        return Address(f"{origin}/api", None if self._private else f"{origin}/v2", self._auth)
 
     @property
     def api_url(self) -> str:
@@ -137,9 +138,9 @@ class Server:
             ) from None
 
     def _environment(self) -> dict[str, str]:
-        # A relative address lets the UI find the API under whatever name the browser used.
-        ui = {"PREFECT_SERVER_UI_API_URL": "/api"} if self._host in LOOPBACK_OF_WILDCARD else {}
-        environment = os.environ | unless_set_by_user(SERVER_SETTINGS | ui)
+        # By default Prefect lets a page from any site call its API, and so start a run.
+        origins = {"PREFECT_SERVER_CORS_ALLOWED_ORIGINS": self.api_url.removesuffix("/api")}
+        environment = os.environ | unless_set_by_user(SERVER_SETTINGS | origins)
         environment |= {"PREFECT_API_URL": self.api_url, "PREFECT_SERVER_API_BASE_PATH": "/api"}
         if self._auth:
             environment |= {"PREFECT_SERVER_API_AUTH_STRING": self._auth, "PREFECT_API_AUTH_STRING": self._auth}

@@ -15,12 +15,22 @@ CLIENT_SETTINGS = {
     "PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS": "false",
 }
 
+RUNNER_SETTINGS = {
+    "PREFECT_RUNNER_POLL_FREQUENCY": "1",
+    # A run that waits for approval keeps its place, and Prefect's five are soon taken.
+    "PREFECT_RUNNER_PROCESS_LIMIT": "20",
+    # The engines' output is in the UI and in the journal.
+    "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "ERROR",
+}
+
 SERVER_SETTINGS = CLIENT_SETTINGS | {
     # Unbatched, the server writes each event alone and falls far behind a wide rollout.
     "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "500",
     "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
     "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_BATCH_SIZE": "500",
     "PREFECT_SERVER_LOG_RETRYABLE_ERRORS": "true",
+    # A relative address lets the UI find the API under whatever name the browser used.
+    "PREFECT_SERVER_UI_API_URL": "/api",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
 }

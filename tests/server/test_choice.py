@@ -124,7 +124,7 @@ async def test_a_published_server_is_used_by_other_commands_for_as_long_as_it_ru
             assert (api.source, api.ui_url) == ("serve", serving.address.ui_url)
         for address, complaint in [
             (Address(serving.api_url, auth="me:wrong"), "refused the credentials"),
-            (Address(serving.address.ui_url), "ends in /api"),
+            (Address(serving.api_url.removesuffix("/api")), "ends in /api"),
         ]:
             with client_pointed_at(address), server.prefect_api() as api, pytest.raises(BadInput, match=complaint):
                 await api.ready()
@@ -137,6 +137,6 @@ def test_listening_beyond_loopback_needs_a_password():
 
 
 def test_a_port_in_use_is_bad_input(listening):
-    port = int(listening.ui_url.rpartition(":")[2])
+    port = int(listening.api_url.removesuffix("/api").rpartition(":")[2])
     with pytest.raises(BadInput, match=f"port {port}: .*in use"), Server(port=port):
         pass

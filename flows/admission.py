@@ -1,0 +1,95 @@
+"""Whether a run of a deployment may start, and with which fleet."""
+
+import asyncio
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from prefect.client.orchestration import get_client
+from prefect.client.schemas.filters import (
+    FlowRunFilter,
+    FlowRunFilterDeploymentId,
+    FlowRunFilterState,
+    FlowRunFilterStateType,
+)
+from prefect.client.schemas.objects import FlowRun, StateType
+
+from flows.confinement import VERSION_PREFIX, Served
+from flows.preparation import Loaded, load
+from flows.presence import liveness_of
+from planwave.decisions.strays import Liveness
+from planwave.errors import BadInput, PlanwaveError
+from planwave.model import Operation
+from planwave.options import Options
+
+_ASKING_SECONDS = 15.0
+# These choose where the credentials are used, which is for the deployment's author to say.
+_FIXED_BY_DEPLOYMENT = ("organization", "work_pool")
+
+
+class StillRunning(PlanwaveError):
+    """An earlier run of the same schedule has not ended, so this one is left out."""
+
+
+async def load_for(flow_run: FlowRun, flags: Options) -> Loaded:
+    """A flow that a program calls is trusted as that program is. One that has a deployment is confined."""
+    if flow_run.deployment_id is None:
+        return load(flags)
+    served = Served.from_environment()
+    if flags.operation is Operation.DESTROY and _is_scheduled(flow_run):
+        raise BadInput("A destroy cannot be scheduled, so nothing was destroyed. Delete the schedule.")
+    version = flow_run.deployment_version or ""
+    if version.startswith(VERSION_PREFIX) and version != served.version:
+        raise BadInput(f"This run was created for another fleet than {served.root}, which is served now. Start anew.")
+    await _refuse_overrides(flow_run, flags)
+    if _is_scheduled(flow_run) and (earlier := await _earlier_run(flow_run)):
+        raise StillRunning(f"Left out, as this schedule's run {earlier.name!r} has not ended.")
+    return load(served.confine(flags), within=served.root)
+
+
+def _is_scheduled(run: FlowRun) -> bool:
+    return run.auto_scheduled or (run.created_by is not None and run.created_by.type == "SCHEDULE")
+
+
+async def _refuse_overrides(flow_run: FlowRun, flags: Options) -> None:
+    given = {name: value for name in _FIXED_BY_DEPLOYMENT if (value := getattr(flags, name))}
+    if not (given or flow_run.job_variables):
+        return
+    assert flow_run.deployment_id is not None
+    async with get_client() as client:
+        deployment = await client.read_deployment(flow_run.deployment_id)
+    problems = [
+        f"A run cannot choose its `{name}`. Set it in the fleet file or in the deployment's own parameters."
+        for name, value in given.items()
+        if value != (deployment.parameters or {}).get(name)
+    ]
+    problems += [
+        f"A run cannot set the job variable `{name}`. Set it on the deployment or its work pool."
+        for name, value in (flow_run.job_variables or {}).items()
+        if value != (deployment.job_variables or {}).get(name)
+    ]
+    if problems:
+        raise BadInput(*problems)
+
+
+async def _earlier_run(flow_run: FlowRun) -> FlowRun | None:
+    """Not a deployment's concurrency limit: that turns people away too, and kills a run that loses its server."""
+    assert flow_run.deployment_id is not None
+    going = FlowRunFilter(
+        deployment_id=FlowRunFilterDeploymentId(any_=[flow_run.deployment_id]),
+        state=FlowRunFilterState(type=FlowRunFilterStateType(any_=[StateType.RUNNING, StateType.PAUSED])),
+    )
+    runs: list[FlowRun] = []
+    # Without an answer the run goes ahead: the locks on the workspaces keep it safe.
+    with suppress(Exception):
+        async with asyncio.timeout(_ASKING_SECONDS), get_client() as client:
+            runs = await client.read_flow_runs(flow_run_filter=going)
+    alike = (run for run in runs if _is_scheduled(run) and _schedule_of(run) == _schedule_of(flow_run))
+    return next((run for run in alike if _turn(run) < _turn(flow_run) and liveness_of(run) is Liveness.ALIVE), None)
+
+
+def _schedule_of(run: FlowRun) -> object:
+    return run.created_by and run.created_by.id
+
+
+def _turn(run: FlowRun) -> tuple[datetime, str]:
+    return run.start_time or datetime.now(UTC), str(run.id)

@@ -1,0 +1,70 @@
+"""The Prefect events of a rollout, for automations. Prefect sends them from a thread of its own."""
+
+from contextlib import suppress
+from typing import Any
+
+from prefect.events import emit_event
+
+from planwave.model import Operation, Outcome
+from planwave.people import Observer, Question
+from planwave.report.model import Report, Row
+from planwave.report.summary import count_states, describe_states
+from planwave.report.text import clip, count, some
+
+_MOST_NAMES, _MOST_CHARACTERS = 100, 2000
+
+
+class Events(Observer):
+    _report: Report
+
+    def __init__(self) -> None:
+        self._flagged: set[str] = set()
+        self._failed: set[str] = set()
+
+    def started(self, report: Report) -> None:
+        self._report = report
+
+    def changed(self, row: Row) -> None:
+        if row.outcome and row.outcome.is_failure and row.name not in self._failed:
+            self._failed.add(row.name)
+            self._about_workspace("failed", row, f"{row.name} is {row.outcome}: {row.reason}")
+        if not row.needs_attention:
+            self._flagged.discard(row.name)
+        elif row.name not in self._flagged:
+            self._flagged.add(row.name)
+            why = f"it waits for {row.waiting_for}" if row.waiting_for else row.reason or "it has gone silent"
+            self._about_workspace("needs-attention", row, f"{row.name} needs attention: {why}")
+
+    def asked(self, question: Question) -> None:
+        names = [row.name for row in question.rows]
+        summary = f"Waiting for approval of {count(len(names), 'plan')}: {some(names)}"
+        self._about_rollout("approval-requested", summary, workspaces=names[:_MOST_NAMES], count=len(names))
+
+    def finished(self, report: Report) -> None:
+        names = [row.name for row in report.workspaces if row.outcome is Outcome.PLANNED]
+        if names and report.operation is Operation.DRIFT:
+            summary = f"Drift in {count(len(names), 'workspace')}: {some(names)}"
+            self._about_rollout("drift-found", summary, workspaces=names[:_MOST_NAMES], count=len(names))
+        counts = count_states(report)
+        summary = f"{report.operation.capitalize()} {report.status}: {describe_states(counts) or 'nothing to do'}"
+        self._about_rollout("finished", summary, status=report.status, counts=counts)
+
+    def _about_workspace(self, what: str, row: Row, summary: str) -> None:
+        details = {"workspace": row.name, "outcome": row.outcome, "phase": row.phase, "url": row.url}
+        self._emit("workspace", row.name, what, summary, details)
+
+    def _about_rollout(self, what: str, summary: str, **details: Any) -> None:
+        self._emit("rollout", self._report.rollout_id, what, summary, details)
+
+    def _emit(self, kind: str, name: str, what: str, summary: str, details: dict[str, Any]) -> None:
+        report = self._report
+        resource = {
+            "prefect.resource.id": f"planwave.{kind}.{name}",
+            "prefect.resource.name": name,
+            "planwave.operation": report.operation.value,
+            "planwave.status": report.status.value,
+        }
+        common = {"rollout_id": report.rollout_id, "operation": report.operation, "flow_run_url": report.flow_run_url}
+        with suppress(Exception):
+            payload = {"summary": clip(summary, _MOST_CHARACTERS), **common, **details}
+            emit_event(f"planwave.{kind}.{what}", resource, payload=payload)
