@@ -17,7 +17,7 @@ from planwave.model import Outputs, Phase
 from planwave.options import Options, Overrides
 from planwave.plan import Plan
 from planwave.redaction import Redactor
-from planwave.tofu import applying, planning, preflight, state, stopping
+from planwave.tofu import applying, planning, preflight, providers, state, stopping
 from planwave.tofu.attempt import Attempt, ignore
 from planwave.tofu.engine import Engine, choose_engine, with_overrides
 from planwave.tofu.graphing import ResourceGraph, graph
@@ -173,7 +173,8 @@ class TofuBackend:
         except OSError:
             return None
         given = {name: (os.environ.get(f"TF_VAR_{name}"), self._overrides.var.get(name)) for name in module.variables}
-        parts = [await asyncio.to_thread(sources_digest, module), var_files, workspace.vars, given]
+        chosen = providers.chosen_providers(spec.path, self._home / "data")
+        parts = [await asyncio.to_thread(sources_digest, module), chosen, var_files, workspace.vars, given]
         text = json.dumps([parts, spec.workspace, spec.backend_config, spec.env], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()
 

@@ -43,7 +43,10 @@ async def init(target: Target, log: LogStream | None = None, *, force: bool = Fa
             if not providers.may_write_cache(target.module, cache):  # whoever went first has filled it
                 await turn.aclose()
         _marker(target).unlink(missing_ok=True)
+        had_lock_file = bool(providers.read_lock_file(target.spec.path))
         await _initialise(target, log, "init-again" if force else "init")
+        if not had_lock_file:
+            providers.note_first_lock_file(target.spec.path, target.data_dir.parent)
         await asyncio.to_thread(providers.settle, target.data_dir, cache)
         write_private(_marker(target), _fingerprint(target).encode())
     return InitResult(True, time.monotonic() - started)

@@ -7,6 +7,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from planwave.files import file_name_for, write_private
 from planwave.tofu.engine import LOCK_FILE
 from planwave.tofu.module import ParsedModule
 from planwave.tofu.parse import configuration_files
@@ -20,6 +21,22 @@ def read_lock_file(module: Path) -> str:
         return (module / LOCK_FILE).read_text(errors="replace")
     except FileNotFoundError:
         return ""
+
+
+def note_first_lock_file(module: Path, data: Path) -> None:
+    """Call after an init that found none. `data` holds the data directories."""
+    if text := read_lock_file(module):
+        write_private(_first_lock_file(module, data), text.encode())
+
+
+def chosen_providers(module: Path, data: Path) -> str:
+    """The lock file, unless it is still the one that our own first init wrote, which is nobody's edit."""
+    text, first = read_lock_file(module), _first_lock_file(module, data)
+    return "" if first.exists() and first.read_text() == text else text
+
+
+def _first_lock_file(module: Path, data: Path) -> Path:
+    return data / "first-lock-files" / file_name_for(str(module))
 
 
 def may_write_cache(module: ParsedModule, cache: Path) -> bool:
