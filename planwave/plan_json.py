@@ -50,7 +50,7 @@ def _read(document: Document, redactor: Redactor, has_changes: bool | None, refr
     withheld = "plan_format_version" in document
     if not withheld:
         redactor.add(list(secrets_in(document)))
-    drift = list(_resource_entries(document.get("resource_drift")))
+    drift = [entry for entry in _resource_entries(document.get("resource_drift")) if not _only_fills_in_blanks(entry)]
     resources = drift if refresh_only else list(_resource_entries(document.get("resource_changes")))
     outputs = [] if refresh_only else list(_output_entries(document.get("output_changes")))
     entries = resources + outputs
@@ -120,6 +120,20 @@ def _resource_entries(resources: Sequence[Document] | None) -> Iterator[_Entry]:
         )
         said = tuple(remark for remark in remarks if isinstance(remark, str))
         yield _Entry(change, before, after, tuple(body["actions"]), moved_from, importing, said)
+
+
+def _only_fills_in_blanks(entry: _Entry) -> bool:
+    """Providers turn an unset `tags` into `{}` on the first refresh. That would be drift for ever, with no cure."""
+    before, after = entry.before.value, entry.after.value
+    return entry.change.action is Action.UPDATE and before != after and _is_blank_filled(before, after)
+
+
+def _is_blank_filled(before: object, after: object) -> bool:
+    if isinstance(before, dict) and isinstance(after, dict) and before.keys() == after.keys():
+        return all(_is_blank_filled(before[key], after[key]) for key in before)
+    if isinstance(before, list) and isinstance(after, list) and len(before) == len(after):
+        return all(map(_is_blank_filled, before, after))
+    return before == after or (before is None and after in ("", [], {}))
 
 
 def _output_entries(outputs: Mapping[str, dict[str, Any]] | None) -> Iterator[_Entry]:

@@ -119,3 +119,19 @@ def test_an_action_that_we_do_not_know_counts_as_destructive():
 def test_something_else_is_never_an_empty_plan(document):
     with pytest.raises(ValueError, match="JSON plan"):
         read_plan(document, Redactor())
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_drift"),
+    [
+        ({"tags": None, "rules": [{"note": None}]}, {"tags": {}, "rules": [{"note": ""}]}, False),
+        ({"tags": None}, {"tags": {"team": "other"}}, True),
+        ({"tags": {}}, {"tags": {"team": ""}}, True),
+        ({"tags": None, "size": 1}, {"tags": {}, "size": 2}, True),
+        ({"public": None}, {"public": False}, True),
+    ],
+)
+def test_a_blank_that_a_refresh_fills_in_is_not_drift(before, after, is_drift):
+    drifted = {"address": "a.b", "change": {"actions": ["update"], "before": before, "after": after}}
+    document = {"format_version": "1.2", "resource_drift": [drifted]}
+    assert read_plan(document, Redactor(), has_changes=True, refresh_only=True).has_changes is is_drift

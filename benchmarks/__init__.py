@@ -1,0 +1,1 @@
+"""Measurements and long trials. Nothing here is run by the tests."""

@@ -1,0 +1,139 @@
+"""A real cloud provider, once: the AWS provider against moto on loopback, through apply, drift and destroy.
+
+Run `python -m benchmarks.aws_on_moto`. The first run downloads the provider (315 MB) and moto into the user's cache.
+"""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import venv
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx
+
+from planwave.files import cache_folder
+from tests.support.engines import mirror_config, tofu_binary
+from tests.support.waiting import wait_until
+
+AWS_PROVIDER = "6.46.0"
+
+PROVIDER = """
+provider "aws" {
+  region                      = "eu-west-1"
+  access_key                  = "testing"
+  secret_key                  = "testing"
+  skip_credentials_validation = true
+  skip_metadata_api_check     = true
+  skip_requesting_account_id  = true
+}
+"""
+MODULES = {
+    "network": """
+resource "aws_vpc" "main" {
+  cidr_block = "10.0.0.0/16"
+  tags       = { team = "platform" }
+}
+output "vpc_id" { value = aws_vpc.main.id }
+""",
+    "subnets": """
+variable "vpc_id" { type = string }
+resource "aws_subnet" "app" {
+  count      = 2
+  vpc_id     = var.vpc_id
+  cidr_block = "10.0.${count.index}.0/24"
+}
+""",
+    "firewall": """
+variable "vpc_id" { type = string }
+resource "aws_security_group" "web" {
+  name   = "web"
+  vpc_id = var.vpc_id
+}
+""",
+}
+
+
+@contextmanager
+def moto_server() -> Iterator[str]:
+    environment = cache_folder() / "moto"
+    if not (environment / "bin" / "moto_server").exists():
+        venv.create(environment, with_pip=True)
+        subprocess.run(
+            [environment / "bin" / "pip", "install", "--quiet", "moto[ec2]", "flask", "flask-cors"], check=True
+        )
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    command = [environment / "bin" / "moto_server", "--host", "127.0.0.1", "--port", str(port)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+        try:
+            wait_until(lambda: _is_listening(port), "moto to start")
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            server.terminate()
+
+
+def _is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def ec2(address: str, action: str, **parameters: str) -> str:
+    """moto picks the service and the region from the credential's scope, and checks no signature."""
+    scope = "AWS4-HMAC-SHA256 Credential=testing/20260101/eu-west-1/ec2/aws4_request, SignedHeaders=host, Signature=0"
+    form = {"Action": action, "Version": "2016-11-15", **parameters}
+    return httpx.post(address, data=form, headers={"Authorization": scope}, trust_env=False).raise_for_status().text
+
+
+def expect(fleet: Path, arguments: list[str], code: int, outcomes: list[str]) -> dict[str, dict]:
+    began = time.monotonic()
+    command = [sys.executable, "-m", "flows", *arguments, str(fleet), "--json", "-q", "--binary", str(tofu_binary())]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    rows = {row["name"]: row for row in json.loads(result.stdout).get("workspaces", [])}
+    found = [rows.get(name, {}).get("outcome") for name in MODULES]
+    print(f"{arguments[0]:8} exit {result.returncode}  {time.monotonic() - began:5.1f} s  {found}")
+    if (result.returncode, found) != (code, outcomes):
+        sys.exit(f"Expected exit {code} and {outcomes}.\n{result.stderr}")
+    return rows
+
+
+def main() -> None:
+    mirror = mirror_config({"aws": AWS_PROVIDER})
+    with moto_server() as address, tempfile.TemporaryDirectory() as scratch:
+        for name in [name for name in os.environ if name.startswith(("AWS_", "PREFECT_", "PLANWAVE_"))]:
+            del os.environ[name]
+        os.environ.update(
+            AWS_ENDPOINT_URL=address,
+            AWS_EC2_METADATA_DISABLED="true",
+            CHECKPOINT_DISABLE="1",
+            PREFECT_HOME=f"{scratch}/prefect",
+            TF_CLI_CONFIG_FILE=str(mirror),
+        )
+        fleet = Path(scratch) / "fleet"
+        for name, text in MODULES.items():
+            (fleet / name).mkdir(parents=True)
+            (fleet / name / "main.tf").write_text(PROVIDER + text)
+        fed = [{"path": name, "inputs": {"vpc_id": "network.vpc_id"}} for name in ("subnets", "firewall")]
+        (fleet / "planwave.yaml").write_text(json.dumps({"workspaces": [{"path": "network"}, *fed]}))
+
+        expect(fleet, ["plan"], 0, ["planned", "deferred", "deferred"])
+        vpc = expect(fleet, ["apply", "--auto-approve"], 0, ["applied"] * 3)["network"]["outputs"]["vpc_id"]
+        expect(fleet, ["apply", "--auto-approve"], 0, ["no_changes"] * 3)
+        ec2(address, "CreateTags", **{"ResourceId.1": vpc, "Tag.1.Key": "team", "Tag.1.Value": "somebody-else"})
+        drifted = expect(fleet, ["drift"], 2, ["planned", "no_changes", "no_changes"])["network"]["drift"]
+        print(f"         drifted: {drifted}")
+        if vpc not in ec2(address, "DescribeSubnets"):
+            sys.exit("The subnets are not in the network's VPC.")
+        expect(fleet, ["destroy", "--auto-approve"], 0, ["applied"] * 3)
+        if vpc in ec2(address, "DescribeVpcs"):
+            sys.exit("The VPC is still there.")
+
+
+if __name__ == "__main__":
+    main()
