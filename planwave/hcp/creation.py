@@ -20,7 +20,7 @@ from planwave.hcp.snapshot import Snapshot
 from planwave.hcp.state import is_empty
 from planwave.hcp.transport import MayHaveArrived, Refused
 from planwave.hcp.triggers import Triggers
-from planwave.model import Operation, Phase
+from planwave.model import Confirmer, Operation, Phase
 
 _MOST_LOST_REQUESTS = 3
 _MOST_UNEXPLAINED_REFUSALS = 3
@@ -111,6 +111,11 @@ class Creator:
                 return self._adopt(run, found, "whose creation had not been recorded")
             if remaining <= 0:
                 notes.create_had_no_effect()
+                if run.request.confirmer is Confirmer.SERVICE:  # two runs would both apply themselves
+                    raise RunEnded(
+                        "the request to create its run got no answer, and the run has not shown. It may yet, and "
+                        "would apply itself, so it was not asked for again: look at the workspace before you resume"
+                    )
                 return None
             await asyncio.sleep(min(0.25 * 2**looks, remaining))
             looks += 1

@@ -7,7 +7,7 @@ import pytest
 
 from planwave.backend import Fate, Pressure
 from planwave.errors import PassingFault
-from planwave.model import Operation, Phase
+from planwave.model import Confirmer, Operation, Phase
 from planwave.simulator import Fault, Script
 from tests.hcp.harness import cancelled, opened, quick_otf
 from tests.support.waiting import eventually
@@ -132,3 +132,11 @@ async def test_a_marker_that_the_server_cuts_off_is_reported(scene):
     run = await scene.run()
     await scene.backend.create(run)
     assert "Shorten --message" in run.log
+
+
+async def test_a_run_that_would_apply_itself_is_never_asked_for_twice(scene):
+    scene.simulator.inject(Fault("POST", "runs", 502))
+    with pytest.raises(RunEnded, match="not asked for again") as ended:
+        await scene.backend.create(await scene.run(confirmer=Confirmer.SERVICE))
+    assert not ended.value.retryable
+    assert len(scene.requests("POST", "runs")) == 1
