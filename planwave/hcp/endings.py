@@ -3,12 +3,12 @@
 from collections.abc import Callable
 
 from planwave.backend import Fate
+from planwave.diagnosis import is_retryable, reason_for
 from planwave.engine_log import EngineLog
 from planwave.errors import RunEnded
 from planwave.hcp.checks import FailedChecks
 from planwave.hcp.snapshot import Snapshot
 from planwave.model import Outcome
-from planwave.tofu.failures import is_retryable, reason_for
 
 
 def ending_of(

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 
 from planwave.backend import Fate, Run
+from planwave.diagnosis import lost_state
 from planwave.errors import PassingFault, RunEnded
 from planwave.hcp.catalog import workspace_id_of
 from planwave.hcp.checks import FailedChecks, failed_checks
@@ -20,7 +21,6 @@ from planwave.hcp.transport import Refused
 from planwave.hcp.waiting import Wait, wait_in_queue, wait_in_status
 from planwave.hcp.watcher import Watch, Watcher
 from planwave.model import Phase
-from planwave.tofu.failures import lost_state
 
 _PENDING_IS_USUAL_FOR = 0.3  # seconds
 

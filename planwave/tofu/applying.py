@@ -4,6 +4,7 @@ import contextlib
 from dataclasses import dataclass
 from pathlib import Path
 
+from planwave import diagnosis
 from planwave.backend import Fate, LogStream
 from planwave.errors import RunEnded
 from planwave.files import write_private
@@ -92,8 +93,8 @@ def fate_of_apply(attempt: Attempt, status: Status) -> Fate:
 
 def _unknown_reason(attempt: Attempt, status: Status) -> str:
     command = attempt.command("apply")
-    if failures.lost_state(command.errors):
-        cause = failures.reason_for(command.errors, attempt.redactor)
+    if diagnosis.lost_state(command.errors):
+        cause = diagnosis.reason_for(command.errors, attempt.redactor)
         what = f"{cause} The engine may have printed the state into {command.folder / 'out'}."
     elif status.code is None:
         what = "The apply is gone and left no exit status."

@@ -3,8 +3,8 @@
 import logging
 from collections.abc import Callable
 
+from planwave import diagnosis
 from planwave.backend import Fate, Pressure
-from planwave.tofu import failures
 from planwave.tofu.applying import fate_of_apply
 from planwave.tofu.attempt import Attempt
 from planwave.tofu.command import Command
@@ -53,6 +53,6 @@ async def clear_away(attempt: Attempt) -> None:
         if status.stage is not Stage.NOT_STARTED:
             fate = fate_of_apply(attempt, status)
             # As a last resort the engine prints a state that it cannot save.
-            keep = "apply" if fate is Fate.UNKNOWN and failures.lost_state(apply.errors) else None
+            keep = "apply" if fate is Fate.UNKNOWN and diagnosis.lost_state(apply.errors) else None
     attempt.remove_inputs()
     attempt.remove_output(keep)

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+from planwave import diagnosis
 from planwave.backend import LogStream
 from planwave.errors import BadInput, RunEnded
 from planwave.files import file_name_for, make_private_folder, write_private
@@ -141,6 +142,6 @@ class Target:
         if held := failures.held_lock_reason(errors, self.by_hand):
             return RunEnded(redact(held), retryable=True)
         how = "was killed" if status.code is None else f"exited with status {status.code}"
-        reason = failures.reason_for(errors, redact) or f"The engine {how} during {command.folder.name}."
-        retryable = status.code not in CANNOT_START and failures.is_retryable(errors, applying=applying)
+        reason = diagnosis.reason_for(errors, redact) or f"The engine {how} during {command.folder.name}."
+        retryable = status.code not in CANNOT_START and diagnosis.is_retryable(errors, applying=applying)
         return RunEnded(reason, retryable=retryable)

@@ -3,9 +3,10 @@
 import pytest
 
 from planwave.backend import Fate
+from planwave.diagnosis import is_retryable, reason_for
 from planwave.engine_log import Diagnostic
 from planwave.redaction import Redactor
-from planwave.tofu.failures import apply_fate, is_retryable, reason_for
+from planwave.tofu.failures import apply_fate
 from planwave.tofu.process import Stage, Status
 
 ERROR, UNSAVED = [Diagnostic("boom")], [Diagnostic("Failed to persist state to backend")]
