@@ -5,7 +5,7 @@ import itertools
 
 from planwave.journal.rollouts import Journal
 from planwave.options import Options, Settings
-from planwave.people import Answer
+from planwave.people import Answer, Observer
 from planwave.rollout.agenda import Brief, draw_up, keep_changed
 from planwave.rollout.context import Hooks
 from planwave.rollout.start import roll_out
@@ -42,7 +42,9 @@ def approve_all(question):
 class Rollout:
     """`workspaces` come upstreams first. Flags default to `apply --auto-approve` with no waiting between retries."""
 
-    def __init__(self, home, backend, workspaces, *, selected=None, person=None, journal=None, file=None, **flags):
+    def __init__(
+        self, home, backend, workspaces, *, selected=None, person=None, journal=None, file=None, observer=None, **flags
+    ):
         operation = flags.get("operation", "apply")
         automatic = operation in ("apply", "destroy") and not (
             person or flags.keys() & {"approve_from", "manual_confirm"}
@@ -50,7 +52,7 @@ class Rollout:
         defaults = {"operation": operation, "auto_approve": automatic, "backoff_min": 0, "backoff_max": 0}
         self.brief = Brief(Options(**(defaults | flags)), home, home, from_file=file or Settings())
         self.journal = journal or Journal(home, f"20260101-100000-{next(_numbers):06x}")
-        self.hooks = Hooks(approver=person)
+        self.hooks = Hooks(approver=person, observer=observer or Observer())
         self.stop = self.hooks.stop
         self._workspaces = {each.name: each for each in workspaces}
         self._backends = {each.backend: backend for each in workspaces}
