@@ -2,14 +2,15 @@
 
 import asyncio
 import logging
-from collections.abc import Mapping
-from contextlib import AsyncExitStack
+from collections.abc import Callable, Mapping
+from contextlib import AsyncExitStack, ExitStack
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from flows.cli.arguments import options_from, overrides_from
 from flows.cli.flags import Display
+from flows.cli.outage import leave, server_answers, unless_server_is_gone
 from flows.cli.output import print_report
 from flows.cli.session import call_flow, prefect_for_command, prefect_if, run_stoppable, tell
 from flows.invocation import Invocation, invoked_by
@@ -28,6 +29,8 @@ from planwave.report.model import Report, Status
 from planwave.report.prompt import TerminalApprover, can_prompt
 from planwave.rollout.start import recorded_flags, recorded_overrides
 from planwave.rollout.unless_stopped import Stopped, unless_stopped
+
+_UNRECORDED = "Prefect did not record the end of the flow run ({}). planwave's own records are whole."
 
 
 def start(values: Mapping[str, Any], display: Display) -> int:
@@ -79,10 +82,18 @@ def _run(loaded: Loaded, journal: Journal | None, display: Display) -> int:
         check_report_path(display.report)
     verbosity = Verbosity.QUIET if display.quiet else Verbosity.VERBOSE if display.verbose else Verbosity.NORMAL
     with prefect_for_command() as api:
-        with watch(verbosity) as view:
+        with ExitStack() as screen:
+            view = screen.enter_context(watch(verbosity))
             invocation = Invocation(journal=journal, observer=view, approver=TerminalApprover(view))
+
+            def conclude_alone() -> int:
+                screen.close()
+                tell(_UNRECORDED.format("its server does not answer"))
+                assert invocation.report
+                return _conclude(invocation.report, display)
+
             report = run_stoppable(
-                lambda: _roll_out(loaded, api, invocation),
+                lambda: _roll_out(loaded, api, invocation, conclude_alone),
                 invocation.stop,
                 lambda text: view.said(LogLine(text, logging.WARNING)),
             )
@@ -91,7 +102,7 @@ def _run(loaded: Loaded, journal: Journal | None, display: Display) -> int:
         return _conclude(report, display)
 
 
-async def _roll_out(loaded: Loaded, api: Api, invocation: Invocation) -> Report:
+async def _roll_out(loaded: Loaded, api: Api, invocation: Invocation, conclude_alone: Callable[[], int]) -> Report:
     stop = invocation.stop
     async with AsyncExitStack() as stack:
         if loaded.uses_blocks:
@@ -103,13 +114,16 @@ async def _roll_out(loaded: Loaded, api: Api, invocation: Invocation) -> Report:
         invocation.has_ui = api.ui_url is not None
         parameters = loaded.brief.flags.model_dump(mode="json", exclude_unset=True)
         with invoked_by(invocation):
-            trouble = await call_flow(rollout(**parameters, return_state=True), stop)
+            flow = call_flow(rollout(**parameters, return_state=True), stop)
+            trouble = await unless_server_is_gone(flow, lambda: invocation.report is not None, conclude_alone)
     if invocation.error:
         raise invocation.error
     if invocation.report is None:
         raise Stopped("Cancelled.") if stop.cancelled else PlanwaveError(f"Prefect could not run the flow: {trouble}")
     if trouble:
-        tell(f"Prefect did not record the end of the flow run ({trouble}). planwave's own records are whole.")
+        if not await server_answers():
+            leave(conclude_alone())
+        tell(_UNRECORDED.format(trouble))
     return invocation.report
 
 
