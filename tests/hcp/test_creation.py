@@ -6,7 +6,7 @@ import time
 import pytest
 
 from planwave.backend import Fate, Pressure
-from planwave.errors import PassingFault
+from planwave.errors import PassingFault, RunEnded
 from planwave.model import Confirmer, Operation, Phase
 from planwave.simulator import Fault, Script
 from tests.hcp.harness import cancelled, opened, quick_otf
