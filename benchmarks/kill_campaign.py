@@ -1,0 +1,203 @@
+"""Kills rollouts with SIGKILL at seeded instants, resumes them, and counts the applies from outside.
+
+    python -m benchmarks.kill_campaign [--kills 200] [--seed 1] [--lanes 2] [--binary PATH]
+
+Each victim runs the real command line on a real Prefect server. It is forked from a process that has done the
+imports, and its clock starts when it owns the rollout: until then it has changed nothing that a kill could spoil.
+"""
+
+import argparse
+import asyncio
+import json
+import multiprocessing
+import os
+import random
+import shutil
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Protocol
+
+from flows.server import Server
+from flows.server.tuning import CLIENT_SETTINGS
+from planwave.journal.rollouts import journals
+from planwave.simulator import Script, Settings, Simulator
+
+# Every plan replaces it, so a second apply cannot pass for "no changes".
+MODULE = """resource "terraform_data" "main" {
+  triggers_replace = timestamp()
+  provisioner "local-exec" { command = "echo applied >> applies" }
+}
+"""
+CONSENT = ("--auto-approve", "--allow-deletes")
+PRELOADED = ("flows.cli.app", "flows.cli.rolling", "flows.rollout_flow", "planwave.hcp.backend", "prefect.flow_engine")
+PATIENCE = 240.0
+
+
+class Victim(Protocol):
+    def poll(self) -> int | None: ...
+
+    def kill(self) -> None: ...
+
+
+Launch = Callable[[Path, Sequence[str]], Victim]
+
+
+@dataclass
+class Tally:
+    kills: int = 0
+    rollouts: int = 0
+    caught_in: Counter[str] = field(default_factory=Counter)
+    problems: list[str] = field(default_factory=list)
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(**{name: value + getattr(other, name) for name, value in vars(self).items()})
+
+
+class Round:
+    """One rollout of two chains, local then remote and remote then local, killed until it has finished."""
+
+    def __init__(self, folder: Path, simulator: Simulator, launch: Launch, flags: Sequence[str] = ()) -> None:
+        self._folder, self._simulator, self._launch, self._flags = folder, simulator, launch, flags
+        self._local, self._remote = ["first", "second"], [f"{folder.name}-first", f"{folder.name}-second"]
+        for name in self._local:
+            (folder / name).mkdir(parents=True)
+            (folder / name / "main.tf").write_text(MODULE)
+        for name in self._remote:
+            simulator.add_workspace(name, Script(converges=False))
+        workspaces = [
+            {"name": "first", "path": "first"},
+            {"hcp": self._remote[0]},
+            {"name": "second", "path": "second", "depends_on": [self._remote[0]]},
+            {"hcp": self._remote[1], "depends_on": ["first"]},
+        ]
+        fleet = {"hcp": {"organization": simulator.organization}, "workspaces": workspaces}
+        (folder / "planwave.yaml").write_text(json.dumps(fleet))
+
+    def play(self, delays: Iterator[float], tally: Tally) -> float:
+        """Once the delays run out, the command is left alone. Returns how long its last process owned the rollout."""
+        while True:
+            begun = bool(journals(self._folder / ".planwave"))
+            victim = self._launch(self._folder, ["resume", *CONSENT] if begun else ["apply", *CONSENT, *self._flags])
+            _wait(victim, PATIENCE, self._is_owned)
+            began = time.monotonic()
+            if _wait(victim, next(delays, PATIENCE)) is None:
+                victim.kill()
+            if (code := _wait(victim, PATIENCE)) != -9:
+                break
+            tally.kills += 1
+            rows = [row for each in journals(self._folder / ".planwave") for row in each.report().workspaces]
+            tally.caught_in.update(f"{row.backend} {row.phase}" for row in rows)
+        tally.rollouts += 1
+        tally.problems += [f"{self._folder}: {problem}" for problem in self._problems(code)]
+        return time.monotonic() - began
+
+    def _is_owned(self) -> bool:
+        return any(journal.is_alive for journal in journals(self._folder / ".planwave"))
+
+    def _problems(self, code: int | None) -> Iterator[str]:
+        if code != 0:
+            yield f"the last command exited with {code}"
+        for name in self._local:
+            path = self._folder / name / "applies"
+            if (count := len(path.read_text().split()) if path.exists() else 0) != 1:
+                yield f"{name} was applied {count} times"
+        for name in self._remote:
+            if (statuses := [run.status for run in self._simulator.runs(name)]) != ["applied"]:
+                yield f"{name} has these runs: {statuses}"
+        for row in journals(self._folder / ".planwave")[0].report().workspaces:
+            if row.outcome != "applied":
+                yield f"{row.name} is reported as {row.outcome}: {row.reason}"
+        for pattern in ("rollouts/*/workspaces/*/run-*", "claims/*.json"):
+            yield from (f"{path} was left behind" for path in (self._folder / ".planwave").glob(pattern))
+
+
+def _wait(victim: Victim, seconds: float, unless: Callable[[], bool] = lambda: False) -> int | None:
+    deadline = time.monotonic() + seconds
+    while (code := victim.poll()) is None and time.monotonic() < deadline and not unless():
+        time.sleep(0.01)
+    return code
+
+
+def seeded_delays(seed: int, longest: float, tally: Tally, kills: int) -> Iterator[float]:
+    chance = random.Random(seed)
+    while tally.kills < kills:
+        yield chance.uniform(0, longest)
+
+
+class Forked:
+    def __init__(self, folder: Path, arguments: Sequence[str]) -> None:
+        self._process = multiprocessing.get_context("forkserver").Process(target=_command, args=(folder, arguments))
+        self._process.start()
+
+    def poll(self) -> int | None:
+        return self._process.exitcode
+
+    def kill(self) -> None:
+        self._process.kill()
+
+
+def _command(folder: Path, arguments: Sequence[str]) -> None:
+    from flows.cli.app import run
+
+    os.chdir(folder)
+    output = os.open("output", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+    os.dup2(output, 1)
+    os.dup2(output, 2)
+    sys.exit(run(arguments))
+
+
+@contextmanager
+def _services(scratch: Path) -> Iterator[Simulator]:
+    """All on loopback, and none of the user's."""
+    for name in [name for name in os.environ if name.startswith(("TF_", "TFE_", "PREFECT_", "PLANWAVE_"))]:
+        del os.environ[name]
+    os.environ.update(CLIENT_SETTINGS, PREFECT_HOME=str(scratch / "prefect"), CHECKPOINT_DISABLE="1")
+    os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "CRITICAL"
+    with Simulator(Settings.unlimited()) as simulator, Server(settings={"PREFECT_SERVER_UI_ENABLED": "false"}) as api:
+        asyncio.run(api.ready())
+        os.environ.update(PREFECT_API_URL=api.api_url, TFE_ADDRESS=simulator.address, TFE_TOKEN=simulator.token)
+        yield simulator
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--kills", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--lanes", type=int, default=2, help="how many rollouts run at once")
+    parser.add_argument("--binary", help="the engine, if not the one that planwave would choose")
+    given = parser.parse_args()
+    multiprocessing.set_forkserver_preload(list(PRELOADED))
+    began = time.monotonic()
+    # Kept if anything goes wrong.
+    scratch = Path(tempfile.mkdtemp(prefix="planwave-kills-"))
+    with _services(scratch) as simulator:
+        make = partial(Round, simulator=simulator, launch=Forked, flags=["--binary", given.binary] * bool(given.binary))
+
+        def lane(number: int) -> Tally:
+            tally, share = Tally(), len(range(number, given.kills, given.lanes))
+            # Half of an undisturbed rollout, so that each is killed a few times, and so is its recovery.
+            longest = make(scratch / f"undisturbed-{number}").play(iter(()), Tally()) / 2
+            delays = seeded_delays(given.seed * 1000 + number, longest, tally, share)
+            while tally.kills < share:
+                make(scratch / f"round-{number}-{tally.rollouts}").play(delays, tally)
+                print(f"lane {number}: {tally.kills} of {share} kills, problems: {tally.problems}", file=sys.stderr)
+            return tally
+
+        with ThreadPoolExecutor(given.lanes) as threads:
+            tally = sum(threads.map(lane, range(given.lanes)), Tally())
+    print(json.dumps({"seed": given.seed, "seconds": round(time.monotonic() - began), **vars(tally)}, indent=1))
+    if not tally.problems:
+        shutil.rmtree(scratch)
+    return bool(tally.problems)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
