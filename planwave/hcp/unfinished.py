@@ -45,6 +45,7 @@ async def unfinished_runs(client: Client, catalog: HcpCatalog) -> list[FoundRun]
                 owner=owner,
                 marker=read_marker(run.message),
                 blocks=behind,
+                needs_override=position.needs_attention,
             )
         )
     found.reverse()

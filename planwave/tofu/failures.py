@@ -39,7 +39,7 @@ def errored_state_reason(module: Path, engine_command: str) -> str:
     return (
         f"Failed to save state: an apply left it in {module / ERRORED_STATE}. With the settings of the workspace that "
         f"wrote it, push it: {engine_command} state push {ERRORED_STATE}. "
-        "Then remove the file, or run `planwave release`."
+        "Then run `planwave release`."
     )
 
 
