@@ -49,6 +49,7 @@ class PoolBackend(SharingTofuBackend):
         await self._follow(errand, run)
         plan = self._answer(errand, run).plan
         assert plan is not None
+        self._attempt(run).refuse_if_discarded()
         return plan
 
     async def confirm(self, run: Run) -> None:

@@ -133,7 +133,10 @@ class Errand:
         write_private(self.order_file, order.model_dump_json().encode())
 
     def read_order(self) -> Order:
-        return Order.model_validate_json(self.order_file.read_bytes())
+        try:
+            return Order.model_validate_json(self.order_file.read_bytes())
+        except ValueError:  # Its message would quote the order's secrets.
+            raise BadInput("The worker cannot read its order. Give it the same planwave as the rollout.") from None
 
     def write_answer(self, answer: Answer) -> None:
         write_private(self.folder / "answer.json", answer.model_dump_json().encode(), durable=True)

@@ -18,6 +18,7 @@ from flows.pool.errand import Errand
 from flows.pool.runner import Assignment, Exit
 from planwave.backend import Pressure
 from planwave.errors import BadInput
+from planwave.tofu.target import spec_of
 
 _PAUSE = 0.1
 
@@ -39,7 +40,12 @@ async def run_errand(rollout: str, workspace: str, run: str, name: str) -> State
                 f"Worker {_worker_name()} finds no such errand in {home}. Either rollout {rollout} is past it, or the "
                 "worker's PLANWAVE_HOME is not the rollout's: share that folder, at the same path."
             )
-        engine, secret_env = await engine_and_secrets(errand.read_order().engine)
+        order = errand.read_order()
+        if not (module := spec_of(order.workspace).path).is_dir():
+            raise BadInput(
+                f"Worker {_worker_name()} has no folder {module}. Share the fleet with it, at the same path."
+            )
+        engine, secret_env = await engine_and_secrets(order.engine)
     except (BadInput, OSError) as error:
         return Failed(message=str(error))
     get_run_logger().info("The engine's log goes to the rollout: `planwave logs %s --rollout %s`.", workspace, rollout)

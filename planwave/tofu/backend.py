@@ -6,7 +6,7 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -85,12 +85,16 @@ class TofuBackend:
             problems += preflight.workspace_problems(workspace, modules[spec_of(workspace).path])
         if len(ours) == len(workspaces):
             problems += preflight.undeclared_flag_problems(self._overrides.var, list(modules.values()))
+        return problems + await self.engine_problems(modules)
+
+    async def engine_problems(self, modules: Collection[Path]) -> list[str]:
+        """Why nothing could run these modules."""
         try:
             for path in modules:
                 await self._engine_for(path)
         except BadInput as error:
-            problems += error.problems
-        return problems
+            return list(error.problems)
+        return []
 
     async def create(self, run: Run) -> None:
         with _own_files():

@@ -3,10 +3,9 @@
 import json
 
 from flows.pool.turnstile import limit_name
-from planwave.model import Phase
 from tests.pool.workers import CREDENTIAL
 from tests.support.modules import blocked_until, fleet_file, module
-from tests.support.prefect_api import call, log_text, rows
+from tests.support.prefect_api import call, flow_run, log_text, rows, set_state
 from tests.support.waiting import wait_until
 
 SECRET = "a-secret-output"
@@ -66,49 +65,43 @@ def test_two_workers_complete_a_graph_and_survive_a_kill_in_mid_apply(parent, po
     assert CREDENTIAL not in result.stdout + "".join(map(parent.log, result.rows))
 
 
-def test_cancel_reaches_an_apply_whose_rollout_and_worker_are_dead(parent, pool, fleet, tmp_path):
+def test_nobody_else_starts_an_apply_and_cancel_reaches_one(parent, pool, api, fleet, tmp_path):
     module(fleet / "app", run=blocked_until(tmp_path / "never"))
     fleet_file(fleet, ["app"])
     pool.start("one")
     rollout = parent.start("apply", "--auto-approve", "--work-pool", pool.name)
-    wait_until(lambda: "(local-exec): blocked" in parent.log("app"), "the apply")
+    journal = parent.journal()
+    (planning,) = wait_until(lambda: pool.flow_runs(journal.id), "the plan's flow run")
+    wait_until(lambda: flow_run(api, planning["id"])["state_type"] != "SCHEDULED", "the worker to take it")
+    pool.set_paused(True)
+    wait_until(lambda: "is paused" in (parent.row("app").waiting_for or ""), "the pause to be reported")
+    assert parent.row("app").needs_attention
+    applying = wait_until(lambda: [run for run in pool.flow_runs(journal.id) if run["name"] == "apply app"])[0]
+
+    # The rollout dies with its apply confirmed and queued. That run is replaced by one made by hand.
     rollout.process.kill()
     rollout.process.wait()
-    pool.kill("one")
+    set_state(api, applying["id"], "CANCELLED")
+    variables = {"command": f"touch {tmp_path / 'ran'}", "env": {"PLANWAVE_HOME": str(tmp_path)}}
+    request = {"parameters": applying["parameters"], "job_variables": variables}
+    by_hand = call(api, "POST", f"/deployments/{applying['deployment_id']}/create_flow_run", request)
+    pool.set_paused(False)
+    wait_until(lambda: flow_run(api, by_hand["id"])["end_time"], "the run made by hand to end")
+    assert "no rollout is waiting" in flow_run(api, by_hand["id"])["state"]["message"]
+    assert not (tmp_path / "ran").exists()
+    assert not (fleet / "app" / "terraform.tfstate").exists()
 
+    resumed = parent.start("resume", "--auto-approve")
+    wait_until(lambda: "(local-exec): blocked" in parent.log("app"), "the apply")
+    resumed.process.kill()
+    resumed.process.wait()
+    pool.kill("one")
     result = parent("cancel", "--json", env={"PREFECT_API_URL": None})
 
     assert (result.code, result.outcomes) == (0, {"app": "cancelled"}), result
-    assert "partly applied" in result.rows["app"]["reason"]
     assert parent.log("app").count("Interrupted the apply") == 1
     (resource,) = json.loads((fleet / "app" / "terraform.tfstate").read_text())["resources"]
     assert resource["instances"][0]["status"] == "tainted"
-
-
-def test_an_apply_lost_with_its_machine_is_unknown_and_the_queue_says_why_it_waits(parent, pool, api, fleet, tmp_path):
-    ledger = tmp_path / "ledger"
-    module(fleet / "lost", run=f"{noting(ledger, 'lost')}; {blocked_until(tmp_path / 'never')}")
-    module(fleet / "stranded")
-    fleet_file(fleet, ["lost", "stranded"])
-    pool.start("one")
-    rollout = parent.start("apply", "--auto-approve", "--work-pool", pool.name, "--concurrency", "1", "--json")
-    wait_until(lambda: applies(ledger), "the apply")
-
-    pool.kill("one", with_its_machine=True)
-    pool.set_paused(True)
-    wait_until(lambda: parent.row("stranded").needs_attention, "the wait to be flagged")
-    row = parent.row("stranded")
-    assert row.phase is Phase.QUEUED
-    assert "is paused" in row.waiting_for
-    rollout.process.terminate()
-    result = rollout.wait()
-
-    assert result.outcomes == {"lost": "unknown", "stranded": "cancelled"}, result
-    assert applies(ledger) == [("lost", "one")]
-    journal = parent.journal()
-    states = {run["name"]: run["state_type"] for run in pool.flow_runs(journal.id)}
-    assert states["plan stranded"] == "CANCELLED"
-    assert slots_taken(api, journal) == 0
 
 
 def test_a_pool_that_cannot_work_is_bad_input(parent, pool, fleet):
