@@ -1,6 +1,10 @@
 """What every rollout flow does, whatever its parameters look like."""
 
 import logging
+import math
+import os
+import threading
+import time
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from datetime import UTC
@@ -9,6 +13,7 @@ from typing import Any
 
 from prefect.client.schemas.objects import FlowRun, State
 from prefect.context import FlowRunContext
+from prefect.exceptions import Pause
 from prefect.utilities.urls import url_for
 
 from flows.admission import load_for
@@ -16,18 +21,22 @@ from flows.approval import UiApprover
 from flows.invocation import Invocation, current_invocation
 from flows.outcome import final_state, refused
 from flows.preparation import Prepared, prepare, refuse_conflicts
-from flows.presence import in_touch, name_after_rollout
+from flows.presence import PAUSED, in_touch, name_after_rollout
 from flows.publishing import Publisher
 from flows.signals import stopping_on_signals
 from planwave.errors import PlanwaveError
+from planwave.exit_codes import EXIT_CANCELLED
 from planwave.journal.rollouts import Journal, new_rollout_id
 from planwave.model import LogLine
 from planwave.options import Options
 from planwave.rollout.context import Hooks, Step, Steppable
 from planwave.rollout.start import roll_out
+from planwave.rollout.stop import Stop
 from planwave.rollout.unless_stopped import unless_stopped
 from tasks.logs import prefect_log
 from tasks.steps import run_as_task
+
+_REPORTING_SECONDS = 4.0
 
 
 async def conduct(flags: Options) -> State[Any]:
@@ -44,6 +53,7 @@ async def conduct(flags: Options) -> State[Any]:
             stop=invocation.stop,
         )
         if flow_run.deployment_id:
+            stack.callback(_exit_in_time, hooks.stop)
             hooks = replace(hooks, approver=UiApprover(flow_run.id, hooks.say, publisher.events.asked))
         warn = partial(hooks.say, level=logging.WARNING)
         stack.enter_context(stopping_on_signals(hooks.stop, warn))
@@ -106,6 +116,22 @@ def _introduce(prepared: Prepared, journal: Journal, url: str | None, hooks: Hoo
         hooks.say(f"{unresolved} reference(s) could not be resolved to a workspace; `planwave list` shows them.")
 
 
+def _exit_in_time(stop: Stop) -> None:
+    """A deployment's process is the flow's alone, and Prefect would keep it for a minute to call a dead server."""
+    if stop.give_up_at < math.inf:
+        left = max(stop.give_up_at - time.monotonic(), 0.0) + _REPORTING_SECONDS
+        timer = threading.Timer(left, os._exit, [EXIT_CANCELLED])
+        timer.daemon = True
+        timer.start()
+
+
 async def _run_counted(invocation: Invocation, step: Step, attempt: Steppable) -> None:
     invocation.task_runs += 1
-    await run_as_task(step, attempt)
+    try:
+        await run_as_task(step, attempt)
+    except Pause:
+        # Once the UI's Pause is pressed, Prefect raises this around every task. Runs must still be seen to their end.
+        invocation.stop.cancel(PAUSED, drain=True)
+        if attempt.ending:
+            raise attempt.ending from None
+        await attempt.perform(step)

@@ -19,6 +19,7 @@ from prefect.client.schemas.sorting import FlowRunSort
 from planwave.decisions.strays import Liveness
 from planwave.rollout.stop import Stop
 
+PAUSED = "paused in Prefect"
 _POLL_SECONDS, _POLLS_PER_SIGN = 2.0, 15
 _PRESUMED_ALIVE_SECONDS = 300.0
 _NAMING_SECONDS = 10.0
@@ -92,8 +93,11 @@ async def _poll(flow_run_id: UUID, stop: Stop, say: Callable[[str], None]) -> No
                         flow_run_id, {_SEEN: time.time(), _MACHINE: _machine(), _PID: os.getpid()}
                     )
                 elif not heard:
-                    state = (await client.read_flow_run(flow_run_id)).state_type
-                    if heard := state in (StateType.CANCELLING, StateType.CANCELLED):
+                    run = await client.read_flow_run(flow_run_id)
+                    if run.state_name == "Suspended" and not stop.cancelled:
+                        say("Paused in Prefect: running applies finish, and nothing more starts until Resume.")
+                        stop.cancel(PAUSED, drain=True)
+                    if heard := run.state_type in (StateType.CANCELLING, StateType.CANCELLED):
                         say("Stopping, as the run was cancelled in Prefect.")
                         stop.cancel("cancelled in Prefect", hurry=True)
             await asyncio.sleep(_POLL_SECONDS)

@@ -16,7 +16,7 @@ CLIENT_SETTINGS = {
 }
 
 RUNNER_SETTINGS = {
-    "PREFECT_RUNNER_POLL_FREQUENCY": "1",
+    "PREFECT_RUNNER_POLL_FREQUENCY": "2",
     # A run that waits for approval keeps its place, and Prefect's five are soon taken.
     "PREFECT_RUNNER_PROCESS_LIMIT": "20",
     # The engines' output is in the UI and in the journal.

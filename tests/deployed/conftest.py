@@ -1,0 +1,3 @@
+from tests.deployed.serving import folder, served
+
+__all__ = ["folder", "served"]
