@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import sys
 from contextlib import AsyncExitStack
 from dataclasses import replace
 
@@ -91,3 +92,29 @@ async def test_a_living_holder_on_the_same_disk_keeps_its_slot(client, app, tmp_
     await holder.leave(app)
     assert await other.try_enter(app) is None
     await other.leave(app)
+
+
+HOLD_AND_DIE = """
+import asyncio, os, pathlib, signal, sys
+from prefect.client.orchestration import get_client
+from flows.pool.turnstile import LeasedTurnstile
+from planwave.workspace import Workspace
+
+async def main():
+    async with get_client() as client:
+        await LeasedTurnstile(client, pathlib.Path(sys.argv[1])).try_enter(Workspace("app", "tofu", sys.argv[2]))
+        os.kill(os.getpid(), signal.SIGKILL)
+
+asyncio.run(main())
+"""
+
+
+async def test_a_killed_holder_does_not_lock_out_its_own_resume(client, app, tmp_path):
+    holder = await asyncio.create_subprocess_exec(sys.executable, "-c", HOLD_AND_DIE, tmp_path, app.identity)
+    await holder.wait()
+    assert await slots_taken(client, app) == 1
+
+    async with open_turnstile(client, tmp_path) as resumed:
+        assert await resumed.try_enter(app) is None
+        assert await slots_taken(client, app) == 1
+    assert await slots_taken(client, app) == 0

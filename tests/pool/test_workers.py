@@ -74,9 +74,9 @@ def test_nobody_else_starts_an_apply_and_cancel_reaches_one(parent, pool, api, f
     (planning,) = wait_until(lambda: pool.flow_runs(journal.id), "the plan's flow run")
     wait_until(lambda: flow_run(api, planning["id"])["state_type"] != "SCHEDULED", "the worker to take it")
     pool.set_paused(True)
+    applying = wait_until(lambda: [run for run in pool.flow_runs(journal.id) if run["name"] == "apply app"])[0]
     wait_until(lambda: "is paused" in (parent.row("app").waiting_for or ""), "the pause to be reported")
     assert parent.row("app").needs_attention
-    applying = wait_until(lambda: [run for run in pool.flow_runs(journal.id) if run["name"] == "apply app"])[0]
 
     # The rollout dies with its apply confirmed and queued. That run is replaced by one made by hand.
     rollout.process.kill()
