@@ -2,8 +2,8 @@
 
     python -m benchmarks.kill_campaign [--kills 200] [--seed 1] [--lanes 2] [--binary PATH]
 
-Each victim runs the real command line on a real Prefect server. It is forked from a process that has done the
-imports, and its clock starts when it owns the rollout: until then it has changed nothing that a kill could spoil.
+Each victim runs the real command line on a real Prefect server, forked from a process that has done the imports.
+An instant is a number of new log lines and then a delay, so that kills spread over the rollout at any machine speed.
 """
 
 import argparse
@@ -37,8 +37,10 @@ MODULE = """resource "terraform_data" "main" {
 }
 """
 CONSENT = ("--auto-approve", "--allow-deletes")
-PRELOADED = ("flows.cli.app", "flows.cli.rolling", "flows.rollout_flow", "planwave.hcp.backend", "prefect.flow_engine")
 PATIENCE = 240.0
+MOST_LINES, LONGEST_DELAY = 12, 0.2  # each rollout is then killed several times, and so is its recovery
+
+Instant = tuple[int, float]
 
 
 class Victim(Protocol):
@@ -81,14 +83,14 @@ class Round:
         fleet = {"hcp": {"organization": simulator.organization}, "workspaces": workspaces}
         (folder / "planwave.yaml").write_text(json.dumps(fleet))
 
-    def play(self, delays: Iterator[float], tally: Tally) -> float:
-        """Once the delays run out, the command is left alone. Returns how long its last process owned the rollout."""
+    def play(self, instants: Iterator[Instant], tally: Tally) -> None:
+        """Once the instants run out, the command is left alone."""
         while True:
-            begun = bool(journals(self._folder / ".planwave"))
+            begun, logged = bool(journals(self._folder / ".planwave")), self._lines_logged()
             victim = self._launch(self._folder, ["resume", *CONSENT] if begun else ["apply", *CONSENT, *self._flags])
-            _wait(victim, PATIENCE, self._is_owned)
-            began = time.monotonic()
-            if _wait(victim, next(delays, PATIENCE)) is None:
+            lines, delay = next(instants, (0, PATIENCE))
+            _wait(victim, PATIENCE, partial(self._has_reached, logged + lines))
+            if _wait(victim, delay) is None:
                 victim.kill()
             if (code := _wait(victim, PATIENCE)) != -9:
                 break
@@ -97,10 +99,13 @@ class Round:
             tally.caught_in.update(f"{row.backend} {row.phase}" for row in rows)
         tally.rollouts += 1
         tally.problems += [f"{self._folder}: {problem}" for problem in self._problems(code)]
-        return time.monotonic() - began
 
-    def _is_owned(self) -> bool:
-        return any(journal.is_alive for journal in journals(self._folder / ".planwave"))
+    def _has_reached(self, lines: int) -> bool:
+        """Until it owns the rollout, a process has changed nothing that a kill could spoil."""
+        return self._lines_logged() >= lines and any(each.is_alive for each in journals(self._folder / ".planwave"))
+
+    def _lines_logged(self) -> int:
+        return sum(log.read_bytes().count(b"\n") for log in self._folder.glob(".planwave/rollouts/*/workspaces/*/log"))
 
     def _problems(self, code: int | None) -> Iterator[str]:
         if code != 0:
@@ -122,14 +127,14 @@ class Round:
 def _wait(victim: Victim, seconds: float, unless: Callable[[], bool] = lambda: False) -> int | None:
     deadline = time.monotonic() + seconds
     while (code := victim.poll()) is None and time.monotonic() < deadline and not unless():
-        time.sleep(0.01)
+        time.sleep(0.02)
     return code
 
 
-def seeded_delays(seed: int, longest: float, tally: Tally, kills: int) -> Iterator[float]:
+def seeded_instants(seed: int, tally: Tally, kills: int) -> Iterator[Instant]:
     chance = random.Random(seed)
     while tally.kills < kills:
-        yield chance.uniform(0, longest)
+        yield chance.randint(0, MOST_LINES), chance.uniform(0, LONGEST_DELAY)
 
 
 class Forked:
@@ -147,8 +152,9 @@ class Forked:
 def _command(folder: Path, arguments: Sequence[str]) -> None:
     from flows.cli.app import run
 
+    os.setsid()
     os.chdir(folder)
-    output = os.open("output", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+    output = os.open("output", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     os.dup2(output, 1)
     os.dup2(output, 2)
     sys.exit(run(arguments))
@@ -174,7 +180,7 @@ def main() -> int:
     parser.add_argument("--lanes", type=int, default=2, help="how many rollouts run at once")
     parser.add_argument("--binary", help="the engine, if not the one that planwave would choose")
     given = parser.parse_args()
-    multiprocessing.set_forkserver_preload(list(PRELOADED))
+    multiprocessing.set_forkserver_preload(["benchmarks.preloaded"])
     began = time.monotonic()
     # Kept if anything goes wrong.
     scratch = Path(tempfile.mkdtemp(prefix="planwave-kills-"))
@@ -183,11 +189,9 @@ def main() -> int:
 
         def lane(number: int) -> Tally:
             tally, share = Tally(), len(range(number, given.kills, given.lanes))
-            # Half of an undisturbed rollout, so that each is killed a few times, and so is its recovery.
-            longest = make(scratch / f"undisturbed-{number}").play(iter(()), Tally()) / 2
-            delays = seeded_delays(given.seed * 1000 + number, longest, tally, share)
+            instants = seeded_instants(given.seed * 1000 + number, tally, share)
             while tally.kills < share:
-                make(scratch / f"round-{number}-{tally.rollouts}").play(delays, tally)
+                make(scratch / f"round-{number}-{tally.rollouts}").play(instants, tally)
                 print(f"lane {number}: {tally.kills} of {share} kills, problems: {tally.problems}", file=sys.stderr)
             return tally
 

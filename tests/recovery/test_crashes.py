@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from benchmarks.kill_campaign import Round, Tally, seeded_delays
+from benchmarks.kill_campaign import Round, Tally, seeded_instants
 from tests.recovery import crashing
 from tests.recovery.site import Site
 
@@ -69,8 +69,8 @@ def test_the_real_command_killed_at_seeded_instants_applies_everything_once(plan
         return planwave.start(*arguments, cwd=folder).process
 
     tally = Tally()
-    delays = seeded_delays(4, 0.8, tally, kills=4)
+    instants = seeded_instants(4, tally, kills=4)
     while tally.kills < 4:
-        Round(site.folder / f"round-{tally.rollouts}", site.simulator, launch).play(delays, tally)
+        Round(site.folder / f"round-{tally.rollouts}", site.simulator, launch).play(instants, tally)
 
     assert tally.problems == []

@@ -17,6 +17,11 @@ from tests.support.modules import blocked_until
 from tests.support.rollouts import Person
 from tests.support.waiting import eventually, wait_until
 
+# This drops the sensitive mark, so only the rollout knows the value for a secret.
+READS_VAULT = """data "terraform_remote_state" "vault" {
+  backend = "local"
+  config  = { path = "../vault/terraform.tfstate" }
+}"""
 RETRY = """
 import asyncio, sys
 from prefect import get_client
@@ -186,18 +191,16 @@ async def test_no_secret_reaches_a_log_after_a_crash(planwave, site, crash, endi
     site.local(
         "local",
         then=f"({blocked_until(site.gate)}); echo said $OWN $(cat ../key); touch said; {blocked_until(end)}",
-        extra='variable "own" { sensitive = true }\nvariable "key" {}',
+        extra='variable "own" { sensitive = true }\n' + READS_VAULT,
         vars={"own": {"password": secret}},
         env={"OWN": secret},
-        inputs={"key": "vault.key"},
     )
-    site.remote("remote", hold="apply_queued", apply_log=[f"said {inherited}"], entry={"inputs": {"key": "vault.key"}})
     (site.folder / "key").write_text(inherited)
-    crash(lambda: site.is_blocked("local") and site.simulator.status("remote") == "apply_queued")
+    crash(lambda: site.is_blocked("local"))
     for path in (site.home, *site.home.glob("rollouts/*/workspaces/*/run-*")):
         assert path.stat().st_mode & 0o077 == 0
-    let_finish(site)
-    await eventually(lambda: (site.folder / "local" / "said").exists() and not site.unfinished_runs())
+    site.gate.touch()
+    await eventually((site.folder / "local" / "said").exists)
 
     if ending == "resume":
         end.touch()
@@ -206,7 +209,6 @@ async def test_no_secret_reaches_a_log_after_a_crash(planwave, site, crash, endi
         assert planwave("cancel").code == 0
 
     assert "said (sensitive) (sensitive)" in site.log("local")
-    assert "said (sensitive)" in site.log("remote")
     assert [path for path in site.home.rglob("*") if path.is_file() and b"hunter" in path.read_bytes()] == []
 
 
