@@ -11,10 +11,9 @@ RUN --mount=type=bind,target=/source \
     pip install --no-cache-dir --constraint /source/requirements.txt /source
 
 # The OpenTofu that planwave pins, from conda-forge. Every worker must run the same version.
-# The abrupt exit is because the installer's threads can crash an interpreter that shuts down just after them.
 RUN XDG_CACHE_HOME=/opt python -c "import asyncio, os; \
 from planwave.tofu.engine import PINNED_VERSION, install_opentofu; \
-os.symlink(asyncio.run(install_opentofu(PINNED_VERSION)).path, '/usr/local/bin/tofu'); os._exit(0)" \
+os.symlink(asyncio.run(install_opentofu(PINNED_VERSION)).path, '/usr/local/bin/tofu')" \
     && chmod -R a+rX /opt/planwave
 
 COPY deployments/work-pool.json /etc/planwave/work-pool.json

@@ -1,7 +1,10 @@
 """Installs programs from conda-forge into the user's cache."""
 
+import asyncio
 import re
 import shutil
+import sys
+from asyncio.subprocess import PIPE, STDOUT
 from pathlib import Path
 
 from planwave.errors import BadInput
@@ -29,7 +32,7 @@ async def install_package(name: str, version: str, cache: Path | None = None) ->
                 shutil.rmtree(prefix, ignore_errors=True)
                 await _install(f"{name} {version}.*", prefix, packages / ".downloads")
                 complete.touch()
-    except Exception as error:  # rattler's errors have no base class of their own
+    except OSError as error:
         cause = " ".join(str(error).split())
         raise BadInput(
             f"Could not install {name} {version} from conda-forge: {cause} "
@@ -39,12 +42,15 @@ async def install_package(name: str, version: str, cache: Path | None = None) ->
 
 
 async def _install(spec: str, prefix: Path, downloads: Path) -> None:
-    import rattler  # slow to import, and seldom needed
-
-    records = await rattler.solve(
-        ["conda-forge"],
-        [spec],
-        gateway=rattler.Gateway(cache_dir=downloads / "index"),
-        virtual_packages=rattler.VirtualPackage.detect(),
+    program = Path(__file__).with_name("installer.py")
+    installer = await asyncio.create_subprocess_exec(
+        sys.executable, "-P", program, spec, prefix, downloads, stdout=PIPE, stderr=STDOUT, start_new_session=True
     )
-    await rattler.install(records, prefix, cache_dir=downloads, show_progress=False, execute_link_scripts=False)
+    try:
+        said, _ = await installer.communicate()
+    finally:
+        if installer.returncode is None:
+            installer.kill()
+            await installer.wait()
+    if installer.returncode:
+        raise OSError(said.decode(errors="replace") or f"The installer exited with {installer.returncode}.")

@@ -75,7 +75,7 @@ async def test_a_failed_install_is_a_clear_error_and_then_many_callers_install_o
         prefix.mkdir()
         await asyncio.sleep(0)
         if len(installs) == 1:
-            raise RuntimeError("connection lost")
+            raise OSError("connection lost")
 
     monkeypatch.setattr(conda_forge, "_install", install)
     with pytest.raises(BadInput, match=r"Could not install thing 1\.0 from conda-forge: connection lost"):
