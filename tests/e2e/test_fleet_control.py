@@ -192,7 +192,7 @@ def test_outputs_keep_their_types_across_backends_and_secrets_stay_out(planwave,
 
     assert result.outcomes == {"source": "applied", "remote": "applied", "sink": "applied", "refused": "failed"}
     assert "sensitive" in result.rows["refused"]["reason"]
-    assert alone.outcomes == {"refused": "failed"}
+    assert alone.rows["refused"]["reason"] == result.rows["refused"]["reason"]
     assert result.rows["sink"]["outputs"]["back"] == value
     assert result.rows["sink"]["outputs"]["url"] == "(sensitive)"
     wait_until(lambda: "(sensitive) (sensitive)" in stored.log_text(prefect_api, flow_run_id))
