@@ -1,0 +1,66 @@
+"""Times planwave beside Terragrunt and against its targets. Exits 1 on a miss, and 2 if work was left undone."""
+
+import argparse
+import compileall
+import platform
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+from benchmarks.beside_terragrunt import unchanged, uneven
+from benchmarks.figures import WorkNotDone, hardware
+from benchmarks.log_lines import latency, logs
+from benchmarks.rig import TERRAGRUNT_VERSION, open_rig
+from benchmarks.simulated import hcp, scale
+from benchmarks.start_up import startup
+from planwave.tofu.engine import PINNED_VERSION
+
+BENCHMARKS = {each.__name__: each for each in (startup, latency, logs, unchanged, uneven, scale, hcp)}
+
+
+def main() -> int:
+    arguments = _parse_arguments()
+    for package in ("blocks", "flows", "planwave", "tasks"):
+        compileall.compile_dir(Path(__file__).parent.parent / package, quiet=1)
+    print(hardware())
+    print(
+        f"Python {platform.python_version()}, Prefect {version('prefect')}, OpenTofu {PINNED_VERSION}, "
+        f"Terragrunt {TERRAGRUNT_VERSION}"
+    )
+    if arguments.small:
+        print("Toy sizes: the figures say nothing about the targets.")
+    code = 0
+    for name in arguments.names or BENCHMARKS:
+        print(f"\n{name}: {BENCHMARKS[name].__doc__}", flush=True)
+        try:
+            with open_rig(repeats=arguments.repeats, seeds=tuple(arguments.seeds), is_small=arguments.small) as rig:
+                for figure in BENCHMARKS[name](rig):
+                    print(figure, flush=True)
+                    code = max(code, int(figure.is_missed and not arguments.small))
+        except WorkNotDone as error:
+            print(f"  NOT DONE: {error}", flush=True)
+            code = 2
+    return code
+
+
+def _parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks",
+        description=__doc__,
+        epilog="\n".join(f"{name:<10} {each.__doc__}" for name, each in BENCHMARKS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("names", nargs="*", metavar="NAME", help="the benchmarks to run (default: all)")
+    parser.add_argument("--repeats", type=int, default=3, help="runs behind each median (default: 3)")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[7, 8, 9], help="of uneven graphs (default: 7 8 9)")
+    parser.add_argument("--small", action="store_true", help="toy sizes, to try the harness")
+    arguments = parser.parse_args()
+    if unknown := [name for name in arguments.names if name not in BENCHMARKS]:
+        parser.error(f"no benchmark is called {unknown[0]!r}; choose from {', '.join(BENCHMARKS)}")
+    if arguments.repeats < 1 or len(set(arguments.seeds)) < len(arguments.seeds):
+        parser.error("--repeats must be 1 or more, and the seeds must differ")
+    return arguments
+
+
+if __name__ == "__main__":
+    sys.exit(main())
