@@ -1,10 +1,16 @@
 """The command line. A command imports what it needs when it runs, so that `--help` and `status` stay quick."""
 
+import gc
 import sys
 from typing import NoReturn
 
-from flows.cli.app import run
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000  # At Python's 700, importing Prefect walks the same objects over and over.
 
 
 def main() -> NoReturn:
-    sys.exit(run(sys.argv[1:]))
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    from flows.cli.app import run
+
+    code = run(sys.argv[1:])
+    gc.freeze()  # Exit handlers still run, but the interpreter does not search the heap for garbage on its way out.
+    sys.exit(code)
