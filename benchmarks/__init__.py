@@ -1,1 +1,1 @@
-"""Measurements and long trials. Nothing here is run by the tests."""
+"""Measurements and long trials. Of these, the tests use only the fleets in `graphs`."""

@@ -1,0 +1,70 @@
+"""What a whole rollout asks of the engine and of the API, selection and outputs included. Times are in `make bench`."""
+
+import shlex
+from collections import Counter
+
+from benchmarks import graphs
+from flows.preparation import load, prepare
+from planwave.journal.rollouts import Journal, journals
+from planwave.options import Options, Overrides
+from planwave.rollout.context import Hooks
+from planwave.rollout.start import roll_out
+from planwave.simulator import Script, Settings, Simulator
+
+
+async def apply(fleet, overrides=None, **flags):
+    """Returns how many workspaces had each outcome."""
+    loaded = load(Options(operation="apply", fleet=fleet, auto_approve=True, **flags), overrides)
+    home = loaded.brief.home
+    async with prepare(loaded) as prepared:
+        journal = Journal(home, f"20260101-100000-{len(journals(home)):06x}")
+        report = await roll_out(prepared.agenda, prepared.backends, journal, Hooks())
+    return Counter(row.outcome for row in report.workspaces)
+
+
+async def test_engine_calls(fleet, tmp_path, tofu):
+    graph = graphs.layered(2, 2)
+    graphs.write_fleet(fleet, graph)
+    calls, wrapper = tmp_path / "calls", tmp_path / "tofu"
+    wrapper.write_text(f'#!/bin/sh\necho "$1" >> {shlex.quote(str(calls))}\nexec {shlex.quote(str(tofu))} "$@"\n')
+    wrapper.chmod(0o700)
+
+    async def cost(**flags):
+        calls.write_text("")
+        return await apply(fleet, Overrides(binary=str(wrapper)), **flags), Counter(calls.read_text().split())
+
+    assert graphs.wrong_outputs(fleet, graph) == list(graph)
+    assert await cost() == ({"applied": 4}, {"init": 4, "plan": 4, "show": 4, "apply": 4})
+    assert graphs.wrong_outputs(fleet, graph) == []
+    assert await cost() == ({"no_changes": 4}, {"plan": 4})
+    assert await cost(changed=True) == ({}, {})
+    with (fleet / "m0" / "main.tf").open("a") as source:
+        source.write('resource "terraform_data" "added" {}\n')
+    assert await cost(changed=True) == ({"applied": 1}, {"plan": 1, "show": 1, "apply": 1})
+
+
+async def test_api_requests(fleet, monkeypatch):
+    count = 40
+    # Only polls depend on time, and runs that pass every status at once leave little to poll for.
+    instant = Settings(
+        slots=count, requests_per_second=2000, plan_seconds=0, apply_seconds=0, step_seconds=0, action_delay=0
+    )
+    with Simulator(instant) as simulator:
+        monkeypatch.setenv("TFE_ADDRESS", simulator.address)
+        monkeypatch.setenv("TFE_TOKEN", simulator.token)
+        for number in range(count):
+            simulator.add_workspace(f"app{number}", Script(outputs={"number": number}))
+        outcomes = await apply(fleet, organization=simulator.organization, all=True, concurrency=count)
+        counters = simulator.counters()
+    assert outcomes == {"applied": count}
+    assert counters["api_requests"] <= 12 * count and counters["rate_limited"] == 0
+    once_each = {
+        "GET workspaces/{id}/run-triggers",
+        "POST runs",
+        "GET plans/{id}/json-output-redacted",
+        "POST runs/{id}/actions/{action}",
+        "GET workspaces/{id}/current-state-version-outputs",
+    }
+    polls = {"GET runs/{id}", "GET organizations/{organization}/workspaces"}
+    others = {route: made for route, made in counters["requests_by_route"].items() if route not in polls}
+    assert others == dict.fromkeys(once_each, count) | {"GET ping": 1, "GET account/details": 1}
