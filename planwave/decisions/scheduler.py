@@ -86,7 +86,8 @@ class Scheduler:
     def finish(self, name: str, outcome: Outcome) -> dict[str, str]:
         """Returns the workspaces that can now never start, each with the reason."""
         self._record(name, outcome)
-        self._failures += outcome.is_failure
+        # A run that somebody else interrupted has proved nothing, least of all as a canary.
+        self._failures += outcome.is_failure or outcome is Outcome.CANCELLED
         skipped = {}
         if outcome.is_success:
             for follower in self._followers[name]:

@@ -180,7 +180,8 @@ class Conductor:
 
     async def _pass_gate(self) -> None:
         scheduler, brief = self._scheduler, self._agenda.brief
-        done = {name: wave for name, wave in scheduler.wave_of.items() if wave < scheduler.wave}
+        waiting = scheduler.wave
+        done = {name: wave for name, wave in scheduler.wave_of.items() if wave < waiting}
         wave = max(done.values())
         rows = [self._trackers[name].row for name in done if done[name] == wave]
         now = datetime.now(UTC)
@@ -193,8 +194,8 @@ class Conductor:
         soaked = (now - ended).total_seconds()
         if objection := await objection_at_gate(brief.gate, brief.root, soaked, environment, self._hooks.say):
             self._halt(f"{objection} after wave {wave}")
-        else:
-            self._hooks.say(f"Wave {wave} is done; starting wave {scheduler.wave}.")
+        elif scheduler.wave == waiting:  # else it was in flight on resume and has ended, so it needs a gate of its own
+            self._hooks.say(f"Wave {wave} is done; starting wave {waiting}.")
             scheduler.pass_gate()
         self._gate = None
         self._wake.set()

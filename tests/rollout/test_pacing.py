@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from planwave.errors import BadInput, RunEnded
+from planwave.model import Outcome
 from planwave.options import Gate, Limits
 from planwave.plan import Change, Plan
 from tests.support.rollouts import Rollout, workspace
@@ -74,6 +75,12 @@ async def test_an_unchanged_workspace_is_no_canary(tmp_path):
     assert "budget" in rollout.row("e").reason
 
 
+async def test_a_canary_that_somebody_else_interrupts_stops_the_rollout(tmp_path):
+    backend = ScriptedBackend(a=Script(apply_error=RunEnded("interrupted", outcome=Outcome.CANCELLED)))
+    rollout = await Rollout(tmp_path, backend, independent(*"abc"), waves="1,100%").run()
+    assert rollout.outcomes == {"a": "cancelled", "b": "skipped", "c": "skipped"}
+
+
 async def test_a_spent_budget_discards_plans_and_lets_applies_finish(tmp_path):
     fail, finish = asyncio.Event(), asyncio.Event()
     backend = ScriptedBackend(
@@ -116,6 +123,29 @@ async def test_a_failed_check_stops_the_rollout_and_resume_runs_it_again(tmp_pat
     (tmp_path / "healthy").touch()
     assert (await Rollout(tmp_path, backend, fleet, journal=first.journal, **given).run()).report.status == "succeeded"
     assert backend.names("applied") == ["a", "b"]
+
+
+async def test_a_resumed_wave_that_ends_during_the_check_before_it_gets_a_check_of_its_own(tmp_path):
+    held = asyncio.Event()
+    backend, fleet = ScriptedBackend(b=Script(holds={"apply": held})), independent(*"abc")
+    crashed = Rollout(tmp_path, backend, fleet, waves="1,2")
+    running = crashed.start()
+    await eventually(lambda: crashed.phase("b") == "applying")
+    running.cancel()
+    await asyncio.wait([running])
+
+    gate = check(
+        "import time\nwhile not pathlib.Path('go').exists(): time.sleep(0.02)\n"
+        "sys.exit(os.environ['PLANWAVE_WAVE'] == '2')"
+    )
+    resumed = Rollout(tmp_path, backend, fleet, journal=crashed.journal, waves="1,2", file=gate)
+    held.set()
+    running = resumed.start()
+    await eventually(lambda: resumed.phase("b") == "done")
+    (tmp_path / "go").touch()
+
+    assert (await running).outcomes == {"a": "applied", "b": "applied", "c": "skipped"}
+    assert "after wave 2" in resumed.row("c").reason
 
 
 async def test_a_check_that_hangs_is_ended(tmp_path):
