@@ -83,7 +83,7 @@ class Job:
         run_step = self._context.hooks.run_step
         try:
             await run_step(Step.CREATE, attempt)
-            if self._options.no_wait:
+            if self._options.no_wait and self._tracker.row.run_id:  # with no run, there is nothing to wait for
                 return RunEnded("", outcome=Outcome.STARTED)
             await run_step(Step.AWAIT_PLAN, attempt)
             if not (attempt.plan and attempt.plan.has_changes):
