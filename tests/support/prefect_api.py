@@ -14,7 +14,8 @@ def call(api, method, path, body=None):
     with httpx.Client(trust_env=False, timeout=60, verify=False) as client:  # Plain HTTP: skip loading certificates.
 
         def answered():
-            response = client.request(method, f"{api}{path}", json=body)
+            # The server closes a connection after a 503, so none is reused.
+            response = client.request(method, f"{api}{path}", json=body, headers={"Connection": "close"})
             return response.status_code != 503 and response  # 503 is a busy SQLite.
 
         response = wait_until(answered, f"an answer to {path}").raise_for_status()
