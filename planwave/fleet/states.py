@@ -109,6 +109,9 @@ def own_address(module: ParsedModule, spec: TofuSpec) -> StateAddress | None:
 
 def identity_of(module: ParsedModule, spec: TofuSpec, variables: Mapping[str, object]) -> str:
     """Credentials are left out, so that a state keeps its identity when they change."""
+    if module.backend is None and not (spec.backend_config or spec.env):
+        # Mending a syntax error must not look like moving the state. With no settings, no two entries differ anyway.
+        module = module.model_copy(update={"problems": ()})
     address = own_address(module, spec)
     kind = _KINDS.get(module.backend.backend) if module.backend else None
     computed = set(module.backend.computed) if module.backend else set()

@@ -149,3 +149,10 @@ async def test_check_modules(resolved, monkeypatch):
     missing, undeclared = findings.warnings
     assert "required variable 'region'" in missing
     assert "'regoin' is set" in undeclared
+
+
+async def test_mending_a_syntax_error_does_not_move_a_local_state(resolved):
+    broken = await resolved("workspaces: [{path: app}]", files={"app/main.tf": "{"})
+    mended = await resolved("workspaces: [{path: app}]", files={"app/main.tf": "locals {}"})
+    assert broken.modules["app"].problems and not mended.modules["app"].problems
+    assert broken.workspaces["app"].identity == mended.workspaces["app"].identity
