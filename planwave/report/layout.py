@@ -40,9 +40,11 @@ def lay_out(report: Report) -> Layout:
     sorter = TopologicalSorter(before)
     sorter.prepare()
     nodes: dict[str, Node] = {}
+    upstreams = {other for others in before.values() for other in others}
 
-    def beneath_upstreams(name: str) -> tuple[float, str]:
-        return sum(nodes[other].centre for other in before[name]) / max(len(before[name]), 1), name
+    def beneath_upstreams(name: str) -> tuple[float, bool, str]:
+        """Among equals, those with dependents come last, so that their edges do not pass behind a wrapped band."""
+        return sum(nodes[other].centre for other in before[name]) / max(len(before[name]), 1), name in upstreams, name
 
     top = bottom = 4
     while band := sorted(sorter.get_ready(), key=beneath_upstreams):

@@ -24,6 +24,7 @@ from planwave.report.text import count, one_line, safe_lines
 
 _SECONDS_BETWEEN_FRAMES = 0.25
 _BAR_WIDTH = 24
+_WAITING = "Waiting for "
 
 
 class Verbosity(IntEnum):
@@ -117,8 +118,9 @@ class LiveView(View):
 
     def logged(self, row: Row, lines: Sequence[LogLine]) -> None:
         for line in reversed(lines):
-            if self._is_wanted(line) and (text := line.text.strip()):
-                self._last_lines[row.name] = text.rpartition("\n")[2]
+            text = line.text.strip().rpartition("\n")[2]
+            if self._is_wanted(line) and _is_news(text):
+                self._last_lines[row.name] = text
                 break
         if self._verbosity is Verbosity.VERBOSE:
             super().logged(row, lines)
@@ -195,7 +197,7 @@ class LiveView(View):
             spent = (
                 format_duration(max(int(time.time() - row.timeline[-1].start.timestamp()), 0)) if row.timeline else ""
             )
-            note = row.waiting_for or self._last_lines.get(row.name, "")
+            note = _WAITING + row.waiting_for if row.waiting_for else self._last_lines.get(row.name, "")
             yield [
                 ("! " if row.needs_attention else "  ", "bold yellow"),
                 set_cell_size(name, name_width + 2),
@@ -217,6 +219,11 @@ def watch(verbosity: Verbosity = Verbosity.NORMAL) -> Iterator[View]:
         yield view
     finally:
         view.close()
+
+
+def _is_news(text: str) -> bool:
+    """A wait is shown from the row, for as long as it lasts. The edge of the engine's boxes says nothing."""
+    return not text.startswith(_WAITING) and any(map(str.isalnum, text))
 
 
 def _is_trouble(row: Row) -> bool:

@@ -59,13 +59,14 @@ async def test_the_live_view_fits_the_screen_with_attention_first(attach_termina
     threads = threading.active_count()
     with watch(Verbosity.NORMAL) as view:
         view.logged(rows[0], [LogLine("older"), LogLine("[red]Still creating..."), LogLine("")])
+        view.logged(rows[0], [LogLine("Waiting for a slot that it now has"), LogLine("╵")])
         view.started(make_report(*rows))
         await eventually(lambda: "and 4,993 more" in terminal.screen())
         assert threading.active_count() <= threads
     lines = COLOUR.sub("", terminal.screen()).splitlines()
     first = next(index for index, line in enumerate(lines) if "app-" in line)
     assert "0/5,000" in lines[first - 2]
-    assert re.fullmatch(r"! app-4999 +applying +a lock held by a person", lines[first])
+    assert re.fullmatch(r"! app-4999 +applying +Waiting for a lock held by a person", lines[first])
     assert re.fullmatch(r"  app-0 +applying +\[red\]Still creating\.\.\.", lines[first + 1])
     assert "older" not in terminal.screen()
 
