@@ -24,8 +24,13 @@ def settings_from(kind: type[SettingsT], values: Mapping[str, object]) -> Settin
     try:
         return kind.model_validate(given)
     except ValidationError as error:
-        problems = (f"{flag_for(str(e['loc'][0]))}: {e['msg'].removeprefix('Value error, ')}" for e in error.errors())
+        problems = (f"{flag_for(str(e['loc'][0]))}: {plain_message(e['msg'])}" for e in error.errors())
         raise BadInput(*dict.fromkeys(problems)) from None
+
+
+def plain_message(message: str) -> str:
+    """Pydantic's words, to follow the name of a flag or a key."""
+    return message.removeprefix("Value error, ").replace("Input should", "must")
 
 
 def is_text(value: object) -> bool:

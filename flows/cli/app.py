@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
-from flows.cli import commands
+from flows.cli import commands, usage
 from flows.shadowing import refuse_shadowed_packages
 from planwave.errors import BadInput, PlanwaveError
 from planwave.exit_codes import EXIT_BAD_INPUT, EXIT_CANCELLED, EXIT_FAILED
@@ -55,7 +55,7 @@ def run(arguments: Sequence[str]) -> int:
         refuse_shadowed_packages()
         return make_app()(list(arguments), exit_on_error=False, print_error=False) or 0
     except CycloptsError as error:
-        return _complain([f"{error} `planwave COMMAND --help` lists the flags."], arguments, EXIT_BAD_INPUT)
+        return _complain([usage.explain(error, arguments)], arguments, EXIT_BAD_INPUT)
     except BadInput as error:
         return _complain(error.problems, arguments, EXIT_BAD_INPUT)
     except PlanwaveError as error:

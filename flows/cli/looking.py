@@ -33,7 +33,7 @@ def validate(values: Mapping[str, Any], *, as_json: bool) -> None:
     prepared = asyncio.run(_selection(values))
     brief = prepared.agenda.brief
     findings = check_modules(prepared.resolved, given=brief.overrides.var)
-    warnings = findings.warnings + _notes(prepared)
+    warnings = findings.warnings + [note for note in _notes(prepared) if note not in findings.errors]
     print_lines([[f"Warning: {warning}"] for warning in warnings], make_console(stderr=True))
     if errors := findings.errors + missing_check(brief.gate, brief.root):
         raise BadInput(*errors)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cache
@@ -43,6 +43,16 @@ def check_modules(resolved: Resolved, *, given: Collection[str] = ()) -> Finding
     return findings
 
 
+def undeclared_variables(resolved: Resolved, names: Iterable[str]) -> list[str]:
+    """A warning for each of these workspaces' own variables that its run will leave out."""
+    return [
+        warning
+        for name in names
+        if (module := resolved.modules.get(name)) and not module.problems
+        for warning in _undeclared(resolved.workspaces[name], module, resolved.default_vars)
+    ]
+
+
 def _from_environment(names: Collection[str]) -> set[str]:
     return {name.removeprefix("TF_VAR_") for name in names if name.startswith("TF_VAR_")}
 
@@ -74,7 +84,12 @@ def _check_variables(
                 f"{workspace.name}: the required variable {variable!r} has no value; "
                 f"set it in `vars` or `inputs`, or pass --var or TF_VAR_{variable}"
             )
-    for variable in passed:
+    findings.warnings.extend(_undeclared(workspace, module, defaults))
+
+
+def _undeclared(workspace: Workspace, module: ParsedModule, defaults: Collection[str]) -> Iterator[str]:
+    """A default is meant for whichever modules declare it; a workspace's own variable is likely a typo."""
+    for variable in (*workspace.vars, *workspace.inputs):
         if variable not in module.variables and variable not in defaults:
             problem = f"the variable {variable!r} is set, but the module does not declare it"
-            findings.warnings.append(f"{workspace.name}: {problem}{_hint(variable, module.variables)}")
+            yield f"{workspace.name}: {problem}{_hint(variable, module.variables)}"

@@ -76,7 +76,8 @@ def _folder_members(fleet: Fleet, problems: Problems) -> list[_Member]:
                 if fleet.document
                 else "no planwave.yaml and no root module"
             )
-            problems.add(f"{fleet.where('workspaces', index)}: {missing} (a folder with .tf or .tofu files)")
+            advice = "" if fleet.document else "; name a fleet, or pass --organization for HCP Terraform"
+            problems.add(f"{fleet.where('workspaces', index)}: {missing} (a folder with .tf or .tofu files){advice}")
         for folder in roots:
             member = _tofu_member(fleet, index, os.path.relpath(folder, fleet.root), parse_once(folder), problems)
             if Path(os.path.realpath(folder)) not in listed and matches(member.workspace, exclude=entry.exclude):

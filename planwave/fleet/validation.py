@@ -11,6 +11,7 @@ from planwave.fleet.document import line_of
 from planwave.fleet.problems import Problems
 from planwave.fleet.schedules import Schedule
 from planwave.fleet.values import is_null
+from planwave.given import plain_message
 from planwave.options import Approval, Settings, WaveSelection
 
 _SECTIONS: dict[str, type[Settings]] = {
@@ -74,7 +75,7 @@ def _explain(error: Mapping[str, Any], where: str, problems: Problems) -> None:
         _explain_unknown_key(steps[-1], section, where, problems)
         return
     path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps if str(step)[:1] != "<")
-    message = _EXPECTED.get(error["type"]) or error["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    message = _EXPECTED.get(error["type"]) or plain_message(error["msg"])
     if steps[-2:] == ("<path>", "path") and error["type"] == "missing":
         path, message = path.removesuffix(".path"), "needs one of `path`, `discover` or `hcp`"
     problems.add(f"{where}: {path[1:]}: {message}")
