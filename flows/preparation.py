@@ -13,13 +13,14 @@ from planwave.backend import Backend
 from planwave.decisions.flags import conflicts
 from planwave.errors import BadInput
 from planwave.fleet import Fleet, Resolved, load_fleet, resolve
+from planwave.fleet.graph import reachable
 from planwave.fleet.home import home_of
 from planwave.fleet.inference import Unresolved
 from planwave.journal.records import Header
 from planwave.journal.rollouts import Journal
 from planwave.options import Options, Overrides, Selection
 from planwave.rollout.agenda import Agenda, Brief, draw_up, keep_changed
-from planwave.rollout.changes import sources_of
+from planwave.rollout.changes import source_map
 from planwave.rollout.context import Turnstile
 
 
@@ -114,11 +115,7 @@ async def prepare(loaded: Loaded, journal: Journal | None = None) -> AsyncIterat
 def _backends_used(agenda: Agenda) -> list[str]:
     """An upstream's outputs are read through its backend, whether it is selected or not."""
     names = [entry.name for entry in agenda.entries]
-    seen = set(names)
-    for name in names:
-        upstreams = (sources_of(agenda.workspaces[name]).keys() & agenda.workspaces.keys()) - seen
-        seen |= upstreams
-        names += upstreams
+    names += sorted(reachable(source_map(agenda.workspaces), names))
     return list(dict.fromkeys(agenda.workspaces[name].backend for name in names))
 
 

@@ -92,7 +92,7 @@ async def keep_changed(
 ) -> tuple[list[str], set[str]]:
     """The workspaces to keep, and those among them that change only if an upstream's outputs do."""
     successes = Successes(brief.home)
-    changed, unsure = set(), set()
+    changed, unsure, settled = set(), set(), []
     for name in selected:
         workspace = workspaces[name]
         current = await fingerprint(workspace, backends[workspace.backend], brief.overrides.var)
@@ -102,12 +102,17 @@ async def keep_changed(
         read = values_read(workspace, recorded_hashes(successes, workspaces))
         if last is None or last.fingerprint != current:
             changed.add(name)
-        elif not is_unchanged(last, current, read) or any(s in changed or s in unsure for s in sources_of(workspace)):
+        elif is_unchanged(last, current, read):
+            settled.append(name)
+        else:
             unsure.add(name)
     options, after = brief.options, upstreams_among(workspaces, selected)
     below = _reached(changed, selected, after) if options.with_downstream else changed
     above = _reached(changed, selected[::-1], reverse_edges(after)) if options.with_upstream else changed
     certain = below | above
+    for name in settled:
+        if any(source in certain or source in unsure for source in sources_of(workspaces[name])):
+            unsure.add(name)
     return [name for name in selected if name in certain or name in unsure], unsure - certain
 
 

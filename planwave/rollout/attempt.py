@@ -42,8 +42,8 @@ class Attempt:
         self._backend = context.backends[workspace.backend]
         self._watchdog = Watchdog(tracker, limits, context.hooks.stop)
         self._approved = self._attached = False
-        self._reattached = tracker.record.attempt is not None
-        self._number = tracker.row.attempts + (not self._reattached)
+        self.is_reattached = tracker.record.attempt is not None
+        self._number = tracker.row.attempts + (not self.is_reattached)
         self.run = self._run_for(tracker.record.attempt) if tracker.record.attempt else None
         tracker.restart_clocks()
 
@@ -91,7 +91,7 @@ class Attempt:
         # The record may say "confirmed" of a run that never was, so a stop cannot wait for the watchdog.
         self._watchdog.raise_if_stopped()
         await self._turn.take()
-        if not self._reattached:
+        if not self.is_reattached:
             if self._number > 1 and context.journal.flags_are_lost:
                 raise RunEnded("the rollout's flags were lost with its records, so start a new one for this workspace")
             tracker.enter(Phase.PREPARING)
@@ -99,7 +99,7 @@ class Attempt:
         current = await fingerprint(self._workspace, self._backend, context.agenda.brief.overrides.var)
         if self.run is None:
             self.run = self._open(current)
-        elif self._reattached:
+        elif self.is_reattached:
             await self._take_over(self.run, current)
         self.run.request = replace(self.run.request, inputs=inputs)
         self.run.keep_secrets()

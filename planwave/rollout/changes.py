@@ -33,6 +33,10 @@ def sources_of(workspace: Workspace) -> dict[str, set[str] | None]:
     return sources
 
 
+def source_map(workspaces: Mapping[str, Workspace]) -> dict[str, list[str]]:
+    return {name: [up for up in sources_of(each) if up in workspaces] for name, each in workspaces.items()}
+
+
 def values_read(workspace: Workspace, hashes_of: Callable[[str], Hashes | None]) -> dict[str, Hashes] | None:
     """None if some upstream's outputs are not known."""
     read = {}

@@ -6,10 +6,12 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
+from graphlib import TopologicalSorter
 
 from planwave.backend import Backend, Pressure, Request
 from planwave.decisions.deferral import awaited_outputs
 from planwave.errors import PlanwaveError, RunEnded
+from planwave.fleet.graph import reachable
 from planwave.journal.rollouts import Journal
 from planwave.journal.successes import Hashes, Successes
 from planwave.model import Confirmer, Operation, Outcome, Output, Outputs
@@ -17,7 +19,7 @@ from planwave.plan import Detail, OutputChange
 from planwave.redaction import Redactor
 from planwave.report.model import Row
 from planwave.rollout.agenda import Agenda, recorded_hashes
-from planwave.rollout.changes import hash_outputs, sources_of, values_read
+from planwave.rollout.changes import hash_outputs, source_map, sources_of, values_read
 from planwave.rollout.runs import DetachedRun
 from planwave.workspace import OutputRef, Workspace
 
@@ -40,7 +42,8 @@ class Feed:
         self._backends = backends
         self._journal = journal
         self._recorded = recorded_hashes(Successes(journal.home), agenda.workspaces)
-        self._read_upstreams = {name for e in agenda.entries for name in sources_of(agenda.workspaces[e.name])}
+        self._sources = source_map(agenda.workspaces)
+        self._read_upstreams = {name for entry in agenda.entries for name in self._sources[entry.name]}
         self._current: dict[str, Outputs] = {}
         self._pending: dict[str, Mapping[str, OutputChange] | None] = {}
         self._reading: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -112,24 +115,28 @@ class Feed:
         raise RunEnded(f"{source.workspace} has no output {source.output!r} (it has {known})")
 
     async def _outputs_of(self, name: str) -> Outputs:
-        async with self._reading[name]:
-            if name not in self._current:
-                upstream = self._agenda.workspaces[name]
-                async with self._borrow(upstream) as (backend, run):
-                    try:
-                        outputs = await backend.outputs(run, reveal=True)
-                    except RunEnded as error:
-                        reason = f"cannot read the outputs of {name}: {run.redactor(error.reason)}"
-                        raise RunEnded(reason, retryable=error.retryable) from None
-                self._current[name] = await self._with_inherited_secrets(upstream, outputs, run.redactor)
-            return self._current[name]
+        """If the workspace did not run here, only those above it can say which of its outputs repeat a secret."""
+        if name not in self._current:
+            above = {each: self._sources[each] for each in reachable(self._sources, self._sources[name])}
+            for upstream in TopologicalSorter(above).static_order():
+                with suppress(PlanwaveError):
+                    await self._read(upstream)
+            await self._read(name)
+        return self._current[name]
 
-    async def _with_inherited_secrets(self, workspace: Workspace, outputs: Outputs, redactor: Redactor) -> Outputs:
-        """The workspace did not run here, so only its own upstreams can say which of its outputs repeat a secret."""
-        for name in sources_of(workspace):
-            with suppress(PlanwaveError):
-                mark_secrets(await self._outputs_of(name), redactor)
-        return mark_secrets(outputs, redactor)
+    async def _read(self, name: str) -> None:
+        async with self._reading[name]:
+            if name in self._current:
+                return
+            async with self._borrow(self._agenda.workspaces[name]) as (backend, run):
+                try:
+                    outputs = await backend.outputs(run, reveal=True)
+                except RunEnded as error:
+                    reason = f"cannot read the outputs of {name}: {run.redactor(error.reason)}"
+                    raise RunEnded(reason, retryable=error.retryable) from None
+            for source in self._sources[name]:
+                mark_secrets(self._current.get(source, {}), run.redactor)
+            self._current[name] = mark_secrets(outputs, run.redactor)
 
     @asynccontextmanager
     async def _borrow(self, workspace: Workspace) -> AsyncIterator[tuple[Backend, DetachedRun]]:

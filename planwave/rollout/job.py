@@ -150,9 +150,12 @@ class Job:
             return  # perhaps `cancel`, which does not know what the workspace reads
         with suppress(PlanwaveError, OSError):
             timings = self._tracker.row.timings
+            # An earlier process's run may have been planned with other inputs than those that we would read now.
+            feed, workspace = self._context.feed, self._workspace
+            read = None if attempt.is_reattached else await self._watchdog.watch(lambda: feed.hashes_read(workspace))
             success = Success(
                 fingerprint=attempt.run.attempt.fingerprint,
-                read=await self._watchdog.watch(lambda: self._context.feed.hashes_read(self._workspace)) or {},
+                read=read or {},
                 outputs=None if attempt.outputs is None else hash_outputs(attempt.outputs),
                 seconds=timings.get("plan", 0.0) + timings.get("apply", 0.0),
             )
