@@ -1,17 +1,26 @@
 """Saved settings for running OpenTofu or Terraform locally."""
 
 from pathlib import Path
+from typing import Any
 
-from prefect.blocks.core import Block
-from pydantic import Field, SecretStr
+from prefect.blocks.core import Block, schema_extra
+from pydantic import ConfigDict, Field, SecretStr
 
 from planwave.connections import EngineSettings
 from planwave.options import Overrides
 from planwave.tofu.backend import TofuBackend
 
 
+def _hide_each_variable(schema: dict[str, Any], block: type[Block]) -> None:
+    """Prefect would name `env` as one secret, and its server then shows the values inside it in clear."""
+    schema_extra(schema, block)
+    schema["secret_fields"] = ["env.*"]
+
+
 class OpenTofu(Block):
     """Which engine planwave runs, and the secrets that it is given. A fleet names it with `tofu: {block: NAME}`."""
+
+    model_config = ConfigDict(json_schema_extra=_hide_each_variable)
 
     _block_type_name = "OpenTofu"
     _block_type_slug = "planwave-opentofu"

@@ -110,3 +110,15 @@ async def test_the_tasks_run_with_a_saved_block(bench, in_prefect):
             return set(names.values()) == {f"{step} app" for step in STEPS} and owners == ["apply app"]
 
         await eventually(recorded, "five task runs, and the masked line under the apply")
+
+
+async def test_the_server_does_not_show_the_blocks_environment(in_prefect):
+    await OpenTofu(env={"KEY": "from-the-block"}).save("hidden", overwrite=True)
+    edited = await OpenTofu.aload("hidden")
+    edited.env["OTHER"] = SecretStr("added-later")
+    await edited.save("hidden", overwrite=True)
+    async with get_client() as client:
+        shown = await client.read_block_document_by_name("hidden", "planwave-opentofu", include_secrets=False)
+    assert shown.data["env"] == {"KEY": "********", "OTHER": "********"}
+    loaded = await OpenTofu.aload("hidden")
+    assert loaded.env == {"KEY": SecretStr("from-the-block"), "OTHER": SecretStr("added-later")}
