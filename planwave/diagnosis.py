@@ -17,6 +17,7 @@ _CONFIGURATION = re.compile(
     r"|Can't ask approval for state migration|Backend configuration changed|\w+ (\w+ \w+ )?(pre|post)condition failed)"
 )
 _PASSING = re.compile(r"Failed to (download|install|query|retrieve|resolve|load plugin)|Error accessing remote")
+_PROVIDER_DIED = re.compile(r"Plugin did not respond|Plugin error|Request cancelled")
 # The last is how the engine gives up after a second interrupt, which somebody else may have sent.
 _STATE_NOT_SAVED = re.compile(
     r"Failed to (save|persist|serialize|write) .*state|Error saving state|^operation canceled"
@@ -24,8 +25,13 @@ _STATE_NOT_SAVED = re.compile(
 
 
 def is_retryable(errors: Sequence[Diagnostic], *, applying: bool) -> bool:
-    """Not if the configuration is at fault: then a diagnostic points into the code, and at no resource."""
+    """Not if the configuration is at fault: then a diagnostic points into the code, and at no resource.
+
+    Nor if a provider died during an apply: what it was creating may exist without a record, and would be made twice.
+    """
     for error in errors:
+        if applying and _PROVIDER_DIED.match(error.summary):
+            return False
         points_at_code = error.place and not error.address and not applying and not _PASSING.match(error.summary)
         if points_at_code or _CONFIGURATION.match(error.summary):
             return False

@@ -53,6 +53,11 @@ def test_is_retryable(error, retryable):
     assert is_retryable([error], applying=False) is retryable
 
 
+def test_a_provider_that_died_is_retried_in_a_plan_but_not_in_an_apply():
+    errors = [Diagnostic("Plugin did not respond", place="main.tf line 1", address="a.b")]
+    assert [is_retryable(errors, applying=applying) for applying in (False, True)] == [True, False]
+
+
 def test_a_long_reason_is_redacted_before_it_is_cut():
     (redactor := Redactor()).add(secret := "S3CRET" * 100)
     errors = [Diagnostic("start", f"{secret} {'x' * 5000} end"), *(Diagnostic(f"e{number}") for number in range(4))]
