@@ -36,6 +36,7 @@ class _Open:
     run: Run
     attempt: Attempt
     target: Target | None = None
+    outputs: Outputs | None = None  # where a plan or an apply has told us
     reported: bool = False
     said: set[str] = field(default_factory=set)
 
@@ -68,7 +69,6 @@ class TofuBackend:
         self._secret_env = dict(secret_env or {})
         self._engines: dict[Path, Engine] = {}
         self._open: dict[Path, _Open] = {}
-        self._outputs: dict[Path, Outputs] = {}  # by run directory, where a plan or an apply has told us
 
     def describe(self) -> str:
         """Which engine was chosen, once `preflight` has run."""
@@ -119,14 +119,14 @@ class TofuBackend:
             target = await self._target(run)
             plan = (await planning.finish_plan(target, _plan_request(run))).plan
             if not target.attempt.has("apply"):
-                self._know_outputs(run, state.outputs_in_saved_plan(target.attempt.plan_file))
+                self._opened(run).outputs = state.outputs_in_saved_plan(target.attempt.plan_file)
             return plan
 
     async def confirm(self, run: Run) -> None:
         if not run.request.operation.applies:
             raise RunEnded(f"A {run.request.operation} run cannot be applied.")
-        self._know_outputs(run, None)
         with _own_files():
+            self._opened(run).outputs = None
             await applying.start_apply(await self._target(run))
         run.report(Phase.APPLYING)
 
@@ -139,7 +139,7 @@ class TofuBackend:
                 self._opened(run).report_resources()
                 raise
             self._opened(run).report_resources()
-            self._know_outputs(run, result.outputs)
+            self._opened(run).outputs = result.outputs
 
     async def stop(self, run: Run, pressure: Pressure) -> Fate:
         with _own_files():
@@ -155,7 +155,7 @@ class TofuBackend:
         self._open.pop(run.directory, None)
 
     async def outputs(self, run: Run, *, reveal: bool) -> Outputs:
-        outputs = self._outputs.get(run.directory)
+        outputs = opened.outputs if (opened := self._open.get(run.directory)) else None
         if outputs is None or (reveal and any(output.withheld for output in outputs.values())):
             async with self._reading(run) as target:
                 outputs = await state.read_outputs(target)
@@ -216,12 +216,6 @@ class TofuBackend:
         async with self.open(run.workspace, inputs, run.redactor) as target:
             await init(target)
             yield target
-
-    def _know_outputs(self, run: Run, outputs: Outputs | None) -> None:
-        if outputs is None:
-            self._outputs.pop(run.directory, None)
-        else:
-            self._outputs[run.directory] = outputs
 
     def _opened(self, run: Run) -> _Open:
         opened = self._open.get(run.directory)

@@ -12,7 +12,8 @@ PROVIDER_CACHE = "TF_PLUGIN_CACHE_DIR"
 OWNED = {"TF_WORKSPACE": "workspace", "TF_DATA_DIR": "PLANWAVE_HOME"}  # each with the setting to use instead
 _NOT_INHERITED = ("TF_CLI_ARGS", "TF_LOG", "PREFECT_", "PLANWAVE_")
 _CREDENTIAL = re.compile(
-    r"(password|secret|token|conn_str|credentials|(access|secret|private|encryption)_key)$|^TF_TOKEN_", re.I
+    r"(password|passphrase|secret|token|conn_str|credentials|(access|api|secret|private|encryption)_?key)$|^TF_TOKEN_",
+    re.I,
 )
 
 

@@ -75,7 +75,7 @@ class Target:
                 *credentials_in(spec.env),
             ]
         )
-        # These are not ours to write down, and a process that stops the run has an environment of its own.
+        # Not through `learn`: after a crash, nothing would remove them from the folder of a single operation.
         if inherited := credentials_in(os.environ):
             attempt.redactor.add(inherited)
         return cls(workspace.name, spec, module, engine, attempt, data_dir, env, resolved)

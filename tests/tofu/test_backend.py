@@ -28,8 +28,8 @@ async def test_engine_calls_are_as_few_as_can_be(either):
     workspace = either.workspace()
     first = either.run(workspace)
     plan = await either.apply(first)
-    await either.backend.close(first)
     assert await either.backend.outputs(first, reveal=True) == {"text": Output("hello")}
+    await either.backend.close(first)
     assert either.take_calls() == ["init", "plan", "show", "apply"]
     assert (plan.counts.add, plan.outputs["text"].after) == (1, Output("hello"))
     assert first.phases == [Phase.PREPARING, Phase.PLANNING, Phase.APPLYING]
@@ -42,6 +42,14 @@ async def test_engine_calls_are_as_few_as_can_be(either):
     assert await either.backend.outputs(second, reveal=True) == {"text": Output("hello")}
     assert either.take_calls() == ["plan"]
     assert str(either.binary) in either.backend.describe()
+
+
+async def test_a_closed_runs_outputs_are_not_kept(bench):
+    workspace = bench.workspace()
+    await bench.apply(first := bench.run(workspace))
+    await bench.backend.close(first)
+    await bench.apply(bench.run(workspace, text_vars={"text": "new"}))
+    assert await bench.backend.outputs(first, reveal=False) == {"text": Output("new")}
 
 
 async def test_outputs_after_a_plan_are_those_of_the_state_and_destroy_empties_it(either):

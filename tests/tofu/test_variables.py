@@ -6,6 +6,7 @@ from planwave.backend import Pressure
 from planwave.errors import RunEnded
 from planwave.model import Output
 from planwave.options import Overrides
+from planwave.tofu.environment import credentials_in
 
 
 def echoing(**declarations):
@@ -153,3 +154,8 @@ async def test_encrypted_state_and_plans(bench):
     await bench.apply(bench.run(workspace))
     assert not (await bench.plan(run := bench.run(workspace))).has_changes
     assert await bench.backend.outputs(run, reveal=False) == {"a": Output(1)}
+
+
+def test_credentials_are_known_by_their_names():
+    secret = ["AWS_SECRET_ACCESS_KEY", "DD_API_KEY", "IC_APIKEY", "STATE_PASSPHRASE", "TF_TOKEN_app_terraform_io"]
+    assert credentials_in({name: name for name in [*secret, "AWS_REGION", "workspace_key_prefix"]}) == secret
