@@ -125,7 +125,7 @@ class HcpBackend:
             snapshot = await follower.follow(_is_past_planning, follower.plan_log)
             position = locate(snapshot)
             await self._triggers.clear_latecomers(run)
-            if position.is_finished and not position.succeeded and fate_of(snapshot) is Fate.NOT_APPLIED:
+            if _failed_before_applying(snapshot):
                 raise await follower.ending(snapshot)
             await follower.plan_log.finish()
             snapshot = await self._client.with_plan(snapshot)
@@ -149,10 +149,9 @@ class HcpBackend:
         with _refusal_ends_run():
             for pause in _PAUSES_BETWEEN_CONFIRMS:
                 snapshot = await follower.follow(_is_past_planning if is_ours_to_confirm else _is_past_confirming)
-                position = locate(snapshot)
-                if position.is_finished and not position.succeeded and fate_of(snapshot) is Fate.NOT_APPLIED:
+                if _failed_before_applying(snapshot):
                     raise await follower.ending(snapshot)
-                if not position.may_confirm:
+                if not locate(snapshot).may_confirm:
                     return
                 if await self._in_flight.send(run, notes.sending_confirm, lambda go: self._send_confirm(run, go)):
                     # From here on, sweeps can follow it.
@@ -166,7 +165,7 @@ class HcpBackend:
         follower = self._follower(run)
         with _refusal_ends_run():
             snapshot = await follower.follow(lambda position: position.is_finished, follower.apply_log)
-            if not locate(snapshot).succeeded:
+            if fate_of(snapshot) is not Fate.APPLIED:
                 raise await follower.ending(snapshot)
             await follower.fate(snapshot)
         self._triggers.note_applied(snapshot)
@@ -258,6 +257,10 @@ class HcpBackend:
             access = "admin" if action is RunAction.FORCE_CANCEL else "write"
             run.say(f"The token may not {action} the run: that needs {access} access.", logging.ERROR)
         Notes(run).took(action)
+
+
+def _failed_before_applying(snapshot: Snapshot) -> bool:
+    return fate_of(snapshot) is Fate.NOT_APPLIED and not locate(snapshot).succeeded
 
 
 def _is_past_confirming(position: Position) -> bool:

@@ -15,7 +15,7 @@ from planwave.hcp.in_flight import InFlight
 from planwave.hcp.lookup import Lookup
 from planwave.hcp.marker import read_marker
 from planwave.hcp.notes import Notes
-from planwave.hcp.payload import run_payload
+from planwave.hcp.payload import asks_for_auto_apply, run_payload
 from planwave.hcp.snapshot import Snapshot
 from planwave.hcp.state import is_empty
 from planwave.hcp.transport import MayHaveArrived, Refused
@@ -96,6 +96,11 @@ class Creator:
         run.identify(created.id, self._client.link(run.workspace, created.id))
         if not read_marker(created.message):
             run.say("The server cut the run's message, and its marker with it. Shorten --message.", logging.WARNING)
+        if created.auto_apply and not created.plan_only and not asks_for_auto_apply(run.request):
+            raise RunEnded(
+                "the server set the run to apply itself, though it was asked not to. "
+                "Switch off auto-apply in the workspace's settings"
+            )
         return created
 
     async def _await_lost(self, run: Run) -> Snapshot | None:

@@ -31,6 +31,8 @@ def ending_of(
         )
     if fate is Fate.UNKNOWN:
         return RunEnded("the apply was force-cancelled, so its state may be lost", outcome=Outcome.UNKNOWN)
+    if run.status == "planned_and_finished":
+        return RunEnded("the service ended the run without applying it")
     if stopped_by_us and run.status != "errored":
         return RunEnded("planwave had stopped the run", retryable=True)
     if run.status == "discarded":
@@ -43,5 +45,10 @@ def ending_of(
         return RunEnded(f"{checks} failed")
     if job == "plan" and run.plan and run.plan.status == "finished":
         return RunEnded("the run errored after its plan, before any change; its page says why", retryable=True)
+    if job == "apply" and log.began_changing and not errors:
+        return RunEnded(
+            "the apply broke off without an error, as when its agent is lost, and may not have saved its state. "
+            "Compare the state with what exists before running this workspace again"
+        )
     last_words = f": {log.last_text}" if log.last_text else ", and its log does not say why"
     return RunEnded(cause or f"the {job} errored{last_words}", retryable=is_retryable(errors, applying=job == "apply"))

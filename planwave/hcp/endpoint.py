@@ -113,10 +113,12 @@ def _stored_tokens(path: Path) -> dict[str, str]:
 
 def _no_token(url: httpx.URL, named: str | None, environment: Mapping[str, str]) -> str:
     host = host_of(url)
-    variable = "TF_TOKEN_" + host.replace("-", "__").replace(".", "_")
+    name = "TF_TOKEN_" + host.replace("-", "__").replace(".", "_")
+    variable = name if name.isidentifier() else None  # a shell cannot set one with a port in its name
+    login = f"or run `terraform login {host}`."
     if environment.get("TFE_TOKEN") and named:
         return (
             f"No token for {host}: TFE_TOKEN belongs to {host_of(parse_address(named))}, which the environment names. "
-            f"Set {variable}, or run `terraform login {host}`."
+            f"Set {variable or f'TFE_ADDRESS to {url} and TFE_TOKEN to its token'}, {login}"
         )
-    return f"No token for {host}. Set TFE_TOKEN or {variable}, or run `terraform login {host}`."
+    return f"No token for {host}. Set TFE_TOKEN{f' or {variable}' if variable else ''}, {login}"

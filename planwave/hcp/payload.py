@@ -16,7 +16,7 @@ def run_payload(workspace_id: str, workspace: Workspace, request: Request) -> di
     attributes: dict[str, object] = {
         "message": message_for(request),
         # Left out, the workspace's own setting would apply, and could bypass the guard and the approval.
-        "auto-apply": request.confirmer is Confirmer.SERVICE and request.operation.applies,
+        "auto-apply": asks_for_auto_apply(request),
         "plan-only": not request.operation.applies,
         "is-destroy": request.operation is Operation.DESTROY,
         "refresh-only": request.operation is Operation.DRIFT,
@@ -33,6 +33,10 @@ def run_payload(workspace_id: str, workspace: Workspace, request: Request) -> di
             "relationships": {"workspace": {"data": {"type": "workspaces", "id": workspace_id}}},
         }
     }
+
+
+def asks_for_auto_apply(request: Request) -> bool:
+    return request.confirmer is Confirmer.SERVICE and request.operation.applies
 
 
 def run_variables(workspace: Workspace, request: Request) -> dict[str, str]:

@@ -62,6 +62,7 @@ class Settings:
 
     # How other servers differ.
     ignores_filters: bool = False
+    ignored_run_attributes: tuple[str, ...] = ()  # such as "plan-only"
     drops_includes: bool = False
     rejected_includes: tuple[str, ...] = ()
     has_projects_and_bindings: bool = True

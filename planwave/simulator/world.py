@@ -97,6 +97,9 @@ class World:
             raise Refused(422, "Configuration version is still being processed")
         self._check_request(workspace, attributes)
         script = workspace.scripts[min(len(workspace.runs), len(workspace.scripts) - 1)]
+        attributes = {
+            key: value for key, value in attributes.items() if key not in self.settings.ignored_run_attributes
+        }
         auto_apply = attributes.get("auto-apply")
         run = Run(
             id=self.new_id("run"),

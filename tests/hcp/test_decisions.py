@@ -9,6 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from planwave.backend import Fate, Pressure
+from planwave.engine_log import EngineLog
+from planwave.hcp.checks import FailedChecks
+from planwave.hcp.endings import ending_of
 from planwave.hcp.marker import MAX_MESSAGE_LENGTH, Marker, message_for, read_marker
 from planwave.hcp.payload import hcl_literal, run_variables
 from planwave.hcp.phases import action_to_stop, fate_of, locate
@@ -81,6 +84,15 @@ def test_what_a_snapshot_means(status, facts, phase, flags, fate):
 )
 def test_the_action_that_stops_a_run(facts, fate, pressure, taken, action):
     assert action_to_stop(Snapshot("run-1", "any", **facts), fate, pressure, taken, NOW) == action
+
+
+@pytest.mark.parametrize(("last_line", "retryable"), [("Error: Throttled", True), ("Killed", False)])
+def test_an_apply_that_broke_off_without_an_error_is_not_retried(last_line, retryable):
+    start = {"@message": "a.b: Creating...", "@timestamp": NOW.isoformat(), "type": "apply_start"}
+    (log := EngineLog()).read([json.dumps(start | {"hook": {"resource": {"addr": "a.b"}}}), last_line])
+    run = Snapshot("run-1", "errored", reached=BEGUN)
+    ending = ending_of(run, fate_of(run), log, FailedChecks(), str, stopped_by_us=False)
+    assert (ending.retryable, "may not have saved its state" in ending.reason) == (retryable, not retryable)
 
 
 def test_a_run_that_rests_without_being_confirmable_comes_to_need_attention():

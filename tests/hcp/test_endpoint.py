@@ -71,6 +71,13 @@ def test_the_environments_token_stays_with_the_environments_host(find):
         find("b.example", TFE_TOKEN="t", TFE_HOSTNAME="a.example")
 
 
+@pytest.mark.parametrize("variables", [{}, {"TFE_TOKEN": "t", "TFE_HOSTNAME": "a.example"}])
+def test_the_hint_names_no_variable_that_a_shell_cannot_set(find, variables):
+    with pytest.raises(BadInput, match=r"Set .*TFE_TOKEN") as caught:
+        find("b.example:8443", **variables)
+    assert "TF_TOKEN_" not in str(caught.value)
+
+
 def test_a_given_token_does_not_follow_the_environment(find):
     assert find(token="t", TFE_ADDRESS="https://a.example").host == "app.terraform.io"
 

@@ -96,6 +96,32 @@ async def test_plan_and_drift_leave_nothing_behind(scene):
     assert all(run.is_final for run in scene.simulator.runs()) and not scene.simulator.workspace("app").locked_by
 
 
+@pytest.mark.parametrize("scene", [{"ignored_run_attributes": ("plan-only",)}], indirect=True)
+async def test_a_plan_is_discarded_where_the_server_ignores_plan_only(scene):
+    plan = await scene.plan(scene.run_in(await scene.add(auto_apply=True), Operation.PLAN))
+    assert plan.has_changes and not plan.confirmed_elsewhere
+    assert (scene.simulator.status("app"), scene.actions()) == ("discarded", ["discard"])
+    assert not scene.simulator.workspace("app").locked_by
+
+
+@pytest.mark.parametrize("scene", [{"ignored_run_attributes": ("plan-only", "auto-apply")}], indirect=True)
+@pytest.mark.parametrize("operation", [Operation.PLAN, Operation.APPLY])
+async def test_a_run_that_would_apply_itself_unasked_is_given_up_at_once(scene, operation):
+    run = scene.run_in(await scene.add(script=Script(hang="plan"), auto_apply=True), operation)
+    with pytest.raises(RunEnded, match="apply itself") as caught:
+        await scene.backend.create(run)
+    assert not caught.value.retryable
+    assert await scene.stopped(run, Pressure.DISCARD) is Fate.NOT_APPLIED
+    assert scene.simulator.status("app") == "canceled"
+
+
+async def test_a_run_that_ended_with_its_plan_is_not_taken_for_applied(scene):
+    run = scene.run_in(await scene.add(applied=True))
+    await scene.plan(run)
+    with pytest.raises(RunEnded, match="without applying"):
+        await scene.backend.await_apply(run)
+
+
 async def test_no_drift_is_no_changes(scene):
     assert not (await scene.plan(await scene.run(operation=Operation.DRIFT))).has_changes
 
