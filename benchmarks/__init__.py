@@ -1,1 +1,1 @@
-"""Measurements and long trials. Of these, the tests use only the fleets in `graphs`."""
+"""Measurements and long trials."""
