@@ -21,8 +21,10 @@ from flows.cli.flags import (
     ScopeFlags,
     Sweep,
     SweepFlags,
+    takes,
     values_of,
 )
+from planwave.errors import BadInput
 
 HERE = Path()
 WorkspaceName = Annotated[str, Parameter(help="The workspace's name.")]
@@ -105,7 +107,7 @@ def resume(
     /,
     *,
     fleet: FleetFlag = HERE,
-    organization: Annotated[str | None, Parameter(help="Where to look for its runs if its records are lost.")] = None,
+    organization: Annotated[str | None, takes("ORG", "Where to look for its runs if its records are lost.")] = None,
     consent: ConsentFlags = None,
     display: DisplayFlags = None,
 ) -> int:
@@ -161,7 +163,7 @@ def cleanup(
 def prune(
     *,
     fleet: FleetFlag = HERE,
-    older_than: Annotated[str, Parameter(help="Only rollouts that ended at least this long ago (30d).")] = "30d",
+    older_than: Annotated[str, takes("DURATION", "Only rollouts that ended at least this long ago (30d).")] = "30d",
     json: JsonFlag = False,
 ) -> None:
     """Remove the records and logs of old rollouts.
@@ -188,6 +190,8 @@ def status(
     """
     from flows.cli import records
 
+    if all and report:
+        raise BadInput("--report writes one rollout's report. Drop --all, and give an id if it is not the latest.")
     if all:
         records.list_rollouts(fleet, as_json=json)
     else:
@@ -199,7 +203,7 @@ def logs(
     /,
     *,
     fleet: FleetFlag = HERE,
-    rollout: Annotated[str | None, Parameter(help="A rollout's id (default: the latest with this workspace).")] = None,
+    rollout: Annotated[str | None, takes("ID", "A rollout's id (default: the latest with this workspace).")] = None,
     follow: Annotated[bool, Parameter(alias="-f", help="Keep printing until the workspace is done.")] = False,
 ) -> None:
     """Print a workspace's whole log.
@@ -240,7 +244,7 @@ def graph(
     /,
     *,
     format: Annotated[Literal["mermaid", "dot"], Parameter(help="The language (mermaid).")] = "mermaid",
-    workspace: Annotated[str | None, Parameter(help="Draw this workspace's resources instead.")] = None,
+    workspace: Annotated[str | None, takes("NAME", "Draw this workspace's resources instead.")] = None,
     choice: ChoiceFlags = None,
     engine: EngineFlags = None,
     json: JsonFlag = False,
@@ -258,10 +262,10 @@ def serve(
     fleet: FleetArgument = HERE,
     /,
     *,
-    organization: Annotated[str | None, Parameter(help="Serve this HCP Terraform organization.")] = None,
-    name: Annotated[str, Parameter(help="The deployments are NAME/apply and so on (planwave).")] = "planwave",
-    host: Annotated[str | None, Parameter(help="Where to listen (127.0.0.1). Others need a password.")] = None,
-    port: Annotated[int | None, Parameter(help="The port of the UI and the API (4200); 0 is any free one.")] = None,
+    organization: Annotated[str | None, takes("ORG", "Serve this HCP Terraform organization.")] = None,
+    name: Annotated[str, takes("NAME", "The deployments are NAME/apply and so on (planwave).")] = "planwave",
+    host: Annotated[str | None, takes("ADDRESS", "Where to listen (127.0.0.1). Others need a password.")] = None,
+    port: Annotated[int | None, takes("PORT", "The port of the UI and the API (4200); 0 is any free one.")] = None,
 ) -> None:
     """Offer this fleet in Prefect's UI and run its schedules, until Ctrl-C.
 
@@ -274,13 +278,13 @@ def serve(
 
 def simulate(
     *,
-    port: Annotated[int, Parameter(help="The port on 127.0.0.1 (any free one).")] = 0,
-    workspaces: Annotated[int, Parameter(help="How many workspaces it has (30).")] = 30,
-    slots: Annotated[int, Parameter(help="How many runs can work at once (10).")] = 10,
-    plan_seconds: Annotated[float, Parameter(help="How long a plan takes (2).")] = 2.0,
-    apply_seconds: Annotated[float, Parameter(help="How long an apply takes (3).")] = 3.0,
-    organization: Annotated[str, Parameter(help="Its organization's name (acme).")] = "acme",
-    token: Annotated[str, Parameter(help="The token that it accepts (simulated.token).")] = "simulated.token",
+    port: Annotated[int, takes("PORT", "The port on 127.0.0.1 (any free one).")] = 0,
+    workspaces: Annotated[int, takes("N", "How many workspaces it has (30).")] = 30,
+    slots: Annotated[int, takes("N", "How many runs can work at once (10).")] = 10,
+    plan_seconds: Annotated[float, takes("SECONDS", "How long a plan takes (2).")] = 2.0,
+    apply_seconds: Annotated[float, takes("SECONDS", "How long an apply takes (3).")] = 3.0,
+    organization: Annotated[str, takes("ORG", "Its organization's name (acme).")] = "acme",
+    token: Annotated[str, takes("TOKEN", "The token that it accepts (simulated.token).")] = "simulated.token",
 ) -> None:
     """Serve a simulated HCP Terraform on loopback, until Ctrl-C.
 

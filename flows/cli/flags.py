@@ -21,7 +21,7 @@ RolloutId = Annotated[
 Repeated = list[str] | None
 
 
-def _takes(metavar: str, description: str) -> Parameter:
+def takes(metavar: str, description: str) -> Parameter:
     return Parameter(metavar=metavar, help=description)
 
 
@@ -31,12 +31,12 @@ def _group(title: str, place: int) -> Parameter:
 
 @dataclass(frozen=True, kw_only=True)
 class Scope:
-    organization: Annotated[str | None, _takes("ORG", "Select from this HCP Terraform organization.")] = None
-    select: Annotated[Repeated, _takes("GLOB", "Workspaces whose name matches this glob. Repeatable.")] = None
-    exclude: Annotated[Repeated, _takes("GLOB", "Leave out those that match this glob. Repeatable.")] = None
-    tag: Annotated[Repeated, _takes("TAG", "Only those with this tag or key=value. All must match.")] = None
-    project: Annotated[str | None, _takes("NAME", "Only those in this HCP Terraform project.")] = None
-    workspaces_from: Annotated[Path | None, _takes("FILE", "A file of names: plain, CSV or TSV.")] = None
+    organization: Annotated[str | None, takes("ORG", "Select from this HCP Terraform organization.")] = None
+    select: Annotated[Repeated, takes("GLOB", "Workspaces whose name matches this glob. Repeatable.")] = None
+    exclude: Annotated[Repeated, takes("GLOB", "Leave out those that match this glob. Repeatable.")] = None
+    tag: Annotated[Repeated, takes("TAG", "Only those with this tag or key=value. All must match.")] = None
+    project: Annotated[str | None, takes("NAME", "Only those in this HCP Terraform project.")] = None
+    workspaces_from: Annotated[Path | None, takes("FILE", "A file of names: plain, CSV or TSV.")] = None
     all: Annotated[bool, Parameter(help="Every workspace of the organization.")] = False
 
 
@@ -46,13 +46,13 @@ class Choice(Scope):
     with_downstream: Annotated[bool, Parameter(help="Add what depends on the selection.")] = False
     changed: Annotated[bool, Parameter(help="Only tofu workspaces that changed since their last apply.")] = False
     no_infer: Annotated[bool, Parameter(help="Use declared dependencies only.")] = False
-    waves: Annotated[str | None, _takes("SIZES", "Cumulative wave sizes, such as 1,10%,100%.")] = None
+    waves: Annotated[str | None, takes("SIZES", "Cumulative wave sizes, such as 1,10%,100%.")] = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Consent:
     auto_approve: Annotated[bool, Parameter(help="Confirm every plan that passes the delete guard.")] = False
-    approve_from: Annotated[Path | None, _takes("REPORT", "Confirm exactly the plans in this `plan` report.")] = None
+    approve_from: Annotated[Path | None, takes("REPORT", "Confirm exactly the plans in this `plan` report.")] = None
     allow_deletes: Annotated[bool, Parameter(help="Lift the guard against deletes and replacements.")] = False
     manual_confirm: Annotated[bool, Parameter(help="A person confirms each run in HCP Terraform.")] = False
     no_wait: Annotated[bool, Parameter(help="Return once the HCP Terraform runs exist.")] = False
@@ -61,32 +61,32 @@ class Consent:
 
 @dataclass(frozen=True, kw_only=True)
 class Pace:
-    concurrency: Annotated[str | None, _takes("N", "Workspaces queued or working at once (8).")] = None
-    max_failures: Annotated[str | None, _takes("N", "Stop past N or N% failures (0 with waves).")] = None
-    retries: Annotated[str | None, _takes("N", "Further attempts after a failed run (2).")] = None
-    backoff_min: Annotated[str | None, _takes("DURATION", "The shortest wait before a retry (1s).")] = None
-    backoff_max: Annotated[str | None, _takes("DURATION", "The longest wait before a retry (30s).")] = None
-    queue_timeout: Annotated[str | None, _takes("DURATION", "How long a run may be queued (1h).")] = None
-    plan_timeout: Annotated[str | None, _takes("DURATION", "How long a plan may take (1h).")] = None
-    apply_timeout: Annotated[str | None, _takes("DURATION", "How long an apply may take (4h).")] = None
-    approval_timeout: Annotated[str | None, _takes("DURATION", "How long a plan may wait for a person (24h).")] = None
-    stall_after: Annotated[str | None, _takes("DURATION", "Flag a workspace after this much silence (10m).")] = None
-    stop_grace: Annotated[str | None, _takes("DURATION", "How long an interrupted run gets to stop (5m).")] = None
-    work_pool: Annotated[str | None, _takes("NAME", "Run tofu workspaces on this Prefect work pool.")] = None
+    concurrency: Annotated[str | None, takes("N", "Workspaces queued or working at once (8).")] = None
+    max_failures: Annotated[str | None, takes("N", "Stop past N or N% failures (0 with waves).")] = None
+    retries: Annotated[str | None, takes("N", "Further attempts after a failed run (2).")] = None
+    backoff_min: Annotated[str | None, takes("DURATION", "The shortest wait before a retry (1s).")] = None
+    backoff_max: Annotated[str | None, takes("DURATION", "The longest wait before a retry (30s).")] = None
+    queue_timeout: Annotated[str | None, takes("DURATION", "How long a run may be queued (1h).")] = None
+    plan_timeout: Annotated[str | None, takes("DURATION", "How long a plan may take (1h).")] = None
+    apply_timeout: Annotated[str | None, takes("DURATION", "How long an apply may take (4h).")] = None
+    approval_timeout: Annotated[str | None, takes("DURATION", "How long a plan may wait for a person (24h).")] = None
+    stall_after: Annotated[str | None, takes("DURATION", "Flag a workspace after this much silence (10m).")] = None
+    stop_grace: Annotated[str | None, takes("DURATION", "How long an interrupted run gets to stop (5m).")] = None
+    work_pool: Annotated[str | None, takes("NAME", "Run tofu workspaces on this Prefect work pool.")] = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Engine:
-    var: Annotated[Repeated, _takes("NAME=VALUE", "Set a variable. Repeatable.")] = None
-    binary: Annotated[str | None, _takes("PATH", "The tofu or terraform program to run.")] = None
-    tofu_version: Annotated[str | None, _takes("VERSION", "An OpenTofu version to install and run.")] = None
+    var: Annotated[Repeated, takes("NAME=VALUE", "Set a variable. Repeatable.")] = None
+    binary: Annotated[str | None, takes("PATH", "The tofu or terraform program to run.")] = None
+    tofu_version: Annotated[str | None, takes("VERSION", "An OpenTofu version to install and run.")] = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class EachRun(Engine):
-    target: Annotated[Repeated, _takes("ADDRESS", "Limit each run to this address. Repeatable.")] = None
-    replace: Annotated[Repeated, _takes("ADDRESS", "Replace this address. Repeatable.")] = None
-    message: Annotated[str | None, _takes("TEXT", "A message for each HCP Terraform run.")] = None
+    target: Annotated[Repeated, takes("ADDRESS", "Limit each run to this address. Repeatable.")] = None
+    replace: Annotated[Repeated, takes("ADDRESS", "Replace this address. Repeatable.")] = None
+    message: Annotated[str | None, takes("TEXT", "A message for each HCP Terraform run.")] = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,7 +100,7 @@ class Display:
 
 @dataclass(frozen=True, kw_only=True)
 class Sweep:
-    older_than: Annotated[str, _takes("DURATION", "Only runs created at least this long ago (1h).")] = "1h"
+    older_than: Annotated[str, takes("DURATION", "Only runs created at least this long ago (1h).")] = "1h"
     auto_approve: Annotated[bool, Parameter(help="End the runs without asking.")] = False
     any_source: Annotated[bool, Parameter(help="Include runs that planwave did not create.")] = False
     include_applying: Annotated[bool, Parameter(help="Include runs that are applying.")] = False

@@ -16,6 +16,7 @@ from tests.support.modules import fleet_file, module
         ("aply", "`planwave --help` lists the commands."),
         ("plan --concurrency 0", "--concurrency: must be"),
         ("list --all", "pass --organization"),
+        ("status --all --report all.html", "Drop --all"),
     ],
 )
 def test_a_slip_on_the_command_line(fleet, monkeypatch, capsys, arguments, advice):
