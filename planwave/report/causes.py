@@ -9,6 +9,7 @@ from planwave.model import Operation, Outcome
 from planwave.report.model import Report, Row
 
 _GRAVEST_FIRST = (Outcome.UNKNOWN, Outcome.FAILED, Outcome.HELD, Outcome.SKIPPED, Outcome.CANCELLED)
+_REMOTE_RUN = re.compile(r"(?<![\w-])run-[0-9A-Za-z]{16}(?![\w-])")  # such as the one that it was queued behind
 
 
 @dataclass
@@ -53,7 +54,7 @@ def group_by_cause(report: Report) -> list[Cause]:
 
 
 def group_by_reason(rows: Sequence[Row], outcome: Outcome) -> list[Cause]:
-    """Reasons that differ only in the workspace's own name or run are one cause."""
+    """Reasons that differ only in the workspace's own name, or in a run's id, are one cause."""
     exact: dict[str, list[Row]] = {}
     for row in rows:
         if row.outcome is outcome:
@@ -73,7 +74,7 @@ def _without_identity(reason: str, row: Row) -> str:
     for word, stand_in in ((row.url, "<url>"), (row.run_id, "<run>"), (row.name, "<name>")):
         if word and word in reason:
             reason = re.sub(rf"(?<![\w-]){re.escape(word)}(?![\w-])", stand_in, reason)
-    return reason
+    return _REMOTE_RUN.sub("<run>", reason)
 
 
 def _trace_skips(report: Report, causes: Sequence[Cause]) -> dict[str, Cause]:

@@ -65,6 +65,11 @@ def test_a_failed_destroy_explains_its_skipped_upstream():
     assert causes(*rows, operation=Operation.DESTROY) == [(Outcome.FAILED, "boom", ["app"], ["network"])]
 
 
+def test_timeouts_behind_different_runs_are_one_cause():
+    rows = [make_row(name, Outcome.FAILED, reason=f"queued behind run-{name * 16} (planned)") for name in "ab"]
+    assert causes(*rows) == [(Outcome.FAILED, "queued behind <run> (planned)", ["a", "b"], [])]
+
+
 def test_reasons_that_differ_only_by_name_or_run_are_one_cause():
     rows = [
         make_row(name, Outcome.FAILED, run_id=f"run-{name}", reason=f"run-{name} of {name} errored") for name in "ab"
