@@ -26,6 +26,7 @@ from flows.publishing import Publisher
 from flows.signals import stopping_on_signals
 from planwave.errors import PlanwaveError
 from planwave.exit_codes import EXIT_CANCELLED
+from planwave.fleet.checks import undeclared_variables
 from planwave.journal.rollouts import Journal, new_rollout_id
 from planwave.model import LogLine
 from planwave.options import Options
@@ -37,6 +38,7 @@ from tasks.logs import prefect_log
 from tasks.steps import run_as_task
 
 _REPORTING_SECONDS = 4.0
+_WARNINGS_SHOWN = 5
 
 
 async def conduct(flags: Options) -> State[Any]:
@@ -113,7 +115,12 @@ def _introduce(prepared: Prepared, journal: Journal, url: str | None, hooks: Hoo
     if options.no_wait:
         hooks.say("--no-wait follows no run, so --concurrency does not bound how many are queued.", logging.WARNING)
     if unresolved := len(prepared.unresolved):
-        hooks.say(f"{unresolved} reference(s) could not be resolved to a workspace; `planwave list` shows them.")
+        hooks.say(f"{unresolved} reference(s) or unreadable file(s) may hide a dependency; `planwave list` shows them.")
+    undeclared = undeclared_variables(prepared.resolved, (entry.name for entry in prepared.agenda.entries))
+    for warning in undeclared[:_WARNINGS_SHOWN]:
+        hooks.say(f"Warning: {warning}", logging.WARNING)
+    if (more := len(undeclared) - _WARNINGS_SHOWN) > 0:
+        hooks.say(f"Warning: {more:,} more like these; `planwave validate` lists them.", logging.WARNING)
 
 
 def _exit_in_time(stop: Stop) -> None:

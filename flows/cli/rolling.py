@@ -14,11 +14,10 @@ from flows.cli.outage import leave, server_answers, unless_server_is_gone
 from flows.cli.output import print_report
 from flows.cli.session import call_flow, prefect_for_command, prefect_if, run_stoppable, tell
 from flows.invocation import Invocation, invoked_by
-from flows.preparation import Loaded, Prepared, connect_to, load, prepare, refuse_conflicts
+from flows.preparation import Loaded, connect_to, load, prepare, refuse_conflicts
 from flows.server import Api
 from planwave.decisions.endings import exit_code
 from planwave.errors import BadInput, PlanwaveError
-from planwave.fleet.checks import undeclared_variables
 from planwave.fleet.home import home_of
 from planwave.given import settings_from
 from planwave.journal.rollouts import Journal, find_journal, is_rollout_id
@@ -32,7 +31,6 @@ from planwave.rollout.start import recorded_flags, recorded_overrides
 from planwave.rollout.unless_stopped import Stopped, unless_stopped
 
 _UNRECORDED = "Prefect did not record the end of the flow run ({}). planwave's own records are whole."
-_WARNINGS_SHOWN = 5
 
 
 def start(values: Mapping[str, Any], display: Display) -> int:
@@ -111,7 +109,6 @@ async def _roll_out(loaded: Loaded, api: Api, invocation: Invocation, conclude_a
             await unless_stopped(stop, api.ready())
         # The server boots, and bad input is refused, before the seconds that importing Prefect takes.
         invocation.prepared = await unless_stopped(stop, stack.enter_async_context(prepare(loaded, invocation.journal)))
-        _warn_of_undeclared(invocation.prepared)
         rollout = import_module("flows.rollout_flow").rollout
         await unless_stopped(stop, api.ready())
         invocation.has_ui = api.ui_url is not None
@@ -128,14 +125,6 @@ async def _roll_out(loaded: Loaded, api: Api, invocation: Invocation, conclude_a
             leave(conclude_alone())
         tell(_UNRECORDED.format(trouble))
     return invocation.report
-
-
-def _warn_of_undeclared(prepared: Prepared) -> None:
-    warnings = undeclared_variables(prepared.resolved, (entry.name for entry in prepared.agenda.entries))
-    for warning in warnings[:_WARNINGS_SHOWN]:
-        tell(f"Warning: {warning}")
-    if (more := len(warnings) - _WARNINGS_SHOWN) > 0:
-        tell(f"Warning: {more:,} more like these; `planwave validate` lists them.")
 
 
 def _conclude(report: Report, display: Display) -> int:
