@@ -1,6 +1,7 @@
 """Installs programs from conda-forge into the user's cache."""
 
 import asyncio
+import logging
 import re
 import shutil
 import sys
@@ -29,6 +30,8 @@ async def install_package(name: str, version: str, cache: Path | None = None) ->
     try:
         async with locked(packages / ".lock"):
             if not complete.exists():
+                # A warning, because no rollout's log exists yet, and Python shows nothing milder by default.
+                logging.getLogger(__name__).warning("Installing %s %s from conda-forge into %s", name, version, prefix)
                 shutil.rmtree(prefix, ignore_errors=True)
                 await _install(f"{name} {version}.*", prefix, packages / ".downloads")
                 complete.touch()

@@ -67,7 +67,7 @@ def test_a_version_flag_beats_the_files_binary():
     assert (settings.binary, settings.version) == (None, "1.9.1")
 
 
-async def test_a_failed_install_is_a_clear_error_and_then_many_callers_install_once(tmp_path, monkeypatch):
+async def test_a_failed_install_is_a_clear_error_and_then_many_callers_install_once(tmp_path, monkeypatch, caplog):
     installs = []
 
     async def install(spec, prefix, downloads):
@@ -83,7 +83,7 @@ async def test_a_failed_install_is_a_clear_error_and_then_many_callers_install_o
     assert (
         len(set(await asyncio.gather(*(conda_forge.install_package("thing", "1.0", tmp_path) for _ in range(4))))) == 1
     )
-    assert len(installs) == 2
+    assert len(installs) == caplog.text.count("Installing thing 1.0") == 2
 
 
 def test_the_installed_engine_is_the_pinned_version(tofu):
