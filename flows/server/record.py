@@ -11,6 +11,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from planwave.files import cache_folder, write_private
+from planwave.journal.locks import is_held
 
 
 @dataclass(frozen=True)
@@ -36,21 +37,12 @@ def published(address: Address) -> Iterator[None]:
 def find_published() -> Address | None:
     for path in sorted(_folder().glob("*.json")):
         with suppress(OSError, ValueError, TypeError):
-            if _is_locked(path):
+            if is_held(path):
                 address = Address(**json.loads(path.read_bytes()))
                 url = urlsplit(address.api_url)
                 socket.create_connection((url.hostname, url.port or 80), timeout=2).close()
                 return address
     return None
-
-
-def _is_locked(path: Path) -> bool:
-    with path.open("rb") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-    return False
 
 
 def _folder() -> Path:

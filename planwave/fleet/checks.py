@@ -9,7 +9,7 @@ from functools import cache
 
 from planwave.fleet.resolving import Resolved
 from planwave.tofu.module import ParsedModule
-from planwave.tofu.parse import read_file
+from planwave.tofu.module_reader import read_file
 from planwave.workspace import TofuSpec, Workspace
 
 _LOADED_UNASKED = re.compile(r"(terraform|.*\.auto)\.tfvars(\.json)?")

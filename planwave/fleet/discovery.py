@@ -11,7 +11,7 @@ from planwave.errors import BadInput
 from planwave.fleet.limits import MAX_FOLDERS_SEARCHED
 from planwave.fleet.loading import beside
 from planwave.tofu.module import ParsedModule
-from planwave.tofu.parse import configuration_files
+from planwave.tofu.module_reader import configuration_files
 
 _NEVER_SEARCHED = ("node_modules", "terraform.tfstate.d")
 

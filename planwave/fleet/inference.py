@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from planwave.fleet.states import StateAddress, address_of, own_address, remote_address
 from planwave.tofu.module import ParsedModule, StateReference
-from planwave.tofu.parse import SAME_WORKSPACE
+from planwave.tofu.module_reader import SAME_WORKSPACE
 from planwave.workspace import Edge, HcpSpec, Origin, TofuSpec, Workspace
 
 _Owners = Mapping[str, list[tuple[str, StateAddress]]]

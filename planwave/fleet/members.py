@@ -17,7 +17,7 @@ from planwave.fleet.states import identity_of, remote_address
 from planwave.given import is_text
 from planwave.options import Limits
 from planwave.tofu.module import ParsedModule
-from planwave.tofu.parse import configuration_files, parse
+from planwave.tofu.module_reader import configuration_files, parse
 from planwave.workspace import Edge, HcpSpec, Origin, OutputRef, TofuSpec, Workspace
 
 

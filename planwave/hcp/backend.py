@@ -13,7 +13,7 @@ from planwave.backend import Fate, FoundRun, Pressure, Run
 from planwave.connections import HcpSettings
 from planwave.errors import BadInput, PassingFault, RunEnded
 from planwave.hcp import state
-from planwave.hcp.catalog import HcpCatalog, as_bad_input, workspace_id_of
+from planwave.hcp.catalog import BACKEND, HcpCatalog, as_bad_input, workspace_id_of
 from planwave.hcp.client import Client
 from planwave.hcp.creation import Creator
 from planwave.hcp.endpoint import find_endpoint
@@ -103,7 +103,7 @@ class HcpBackend:
 
     async def preflight(self, workspaces: Sequence[Workspace], options: Options) -> list[str]:
         source = self._client.transport.endpoint.token_source
-        ids = {each.name: workspace_id_of(each) for each in workspaces if each.backend == "hcp"}
+        ids = {each.name: workspace_id_of(each) for each in workspaces if each.backend == BACKEND}
         with as_bad_input(self._client):
             entries = await self.catalog.entries(list(ids.values()))
             problems = problems_with({name: entries.get(key) for name, key in ids.items()}, options, source)

@@ -150,10 +150,6 @@ class Simulator:
             self._traffic.faults.append(fault)
             return fault
 
-    def clear_faults(self) -> None:
-        with self._now():
-            self._traffic.faults.clear()
-
     def hold(self, workspace: str, status: str) -> None:
         """Stop the workspace's runs as they enter this status. A held run is not confirmable."""
         with self._now():

@@ -8,7 +8,7 @@ from pathlib import Path
 from planwave.backend import LogStream
 from planwave.model import LogLine
 from planwave.tofu.module import ParsedModule
-from planwave.tofu.parse import parse as parse_now
+from planwave.tofu.module_reader import parse as parse_now
 
 # One thread: more would only compete for the interpreter, and parse the same files side by side.
 _PARSER = ThreadPoolExecutor(1, thread_name_prefix="parse")

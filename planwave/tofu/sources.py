@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from planwave.tofu.module import ParsedModule
-from planwave.tofu.parse import configuration_files
+from planwave.tofu.module_reader import configuration_files
 
 # A run writes these, so counting them would make every run look like an edit.
 _WRITTEN_BY_A_RUN = re.compile(r".*\.tfstate(\..*)?|\.terraform\.lock\.hcl|crash\.log|__pycache__", re.DOTALL)

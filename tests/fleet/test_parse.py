@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from planwave.tofu.module import Variable
-from planwave.tofu.parse import MAX_FILE_BYTES, configuration_files, parse
+from planwave.tofu.module_reader import MAX_FILE_BYTES, configuration_files, parse
 from planwave.tofu.sources import sources_digest
 
 MODULE = """
@@ -106,7 +106,7 @@ def test_a_bad_file_is_a_problem_and_the_rest_is_read(write, name, content, prob
 def test_a_cached_parse_needs_no_parser(write):
     root = write({"main.tf": MODULE})
     parse(root)
-    code = "import sys, pathlib, planwave.tofu.parse as p; print(*p.parse(pathlib.Path(sys.argv[1])).outputs, "
+    code = "import sys, pathlib, planwave.tofu.module_reader as p; print(*p.parse(pathlib.Path(sys.argv[1])).outputs, "
     code += "'hcl2' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code, root], text=True) == "url False\n"
 

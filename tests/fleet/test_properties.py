@@ -15,7 +15,7 @@ from planwave.fleet.name_list import read_name_list
 from planwave.fleet.schema import FleetFile, json_schema
 from planwave.fleet.validation import validate
 from planwave.fleet.values import typed
-from planwave.tofu.parse import parse
+from planwave.tofu.module_reader import parse
 from planwave.workspace import Edge, Origin, Workspace
 
 seeded = settings(
