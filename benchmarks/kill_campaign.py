@@ -29,6 +29,7 @@ from flows.server import Server
 from flows.server.tuning import CLIENT_SETTINGS
 from planwave.journal.rollouts import journals
 from planwave.simulator import Script, Settings, Simulator
+from tests.support.forks import Forked
 
 # Every plan replaces it, so a second apply cannot pass for "no changes".
 MODULE = """resource "terraform_data" "main" {
@@ -137,18 +138,6 @@ def seeded_instants(seed: int, tally: Tally, kills: int) -> Iterator[Instant]:
         yield chance.randint(0, MOST_LINES), chance.uniform(0, LONGEST_DELAY)
 
 
-class Forked:
-    def __init__(self, folder: Path, arguments: Sequence[str]) -> None:
-        self._process = multiprocessing.get_context("forkserver").Process(target=_command, args=(folder, arguments))
-        self._process.start()
-
-    def poll(self) -> int | None:
-        return self._process.exitcode
-
-    def kill(self) -> None:
-        self._process.kill()
-
-
 def _command(folder: Path, arguments: Sequence[str]) -> None:
     from flows.cli.app import run
 
@@ -185,7 +174,8 @@ def main() -> int:
     # Kept if anything goes wrong.
     scratch = Path(tempfile.mkdtemp(prefix="planwave-kills-"))
     with _services(scratch) as simulator:
-        make = partial(Round, simulator=simulator, launch=Forked, flags=["--binary", given.binary] * bool(given.binary))
+        flags = ["--binary", given.binary] * bool(given.binary)
+        make = partial(Round, simulator=simulator, launch=partial(Forked, _command), flags=flags)
 
         def lane(number: int) -> Tally:
             tally, share = Tally(), len(range(number, given.kills, given.lanes))

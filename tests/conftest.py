@@ -3,6 +3,7 @@
 import asyncio
 import os
 import shutil
+import signal
 import socket
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -32,6 +33,7 @@ def pytest_configure(config):
     """Runs before test modules are imported, which matters: Prefect reads its settings on import."""
     if config.getoption("dist", "no") != "no" and not hasattr(config, "workerinput"):
         return  # The xdist controller runs no test, and its workers must see where the user's cache is.
+    _let_children_hear_signals()
     stack = ExitStack()
     config.add_cleanup(stack.close)
     scratch = Path(tempfile.mkdtemp(prefix="planwave-tests-"))
@@ -54,6 +56,13 @@ def pytest_configure(config):
         "XDG_CACHE_HOME": str(scratch / "cache"),
     }
     stack.enter_context(mock.patch.dict(os.environ, environment, clear=True))
+
+
+def _let_children_hear_signals():
+    """Under nohup or as a background job these are ignored. A child inherits that, but not a handler."""
+    for number in (signal.SIGHUP, signal.SIGINT):
+        if signal.getsignal(number) is signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 def _empty_mirror(scratch):

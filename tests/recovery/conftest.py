@@ -33,10 +33,10 @@ def crash(site):
     def run_until(condition, **flags):
         process = crashing.start(site.folder, **flags)
         try:
-            wait_until(lambda: condition() or process.exitcode is not None, "the moment to crash")
+            wait_until(lambda: condition() or process.poll() is not None, "the moment to crash")
         finally:
             process.kill()
-            process.join()
+            process.wait()
         assert site.journal.report().status == "crashed", site.rows()
 
     return run_until

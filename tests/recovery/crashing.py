@@ -15,10 +15,10 @@ from pydantic import BaseModel
 from planwave.hcp import backend as hcp
 from planwave.journal.rollouts import WorkspaceFiles
 from tests.recovery.site import Rollout
+from tests.support.forks import Forked
 
 CRASHED = 77
-FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload([__name__])
+multiprocessing.set_forkserver_preload([__name__])
 
 
 class Points:
@@ -74,9 +74,7 @@ class Points:
 
 
 def start(folder, *, die_at=None, **flags):
-    process = FORKS.Process(target=_roll_out, args=(folder, dict(os.environ), die_at, flags))
-    process.start()
-    return process
+    return Forked(_roll_out, folder, dict(os.environ), die_at, flags)
 
 
 def _roll_out(folder, environment, die_at, flags):

@@ -27,9 +27,9 @@ def test_a_crash_at_any_write_or_side_effect_leads_to_exactly_one_apply(site, ki
             (site.folder / name).mkdir()
             here = Site(site.folder / name, site.simulator, stack)
             getattr(here, kind)(name)
-            codes = [finished(crashing.start(here.folder, die_at=point, retries=0))]
+            codes = [crashing.start(here.folder, die_at=point, retries=0).wait()]
             if codes != [0]:
-                codes.append(finished(crashing.start(here.folder, retries=0)))
+                codes.append(crashing.start(here.folder, retries=0).wait())
             row = here.rows()[name]
             seen = {
                 "applies": here.applies(name),
@@ -55,13 +55,8 @@ def test_a_crash_at_any_write_or_side_effect_leads_to_exactly_one_apply(site, ki
         results = dict(zip(points, threads.map(trial, range(1, len(points) + 1), points), strict=True))
 
     assert {point: seen for point, (_, seen) in results.items() if seen != expected} == {}
-    survived = [point for point, (codes, _) in results.items() if codes != [crashing.CRASHED, 0]]
-    assert [point for point in survived if not any(kind in point for kind in TIMED)] == []
-
-
-def finished(process):
-    process.join()
-    return process.exitcode
+    survived = {point: codes for point, (codes, _) in results.items() if codes != [crashing.CRASHED, 0]}
+    assert {point: codes for point, codes in survived.items() if not any(kind in point for kind in TIMED)} == {}
 
 
 def test_the_real_command_killed_at_seeded_instants_applies_everything_once(planwave, site):

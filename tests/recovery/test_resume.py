@@ -158,7 +158,7 @@ async def test_after_a_failure_only_what_did_not_succeed_is_run(site):
 
 async def test_a_plan_whose_module_has_changed_since_the_crash_is_not_applied(site):
     site.local("local")
-    assert wait_for(crashing.start(site.folder, die_at="after spawn show 1")) == crashing.CRASHED
+    assert crashing.start(site.folder, die_at="after spawn show 1").wait() == crashing.CRASHED
     module = site.folder / "local" / "main.tf"
     module.write_text(module.read_text().replace("echo applied", "echo edited"))
 
@@ -170,17 +170,12 @@ async def test_a_plan_whose_module_has_changed_since_the_crash_is_not_applied(si
 
 async def test_a_refusal_after_resume_is_not_asked_about_again(site):
     site.local("local")
-    assert wait_for(crashing.start(site.folder, die_at="before spawn plan 1")) == crashing.CRASHED
+    assert crashing.start(site.folder, die_at="before spawn plan 1").wait() == crashing.CRASHED
     person = Person(lambda _: Answer(frozenset()))
 
     rollout = await site.rollout(person=person).run()
 
     assert (rollout.outcomes, len(person.questions), site.applies("local")) == ({"local": "held"}, 1, 0)
-
-
-def wait_for(process):
-    process.join()
-    return process.exitcode
 
 
 @pytest.mark.parametrize("ending", ["resume", "cancel"])
