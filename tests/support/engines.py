@@ -4,7 +4,11 @@ import asyncio
 import contextlib
 import functools
 import json
+import re
+import subprocess
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from planwave.files import cache_folder, write_private
 from planwave.tofu.conda_forge import install_package
@@ -14,7 +18,6 @@ from planwave.tofu.engine import PINNED_VERSION
 CACHE = cache_folder()
 TERRAFORM_VERSION = "1.15.5"
 PROVIDERS = {"random": "3.9.0", "local": "2.9.0"}
-OPENTOFU_NAMESPACE = "registry.opentofu.org"  # a folder name in the mirror; never contacted
 
 
 @functools.cache
@@ -42,12 +45,21 @@ def mirror_config(providers=PROVIDERS):
         plugins = install(f"terraform-provider-{name}", version) / "plugins"
         for program in plugins.glob("*/*/*/*/*/terraform-provider-*"):
             terraform_namespace, *rest = program.relative_to(plugins).parts
-            for namespace in (terraform_namespace, OPENTOFU_NAMESPACE):
+            for namespace in (terraform_namespace, _opentofu_namespace()):
                 _link(program, mirror.joinpath("providers", namespace, *rest))
     path = json.dumps(str(mirror / "providers"))
     text = f"disable_checkpoint = true\nprovider_installation {{\n  filesystem_mirror {{\n    path = {path}\n  }}\n}}\n"
     write_private(config, text.encode())
     return config
+
+
+@functools.cache
+def _opentofu_namespace():
+    """The mirror's folder in which OpenTofu looks for a provider that names no source. Asking takes no network."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "main.tf").write_text('provider "random" {}')
+        listing = subprocess.check_output([tofu_binary(), "providers", "-no-color"], cwd=folder, text=True)
+    return re.search(r"provider\[([^/]+)/", listing)[1]
 
 
 def _link(program, link):
