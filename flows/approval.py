@@ -35,6 +35,15 @@ class UiApprover(Approver):
         self._say = say
         self._on_asked = on_asked
         self._keys: set[str] = set()
+        self._withdrawal: asyncio.Task[None] | None = None
+        self._withdrawal_due = 0.0
+
+    async def close(self) -> None:
+        """The flow's final state ends a pause too. The short wait keeps a request from landing after that."""
+        if self._withdrawal:
+            with suppress(Exception):
+                async with asyncio.timeout_at(self._withdrawal_due):
+                    await self._withdrawal
 
     async def ask(self, question: Question) -> Answer:
         diffs_url, notice = await _publish_diffs(question), None
@@ -67,18 +76,20 @@ class UiApprover(Approver):
         paused.state_details.run_input_keyset = dict(keyset.items())
         # The dialog shows once it has a schema, so that goes last.
         dialog = {keyset["description"]: description, keyset["schema"]: schema_for(question, key)}
-        async with get_client() as client:
-            try:
+        try:
+            if self._withdrawal:
+                await self._withdrawal
+            async with get_client() as client:
                 while True:
                     with suppress(httpx.HTTPError):
                         if reply := await self._advance(client, paused, dialog):
                             return reply
                     await asyncio.sleep(_POLL_SECONDS)
-            except BaseException:
-                with suppress(Exception):
-                    async with asyncio.timeout(_WITHDRAWING_SECONDS):
-                        await self._withdraw(client)
-                raise
+        except BaseException:
+            # In the background, so that a busy server holds up neither a stop nor the rest of the rollout.
+            self._withdrawal = asyncio.create_task(self._keep_withdrawing())
+            self._withdrawal_due = asyncio.get_running_loop().time() + _WITHDRAWING_SECONDS
+            raise
 
     async def _advance(self, client: PrefectClient, paused: State[None], dialog: dict[str, Any]) -> Reply | None:
         """Goes by what the server has, so that any request may be lost and any call repeated."""
@@ -100,6 +111,13 @@ class UiApprover(Approver):
                 await client.create_flow_run_input(self._id, name, json.dumps(dialog[name]))
             del dialog[name]
         return None
+
+    async def _keep_withdrawing(self) -> None:
+        async with get_client() as client:
+            while True:
+                with suppress(httpx.HTTPError):
+                    return await self._withdraw(client)
+                await asyncio.sleep(_POLL_SECONDS)
 
     async def _withdraw(self, client: PrefectClient) -> None:
         """A question that nobody waits for any more must not leave the run Paused."""

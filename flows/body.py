@@ -56,7 +56,9 @@ async def conduct(flags: Options) -> State[Any]:
         )
         if flow_run.deployment_id:
             stack.callback(_exit_in_time, hooks.stop)
-            hooks = replace(hooks, approver=UiApprover(flow_run.id, hooks.say, publisher.events.asked))
+            approver = UiApprover(flow_run.id, hooks.say, publisher.events.asked)
+            stack.push_async_callback(approver.close)
+            hooks = replace(hooks, approver=approver)
         warn = partial(hooks.say, level=logging.WARNING)
         stack.enter_context(stopping_on_signals(hooks.stop, warn))
         await stack.enter_async_context(in_touch(flow_run.id, hooks.stop, warn))

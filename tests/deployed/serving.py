@@ -45,6 +45,10 @@ class Run:
         return stored.log_text(self.api, self.id)
 
     @property
+    def history(self):
+        return [state["type"] for state in call(self.api, "GET", f"/flow_run_states/?flow_run_id={self.id}")]
+
+    @property
     def artifacts(self):
         return {found["key"].removeprefix("planwave-"): found for found in stored.artifacts(self.api, self.id)}
 

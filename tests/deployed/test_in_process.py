@@ -3,13 +3,16 @@
 import asyncio
 from dataclasses import replace
 
+import httpx
 from prefect import flow
 from prefect.client.orchestration import PrefectClient
 
+from flows.approval import UiApprover
+from flows.body import current_flow_run
 from flows.publishing import Publisher
 from planwave.errors import PassingFault
-from planwave.model import Outcome
-from planwave.people import Observer
+from planwave.model import Operation, Outcome
+from planwave.people import Observer, Question
 from planwave.report.model import Report, Row
 from planwave.rollout.stop import Stop
 from tasks.steps import run_as_task
@@ -103,3 +106,27 @@ async def test_artifacts_that_are_never_answered_hold_up_no_rollout(in_prefect, 
 
     run = await run_in_a_flow(in_prefect, work)
     assert (rollout.outcomes, run.now["state_type"], run.artifacts) == ({"app": "applied"}, "COMPLETED", {})
+
+
+async def test_a_question_is_withdrawn_once_a_busy_server_answers_again(in_prefect, monkeypatch):
+    question = Question(Operation.APPLY, (Row(name="app", backend="tofu"),), lambda name: name, "plans", 60)
+    refused = asyncio.Event()
+
+    async def busy(*_, **__):
+        refused.set()
+        raise httpx.ReadTimeout("busy")
+
+    async def work():
+        flow_run_id = current_flow_run().id
+        approver, run = UiApprover(flow_run_id, lambda _: None, lambda _: None), Run(in_prefect, flow_run_id)
+        asking = asyncio.create_task(approver.ask(question))
+        await asyncio.to_thread(run.question)
+        with monkeypatch.context() as patch:
+            patch.setattr(PrefectClient, "set_flow_run_state", busy)
+            asking.cancel()
+            await refused.wait()
+        await eventually(lambda: run.now["state_type"] == "RUNNING")
+        await approver.close()
+
+    run = await run_in_a_flow(in_prefect, work)
+    assert run.history[-3:] == ["PAUSED", "RUNNING", "COMPLETED"]

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from planwave.simulator import Script
+from planwave.simulator import Fault, Script
 from planwave.simulator.script import Change
 from tests.deployed.serving import call, latest_report, outcomes
 from tests.support import prefect_api as stored
@@ -48,12 +48,17 @@ def test_questions_come_while_applies_go_on_and_no_old_answer_counts(served, fol
 def test_a_question_that_expires_is_withdrawn_and_its_run_discarded(served, folder):
     served.simulator.add_workspace("expiring")
     served.hcp_fleet(folder, "expiring")
+    # A rollout that is over need not withdraw its question, so this one is kept from ending.
+    outage = served.simulator.inject(Fault("POST", "runs/.*/actions/discard", times=None))
     run = served.run("apply", fleet=folder.name, approval_timeout="5s")
+    try:
+        wait_until(lambda: run.history[-2:] == ["PAUSED", "RUNNING"], "the question to be withdrawn")
+    finally:
+        outage.times = 0
 
     assert run.end() == ("FAILED", "1 held")
     assert served.simulator.status("expiring") == "discarded"
-    history = call(served.api, "GET", f"/flow_run_states/?flow_run_id={run.id}")
-    assert [state["type"] for state in history][-4:] == ["RUNNING", "PAUSED", "RUNNING", "FAILED"]
+    assert run.history[-4:] == ["RUNNING", "PAUSED", "RUNNING", "FAILED"]
 
 
 def test_a_failure_shows_in_its_task_run_the_artifacts_and_the_events(served, folder):
@@ -87,13 +92,14 @@ def test_a_failure_shows_in_its_task_run_the_artifacts_and_the_events(served, fo
 
 
 def retry_after_a_kill(served, run, meanwhile=lambda: None):
-    name = run.now["name"]
+    introduction = f"rollout {run.now['name'].split()[1]}: apply"
+    wait_until(lambda: introduction in run.log, "the line that a kill would take with it")
     run.process().kill()
     assert run.end()[0] == "CRASHED"
     meanwhile()
     retry = {"state": {"type": "SCHEDULED", "name": "AwaitingRetry"}, "force": True}  # as the UI's Retry does
     call(served.api, "POST", f"/flow_runs/{run.id}/set_state", retry)
-    wait_until(lambda: run.log.count(f"rollout {name.split()[1]}: apply") == 2, "the retry to find its rollout")
+    wait_until(lambda: run.log.count(introduction) == 2, "the retry to find its rollout")
 
 
 def test_a_retry_reattaches_to_an_apply_through_the_journal(served, folder, tmp_path):
