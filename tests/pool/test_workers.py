@@ -20,6 +20,11 @@ def applies(ledger):
     return sorted(tuple(line.split()) for line in ledger.read_text().splitlines()) if ledger.exists() else []
 
 
+def has_counted_its_log(parent, name):
+    files = parent.journal().files(name)
+    return files.read().row.log_bytes == files.log_size()
+
+
 def slots_taken(api, journal):
     names = [limit_name(entry.identity) for entry in journal.header().workspaces]
     limits = call(api, "POST", "/v2/concurrency_limits/filter", {})
@@ -43,6 +48,8 @@ def test_two_workers_complete_a_graph_and_survive_a_kill_in_mid_apply(parent, po
     first_flow_run = journal.header().flow_run_id
     wait_until(lambda: "holding (sensitive)" in log_text(api, first_flow_run), "the engine's line in Prefect")
     assert slots_taken(api, journal) == 2
+    # Lines that the record does not count yet may be logged twice.
+    wait_until(lambda: all(has_counted_its_log(parent, name) for name in ("left", "right")), "the records")
 
     pool.kill("one")
     first.process.kill()
