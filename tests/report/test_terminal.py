@@ -52,7 +52,7 @@ def test_status_keeps_a_row_on_one_line_off_a_terminal():
     row = make_row(name, phase=Phase.QUEUED, waiting_for=note, needs_attention=True, log_bytes=4625, ran=(0, 1))
     line = printed(print_status, make_report(row)).splitlines()[1]
     assert line.split()[:4] == [name, "queued", "4.6", "kB"]
-    assert line.endswith(f" ago  needs attention: {note}")
+    assert line.partition(" ago  ")[2].lstrip() == f"needs attention: {note}"
 
 
 def test_rollouts_show_their_total_log_size():
