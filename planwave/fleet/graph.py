@@ -54,7 +54,7 @@ def downstream_map(workspaces: Mapping[str, Workspace]) -> dict[str, list[str]]:
     return downstreams
 
 
-def reachable(neighbours: Mapping[str, list[str]], start: Iterable[str]) -> set[str]:
+def reachable(neighbours: Mapping[str, Iterable[str]], start: Iterable[str]) -> set[str]:
     """The start included."""
     found = set(start)
     pending = list(found)

@@ -11,7 +11,7 @@ from planwave.decisions.flags import order_conflicts
 from planwave.decisions.scheduler import reverse_edges
 from planwave.decisions.waves import Waves, divide
 from planwave.errors import BadInput
-from planwave.fleet.graph import upstreams_among
+from planwave.fleet.graph import reachable, upstreams_among
 from planwave.journal.records import Entry
 from planwave.journal.successes import Hashes, Successes
 from planwave.model import Operation
@@ -107,8 +107,8 @@ async def keep_changed(
         else:
             unsure.add(name)
     options, after = brief.options, upstreams_among(workspaces, selected)
-    below = _reached(changed, selected, after) if options.with_downstream else changed
-    above = _reached(changed, selected[::-1], reverse_edges(after)) if options.with_upstream else changed
+    below = reachable(reverse_edges(after), changed) if options.with_downstream else changed
+    above = reachable(after, changed) if options.with_upstream else changed
     certain = below | above
     for name in settled:
         if any(source in certain or source in unsure for source in sources_of(workspaces[name])):
@@ -124,14 +124,6 @@ def recorded_hashes(successes: Successes, workspaces: Mapping[str, Workspace]) -
         return last.outputs if last and last.fingerprint else None
 
     return hashes_of
-
-
-def _reached(start: Set[str], order: Sequence[str], after: Mapping[str, Set[str]]) -> set[str]:
-    reached = set(start)
-    for name in order:
-        if not reached.isdisjoint(after[name]):
-            reached.add(name)
-    return reached
 
 
 def _entry(workspace: Workspace, wave: int, only_if_changed: bool) -> Entry:
