@@ -154,7 +154,9 @@ class HcpBackend:
         is_ours_to_confirm = run.request.confirmer in (Confirmer.PLANWAVE, Confirmer.PERSON)
         with _refusal_ends_run():
             for pause in _PAUSES_BETWEEN_CONFIRMS:
-                snapshot = await follower.follow(_is_past_planning if is_ours_to_confirm else _is_past_confirming)
+                offer = follower.take_fresh_offer() if is_ours_to_confirm else None
+                until = _is_past_planning if is_ours_to_confirm else _is_past_confirming
+                snapshot = offer or await follower.follow(until)
                 if _failed_before_applying(snapshot):
                     raise await follower.ending(snapshot)
                 if not locate(snapshot).may_confirm:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
@@ -23,6 +24,7 @@ from planwave.hcp.watcher import RunWatcher, WatchedRun
 from planwave.model import Phase
 
 _PENDING_IS_USUAL_FOR = 0.3  # seconds
+_OFFER_IS_FRESH_FOR = 5.0
 
 
 class RunFollower:
@@ -34,6 +36,7 @@ class RunFollower:
         self.plan_log = RemoteLog(client, run, "plan")
         self.apply_log = RemoteLog(client, run, "apply")
         self.last: Snapshot | None = None
+        self._last_at = -math.inf
         self._client = client
         self._watcher = watcher
         self.run = run
@@ -42,6 +45,11 @@ class RunFollower:
         self._wait_status = ""
         self._wait_expires = 0.0
         self._final_fate: ApplyStatus | None = None
+
+    def take_fresh_offer(self) -> Snapshot | None:
+        """Once: the last snapshot, if it has only just offered a confirmation. The server refuses one that is late."""
+        is_fresh, self._last_at = time.monotonic() - self._last_at < _OFFER_IS_FRESH_FOR, -math.inf
+        return self.last if is_fresh and self.last and locate(self.last).may_confirm else None
 
     async def read(self) -> Snapshot:
         return await self._take_in(await self._client.run(self.run_id))
@@ -106,7 +114,7 @@ class RunFollower:
         if snapshot.status in FINAL - SUCCEEDED - {"discarded"}:
             # Timestamps may be missing, so only the apply itself can say that it never began.
             snapshot = await self._client.with_apply(snapshot)
-        self.last = snapshot
+        self.last, self._last_at = snapshot, time.monotonic()
         self.plan_log.see(snapshot)
         self.apply_log.see(snapshot)
         return snapshot

@@ -61,6 +61,11 @@ class JsonApiDocument(BaseModel):
     def has_next_page(self) -> bool:
         return bool(self.items and dig(self.meta, "pagination", "next-page"))
 
+    @property
+    def pages_left(self) -> int | None:
+        current, total = (dig(self.meta, "pagination", key) for key in ("current-page", "total-pages"))
+        return total - current if isinstance(current, int) and isinstance(total, int) else None
+
     def related(self, resource: Resource, name: str) -> Resource | None:
         return next(iter(self.all_related(resource, name)), None)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import random
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -22,7 +23,7 @@ _START, _END = b"\x02", b"\x03"
 def log_delay(age: float, silent_reads: int, watched: int, rate: float) -> float:
     """A second while lines come, less at first and up to four in silence; all logs together keep under the rate."""
     usual = min(0.2 + age / 4, 1.0) * min(1.2 ** min(silent_reads, 10), 4.0)
-    return max(usual, 1.5 * watched / rate)
+    return max(usual, watched / rate)
 
 
 class RemoteLog:
@@ -56,6 +57,9 @@ class RemoteLog:
         """Until the log's end mark, which may never come."""
         await self._begun.wait()
         started, silent_reads = time.monotonic(), 0
+        transport = self._client.transport
+        # A log has little to show at first, and among many it waits its turn.
+        await asyncio.sleep((watched() - 1) / transport.log_reads_per_second * random.random())
         while not self.is_complete:
             before = self._offset
             await self.catch_up()
@@ -63,7 +67,7 @@ class RemoteLog:
                 on_end()
                 return
             silent_reads = 0 if self._offset > before else silent_reads + 1
-            rate = self._client.transport.downloads.per_second
+            rate = transport.log_reads_per_second
             await asyncio.sleep(log_delay(time.monotonic() - started, silent_reads, watched(), rate))
 
     async def catch_up(self) -> None:

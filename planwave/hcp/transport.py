@@ -24,6 +24,7 @@ DOCUMENTED_RATE = 30
 _SHARE_OF_RATE = 0.9  # the rest is for whoever else uses the token
 _RUN_LISTS_PER_MINUTE = 27  # of 30
 _DOWNLOADS_PER_SECOND = 60
+_SHARE_OF_LOGS = 0.2
 _TRIES = 4
 _TRIES_WHEN_THROTTLED = 30
 _MAX_REDIRECTS = 5
@@ -106,6 +107,11 @@ class Transport:
         self._run_lists = RateLimiter(_RUN_LISTS_PER_MINUTE, 60)
         self._rate_was_given = rate is not None
         self._http = http
+
+    @property
+    def log_reads_per_second(self) -> float:
+        """For following logs as they grow. Where that counts toward the limit, the runs' own requests need most."""
+        return self.downloads.per_second * (_SHARE_OF_LOGS if self.downloads is self.requests else 2 / 3)
 
     async def connect(self) -> None:
         """Learn where the API is and how many requests it allows."""

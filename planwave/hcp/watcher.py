@@ -1,8 +1,9 @@
 """Notices when runs move, with as few requests as it can.
 
 One sweep of the workspace list shows every run that is simply working. It is filtered by status and cut off after
-a few pages, so it does not grow with the organization. A run that it does not show is read directly, ever more
-slowly while nothing changes. So is every run when there are few: a decision is never taken from a sweep.
+a few pages, unless the rest of the list costs less than the runs still missing would. A run that it does not show
+is read directly, ever more slowly while nothing changes. So is every run when there are few: a decision is never
+taken from a sweep.
 """
 
 import asyncio
@@ -13,12 +14,14 @@ from contextlib import contextmanager, suppress
 
 from planwave.errors import TransientError
 from planwave.hcp.client import PAGE_SIZE, Client
+from planwave.hcp.jsonapi import JsonApiDocument
 from planwave.hcp.snapshot import Snapshot
 from planwave.hcp.status import WORKING
 from planwave.hcp.transport import RequestRefused
 
 _FEWEST_TO_SWEEP = 3
 _FRUITLESS_SWEEPS = 5
+_RUNS_WORTH_A_PAGE = 3
 _REST_AFTER_FRUITLESS = 30.0
 _SWEEP_QUERY = {"filter[current-run][status]": ",".join(sorted(WORKING)), "sort": "-current-run.created-at"}
 
@@ -30,9 +33,9 @@ def read_delay(idle_reads: int, idle_seconds: float, watched: int, rate: float) 
     return min(first * 1.7 ** min(idle_reads, 20), slowest)
 
 
-def sweep_delay(least_idle_seconds: float, watched: int) -> float:
+def sweep_delay(least_idle_seconds: float, watched: int, pages: int = 1) -> float:
     """Follows the run that changed last; the more pages, the longer."""
-    shortest = max(0.2, min(watched / PAGE_SIZE, 1.5), watched / PAGE_SIZE / 4)
+    shortest = max(0.2, min(watched / PAGE_SIZE, 1.5), watched / PAGE_SIZE / 4, (pages - 1) / 3)
     return max(shortest, min(least_idle_seconds / 4, 3.0))
 
 
@@ -73,6 +76,7 @@ class RunWatcher:
         self._watches: set[WatchedRun] = set()
         self._sweeper: asyncio.Task[None] | None = None
         self._resting_until = 0.0
+        self._pages = 1  # of the last sweep
 
     def __len__(self) -> int:
         return len(self._watches)
@@ -135,7 +139,7 @@ class RunWatcher:
             while fruitless < _FRUITLESS_SWEEPS:
                 started = time.monotonic()
                 while watches := self._sweepable():
-                    delay = sweep_delay(min(watch.idle_seconds for watch in watches), len(watches))
+                    delay = sweep_delay(min(watch.idle_seconds for watch in watches), len(watches), self._pages)
                     if time.monotonic() - started >= delay:
                         break
                     await asyncio.sleep(0.2)
@@ -154,8 +158,8 @@ class RunWatcher:
         """Whether it saved any requests."""
         started = time.monotonic()
         missing = {watch.run_id: watch for watch in watches}
-        most_pages = math.ceil(len(watches) / PAGE_SIZE) + 1
-        pages = 0
+        usual_pages = math.ceil(len(watches) / PAGE_SIZE) + 1
+        self._pages = working = 0
         async for page in self._client.pages(
             self._client.workspaces_path,
             _SWEEP_QUERY,
@@ -165,15 +169,27 @@ class RunWatcher:
             for workspace in page.items:
                 watch = missing.get(workspace.related_id("current-run") or "")
                 run = Snapshot.current_of(workspace, page) if watch else None
-                if watch and run and run.status in WORKING:
-                    del missing[run.id]
-                    if watch.seen_at <= started:
-                        watch.saw(run)
-                        watch.news, watch.swept, watch.read_at, watch.idle_reads = run, True, 0.0, 0
-                        watch.wake.set()
-            if (pages := pages + 1) == most_pages or not missing:
+                if not (watch and run):
+                    continue
+                del missing[run.id]
+                working += run.status in WORKING
+                if watch.seen_at > started:
+                    continue
+                if run.status in WORKING:
+                    watch.saw(run)
+                    watch.news, watch.swept, watch.read_at, watch.idle_reads = run, True, 0.0, 0
+                    watch.wake.set()
+                else:  # the server ignores the filter
+                    watch.nudge()
+            self._pages += 1
+            if not missing or (self._pages >= usual_pages and not _is_worth_reading_on(page, len(missing))):
                 break
         for watch in missing.values():
             watch.swept = False
             watch.wake.set()
-        return len(watches) - len(missing) >= pages
+        return working >= self._pages
+
+
+def _is_worth_reading_on(page: JsonApiDocument, missing: int) -> bool:
+    """The runs may be anywhere in the list, if the server ignores the order too or others have started many since."""
+    return page.pages_left is not None and page.pages_left * _RUNS_WORTH_A_PAGE <= missing

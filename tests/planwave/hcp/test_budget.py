@@ -2,11 +2,14 @@
 
 import asyncio
 import gc
+import math
 import weakref
 
 import pytest
 
 from planwave.catalog import Query
+from planwave.errors import RunEnded
+from planwave.hcp import follower
 from planwave.model import Operation
 from planwave.options import Options
 from planwave.simulator import Script
@@ -68,9 +71,51 @@ async def test_sweeps_stay_short_and_runs_finish_on_other_servers(scene):
     assert sweeps and all(int(each.query["page[number]"]) <= 2 for each in sweeps)
 
 
+@pytest.mark.parametrize("scene", [{"max_page_size": 10}], indirect=True)
+async def test_a_sweep_reads_on_where_that_costs_less_than_reading_each_run(scene):
+    runs = [scene.run_in(await scene.add(f"app{number}", Script(hang="plan"))) for number in range(8)]
+    planning = [asyncio.create_task(scene.plan(run)) for run in runs]
+    await eventually(lambda: all(run.phase == "planning" for run in runs))
+    for number in range(20):
+        scene.simulator.add_workspace(f"newer{number}", Script(hang="plan"))
+        scene.simulator.queue_run(f"newer{number}")
+
+    async def reads_after_a_third_page():
+        def third_pages():
+            return sum(each.query.get("page[number]") == "3" for each in scene.requests("GET", SWEEPS))
+
+        before = third_pages()
+        await eventually(lambda: third_pages() > before)
+        return len(scene.requests("GET", "runs/.*"))
+
+    await reads_after_a_third_page()
+    assert await reads_after_a_third_page() == await reads_after_a_third_page()
+    for task in planning:
+        await cancelled(task)
+
+
 @pytest.mark.parametrize("scene", [{"logs_count_toward_limit": True, "requests_per_second": 30}], indirect=True)
 async def test_a_server_that_counts_log_reads(scene):
     await roll_out(scene, 6, 6)
+
+
+@pytest.mark.parametrize("is_fresh", [True, False])
+async def test_a_run_is_read_again_before_its_confirmation_unless_it_has_just_been(scene, monkeypatch, is_fresh):
+    monkeypatch.setattr(follower, "_OFFER_IS_FRESH_FOR", math.inf if is_fresh else 0)
+    await scene.plan(run := await scene.run())
+    before = len(scene.simulator.requests)
+    await scene.backend.confirm(run)
+    assert [each.method for each in scene.simulator.requests[before:]] == (["POST"] if is_fresh else ["GET", "POST"])
+
+
+async def test_a_run_that_was_discarded_just_after_its_last_read_is_not_applied(scene, monkeypatch):
+    monkeypatch.setattr(follower, "_OFFER_IS_FRESH_FOR", math.inf)
+    await scene.plan(run := await scene.run())
+    scene.simulator.discard("app")
+    await scene.reaches("discarded")
+    with pytest.raises(RunEnded, match="discarded"):
+        await scene.backend.confirm(run)
+    assert scene.simulator.applies("app") == 0 and len(scene.requests("POST", "runs/.*/apply")) == 1
 
 
 async def test_runs_at_work_cost_no_reads_of_their_own(scene):
