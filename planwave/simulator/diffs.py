@@ -22,14 +22,14 @@ def plan(run: SimulatedRun) -> Diff:
         outputs = outputs if targets else {}
     else:
         changes = _outstanding(run)
-        outputs = script.outputs_for(run.variables)
+        outputs = script.outputs_for(run.effective_variables)
     changes = [change for change in changes if not targets or _is_targeted(change.address, targets)]
     has_changes = bool(changes or outputs != workspace.outputs or (run.refresh_only and drift))
     return Diff(changes, drift, workspace.outputs, outputs, has_changes)
 
 
 def apply(run: SimulatedRun, now: float) -> None:
-    _write_state(run.workspace, run.script, run.diff, run.variables, now)
+    _write_state(run.workspace, run.script, run.diff, run.effective_variables, now)
     run.workspace.settled_drift += run.diff.drift
     if run.is_destroy:
         for change in run.diff.changes:
@@ -62,7 +62,7 @@ def _outstanding(run: SimulatedRun) -> list[ScriptedChange]:
     for change in run.script.changes:
         if not run.script.converges:
             changes[change.address] = change
-        elif run.workspace.settled.get(change.address) != (change, run.variables):
+        elif run.workspace.settled.get(change.address) != (change, run.effective_variables):
             if change.action in ("create", "import") and change.address in resources:
                 change = replace(change, action="update", before=resources[change.address].after, unknown=())
             changes[change.address] = change

@@ -58,8 +58,9 @@ class Renderer:
             "target-addrs": sent.get("target-addrs"),
             "replace-addrs": sent.get("replace-addrs"),
             "variables": [{"key": key, "value": value} for key, value in run.variables.items()],
-            "terraform-version": VERSION,
         }
+        if run.terraform_version:
+            attributes["terraform-version"] = VERSION if run.terraform_version == "latest" else run.terraform_version
         if run.canceled_at is not None:
             attributes["force-cancel-available-at"] = timestamp(run.canceled_at + world.settings.force_cancel_cool_off)
         if run.triggered_by:
@@ -118,7 +119,7 @@ class Renderer:
             "allow-destroy-plan": workspace.allow_destroy_plan,
             "tag-names": list(workspace.tags),
             "vcs-repo": None,
-            "terraform-version": "latest",
+            "terraform-version": workspace.terraform_version,
             "structured-run-output-enabled": workspace.structured_logs,
             "global-remote-state": False,
             "resource-count": len(workspace.resources),
@@ -130,6 +131,9 @@ class Renderer:
                 "can-unlock": may_apply,
                 "can-force-unlock": workspace.allows(self.actor, "admin"),
                 "can-read-state-outputs": True,
+                "can-update": workspace.allows(self.actor, "admin"),
+                "can-read-variable": True,
+                "can-update-variable": may_apply,
             },
         }
         return resource("workspaces", workspace.id, attributes, dict(self._workspace_relationships(workspace)))

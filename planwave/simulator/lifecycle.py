@@ -95,6 +95,7 @@ class Lifecycle:
         run, seconds = self.run, self.script.plan_seconds
         yield from self._await_slot(run.plan, "queuing", "plan_queued")
         self._start(run.plan, self.settings.plan_seconds if seconds is None else seconds)
+        run.terraform_version = run.terraform_version or run.workspace.terraform_version
         run.diff = diffs.plan(run)
         fails = run.workspace.plans <= self.script.fail_plans
         yield from self._work(run.plan, "planning")

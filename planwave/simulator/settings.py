@@ -16,6 +16,7 @@ class SimulatorSettings:
     operations: bool = True
     slots: int = 10
     max_page_size: int = 100
+    terraform_versions: tuple[str, ...] = ()  # those on offer; none means any
     # Paths beneath the API base, as regular expressions, that answer 404.
     absent_endpoints: tuple[str, ...] = ()
 
@@ -59,6 +60,9 @@ class SimulatorSettings:
     null_counts: bool = False
     log_markers: bool = True
     log_chunk_bytes: int | None = None
+    version_is_taken_at: Literal["creation", "plan"] = "creation"
+    # Unless they are listed, the token lacks the permission to read all of the organization's variable sets.
+    organization_varsets: Literal["listed", "hidden", "refused"] = "listed"
 
     # How other servers differ.
     ignores_filters: bool = False

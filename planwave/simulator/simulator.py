@@ -15,6 +15,7 @@ from planwave.simulator.server import BackgroundServer
 from planwave.simulator.settings import SimulatorSettings
 from planwave.simulator.state import Access, Actor, RefusedConfirm, SimulatedRun, SimulatedWorkspace
 from planwave.simulator.traffic import Exchange, Fault, Traffic
+from planwave.simulator.variables import SimulatedVariable, SimulatedVariableSet
 from planwave.simulator.world import World
 
 _SOMEBODY = "colleague"
@@ -124,6 +125,52 @@ class Simulator:
         with self._now() as world:
             world.project(project).tags.update(tags)
 
+    def set_variable(
+        self,
+        workspace: str,
+        key: str,
+        value: str,
+        *,
+        category: Literal["terraform", "env"] = "terraform",
+        hcl: bool = False,
+        sensitive: bool = False,
+    ) -> SimulatedVariable:
+        """Creates it, or replaces the one with that key and category."""
+        with self._now() as world:
+            variables = self.workspace(workspace).variables
+            same = (each.id for each in variables.values() if (each.key, each.category) == (key, category))
+            variable = SimulatedVariable(next(same, None) or world.new_id("var"), key, value, category, hcl, sensitive)
+            variables[variable.id] = variable
+            return variable
+
+    def add_variable_set(
+        self,
+        name: str,
+        variables: Mapping[str, str],
+        *,
+        priority: bool = False,
+        workspaces: Sequence[str] = (),
+        projects: Sequence[str] = (),
+        category: Literal["terraform", "env"] = "terraform",
+        sensitive: bool = False,
+    ) -> SimulatedVariableSet:
+        """With neither workspaces nor projects, it is global."""
+        with self._now() as world:
+            added = SimulatedVariableSet(
+                world.new_id("varset"),
+                name,
+                [
+                    SimulatedVariable(world.new_id("var"), key, value, category, sensitive=sensitive)
+                    for key, value in variables.items()
+                ],
+                priority,
+                is_global=not (workspaces or projects),
+                workspace_ids=[self.workspace(each).id for each in workspaces],
+                project_ids=[world.project(each).id for each in projects],
+            )
+            world.variable_sets[added.id] = added
+            return added
+
     def add_token(
         self,
         kind: Literal["user", "team", "organization"] = "user",
@@ -221,6 +268,12 @@ class Simulator:
         """Oldest first."""
         with self._now() as world:
             return list(world.runs.values() if workspace is None else self.workspace(workspace).runs)
+
+    def variables(self, workspace: str, category: str = "terraform") -> dict[str, str]:
+        """The workspace's own, as they are stored."""
+        with self._now():
+            own = self.workspace(workspace).variables.values()
+            return {each.key: each.value for each in own if each.category == category}
 
     def status(self, workspace: str) -> str | None:
         """Of the workspace's newest run, if it has one."""

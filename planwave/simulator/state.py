@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from planwave.simulator.script import Script, ScriptedChange, ScriptedOutput, StageName, Verdict
+from planwave.simulator.variables import SimulatedVariable
 
 FINAL = frozenset(
     {"applied", "planned_and_finished", "policy_soft_failed", "errored", "discarded", "canceled", "force_canceled"}
@@ -110,6 +111,8 @@ class SimulatedWorkspace:
     auto_apply_run_trigger: bool = False
     allow_destroy_plan: bool = True
     structured_logs: bool = True
+    terraform_version: str = "latest"
+    variables: dict[str, SimulatedVariable] = field(default_factory=dict, repr=False)  # by id
     # Caps what any token may do here.
     access: Access = "admin"
     configuration: Configuration | None = field(default=None, repr=False)
@@ -160,6 +163,9 @@ class SimulatedRun:
     plan_only: bool
     source: str
     triggered_by: SimulatedRun | None = field(default=None, repr=False)
+    # With the workspace's variables and those of its sets.
+    effective_variables: dict[str, str] = field(default_factory=dict, repr=False)
+    terraform_version: str | None = None  # None until the run has taken one
 
     status: str = "pending"
     history: list[tuple[str, float]] = field(default_factory=list)

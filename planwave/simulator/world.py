@@ -20,6 +20,7 @@ from planwave.simulator.state import (
     SimulatedWorkspace,
     TaskStage,
 )
+from planwave.simulator.variables import SimulatedVariableSet, effective_variables
 
 API_SOURCE = "tfe-api"
 _STAGES: tuple[StageName, ...] = ("pre_plan", "post_plan", "pre_apply", "post_apply")
@@ -37,6 +38,7 @@ class World:
         self.workspaces_by_name: dict[str, SimulatedWorkspace] = {}
         self.configurations: dict[str, Configuration] = {}
         self.runs: dict[str, SimulatedRun] = {}
+        self.variable_sets: dict[str, SimulatedVariableSet] = {}
         self.refused_confirms: list[RefusedConfirm] = []
         self.busy_slots = 0
         # Runs created through the API that are queued or working: not final, and not resting for a decision.
@@ -68,6 +70,14 @@ class World:
         if name not in self.projects:
             self.projects[name] = Project(self.new_id("prj"), name)
         return self.projects[name]
+
+    def variable_sets_of(self, workspace: SimulatedWorkspace) -> list[SimulatedVariableSet]:
+        return [each for each in self.variable_sets.values() if each.reaches(workspace.id, workspace.project.id)]
+
+    def check_version(self, version: object) -> None:
+        offered = self.settings.terraform_versions
+        if not (version and isinstance(version, str)) or (offered and version not in offered):
+            raise Refused(422, f"Terraform version {version} is not available")
 
     def add_configuration(self, workspace: SimulatedWorkspace, status: str, speculative: bool = False) -> Configuration:
         configuration = Configuration(self.new_id("cv"), workspace, status, speculative)
@@ -116,6 +126,11 @@ class World:
             source=source,
             history=[("pending", self.now)],
         )
+        sets = self.variable_sets_of(workspace)
+        run.effective_variables = effective_variables(workspace.variables.values(), sets, run.variables)
+        run.terraform_version = attributes.get("terraform-version")
+        if self.settings.version_is_taken_at == "creation":
+            run.terraform_version = run.terraform_version or workspace.terraform_version
         for name in _STAGES[:2] if run.plan_only else _STAGES:
             task, opa = script.tasks.get(name), script.opa if name == "post_plan" else None
             if task or opa:
@@ -137,6 +152,10 @@ class World:
             raise Refused(self.settings.destroy_refusal, "Destroy plans are not allowed in this workspace")
         if attributes.get("is-destroy") and attributes.get("refresh-only"):
             raise Refused(422, "A run cannot be both a destroy and refresh-only")
+        if (version := attributes.get("terraform-version")) is not None:
+            self.check_version(version)
+            if not attributes.get("plan-only"):
+                raise Refused(422, "Only a plan-only run can have a Terraform version of its own")
         if attributes.get("save-plan"):
             raise Refused(422, "The simulator has no saved plans")
 

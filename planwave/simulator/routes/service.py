@@ -21,7 +21,9 @@ def account(call: Call) -> Json:
 
 @routes.on("GET", "organizations/{organization}")
 def organization(call: Call) -> Json:
-    return {"data": resources.organization(call.settings.organization)}
+    document = resources.organization(call.settings.organization)
+    document["attributes"]["permissions"] = {"can-read-varsets": call.settings.organization_varsets == "listed"}
+    return {"data": document}
 
 
 @routes.on("GET", "organizations/{organization}/entitlement-set")

@@ -101,6 +101,24 @@ async def tour(sim, api, clock):
     assert (await api.get(f"{stored}/current-state-version")).status_code == 200
 
 
+async def tour_of_settings(sim, api):
+    here = f"workspaces/{sim.add_workspace('configured').id}"
+    shared = sim.add_variable_set("shared", {"key": "x"}, sensitive=True)
+    variable = {"data": {"type": "vars", "attributes": {"key": "size", "value": "1", "category": "terraform"}}}
+    created = (await api.post(f"{here}/vars", json=variable)).json()["data"]["id"]
+    for path in (
+        f"{here}/vars",
+        f"{here}/varsets",
+        "organizations/acme/varsets",
+        f"varsets/{shared.id}/relationships/vars",
+    ):
+        assert await api.data(path), path
+    version = {"data": {"type": "workspaces", "attributes": {"terraform-version": "1.9.8"}}}
+    (await api.patch(here, json=version)).raise_for_status()
+    (await api.patch(f"{here}/vars/{created}", json=variable)).raise_for_status()
+    (await api.delete(f"{here}/vars/{created}")).raise_for_status()
+
+
 async def test_every_endpoint_matches_the_description(sim, api, clock):
     description, problems = openapi.load(), set()
 
@@ -112,6 +130,7 @@ async def test_every_endpoint_matches_the_description(sim, api, clock):
 
     api.event_hooks = {"response": [check]}
     await tour(sim, api, clock)
+    await tour_of_settings(sim, api)
     assert set(sim.counters()["requests_by_route"]) == {f"{each.method} {each.path}" for each in ENDPOINTS}
     assert problems == KNOWN_GAPS
 
