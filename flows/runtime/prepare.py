@@ -110,7 +110,9 @@ async def connect_to(loaded: LoadedFleet) -> AsyncIterator[OpenBackends]:
         yield opened
 
 
-async def select(loaded: LoadedFleet, opened: OpenBackends, *, evaluates_units: bool = True) -> PreparedRollout:
+async def select(
+    loaded: LoadedFleet, opened: OpenBackends, *, evaluates_units: bool = True, triggers_may_wait: bool = False
+) -> PreparedRollout:
     config = loaded.config
     resolved = await resolve(
         loaded.fleet,
@@ -118,6 +120,7 @@ async def select(loaded: LoadedFleet, opened: OpenBackends, *, evaluates_units: 
         opened.catalog,
         config.overrides.var,
         evaluates_units=evaluates_units,
+        triggers_may_wait=triggers_may_wait,
     )
     operation = config.options.operation
     excluded = [
@@ -143,7 +146,8 @@ async def select(loaded: LoadedFleet, opened: OpenBackends, *, evaluates_units: 
         warnings_of_since = found.warnings
     elif config.options.changed:
         selected, unsure = await keep_changed(config, resolved.workspaces, selected, opened.backends)
-    spec = replace(build_spec(config, resolved.workspaces, selected, unsure), warnings=tuple(warnings_of_since))
+    spec = build_spec(config, resolved.workspaces, selected, unsure)
+    spec = replace(spec, warnings=tuple(warnings_of_since), pending_triggers=resolved.pending_triggers)
     warnings = [f"Left out, as Terragrunt excludes them: {', '.join(excluded)}."] if excluded else []
     return PreparedRollout(spec, opened.backends, resolved, warnings=warnings)
 
@@ -185,7 +189,7 @@ async def prepare(loaded: LoadedFleet, journal: Journal | None = None) -> AsyncI
         if journal and journal.exists:
             prepared = await select_again(loaded, opened, journal.header())
         else:
-            prepared = await select(loaded, opened)
+            prepared = await select(loaded, opened, triggers_may_wait=not loaded.config.needs_whole_order)
             prepared.refuse_if_strict()
             # Not on resume, which keeps the states that it began with and may have applies to see to their end.
             findings = check_states(loaded.fleet, prepared.resolved, prepared.spec, os.environ)

@@ -23,6 +23,10 @@ def chain_lengths(
     return lengths
 
 
+def _ranks(order: Sequence[str], priority: Mapping[str, float]) -> dict[str, tuple[float, int]]:
+    return {name: (-priority.get(name, 0.0), place) for place, name in enumerate(order)}
+
+
 class Scheduler:
     def __init__(
         self,
@@ -33,6 +37,7 @@ class Scheduler:
         priority: Mapping[str, float] | None = None,
         succeeded: Mapping[str, Outcome] | None = None,
         unreviewed: Mapping[str, bool] | None = None,
+        is_order_known: bool = True,
     ) -> None:
         """`succeeded` holds what an earlier process finished, and `unreviewed` is from `unreviewed_among`."""
         self._unreviewed = unreviewed or {}
@@ -46,7 +51,9 @@ class Scheduler:
         self._waves = waves
         self._budget = budget
         self.failed: set[str] = set()  # those that count against the budget
-        self._rank = {name: (-(priority or {}).get(name, 0.0), place) for place, name in enumerate(waves.order)}
+        self._rank = _ranks(waves.order, priority or {})
+        # Those that may wait for more than `after` says, the most urgent first.
+        self.unordered = dict.fromkeys(() if is_order_known else sorted(waves.order, key=self._rank.__getitem__))
         self._followers = reverse_edges(after)
         self._waits_for = {name: {other for other in after[name] if other not in self.outcomes} for name in after}
         self._not_admitted = deque(waves.order)
@@ -105,6 +112,28 @@ class Scheduler:
             self._waits_for[name].add(other)
             self._followers[other].add(name)
             self._move_behind(name, other)
+
+    def let_start(self, names: Sequence[str]) -> None:
+        """These unordered ones have turned out to wait for nothing more."""
+        for name in names:
+            del self.unordered[name]
+            self._offer(name)
+
+    def complete_order(self, after: Mapping[str, Set[str]], priority: Mapping[str, float]) -> dict[str, str]:
+        """Gives the unordered ones their edges, in a rollout of one wave. Returns as `finish` does."""
+        unsuccessful = {name: outcome for name, outcome in self.outcomes.items() if not outcome.is_success}
+        for name in self.unordered:
+            for other in after[name]:
+                if other in unsuccessful or other not in self.outcomes:
+                    self._waits_for[name].add(other)
+                    self._followers[other].add(name)
+        skipped = {}
+        for name, outcome in unsuccessful.items():
+            skipped |= dict.fromkeys(self._skip_followers(name), f"waits for {name}, which is {outcome}")
+        self.unordered, self._rank, self._ready = {}, _ranks(self._waves.order, priority), []
+        for name in self._unstarted:
+            self._offer(name)
+        return skipped
 
     def between(self, first: str, last: str) -> set[str]:
         """Those on the chains by which `last` waits for `first`, ends included; none if it does not."""
@@ -235,7 +264,8 @@ class Scheduler:
         self._admit()
 
     def _may_start(self, name: str) -> bool:
-        return name in self._open and name in self._unstarted and not (self._waits_for[name] or name in self.parked)
+        is_waiting = self._waits_for[name] or name in self.parked or name in self.unordered
+        return name in self._open and name in self._unstarted and not is_waiting
 
     def _offer(self, name: str) -> None:
         if self._may_start(name):

@@ -10,6 +10,7 @@ from planwave.decisions.option_conflicts import order_conflicts
 from planwave.decisions.waves import Waves, divide
 from planwave.errors import BadInput
 from planwave.fleet.graph import reachable, reverse_edges, upstreams_among
+from planwave.fleet.pending_triggers import PendingTriggers
 from planwave.fleet.policies import Policy
 from planwave.fleet.state_names import state_name
 from planwave.fleet_diff.patterns import FleetWords, labels_of
@@ -45,6 +46,15 @@ class RolloutConfig:
     def gate(self) -> Gate:
         return Gate.layered(self.from_file)
 
+    @property
+    def needs_whole_order(self) -> bool:
+        """Whether something is selected, divided or refused by the graph before the first run."""
+        options, gate = self.options, self.gate
+        is_chosen_by_graph = options.changed or options.since is not None or options.approve_from
+        has_waves = options.waves or gate.check or gate.soak
+        is_destroy = options.operation is Operation.DESTROY  # whose first workspaces only the whole graph can name
+        return bool(is_chosen_by_graph or has_waves or is_destroy or options.no_wait or options.strict)
+
     def limits(self, workspace: Workspace) -> Limits:
         return Limits.layered(self.from_file, workspace.limits, self.flags)
 
@@ -59,6 +69,7 @@ class RolloutSpec:
     waves: Waves
     reviewed: Mapping[str, Row] | None = None
     warnings: tuple[str, ...] = ()  # about the selection, for whoever reads the report
+    pending_triggers: PendingTriggers | None = None  # `after` and `entries` lack these edges
 
     @cached_property
     def names(self) -> set[str]:
@@ -111,7 +122,7 @@ def build_spec(
         selected, after = selected[::-1], reverse_edges(after)
     fleet = workspaces.values() if options.operation is Operation.APPLY else ()
     waves = divide([workspaces[name] for name in selected], after, options.waves, reversible=destroys, fleet=fleet)
-    entries = [_entry(workspaces[name], wave, name in only_if_changed) for name, wave in waves.numbers().items()]
+    entries = [entry_of(workspaces[name], wave, name in only_if_changed) for name, wave in waves.numbers().items()]
     reviewed = read_reviewed(options.approve_from) if options.approve_from else None
     return RolloutSpec(config, options, workspaces, entries, after, waves, reviewed)
 
@@ -167,7 +178,7 @@ def recorded_hashes(successes: Successes, workspaces: Mapping[str, Workspace]) -
     return hashes_of
 
 
-def _entry(workspace: Workspace, wave: int, only_if_changed: bool) -> Entry:
+def entry_of(workspace: Workspace, wave: int, only_if_changed: bool) -> Entry:
     return Entry(
         name=workspace.name,
         backend=workspace.backend,
