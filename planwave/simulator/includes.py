@@ -28,6 +28,17 @@ def _locked_by(view: Renderer, workspace: SimulatedWorkspace) -> list[Json]:
     return [resources.lock_holder(holder)] if holder else []
 
 
+def _with_commit(view: Renderer, run: SimulatedRun) -> list[Json]:
+    document = resources.configuration(run.configuration)
+    commit, sender = run.configuration.commit, run.configuration.uploader
+    if not (commit and sender):
+        return [document]
+    attributes = {"commit-sha": commit, "sender-username": sender.name}
+    ingress = resources.resource("ingress-attributes", f"ia{run.configuration.id[2:]}", attributes)
+    related = document.get("relationships", {}) | {"ingress-attributes": resources.link(ingress["type"], ingress["id"])}
+    return [document | {"relationships": related}, ingress]
+
+
 RUN: Table[SimulatedRun] = {
     "plan": lambda view, run: [view.phase(run, run.plan)],
     "apply": lambda view, run: [view.phase(run, run.apply)],
@@ -35,7 +46,7 @@ RUN: Table[SimulatedRun] = {
     "created_by": lambda _, run: [resources.user(run.creator)],
     "cost_estimate": lambda _, run: [resources.cost_estimate(run)] if run.script.cost else [],
     "configuration_version": lambda _, run: [resources.configuration(run.configuration)],
-    "configuration_version.ingress_attributes": lambda _, run: [resources.configuration(run.configuration)],
+    "configuration_version.ingress_attributes": _with_commit,
     "task_stages": lambda view, run: [
         resources.task_stage(run, s, view.may_override(run)) for s in run.stages.values()
     ],

@@ -221,6 +221,16 @@ class Simulator:
         with self._now() as world:
             return world.create_run(self.workspace(workspace), Actor(by), attributes, source="tfe-ui")
 
+    def push_commit(self, workspace: str, commit: str, message: str, by: str = _SOMEBODY) -> SimulatedRun:
+        """Queue a run as a webhook from version control does."""
+        with self._now() as world:
+            target = self.workspace(workspace)
+            configuration = world.add_configuration(target, "uploaded")
+            configuration.commit, configuration.uploader = commit, Actor(by)
+            return world.create_run(
+                target, Actor("webhook"), {"message": message}, configuration, source="tfe-configuration-version"
+            )
+
     def confirm(self, run: SimulatedRun | str, by: str = _SOMEBODY) -> None:
         with self._now() as world:
             actions.confirm(world, self.run(run), Actor(by))

@@ -55,6 +55,7 @@ class Configuration:
     speculative: bool = False
     auto_queue_runs: bool = False
     uploader: Actor | None = None
+    commit: str | None = None  # that the uploader pushed to version control
 
 
 @dataclass(slots=True)

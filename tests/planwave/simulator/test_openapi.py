@@ -92,6 +92,11 @@ async def tour(sim, api, clock):
         f"policy-evaluations/{run.suffixed('poleval')}-post_plan/policy-set-outcomes",
     ):
         assert (await api.get(path)).status_code < 400, path
+    pushed = sim.push_commit("b", "0123abcd", "Rotate keys")
+    assert (
+        len((await api.get(f"runs/{pushed.id}?include=configuration_version.ingress_attributes")).json()["included"])
+        == 2
+    )
     stored = f"workspaces/{sim.add_workspace('c').id}"
     await api.post(f"{stored}/actions/lock")
     state = b'{"version": 4, "serial": 1, "lineage": "l", "outputs": {}, "resources": []}'
