@@ -63,6 +63,7 @@ async def rollout(
     applied_in: str | None = None,
     no_lock: bool = False,
     since: str | None = None,
+    adopt_waiting: bool = False,
 ) -> State[Any]:
     """Roll one operation across a fleet. The parameters are the command line's flags; None means the fleet file's.
 

@@ -50,6 +50,7 @@ class Request:
     refresh_only: bool = False  # an apply that changes the state alone
     no_lock: bool = False  # plan without the state's lock
     fleet: Path | None = None  # for the commands that a reason offers
+    waiting_run: str | None = None  # the id of somebody else's run, to adopt in place of creating one
 
 
 class Run(Protocol):

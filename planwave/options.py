@@ -366,6 +366,15 @@ class RunArguments(Settings):
             advanced=True,
         ),
     ] = False
+    adopt_waiting: Annotated[
+        bool,
+        Option(
+            "Adopt waiting runs",
+            "Create no run: judge those that already wait in HCP Terraform.",
+            commands=("plan", *APPLYING),
+            advanced=True,
+        ),
+    ] = False
     message: Annotated[
         str | None,
         Option(

@@ -11,6 +11,7 @@ from flows.server.discovery import find_published
 from flows.server.internals import is_prefect_loaded
 from flows.server.user_settings import configured_api_url
 from planwave.backend import Backend
+from planwave.decisions.adoption import adoption_conflicts
 from planwave.decisions.option_conflicts import conflicts
 from planwave.errors import BadInput
 from planwave.fleet.graph import reachable
@@ -25,6 +26,7 @@ from planwave.journal.rollouts import Journal
 from planwave.option_parsing import misplaced_options
 from planwave.options import Options, Overrides, Selection
 from planwave.report.model import Status
+from planwave.rollout.adoption import keep_adopted, keep_waiting
 from planwave.rollout.changed import source_map
 from planwave.rollout.context import ConcurrencyLeases
 from planwave.rollout.policies import unused_policies
@@ -94,6 +96,7 @@ def load(flags: Options, overrides: Overrides | None = None, *, within: Path | N
 def refuse_conflicts(loaded: LoadedFleet, *, can_ask: bool) -> None:
     options = loaded.config.options
     problems = conflicts(options, can_ask=can_ask) or misplaced_options(options)
+    problems += adoption_conflicts(options, loaded.config.overrides)
     if options.work_pool and not (is_prefect_loaded() or configured_api_url() or find_published()):
         problems.append(
             f"Work pool {options.work_pool!r} needs a Prefect server that its workers can reach. "
@@ -148,6 +151,8 @@ async def select(
         selected, unsure = await keep_changed(config, resolved.workspaces, selected, opened.backends)
     spec = build_spec(config, resolved.workspaces, selected, unsure)
     spec = replace(spec, warnings=tuple(warnings_of_since), pending_triggers=resolved.pending_triggers)
+    if config.options.adopt_waiting:
+        spec = await keep_waiting(spec, selected, opened.backends)
     warnings = [f"Left out, as Terragrunt excludes them: {', '.join(excluded)}."] if excluded else []
     return PreparedRollout(spec, opened.backends, resolved, warnings=warnings)
 
@@ -179,7 +184,10 @@ async def select_again(loaded: LoadedFleet, opened: OpenBackends, header: Header
             f"change, or run `planwave cancel {header.id}` and start a new rollout."
         )
     unsure = {name for name in selected if recorded[name].only_if_changed}
-    return PreparedRollout(build_spec(loaded.config, resolved.workspaces, selected, unsure), opened.backends, resolved)
+    spec = build_spec(loaded.config, resolved.workspaces, selected, unsure)
+    if options.adopt_waiting:
+        spec = await keep_adopted(spec, header.workspaces, opened.backends)
+    return PreparedRollout(spec, opened.backends, resolved)
 
 
 @asynccontextmanager

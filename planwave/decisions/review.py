@@ -16,6 +16,10 @@ def offers_a_plan(seen: Row) -> bool:
 def differs_from_review(row: Row, seen: Row) -> str | None:
     if not offers_a_plan(seen):
         return f"it has changes now, but was {seen.outcome or 'unfinished'} in the reviewed report; plan again"
+    if seen.waiting_run:
+        # A run's plan never changes, so its id binds it even where its values cannot be read.
+        is_same = row.run_id == seen.waiting_run.run_id
+        return None if is_same else "another run waits now than the reviewed one; review again"
     if row.digest is None or seen.digest is None:
         return "the plan's values could not be read, so it cannot be matched with the reviewed one"
     # A report of an earlier release binds the digest alone.

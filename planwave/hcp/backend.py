@@ -11,8 +11,10 @@ from pathlib import Path
 
 from planwave.backend import ApplyStatus, FoundRun, Run, StopLevel
 from planwave.backend_settings import HcpSettings
+from planwave.capabilities import ServerCheck
 from planwave.errors import BadInput, RunEnded, TransientError
 from planwave.hcp import state
+from planwave.hcp.adoption import adopt, status_without_stopping, without_discard
 from planwave.hcp.catalog import BACKEND, HcpCatalog, as_bad_input, workspace_id_of
 from planwave.hcp.client import Client
 from planwave.hcp.creation import RunCreator
@@ -22,16 +24,19 @@ from planwave.hcp.in_flight import InFlightRequests
 from planwave.hcp.notes import AttemptNotes
 from planwave.hcp.plans import log_cost_estimate, read_remote_plan, unredacted_plan
 from planwave.hcp.preflight import is_organization_token, problems_with
+from planwave.hcp.server_check import check_server
 from planwave.hcp.snapshot import Snapshot
 from planwave.hcp.status import RunAction, RunProgress, action_to_stop, apply_status_of, locate
 from planwave.hcp.transport import RequestRefused, Transport, make_http_client
 from planwave.hcp.triggers import TriggeredRuns
 from planwave.hcp.unfinished import unfinished_runs
+from planwave.hcp.waiting_runs import WaitingRunFinder
 from planwave.hcp.watcher import RunWatcher
 from planwave.model import Confirmer, Outputs, Phase
 from planwave.options import Options
 from planwave.plan import NO_CHANGES, Plan
 from planwave.sources import Sources
+from planwave.waiting_runs import CurrentRuns
 from planwave.workspace import Workspace
 
 _SECONDS_TO_CONNECT = 20
@@ -88,6 +93,7 @@ class HcpBackend:
     def __init__(self, client: Client, lag: float) -> None:
         self.catalog = HcpCatalog(client)
         self._client = client
+        self._lag = lag
         self._watcher = RunWatcher(client)
         self._in_flight = InFlightRequests()
         self._triggers = TriggeredRuns(client, self.catalog, lag)
@@ -115,9 +121,20 @@ class HcpBackend:
                 problems.insert(0, f"{cause} Use a user or team token.")
         return problems
 
+    async def check_server(self, workspaces: Sequence[Workspace]) -> ServerCheck | None:
+        own = [each for each in workspaces if each.backend == BACKEND]
+        return await check_server(self._client, own) if own else None
+
+    async def current_runs(
+        self, selected: Sequence[Workspace], fleet: Mapping[str, Workspace], options: Options
+    ) -> CurrentRuns:
+        with as_bad_input(self._client):
+            return await WaitingRunFinder(self._client, fleet, options).find(selected)
+
     async def create(self, run: Run) -> None:
         with _refusal_ends_run():
-            if snapshot := await self._creator.ensure(run):
+            waiting = run.request.waiting_run
+            if snapshot := await (adopt(self._client, run, waiting) if waiting else self._creator.ensure(run)):
                 self._follower(run).last = snapshot
 
     async def await_plan(self, run: Run) -> Plan:
@@ -183,8 +200,10 @@ class HcpBackend:
 
     async def stop(self, run: Run, stop_level: StopLevel) -> ApplyStatus:
         notes = AttemptNotes(run)
-        if not await self._in_flight.landed(run, timeout=1) and not run.run_id:
+        if not await self._in_flight.landed(run, timeout=1) and (notes.is_adopted or not run.run_id):
             return ApplyStatus.UNCONFIRMED
+        if notes.is_adopted and not run.request.operation.applies:
+            return ApplyStatus.NOT_APPLIED  # a review, whatever the run's owner does meanwhile
         try:
             if not run.run_id and await self._creator.find_for_stop(run):
                 return ApplyStatus.UNCONFIRMED
@@ -250,6 +269,10 @@ class HcpBackend:
         apply_status = (
             ApplyStatus.APPLYING if notes.confirm_accepted and not position.is_confirmed else apply_status_of(snapshot)
         )
+        if notes.is_adopted:
+            if not (notes.confirm_sent and apply_status is ApplyStatus.APPLYING):
+                return status_without_stopping(run, apply_status, stop_level, self._lag)
+            snapshot = without_discard(snapshot)
         if action := action_to_stop(snapshot, apply_status, stop_level, notes.actions_not_to_repeat, datetime.now(UTC)):
             await self._take(run, snapshot, action)
         elif apply_status is ApplyStatus.APPLYING:

@@ -99,7 +99,7 @@ class HcpCatalog:
                     if project_id in (None, entry.project_id)
                 ]
                 if any("=" in tag for tag in query.tags):
-                    await _for_each([entry.id for entry in entries if not entry.has_bindings], self._read_bindings)
+                    await for_each([entry.id for entry in entries if not entry.has_bindings], self._read_bindings)
         found = (self._entries[key] for key in {entry.id for entry in entries})
         matches = (as_workspace(self._client, entry) for entry in found if set(query.tags) <= set(entry.tags))
         return sorted(matches, key=lambda workspace: workspace.name)
@@ -107,7 +107,7 @@ class HcpCatalog:
     async def trigger_sources(self, workspaces: Sequence[Workspace]) -> dict[str, list[str]]:
         ours = {each.name: workspace_id_of(each) for each in workspaces if each.backend == BACKEND}
         with as_bad_input(self._client):
-            await _for_each(ours.values(), self.sources_of)
+            await for_each(ours.values(), self.sources_of)
         return {name: sorted(self._sources[key].values()) for name, key in ours.items()}
 
     async def sources_of(self, workspace_id: str) -> dict[str, str]:
@@ -209,7 +209,7 @@ def _matcher(names: Sequence[str]) -> Callable[[CatalogEntry], bool]:
     return lambda entry: entry.name in exact or entry.id in exact or any(fnmatchcase(entry.name, g) for g in globs)
 
 
-async def _for_each(items: Iterable[Item], action: Callable[[Item], Awaitable[object]]) -> None:
+async def for_each(items: Iterable[Item], action: Callable[[Item], Awaitable[object]]) -> None:
     remaining = iter(items)
 
     async def work() -> None:

@@ -40,11 +40,24 @@ class AttemptNotes:
     def confirm_accepted(self) -> bool:
         return self._run.notes.get("confirm") == "accepted"
 
+    @property
+    def confirm_sent_at(self) -> float | None:
+        sent_at = self._run.notes.get("confirm_sent_at")
+        return float(sent_at) if isinstance(sent_at, int | float) else None
+
     def sending_confirm(self) -> None:
-        self._run.remember(confirm="sent")
+        self._run.remember(confirm="sent", confirm_sent_at=time.time())
 
     def confirm_was_accepted(self) -> None:
         self._run.remember(confirm="accepted")
+
+    @property
+    def is_adopted(self) -> bool:
+        """The run was waiting when the rollout began, and is somebody else's."""
+        return self._run.notes.get("adopted") is True
+
+    def adopting(self) -> None:
+        self._run.remember(adopted=True)
 
     @property
     def triggers_to_come(self) -> bool:

@@ -37,6 +37,10 @@ def _causes(entry: CatalogEntry | None, options: Options, token: str) -> Iterato
         return
     if entry.is_local:
         yield "the execution mode is local, so the service runs nothing there. Change it, or use --exclude."
+    if options.adopt_waiting:
+        if "can-queue-apply" in entry.forbidden and options.operation.applies:
+            yield f"{token} may not confirm runs. Give its team write access."
+        return
     if "can-queue-run" in entry.forbidden:
         yield f"{token} may not queue runs. Use a user or team token with write access; an organization token cannot."
     elif "can-queue-apply" in entry.forbidden and options.confirmer not in (Confirmer.NOBODY, Confirmer.MANUAL):

@@ -98,10 +98,10 @@ async def _from_workspaces(client: Client) -> _Owned:
 
 def _unfinished_in(page: JsonApiDocument) -> _Owned:
     runs = ((Snapshot.read(item, page), page.related(item, "created-by")) for item in page.items)
-    return {run.id: (run, _owner(run, creator)) for run, creator in runs if run.status not in FINAL}
+    return {run.id: (run, owner_of(run, creator)) for run, creator in runs if run.status not in FINAL}
 
 
-def _owner(run: Snapshot, creator: Resource | None) -> str:
+def owner_of(run: Snapshot, creator: Resource | None) -> str:
     if run.is_triggered:
         return "a run trigger"
     return (creator.text("username") if creator else "") or run.source or "unknown"

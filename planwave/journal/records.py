@@ -11,6 +11,7 @@ from planwave.errors import RecordError, cannot_write
 from planwave.files import write_private
 from planwave.model import Confirmer, Frozen, Operation
 from planwave.report.model import CheckResult, Dependency, Row, Status, UnresolvedReference
+from planwave.waiting_runs import WaitingRun
 from planwave.workspace import Workspace
 
 FORMAT = 1
@@ -35,6 +36,7 @@ class Entry(Frozen):
     only_if_changed: bool = False  # --changed kept it only because an upstream may change its inputs
     state: str | None = None
     unresolved: tuple[UnresolvedReference, ...] = ()
+    waiting_run: WaitingRun | None = None
 
     def blank_row(self) -> Row:
         return Row(
@@ -45,6 +47,7 @@ class Entry(Frozen):
             depends_on=self.depends_on,
             unresolved=self.unresolved,
             tags=self.tags,
+            waiting_run=self.waiting_run,
         )
 
     def as_workspace(self) -> Workspace:

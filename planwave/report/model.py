@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from planwave.model import Frozen, Operation, Outcome, Phase, UnresolvedKind
 from planwave.plan import Change, Counts, Detail
+from planwave.waiting_runs import WaitingRun
 
 
 class Status(StrEnum):
@@ -116,6 +117,7 @@ class Row(BaseModel):
     dirty: bool | None = None  # the working tree differed from the commit
     started_by: str | None = None
     approval: ApprovalKind | None = None
+    waiting_run: WaitingRun | None = None  # with --adopt-waiting
     earlier: tuple[RunSummary, ...] = ()  # what `resume` found and ran again, oldest first
 
     def summary(self) -> RunSummary | None:

@@ -25,10 +25,12 @@ from planwave.report.terminal import (
     outlier_section,
     policy_warning_lines,
     print_lines,
+    run_origin_lines,
     styled_diff,
     table_lines,
 )
 from planwave.report.text import count, one_line, safe_lines, some
+from planwave.report.waiting_runs import run_origins
 from planwave.ui import Answer, Question
 
 _STDIN, _STDERR = 0, 2
@@ -71,7 +73,8 @@ class TerminalApprover:
         with self._view.paused():
             console = await _prompt_console()
             warnings = policy_warning_lines(policy_warnings(question.rows))
-            print_lines([*_overview(question, shapes), *warnings, [], *_choice_lines(shapes)], console)
+            origins = run_origin_lines(run_origins(question.rows))
+            print_lines([*_overview(question, shapes), *warnings, *origins, [], *_choice_lines(shapes)], console)
             while True:
                 try:
                     answer = await _show_and_ask(question, shapes, console)

@@ -27,6 +27,7 @@ from planwave.report.summary import (
     summarize,
 )
 from planwave.report.text import clip, count, format_size, one_line, safe_lines, some
+from planwave.report.waiting_runs import ADOPTED_RUNS, run_origins
 
 __all__ = ["make_console", "print_listing", "print_rollouts", "print_status", "print_summary", "print_table"]
 
@@ -105,6 +106,7 @@ def print_summary(report: Report, console: Console, diff: FleetDiff = NO_DIFF) -
         _address_lines("Forgotten (out of the state, not destroyed)", summary.forgotten),
         _unresolved_lines(summary.unresolved),
         policy_warning_lines(summary.policy_warnings),
+        run_origin_lines(run_origins(report.workspaces), _MOST),
         _cause_lines(summary.deferred),
         _cause_lines(summary.causes),
         _earlier_lines(report),
@@ -230,6 +232,15 @@ def _unresolved_lines(notes: Sequence[str]) -> Iterator[Line]:
         yield [("Not resolved, so not in the order", "bold yellow")]
     yield from ([f"  {note}"] for note in notes[:_MOST])
     yield from _more(len(notes), "reference")
+
+
+def run_origin_lines(origins: dict[str, list[str]], most: int | None = None) -> Iterator[Line]:
+    if origins:
+        yield [(ADOPTED_RUNS, "bold")]
+    for origin, names in list(origins.items())[:most]:
+        yield ["  ", (some(names), "bold"), f" {origin}"]
+    if most:
+        yield from _more(len(origins), "origin")
 
 
 def policy_warning_lines(warnings: dict[str, list[str]]) -> Iterator[Line]:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from planwave.backend import ApplyStatus, Request, StopLevel
+from planwave.decisions.adoption import verdict_before_adopting
 from planwave.decisions.edits import listed
 from planwave.decisions.outcomes import AttemptResult, backoff, final_result, leaves_run_open
 from planwave.errors import PlanwaveError, RunEnded, TransientError
@@ -137,6 +138,8 @@ class Attempt:
         self._watchdog.raise_if_stopped()
         if not recorder.row.log_bytes:
             recorder.say(f"State: {state_name(self._workspace)}")
+        if verdict := self._verdict_on_waiting_run():
+            return verdict
         await self._lock.take()
         if not self.is_reattached:
             if self._number > 1 and context.journal.flags_are_lost:
@@ -172,6 +175,14 @@ class Attempt:
         if context.runs_may_exist:
             self.is_leftover = not (await self._backend.stop(self.run, StopLevel.LOOK)).is_going
         return None
+
+    def _verdict_on_waiting_run(self) -> AttemptResult | None:
+        context, workspace = self._context, self._workspace
+        if not self._options.adopt_waiting or self.recorder.is_confirmed:
+            return None
+        records = {name: context.recorders[name].record for name in workspace.upstreams if name in context.recorders}
+        waiting = context.spec.waiting_runs.get(workspace.name)
+        return verdict_before_adopting(workspace, waiting, records, self._options.operation)
 
     async def _edits(self, sources: Sources | None, *, after_planning: bool = False) -> list[str]:
         if not self._options.operation.applies:
@@ -223,6 +234,7 @@ class Attempt:
     def _run_for(self, attempt: OpenAttempt) -> RecordedRun:
         context, options = self._context, self._options
         upstreams = [context.recorders[name].row for name in self._workspace.upstreams if name in context.recorders]
+        waiting = context.spec.waiting_runs.get(self._workspace.name)
         request = Request(
             rollout_id=context.journal.id,
             attempt=attempt.number,
@@ -239,6 +251,7 @@ class Attempt:
             upgrade=options.upgrade,
             refresh_only=options.refresh_only,
             fleet=context.spec.config.flags.fleet,
+            waiting_run=waiting.run_id if waiting else None,
         )
         return RecordedRun(self._workspace, request, attempt, self.recorder, self._update_slot)
 

@@ -24,6 +24,7 @@ from planwave.rollout.check_command import missing_check
 from planwave.rollout.policies import policy_problems
 from planwave.rollout.review import read_reviewed
 from planwave.tofu.credentials import credential_problems
+from planwave.waiting_runs import WaitingRun
 from planwave.workspace import TofuSpec, Workspace
 
 
@@ -79,6 +80,10 @@ class RolloutSpec:
     def words(self) -> FleetWords:
         return FleetWords(label for workspace in self.workspaces.values() for label in labels_of(workspace))
 
+    @cached_property
+    def waiting_runs(self) -> dict[str, WaitingRun]:
+        return {entry.name: entry.waiting_run for entry in self.entries if entry.waiting_run}
+
     @property
     def budget(self) -> int | None:
         if self.options.max_failures is not None:
@@ -90,6 +95,8 @@ class RolloutSpec:
         problems = order_conflicts(self.options, self.after)
         if self.options.operation.applies and len(self.waves.quotas) > 1:
             problems += missing_check(self.config.gate, self.config.root)
+        if not self.options.adopt_waiting and any(row.waiting_run for row in (self.reviewed or {}).values()):
+            problems.append("The report for --approve-from is a review of waiting runs. Add --adopt-waiting.")
         chosen = [self.workspaces[name] for name in self.waves.order]
         problems += policy_problems(self.config.policies, self.config.root, chosen, self.options)
         for key in dict.fromkeys(workspace.backend for workspace in chosen):

@@ -99,6 +99,9 @@ class WorkspaceLock:
             self._left_behind[earlier] = self._run_of(earlier)
         if (run := self._left_behind[earlier]) is None:
             return None
+        waiting = self._context.spec.waiting_runs.get(self._workspace.name)
+        if waiting and waiting.run_id == run.run_id:
+            return None
         # Somebody was promised the chance to confirm such a run, or the service will.
         is_spoken_for = run.request.confirmer in (Confirmer.MANUAL, Confirmer.SERVICE)
         backend = self._context.backends[self._workspace.backend]

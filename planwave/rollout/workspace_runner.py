@@ -86,6 +86,8 @@ class WorkspaceRunner:
                 return None
             if self._context.hooks.stop.reason or result.outcome.is_success or leaves_run_open(attempt.apply_status):
                 break
+            if self._options.adopt_waiting:  # another attempt would take a new run
+                break
             if attempt.is_reattached and self._recorder.record.is_outdated:
                 # The new code must wait for its wave, so the caller starts it again.
                 if not attempt.is_leftover or attempt.apply_status is ApplyStatus.PARTLY_APPLIED:

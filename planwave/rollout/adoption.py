@@ -1,0 +1,68 @@
+"""Narrows a rollout to the workspaces in which a run waits, and ties it to those very runs."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from planwave.backend import Backend
+from planwave.errors import BadInput
+from planwave.fleet.graph import reachable
+from planwave.journal.records import Entry
+from planwave.report.text import some
+from planwave.rollout.spec import RolloutSpec, build_spec
+from planwave.waiting_runs import CurrentRuns, FindsWaitingRuns, WaitingRun
+from planwave.workspace import Workspace
+
+
+async def keep_waiting(spec: RolloutSpec, selected: Sequence[str], backends: Mapping[str, Backend]) -> RolloutSpec:
+    """`selected` is in dependency order."""
+    finders = {key for key, backend in backends.items() if isinstance(backend, FindsWaitingRuns)}
+    local = [name for name in selected if spec.workspaces[name].backend not in finders]
+    if local and len(local) == len(selected):
+        raise BadInput("--adopt-waiting confirms runs that wait in HCP Terraform, and no workspace there is selected.")
+    found = await _current_runs(spec, backends)
+    waiting = dict(found.waiting)
+    for name, run in found.waiting.items() if found.working else ():
+        if not run.objection and (busy := sorted(reachable(spec.after, [name]) & found.working.keys())):
+            objection = f"it comes after {busy[0]}, whose run was still {found.working[busy[0]]}; start again later"
+            waiting[name] = run.model_copy(update={"objection": objection})
+    kept = [name for name in selected if name in waiting]
+    warnings = _warnings(local, found, [spec.workspaces[name] for name in kept])
+    narrowed = _with_waiting_runs(build_spec(spec.config, spec.workspaces, kept), waiting)
+    return replace(narrowed, warnings=(*spec.warnings, *warnings))
+
+
+async def keep_adopted(spec: RolloutSpec, recorded: Sequence[Entry], backends: Mapping[str, Backend]) -> RolloutSpec:
+    """For `resume`: the same runs, though they may have gone stale since."""
+    runs = {entry.name: entry.waiting_run for entry in recorded if entry.waiting_run}
+    for name, now in (await _current_runs(spec, backends)).waiting.items():
+        if name in runs and now.run_id == runs[name].run_id and now.objection:
+            runs[name] = now
+    return _with_waiting_runs(spec, runs)
+
+
+async def _current_runs(spec: RolloutSpec, backends: Mapping[str, Backend]) -> CurrentRuns:
+    found = CurrentRuns()
+    for key, backend in backends.items():
+        if isinstance(backend, FindsWaitingRuns):
+            own = [spec.workspaces[entry.name] for entry in spec.entries if entry.backend == key]
+            current = await backend.current_runs(own, spec.workspaces, spec.options)
+            found = CurrentRuns(found.waiting | current.waiting, found.working | current.working)
+    return found
+
+
+def _with_waiting_runs(spec: RolloutSpec, runs: Mapping[str, WaitingRun]) -> RolloutSpec:
+    """What the fleet file would give a new run is taken away, so that nothing is prepared for one."""
+    entries = [entry.model_copy(update={"waiting_run": runs.get(entry.name)}) for entry in spec.entries]
+    bare = {entry.name: replace(spec.workspaces[entry.name], vars={}, inputs={}) for entry in entries}
+    return replace(spec, entries=entries, workspaces={**spec.workspaces, **bare})
+
+
+def _warnings(local: Sequence[str], found: CurrentRuns, kept: Sequence[Workspace]) -> Iterator[str]:
+    if local:
+        yield f"Left out, as only HCP Terraform keeps runs waiting: {some(local)}."
+    if working := [f"{name} ({status})" for name, status in sorted(found.working.items())]:
+        yield f"Left out, as their runs do not wait for a confirmation now: {some(working, 10)}."
+    if with_settings := [each.name for each in kept if each.vars or each.inputs]:
+        yield f"The fleet file's `vars` and `inputs` do not reach runs that exist already: {some(with_settings)}."
+    if not kept:
+        yield "No run waits for a confirmation in the selected workspaces."
