@@ -8,7 +8,9 @@ from prefect.client.schemas.objects import State
 
 from flows.cleanup_flow import run_cleanup
 from flows.rollout_flow import run_rollout
+from flows.runtime.confirmation import take_confirmation
 from flows.runtime.forms import form_field, with_form
+from flows.runtime.rollout_run import current_flow_run
 from flows.runtime.states import refused
 from planwave.errors import BadInput
 from planwave.model import Operation
@@ -38,7 +40,7 @@ async def apply(**form: Any) -> State[Any]:
 @with_form
 async def destroy(*, confirm: Confirmation, **form: Any) -> State[Any]:
     """Destroy every selected workspace, in reverse order. A schedule cannot start this."""
-    if confirm.strip() != "destroy":
+    if not await take_confirmation(current_flow_run(), confirm):
         return refused(BadInput("Nothing was destroyed: type the word destroy into the Confirmation field."))
     return await _roll_out(Operation.DESTROY, form)
 

@@ -19,6 +19,7 @@ from planwave.model import LogLine, Outcome
 from planwave.rollout.attempt import Attempt
 from planwave.rollout.late_order import Postponed
 from tasks.logs import prefect_log
+from tasks.task_runs import note_task_run
 
 StepTask = Task[[Attempt], Any]
 
@@ -77,6 +78,7 @@ async def run_task(step: StepTask, attempt: Attempt) -> None:
 @asynccontextmanager
 async def _logging_to_task_run(attempt: Attempt) -> AsyncIterator[None]:
     name, redact = attempt.recorder.row.name, attempt.recorder.redactor
+    note_task_run(name)
     async with prefect_log(name) as log:
         with attempt.recorder.forwarding_to(log):
             try:

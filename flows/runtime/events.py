@@ -5,9 +5,8 @@ from typing import Any
 
 from prefect.events import emit_event
 
-from planwave.model import Operation, Outcome
 from planwave.report.model import Report, Row
-from planwave.report.summary import count_states, describe_states
+from planwave.report.summary import count_shown_states, count_states, describe_states, describe_status, drifted_names
 from planwave.report.text import clip, count, some
 from planwave.ui import Observer, Question
 
@@ -41,13 +40,11 @@ class Events(Observer):
         self._about_rollout("approval-requested", summary, workspaces=names[:_MOST_NAMES], count=len(names))
 
     def finished(self, report: Report) -> None:
-        names = [row.name for row in report.workspaces if row.outcome is Outcome.PLANNED]
-        if names and report.operation is Operation.DRIFT:
+        if names := drifted_names(report):
             summary = f"Drift in {count(len(names), 'workspace')}: {some(names)}"
             self._about_rollout("drift-found", summary, workspaces=names[:_MOST_NAMES], count=len(names))
-        counts = count_states(report)
-        summary = f"{report.operation.capitalize()} {report.status}: {describe_states(counts) or 'nothing to do'}"
-        self._about_rollout("finished", summary, status=report.status, counts=counts)
+        summary = f"{describe_status(report)}: {describe_states(count_shown_states(report)) or 'nothing to do'}"
+        self._about_rollout("finished", summary, status=report.status, counts=count_states(report))
 
     def _about_workspace(self, what: str, row: Row, summary: str) -> None:
         details = {"workspace": row.name, "outcome": row.outcome, "phase": row.phase, "url": row.url}

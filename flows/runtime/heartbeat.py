@@ -5,9 +5,11 @@ import hashlib
 import itertools
 import os
 import socket
+import threading
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
+from contextvars import copy_context
 from pathlib import Path
 from uuid import UUID
 
@@ -24,6 +26,9 @@ from planwave.fleet.home import home_of
 from planwave.rollout.stop import Stop
 
 PAUSED = "paused in Prefect"
+_CANCELLED, _CANCELLED_STATES = "cancelled in Prefect", (StateType.CANCELLING, StateType.CANCELLED)
+_DRIFT_TAG = "drift-found"
+_EXPLAINING_SECONDS = 2.0
 _POLL_SECONDS, _POLLS_PER_SIGN = 2.0, 15
 _PRESUMED_ALIVE_SECONDS = 300.0
 _NAMING_SECONDS = 10.0
@@ -48,10 +53,29 @@ async def heartbeat(flow_run_id: UUID, stop: Stop, say: Callable[[str], None]) -
         await asyncio.gather(polling, return_exceptions=True)
 
 
-async def name_after_rollout(flow_run_id: UUID, operation: str, rollout_id: str) -> None:
+def cancelled_in_prefect(flow_run_id: UUID) -> str | None:
+    """The reason for a SIGTERM that Prefect sent for Cancel. It blocks briefly, so that nothing starts meanwhile."""
+    states: list[StateType | None] = []
+
+    def ask() -> None:
+        with suppress(Exception), get_client(sync_client=True) as client:
+            states.append(client.read_flow_run(flow_run_id).state_type)
+
+    asking = threading.Thread(target=copy_context().run, args=[ask], daemon=True)
+    asking.start()
+    asking.join(_EXPLAINING_SECONDS)
+    return _CANCELLED if any(state in _CANCELLED_STATES for state in states) else None
+
+
+async def name_after_rollout(flow_run: FlowRun, operation: str, rollout_id: str, drifted: int = 0) -> None:
+    """Drift shows in the name and a tag. The state's name is also its event's, which automations wait for."""
+    name = f"{operation} {rollout_id}" + (f" found {drifted:,} drifted" if drifted else "")
     with suppress(Exception):
         async with asyncio.timeout(_NAMING_SECONDS), get_client() as client:
-            await client.update_flow_run(flow_run_id, name=f"{operation} {rollout_id}")
+            tags = None
+            if drifted or _DRIFT_TAG in flow_run.tags:
+                tags = [tag for tag in flow_run.tags if tag != _DRIFT_TAG] + [_DRIFT_TAG] * bool(drifted)
+            await client.update_flow_run(flow_run.id, name=name, tags=tags)
 
 
 async def liveness_in_prefect(rollout_id: str) -> Liveness:
@@ -128,7 +152,7 @@ async def _poll(flow_run_id: UUID, stop: Stop, say: Callable[[str], None], signe
                     if run.state_name == "Suspended" and not stop.cancelled:
                         say("Paused in Prefect: running applies finish, and nothing more starts until Resume.")
                         stop.pause(PAUSED)
-                    if heard := run.state_type in (StateType.CANCELLING, StateType.CANCELLED):
+                    if heard := run.state_type in _CANCELLED_STATES:
                         say("Stopping, as the run was cancelled in Prefect.")
-                        stop.cancel("cancelled in Prefect", hurry=True)
+                        stop.cancel(_CANCELLED, hurry=True)
             await asyncio.sleep(_POLL_SECONDS)

@@ -1,40 +1,50 @@
-"""Shows a rollout in Prefect, beside the terminal: live progress, events, and artifacts at its end."""
+"""Shows a rollout in Prefect, beside the terminal: progress, an overview, events, and artifacts at its end."""
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Self
 
+from prefect.client.schemas.objects import FlowRun
+
 from flows.runtime.events import Events
-from planwave.fleet_diff.review import NO_DIFF, FleetDiff
-from planwave.journal.rollouts import Journal
+from flows.runtime.heartbeat import name_after_rollout
+from flows.runtime.live_overview import LiveOverview
+from planwave.fleet_diff.review import NO_DIFF
 from planwave.model import LogLine
 from planwave.report.model import Report, Row
+from planwave.report.summary import drifted_names
 from planwave.rollout.stop import Stop
 from planwave.ui import Observer
-from tasks.artifacts import Progress, publish_report
+from tasks.artifacts import Progress, RunArtifacts, publish_report
 
 _PROGRESS_SECONDS = 2.0
+_MERGING_SECONDS = 1.0
 _FINAL_PUBLISH_SECONDS, _HURRIED_PUBLISH_SECONDS = 15.0, 3.0
 
 
 class Publisher(Observer):
     """Passes everything on to `also`. Nothing that the rollout calls waits for Prefect."""
 
-    def __init__(self, also: Observer, stop: Stop) -> None:
+    def __init__(self, also: Observer, stop: Stop, flow_run: FlowRun) -> None:
         self.events = Events()
-        self.diffs_from: Journal | None = None  # None leaves values out
+        self._flow_run = flow_run
+        self._artifacts = RunArtifacts(flow_run.id)
+        self.overview = LiveOverview(self._artifacts, flow_run.id, can_retry_in_ui=flow_run.deployment_id is not None)
         self._also = also
         self._stop = stop
-        self._progress = Progress()
+        self._progress = Progress(self._artifacts)
+        self._recording = ExitStack()
         self._report: Report | None = None
         self._is_over = asyncio.Event()
 
     async def __aenter__(self) -> Self:
+        self._recording.enter_context(self.overview.task_runs.recording())
         self._publishing = asyncio.create_task(self._publish())
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        self._recording.close()
         self._is_over.set()
         await asyncio.wait([self._publishing], timeout=_HURRIED_PUBLISH_SECONDS)
         patience = asyncio.get_running_loop().time() + _FINAL_PUBLISH_SECONDS - _HURRIED_PUBLISH_SECONDS
@@ -51,6 +61,7 @@ class Publisher(Observer):
     def changed(self, row: Row) -> None:
         self._also.changed(row)
         self.events.changed(row)
+        self.overview.changed(row)
 
     def logged(self, row: Row, lines: Sequence[LogLine]) -> None:
         self._also.logged(row, lines)
@@ -61,13 +72,35 @@ class Publisher(Observer):
     async def _publish(self) -> None:
         while not await self._is_over_within(_PROGRESS_SECONDS):
             if self._report:
+                await self._take_over()
                 await self._progress.show(self._report)
+                await self.overview.refresh(self._report)
         if self._report:
-            await publish_report(self._report, await self._fleet_diff(self._report))
-            await self._progress.show(self._report)
+            await self._take_over()
+            await self._publish_end(self._report)
 
-    async def _fleet_diff(self, report: Report) -> FleetDiff:
-        return await asyncio.to_thread(self.diffs_from.fleet_diff, report.workspaces) if self.diffs_from else NO_DIFF
+    async def _take_over(self) -> None:
+        if await self._artifacts.take_over():
+            await self.overview.link_earlier_logs()
+
+    async def _publish_end(self, report: Report) -> None:
+        """What would otherwise go on saying "running" comes first, in case time runs out."""
+        merging = asyncio.create_task(self.overview.fleet_diff(report))
+        try:
+            if drifted := len(drifted_names(report)):
+                await name_after_rollout(self._flow_run, report.operation, report.rollout_id, drifted)
+            await self._progress.show(report)
+            await asyncio.wait([merging], timeout=_MERGING_SECONDS)
+            if not merging.done():
+                await self.overview.publish(report, NO_DIFF, "The diffs were still being merged.")
+            diff = await merging
+        finally:
+            merging.cancel()
+        await self.overview.publish(report, diff)
+        await self._artifacts.remove_stale()
+        await publish_report(self._artifacts, report, diff, self.overview.surroundings(report))
+        if self._flow_run.deployment_id:
+            await self._artifacts.close_questions()
 
     async def _is_over_within(self, seconds: float) -> bool:
         with suppress(TimeoutError):

@@ -19,7 +19,7 @@ from prefect.utilities.urls import url_for
 from flows.runtime.approval import UiApprover
 from flows.runtime.context import CommandContext, current_command
 from flows.runtime.deployment_checks import load_for
-from flows.runtime.heartbeat import PAUSED, heartbeat, name_after_rollout
+from flows.runtime.heartbeat import PAUSED, cancelled_in_prefect, heartbeat, name_after_rollout
 from flows.runtime.pacing import pace_prefects_client, wait_for_backlog
 from flows.runtime.prepare import LoadedFleet, PreparedRollout, prepare, refuse_conflicts
 from flows.runtime.publisher import Publisher
@@ -52,7 +52,7 @@ class RolloutFlowRun:
     def __init__(self) -> None:
         self.command: CommandContext[PreparedRollout, Report] = current_command()
         self._flow_run = current_flow_run()
-        self._publisher = Publisher(self.command.observer, self.command.stop)
+        self._publisher = Publisher(self.command.observer, self.command.stop, self._flow_run)
         self._stack = AsyncExitStack()
         self._chosen_journal = self.command.journal
         self._hooks = Hooks(observer=self._publisher, approver=self.command.approver, stop=self.command.stop)
@@ -73,7 +73,7 @@ class RolloutFlowRun:
                 hooks = replace(hooks, approver=approver)
             self._hooks = hooks
             warn = partial(hooks.say, level=logging.WARNING)
-            stack.enter_context(stopping_on_signals(hooks.stop, warn))
+            stack.enter_context(stopping_on_signals(hooks.stop, warn, self._explain_sigterm))
             await stack.enter_async_context(heartbeat(self._flow_run.id, hooks.stop, warn))
             await stack.enter_async_context(self._publisher)
             try:
@@ -115,10 +115,10 @@ class RolloutFlowRun:
 
     async def fan_out(self, prepared: PreparedRollout, steps: Steps) -> Report:
         flow_run, journal = self._flow_run, self._journal(prepared.spec.config)
-        await name_after_rollout(flow_run.id, prepared.spec.options.operation, journal.id)
+        await name_after_rollout(flow_run, prepared.spec.options.operation, journal.id)
         url = url_for(flow_run) if self.command.has_ui else None
         _introduce(prepared, journal, url, self._hooks)
-        self._publisher.diffs_from = None if prepared.spec.options.no_diffs else journal
+        self._publisher.overview.diffs_from = None if prepared.spec.options.no_diffs else journal
         return await roll_out(
             prepared.spec,
             prepared.backends,
@@ -135,6 +135,9 @@ class RolloutFlowRun:
         self._publisher.events.finished(report)
         if report.status is not Status.CANCELLED and not self._flow_run.parent_task_run_id:
             ignore_suspension()  # Nothing is left for Resume to do.
+
+    def _explain_sigterm(self) -> str | None:
+        return cancelled_in_prefect(self._flow_run.id) if self._flow_run.deployment_id else None
 
     async def _log_summary(self) -> None:
         if self.command.report:

@@ -9,7 +9,7 @@ from uuid import UUID
 from flows.server.internals import filter_run_logs, is_final_state_message
 from planwave.model import LogLine
 from planwave.report.model import Report, Status
-from planwave.report.summary import describe_states, summarize
+from planwave.report.summary import summarize
 from planwave.report.text import clip, count, one_line, some
 from tasks.logs import prefect_log
 
@@ -40,7 +40,7 @@ async def log_summary(flow_run_id: UUID, report: Report) -> None:
 
 def _summary_lines(report: Report) -> Iterator[str]:
     summary = summarize(report)
-    yield f"{summary.title}: {describe_states(summary.counts) or 'nothing to do'}"
+    yield summary.verdict
     yield from filter(None, (report.reason, summary.headline))
     for cause in summary.causes[:_MOST_CAUSES]:
         reason = clip(one_line(cause.reason), _REASON_CHARACTERS)
@@ -48,7 +48,7 @@ def _summary_lines(report: Report) -> Iterator[str]:
         if cause.skipped:
             yield f"  Skipped because of that: {some([row.name for row in cause.skipped], _MOST_NAMES)}"
     if (more := len(summary.causes) - _MOST_CAUSES) > 0:
-        yield f"And {count(more, 'more cause')}: `planwave status {report.rollout_id}` lists them."
+        yield f"And {count(more, 'more cause')}: see the artifact planwave-overview."
 
 
 def _edit_task_entry(record: logging.LogRecord) -> bool:

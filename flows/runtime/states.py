@@ -8,9 +8,8 @@ from prefect.states import Cancelled, Completed, Failed
 
 from flows.runtime.deployment_checks import StillRunning
 from planwave.errors import PlanwaveError
-from planwave.model import Operation, Outcome
 from planwave.report.model import Report, Status
-from planwave.report.summary import count_states, describe_states
+from planwave.report.summary import count_shown_states, describe_states
 from planwave.rollout.stop import Stopped
 
 
@@ -23,10 +22,7 @@ class RolloutFailed(PlanwaveError):
 
 
 def final_state(report: Report) -> State[Any]:
-    counts = count_states(report)
-    if report.operation is Operation.DRIFT:
-        counts = {"drifted" if state == Outcome.PLANNED else state: number for state, number in counts.items()}
-    message = describe_states(counts) or "nothing to do"
+    message = describe_states(count_shown_states(report)) or "nothing to do"
     if report.reason:
         message += f" ({report.reason})"
     if report.status is Status.CANCELLED:

@@ -10,16 +10,17 @@ from planwave.model import Operation
 from planwave.report.causes import Cause
 from planwave.report.earlier import describe_check, earlier_failures
 from planwave.report.model import CheckResult, Report, Row
-from planwave.report.shapes import ShapeGroup
+from planwave.report.shapes import ShapeGroup, deleted_in
 from planwave.report.summary import (
     MEANINGS,
+    NextStep,
     Summary,
     brief_counts,
     delete_warning,
     describe_states,
     failures_first,
     in_words,
-    state_of,
+    shown_state,
     summarize,
 )
 from planwave.report.text import clip, count, format_size, one_line, safe_lines, some, web_url
@@ -30,13 +31,15 @@ _LINES_PER_ENTRY = 40  # of diff, shared by up to five shapes, for each entry th
 _WIDEST_LINE = 600
 
 
-def render_markdown(report: Report, diff: FleetDiff = NO_DIFF) -> str:
+def render_markdown(report: Report, diff: FleetDiff = NO_DIFF, next_steps: str | None = None) -> str:
+    """`next_steps` is Markdown, in the place of the commands for a terminal."""
     summary = summarize(report)
+    steps = terminal_steps(summary.steps) if next_steps is None else next_steps
     for most in (20, 10, 5, 2, 1):
-        text = _render(report, summary, diff, most)
+        text = _render(report, summary, diff, steps, most)
         if len(text.encode()) < COMMENT_LIMIT:
             return text
-    return _render(report, summary, diff, 0)
+    return _render(report, summary, diff, steps, 0)
 
 
 def code(text: str, most: int = 200) -> str:
@@ -110,11 +113,7 @@ def merged_diffs(shapes: Sequence[ShapeGroup], diff: FleetDiff, most: int, most_
 
 
 def _delete_section(shapes: Sequence[ShapeGroup]) -> str:
-    names: dict[str, list[str]] = {}
-    for group in shapes:
-        for change in dict.fromkeys(f"{change.action} {change.address}" for change in group.changes if change.deletes):
-            names.setdefault(change, []).extend(group.names)
-    items = [f"- {code(change)} in {_names(each)}" for change, each in names.items()]
+    items = [f"- {code(change)} in {_names(each)}" for change, each in deleted_in(shapes).items()]
     most = _fitting(items)
     return _blocks("### Deletes", "\n".join(items[:most]), _more(len(items) - most, "resource")) if items else ""
 
@@ -147,11 +146,11 @@ def policy_warning_list(warnings: dict[str, list[str]], most: int = 20) -> str:
     return _blocks("### Warnings of policies", *blocks, _more(len(warnings) - most, "warning")) if warnings else ""
 
 
-def workspace_table(rows: Sequence[Row], most: int = 200) -> str:
+def workspace_table(rows: Sequence[Row], operation: Operation, most: int) -> str:
     cells = [
         (
             code(row.name) + _link(" ", "run", row.url),
-            in_words(state_of(row)),
+            in_words(shown_state(row, operation)),
             code(changes) if (changes := brief_counts(row.changes)) else "",
             format_size(row.log_bytes),
             f"{row.last_output_at:%H:%M:%S %Z}" if row.last_output_at else "",
@@ -163,12 +162,17 @@ def workspace_table(rows: Sequence[Row], most: int = 200) -> str:
     return _blocks(table(headers, cells), _more(len(rows) - most, "workspace"))
 
 
-def _render(report: Report, summary: Summary, diff: FleetDiff, most: int) -> str:
+def terminal_steps(steps: Sequence[NextStep]) -> str:
+    commands = "\n".join(f"# {step.purpose}\n{one_line(step.command)}" for step in steps)
+    return fenced(commands, "sh", 4000) if steps else ""
+
+
+def _render(report: Report, summary: Summary, diff: FleetDiff, steps: str, most: int) -> str:
     attention = {row.name: row.waiting_for or row.reason or row.phase for row in summary.needing_attention}
-    steps = "\n".join(f"# {step.purpose}\n{one_line(step.command)}" for step in summary.steps)
+    workspaces = workspace_table(report.workspaces, report.operation, most * 10)
     blocks = _blocks(
         f"## {summary.title}",
-        describe_states(summary.counts),
+        describe_states(summary.shown_counts),
         *(f"**Warning:** {code(warning, 500)}" for warning in report.warnings[:most]),
         _more(len(report.warnings) - most, "warning"),
         f"Stopped early: {code(report.reason, 500)}" if report.reason else "",
@@ -187,8 +191,8 @@ def _render(report: Report, summary: Summary, diff: FleetDiff, most: int) -> str
         _unresolved(summary.unresolved, most),
         _addresses("Drifted", summary.drifted, most),
         _addresses("Forgotten (out of the state, not destroyed)", summary.forgotten, most),
-        f"### Next\n\n{fenced(steps, 'sh', 4000)}" if steps else "",
-        f"<details><summary>Workspaces</summary>\n\n{workspace_table(report.workspaces, most * 10)}\n\n</details>",
+        f"### Next\n\n{steps}" if steps else "",
+        f"<details><summary>Workspaces</summary>\n\n{workspaces}\n\n</details>",
         f"Rollout {code(report.rollout_id)}{_link(' · ', 'flow run', report.flow_run_url)}",
     )
     return blocks + "\n"

@@ -75,6 +75,15 @@ def group_by_shape(rows: Iterable[Row]) -> list[ShapeGroup]:
     return sorted(groups, key=lambda group: (not group.is_destructive, len(group.rows), group.names[0]))
 
 
+def deleted_in(shapes: Iterable[ShapeGroup]) -> dict[str, list[str]]:
+    """Each delete or replacement, such as "delete aws_db_instance.main", to the workspaces that plan it."""
+    names: dict[str, list[str]] = {}
+    for group in shapes:
+        for change in dict.fromkeys(f"{change.action} {change.address}" for change in group.changes if change.deletes):
+            names.setdefault(change, []).extend(group.names)
+    return names
+
+
 def describe_change(change: Change) -> str:
     attributes = f" ({', '.join(change.attributes)})" if change.attributes else ""
     return f"{' and '.join([*change.other_actions, change.action])} {change.address}{attributes}"

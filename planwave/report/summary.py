@@ -14,6 +14,7 @@ from planwave.report.policies import policy_warnings
 from planwave.report.shapes import ShapeGroup, group_by_shape
 from planwave.report.text import count
 
+_DRIFTED = "drifted"
 MEANINGS = {
     Outcome.UNKNOWN: "an apply began and its end was never seen",
     Outcome.HELD: "stopped before its apply",
@@ -32,6 +33,7 @@ class NextStep:
 class Summary:
     title: str  # "Apply failed: 12 workspaces in 1m5s"
     counts: dict[str, int]
+    shown_counts: dict[str, int]  # by `shown_state`
     headline: str | None
     shapes: list[ShapeGroup]
     causes: list[Cause]
@@ -44,6 +46,10 @@ class Summary:
     policy_warnings: dict[str, list[str]]  # a policy's words to the workspaces that they are about
     unresolved: list[str]  # references and files that may hide a dependency
 
+    @property
+    def verdict(self) -> str:
+        return f"{self.title}: {describe_states(self.shown_counts) or 'nothing to do'}"
+
 
 def summarize(report: Report) -> Summary:
     rows = report.workspaces
@@ -52,6 +58,7 @@ def summarize(report: Report) -> Summary:
     return Summary(
         title=_title(report),
         counts=count_states(report),
+        shown_counts=count_shown_states(report),
         headline=shapes_headline(shapes),
         shapes=shapes,
         causes=causes,
@@ -69,6 +76,21 @@ def summarize(report: Report) -> Summary:
 def state_of(row: Row) -> str:
     """The outcome, or the phase until there is one."""
     return row.outcome or row.phase
+
+
+def shown_state(row: Row, operation: Operation) -> str:
+    """For people, to whom a drift check's plan is drift."""
+    return _shown(state_of(row), operation)
+
+
+def count_shown_states(report: Report) -> dict[str, int]:
+    """Drift comes first, as a card may cut the line short."""
+    counts = [(_shown(state, report.operation), number) for state, number in count_states(report).items()]
+    return dict(sorted(counts, key=lambda pair: pair[0] != _DRIFTED))
+
+
+def drifted_names(report: Report) -> list[str]:
+    return [row.name for row in report.workspaces if shown_state(row, report.operation) == _DRIFTED]
 
 
 def failures_first(rows: Sequence[Row]) -> list[Row]:
@@ -143,8 +165,21 @@ def next_steps(report: Report, causes: Sequence[Cause]) -> list[NextStep]:
     return steps
 
 
+def describe_status(report: Report) -> str:
+    """Such as "Apply failed". A drift check that found some has succeeded, but nobody should read that as all clear."""
+    if report.status is Status.SUCCEEDED and drifted_names(report):
+        return "Drift found"
+    return f"{report.operation.capitalize()} {report.status}"
+
+
+def _shown(state: str, operation: Operation) -> str:
+    return _DRIFTED if operation is Operation.DRIFT and state == Outcome.PLANNED else state
+
+
 def _title(report: Report) -> str:
-    title = f"{report.operation.capitalize()} {report.status}: {count(len(report.workspaces), 'workspace')}"
+    drifted = len(drifted_names(report)) if report.status is Status.SUCCEEDED else 0
+    share = f"{drifted:,} of " if drifted else ""
+    title = f"{describe_status(report)}: {share}{count(len(report.workspaces), 'workspace')}"
     if report.started_at and report.finished_at:
         title += f" in {format_duration((report.finished_at - report.started_at).total_seconds())}"
     return title

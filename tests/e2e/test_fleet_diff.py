@@ -11,6 +11,7 @@ resource "terraform_data" "firewall" {
   input    = { name = "fw-${var.name}", cidr = var.cidr }
 }
 """
+WITH_DIFFS = ("overview", "summary", "shapes")
 OUTLIER = 'prod: terraform_data.firewall["{workspace}"]: input.cidr = "0.0.0.0/0"'
 
 
@@ -27,7 +28,7 @@ def test_the_third_workspace_stands_out_unless_values_are_left_out(planwave, fle
 
     result = planwave("plan", "--report", "r.json", "--report", "r.md")
     assert result.code == 0, result
-    for text in (result.stdout, (fleet / "r.md").read_text(), artifacts()["summary"], artifacts()["shapes"]):
+    for text in (result.stdout, (fleet / "r.md").read_text(), *map(artifacts().get, WITH_DIFFS)):
         assert OUTLIER in text
         assert 'input.name = "fw-{workspace}"' in text
     assert "0.0.0.0" not in (fleet / "r.json").read_text()
@@ -37,6 +38,6 @@ def test_the_third_workspace_stands_out_unless_values_are_left_out(planwave, fle
     assert OUTLIER in planwave("plan", "--no-diffs", "--report", "r.md", "--report", "r.html").stdout
     assert planwave("status", "--report", "later.md").code == 0
     files = [(fleet / name).read_text() for name in ("r.md", "r.html", "later.md")]
-    for text in (*files, artifacts()["summary"], artifacts()["shapes"]):
+    for text in (*files, *map(artifacts().get, WITH_DIFFS)):
         assert "terraform_data.firewall[*]" in text
         assert "0.0.0.0" not in text

@@ -5,12 +5,14 @@ import time
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
+from types import SimpleNamespace
 
 import httpx
 from prefect import flow
 from prefect.client.orchestration import PrefectClient
 
 from flows.runtime.approval import UiApprover
+from flows.runtime.live_overview import LiveOverview
 from flows.runtime.publisher import Publisher
 from flows.runtime.rollout_run import current_flow_run
 from planwave.errors import TransientError
@@ -19,6 +21,7 @@ from planwave.report.model import Report, Row
 from planwave.rollout.context import Steps
 from planwave.rollout.stop import Stop
 from planwave.ui import Observer, Question
+from tasks.artifacts import RunArtifacts
 from tasks.steps import await_apply, await_plan, confirm, create, run_task
 from tests.flows.deployed.serving import Run
 from tests.support import prefect_api as stored
@@ -105,7 +108,7 @@ async def test_five_thousand_workspaces_make_few_small_artifacts_and_events(in_p
     report = Report(rollout_id="20260101-100000-abcdef", operation="drift", status="failed", workspaces=rows)
 
     async def work():
-        async with Publisher(Observer(), Stop()) as publisher:
+        async with Publisher(Observer(), Stop(), current_flow_run()) as publisher:
             publisher.started(report)
             for needs_attention in (True, True, False):
                 rows[1].needs_attention = needs_attention
@@ -116,7 +119,7 @@ async def test_five_thousand_workspaces_make_few_small_artifacts_and_events(in_p
             publisher.events.finished(report)
 
     run = await run_in_a_flow(in_prefect, work)
-    assert set(run.artifacts) == {"summary", "failures", "links", "progress"}
+    assert set(run.artifacts) == {"overview", "summary", "failures", "links", "progress"}
     assert all(len(str(artifact["data"])) < 200_000 for artifact in run.artifacts.values())
     events = await eventually(lambda: len(found := run.events()) >= 4 and found)
     assert sorted(event["event"].removeprefix("planwave.") for event in events) == [
@@ -125,6 +128,35 @@ async def test_five_thousand_workspaces_make_few_small_artifacts_and_events(in_p
         "workspace.failed",
         "workspace.needs-attention",
     ]
+
+
+async def test_the_overview_changes_in_place_when_due_even_if_an_answer_is_lost(in_prefect, monkeypatch):
+    row = Row(name="app", backend="tofu")
+    report = Report(rollout_id="r", operation="apply", status="running", workspaces=[row])
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    monkeypatch.setattr("flows.runtime.live_overview.time", clock)
+    create_artifact, seen = PrefectClient.create_artifact, []
+
+    async def lose_the_answer(client, artifact):
+        await create_artifact(client, artifact)
+        raise httpx.ReadTimeout("busy")
+
+    async def work():
+        run_id = current_flow_run().id
+        overview = LiveOverview(RunArtifacts(run_id), run_id, can_retry_in_ui=True)
+        for clock.now, outcome in ((0, None), (10, Outcome.FAILED), (19, Outcome.APPLIED), (20, Outcome.APPLIED)):
+            row.outcome = outcome
+            overview.changed(row)
+            await overview.refresh(report)
+            (artifact,) = stored.artifacts(in_prefect, run_id)
+            seen.append(artifact["data"].split("**")[1])
+        clock.now = 60
+        await overview.refresh(report)
+        assert stored.artifacts(in_prefect, run_id) == [artifact]
+
+    monkeypatch.setattr(PrefectClient, "create_artifact", lose_the_answer)
+    await run_in_a_flow(in_prefect, work)
+    assert seen == ["1 waiting.", "1 failed.", "1 failed.", "1 applied."]
 
 
 async def test_artifacts_that_are_never_answered_hold_up_no_rollout(in_prefect, tmp_path, monkeypatch):
@@ -136,12 +168,12 @@ async def test_artifacts_that_are_never_answered_hold_up_no_rollout(in_prefect, 
 
     monkeypatch.setattr(PrefectClient, "create_artifact", never_answer)
     stop = Stop()
-    publisher = Publisher(Observer(), stop)
     backend = ScriptedBackend(app=Script(holds={"apply": asked}))
-    rollout = Rollout(tmp_path, backend, [workspace("app")], observer=publisher)
+    rollout = Rollout(tmp_path, backend, [workspace("app")])
 
     async def work():
-        async with publisher:
+        async with Publisher(Observer(), stop, current_flow_run()) as publisher:
+            rollout.hooks = replace(rollout.hooks, observer=publisher)
             await rollout.run()
             stop.cancel("no more patience")
 

@@ -37,11 +37,14 @@ def test_questions_come_while_applies_go_on_and_no_old_answer_counts(served, fol
     wait_until(lambda: outcomes(folder)["q-slow"] == outcomes(folder)["q-alike"] == "applied", "the applies")
     wait_until(lambda: run.artifacts.get("progress", {}).get("data") == 75, "the progress bar")
     assert run.now["state_type"] == "PAUSED"
+    assert run.artifacts["overview"]["data"].startswith("## Apply running")
+    assert "summary" not in run.artifacts
     assert run.answer(second, approve="none") == "ACCEPT"
 
     assert run.end() == ("FAILED", "3 applied, 1 held")
     assert simulator.status("q-other") == "discarded"
     assert run.artifacts["progress"]["data"] == 100
+    assert "They wait no more" in run.artifacts["diffs"]["description"]
     assert simulator.runs("q-first")[0].id in run.artifacts["links"]["data"]
 
 
@@ -84,8 +87,10 @@ def test_a_failure_shows_in_its_task_run_the_artifacts_and_the_events(served, fo
 
     reason = next(row.reason for row in latest_report(folder).workspaces if row.name == "bad")
     wait_until(lambda: f"Failed: {reason}" in errors(), "the reason in the log")
-    assert set(run.artifacts) == {"summary", "progress", "shapes", "failures"}
-    assert "quota-42" in run.artifacts["failures"]["data"]
+    assert set(run.artifacts) == {"overview", "summary", "progress", "shapes", "failures"}
+    for name in ("overview", "failures"):
+        assert "quota-42" in run.artifacts[name]["data"]
+        assert f"[`bad`](../../runs/task-run/{tasks['await_apply bad']['id']})" in run.artifacts[name]["data"]
     events = wait_until(lambda: len(found := run.events()) == 2 and {e["event"]: e["payload"] for e in found}, "events")
     assert events["planwave.workspace.failed"]["workspace"] == "bad"
     assert events["planwave.rollout.finished"]["counts"] == {"applied": 1, "failed": 1, "skipped": 1}
@@ -167,6 +172,8 @@ def test_destroy_needs_the_typed_word_and_a_person(served, folder):
     path = f"/deployments/{served.deployment('destroy')['id']}/schedules"
     schedule = {"schedule": {"interval": 6}, "parameters": {**meant, "confirm": "destroy"}}
     (added,) = call(served.api, "POST", path, [schedule])
+    # Prefect looks at all schedules once a minute, but within seconds at a deployment that has just been updated.
+    call(served.api, "PATCH", path.removesuffix("/schedules"), {"paused": False})
     try:
         ended = wait_until(lambda: [r for r in served.runs_of("destroy") if r["auto_scheduled"] and r["end_time"]])
     finally:

@@ -1,6 +1,7 @@
 """Whole flow runs in the test's own process, against a real Prefect server and the HCP Terraform simulator."""
 
 import asyncio
+import signal
 from uuid import UUID, uuid4
 
 import pytest
@@ -14,6 +15,7 @@ from flows.server.cloud_limits import LIMITS_VARIABLE
 from flows.server.internals import flush_client
 from planwave.journal.rollouts import journals
 from planwave.simulator import Script, Settings, Simulator
+from planwave.simulator.script import ScriptedChange
 from tests.flows.deployed.serving import Run
 from tests.support import prefect_api as stored
 from tests.support.limited_api import LimitedApi
@@ -47,6 +49,13 @@ async def execute(flow, run):
     async with get_client() as client:
         flow_run = await client.read_flow_run(UUID(run.id))
     await run_flow(flow, flow_run=flow_run, return_type="state")
+
+
+async def retry(flow, run):
+    """What the UI's Retry does."""
+    state = {"type": "SCHEDULED", "name": "AwaitingRetry"}
+    stored.call(run.api, "POST", f"/flow_runs/{run.id}/set_state", {"state": state, "force": True})
+    await execute(flow, run)
 
 
 async def test_each_entry_names_its_workspace_and_the_last_is_the_summary(in_prefect, simulator, fleet):
@@ -101,14 +110,81 @@ async def test_a_retry_of_a_finished_look_plans_afresh(in_prefect, simulator, fl
     await execute(flow, run)
     assert (run.end()[0], len(simulator.runs("app"))) == ("COMPLETED", 1)
 
-    retry = {"state": {"type": "SCHEDULED", "name": "AwaitingRetry"}, "force": True}  # as the UI's Retry does
-    stored.call(in_prefect, "POST", f"/flow_runs/{run.id}/set_state", retry)
-    await execute(flow, run)
+    await retry(flow, run)
 
     assert (run.end()[0], len(simulator.runs("app"))) == ("COMPLETED", 2)
     newer, _ = journals(fleet / ".planwave")
     assert run.now["name"].endswith(newer.id)
     assert newer.report().workspaces[0].run_id in {each.id for each in simulator.runs("app")}
+
+
+async def test_drift_shows_in_the_list_of_runs_and_on_every_card_until_a_retry_finds_none(in_prefect, simulator, fleet):
+    drift = [ScriptedChange("terraform_data.main", "update", before={"input": "was-42"}, after={"input": "b"})]
+    simulator.add_workspace("app", Script(drift=drift), applied=True)
+    hcp_fleet(fleet, {"hcp": "app"})
+    run = await submit(in_prefect, deployed.drift)
+    await execute(deployed.drift, run)
+
+    now, cards = run.now, run.artifacts
+    assert (now["state_name"], now["tags"]) == ("Completed", ["drift-found"])
+    assert now["name"] == f"drift {journals(fleet / '.planwave')[0].id} found 1 drifted"
+    assert set(cards) == {"overview", "progress", "summary", "shapes", "links"}
+    assert all("1 drifted" in card["description"] for card in cards.values())
+    assert not any(words in str(cards) for words in ("succeeded", "planned"))
+    assert "was-42" in cards["overview"]["data"]
+
+    drift.clear()
+    await retry(deployed.drift, run)
+    assert (run.end(), run.now["tags"]) == (("COMPLETED", "1 no changes"), [])
+    assert "drifted" not in f"{run.now['name']} {stored.artifacts(in_prefect, run.id)}"
+
+
+async def test_a_failed_destroy_is_retried_without_stale_cards_but_not_copied(in_prefect, simulator, fleet):
+    simulator.add_workspace("good", applied=True)
+    simulator.add_workspace("bad", Script(fail_applies=1, error="quota exceeded"), applied=True)
+    hcp_fleet(fleet, {"hcp": "good"}, {"hcp": "bad"})
+    run = await submit(in_prefect, deployed.destroy, confirm="destroy", auto_approve=True, retries=0, max_failures="2")
+    await execute(deployed.destroy, run)
+    failed = run.artifacts
+    assert (run.end(), "quota exceeded" in failed["failures"]["data"]) == (("FAILED", "1 applied, 1 failed"), True)
+    for name in ("overview", "summary"):
+        assert ("**Retry**" in failed[name]["data"], "planwave resume" in failed[name]["data"]) == (True, False)
+
+    copy = await submit(in_prefect, deployed.destroy, **run.now["parameters"])  # as Copy to new run fills the form
+    stored.call(in_prefect, "PATCH", f"/flow_runs/{copy.id}/labels", run.now["labels"])
+    await execute(deployed.destroy, copy)
+    assert (copy.end()[0], "type the word destroy" in copy.end()[1]) == ("FAILED", True)
+    assert len(simulator.runs("bad")) == 1
+
+    flush_client()
+    tasks = await eventually(lambda: len(found := stored.task_runs(in_prefect, run.id)) == 8 and found)
+    await retry(deployed.destroy, run)
+    assert run.end() == ("COMPLETED", "2 applied")
+    cards = stored.artifacts(in_prefect, run.id)
+    assert sorted(card["key"] for card in cards) == sorted(f"planwave-{name}" for name in set(failed) - {"failures"})
+    assert all("2 applied" in card["description"] for card in cards)
+    assert run.artifacts["overview"]["id"] == failed["overview"]["id"]
+    assert next(task["id"] for task in tasks if task["name"] == "await_apply good") in run.artifacts["overview"]["data"]
+
+
+async def test_the_sigterm_that_follows_cancel_is_called_cancel(in_prefect, simulator, fleet, monkeypatch):
+    monkeypatch.setattr("flows.runtime.heartbeat._POLL_SECONDS", 600)  # so only the signal can tell
+    monkeypatch.setattr("flows.runtime.rollout_run._exit_in_time", lambda stop: None)  # it would end pytest
+    simulator.add_workspace("app")
+    simulator.hold("app", "planning")
+    hcp_fleet(fleet, {"hcp": "app"})
+    run = await submit(in_prefect, deployed.plan)
+    running = asyncio.create_task(execute(deployed.plan, run))
+    await eventually(lambda: simulator.runs("app"))
+
+    stored.call(in_prefect, "POST", f"/flow_runs/{run.id}/set_state", {"state": {"type": "CANCELLING"}, "force": True})
+    signal.raise_signal(signal.SIGTERM)
+    await running
+    flush_client()
+
+    assert run.end() == ("CANCELLED", "1 cancelled (cancelled in Prefect)")
+    assert "SIGTERM" not in f"{run.log} {run.artifacts}"
+    assert "**Retry**" in run.artifacts["overview"]["data"]
 
 
 async def test_a_pause_during_the_last_apply_ends_completed(in_prefect, simulator, fleet):

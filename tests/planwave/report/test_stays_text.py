@@ -16,6 +16,7 @@ from planwave.report.graphs import DrawnEdge, render_dot, render_mermaid
 from planwave.report.html import render_html
 from planwave.report.live import Verbosity, View
 from planwave.report.markdown import fenced_diff, render_markdown
+from planwave.report.overview import Overview, Surroundings
 from planwave.report.terminal import print_listing, print_rollouts, print_status
 from planwave.report.text import one_line
 from tests.support.reports import make_report, make_row
@@ -91,6 +92,20 @@ def test_markdown(text):
     assert not controls(rendered)
     assert markdown_outside_code(rendered) == markdown_outside_code(render_markdown(report_of("plain")))
     assert markdown_outside_code(fenced_diff(text)) == [("fence", None)]
+
+
+@awkward(30)
+def test_overview(text):
+    def page(text):
+        return Overview(report_of(text), Surroundings(lambda name: {"plan": "log"})).page()
+
+    def outside_code(page):
+        """A long word or several lines make several spans."""
+        leaves = markdown_outside_code(page)
+        return [leaf for leaf in leaves if leaf[0] not in ("code_inline", "hardbreak") and leaf != ("text", " ")]
+
+    assert not controls(page(text))
+    assert outside_code(page(text)) == outside_code(page("plain"))
 
 
 def html_outline(text):
