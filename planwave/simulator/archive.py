@@ -4,6 +4,7 @@ from starlette.responses import JSONResponse, Response
 
 from planwave.simulator import logs
 from planwave.simulator.plans import plan_json
+from planwave.simulator.resources import state_file
 from planwave.simulator.state import Refused
 from planwave.simulator.traffic import Exchange
 from planwave.simulator.world import World
@@ -16,17 +17,18 @@ def answer(world: World, exchange: Exchange, kind: str, subject: str) -> Respons
         world.after(world.settings.step_seconds, lambda: world.finish_upload(world.configurations[subject]))
         return Response()
     if kind == "state":
-        return Response(world.workspaces[subject].uploaded_state, media_type="application/json")
+        return Response(state_file(world.workspaces[subject]), media_type="application/json")
     prefix, _, suffix = subject.partition("-")
     run = world.runs[f"run-{suffix}"]
     if kind == "log":
-        log = logs.read(run, run.plan if prefix == "plan" else run.apply, world.now, world.settings.log_markers)
+        phase = run.plan if prefix == "plan" else run.apply
+        log = logs.read(run, phase, world.now, world.settings.log_markers, world.settings.plain_logs)
         return Response(_window(log, exchange.query)[: world.settings.log_chunk_bytes], media_type="text/plain")
     if kind == "errored-state":
         return JSONResponse(
             {"version": 4, "serial": run.workspace.applies, "lineage": run.workspace.id, "resources": []}
         )
-    return JSONResponse(plan_json(run.diff, redacted=kind == "redacted-plan"))
+    return JSONResponse(plan_json(run.diff, kind == "redacted-plan", world.settings.redacted_plan_version_key))
 
 
 def _window(log: bytes, query: dict[str, str]) -> bytes:

@@ -43,7 +43,7 @@ class Renderer:
                 "can-override-policy-check": self.may_override(run),
             },
             "has-changes": run.plan.status == "finished" and run.diff.has_changes,
-            "message": run.message,
+            "message": run.message if world.settings.stores_messages else "",
             "created-at": timestamp(run.created),
             "canceled-at": None if run.canceled_at is None else timestamp(run.canceled_at),
             "source": run.source,
@@ -63,7 +63,7 @@ class Renderer:
             attributes["terraform-version"] = VERSION if run.terraform_version == "latest" else run.terraform_version
         if run.canceled_at is not None:
             attributes["force-cancel-available-at"] = timestamp(run.canceled_at + world.settings.force_cancel_cool_off)
-        if run.triggered_by:
+        if run.triggered_by and world.settings.names_triggering_run:
             attributes["triggering-source-name"] = run.triggered_by.workspace.name
         return resource("runs", run.id, attributes, self._run_relationships(run))
 
@@ -84,7 +84,7 @@ class Renderer:
             related["cost-estimate"] = link("cost-estimates", run.suffixed("ce"))
         if run.confirmed_by and run.waits_for != "confirmation":
             related["confirmed-by"] = link("users", run.confirmed_by.id)
-        if run.triggered_by:
+        if run.triggered_by and self.world.settings.names_triggering_run:
             related["triggering-run"] = link("runs", run.triggered_by.id)
             related["triggering-source"] = link("workspaces", run.triggered_by.workspace.id)
         return related

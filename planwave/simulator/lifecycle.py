@@ -96,7 +96,9 @@ class Lifecycle:
         yield from self._await_slot(run.plan, "queuing", "plan_queued")
         self._start(run.plan, self.settings.plan_seconds if seconds is None else seconds)
         run.terraform_version = run.terraform_version or run.workspace.terraform_version
-        run.diff = diffs.plan(run)
+        run.diff = diff = diffs.plan(run)
+        if self.settings.has_changes_covers == "resources_and_outputs":
+            diff.has_changes = any(diff.counts[:3]) or diff.outputs_before != diff.outputs_after
         fails = run.workspace.plans <= self.script.fail_plans
         yield from self._work(run.plan, "planning")
         self._finish(run.plan, fails)

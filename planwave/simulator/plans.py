@@ -1,5 +1,7 @@
 """A finished plan as JSON: the redacted form that the CLI renders, and the full form."""
 
+import hashlib
+import json
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -16,7 +18,7 @@ def resource_type(change: ScriptedChange) -> str:
     return _address(change)["type"]
 
 
-def plan_json(diff: Diff, redacted: bool) -> dict[str, Any]:
+def plan_json(diff: Diff, redacted: bool, version_key: str = "plan_format_version") -> dict[str, Any]:
     names = dict.fromkeys([*diff.outputs_before, *diff.outputs_after])
     body = {
         "resource_changes": [_resource(change, redacted) for change in diff.changes],
@@ -28,7 +30,12 @@ def plan_json(diff: Diff, redacted: bool) -> dict[str, Any]:
     }
     if not redacted:
         return {"format_version": "1.2", **body}
-    return {"plan_format_version": "1.2", "provider_format_version": "1.0", "provider_schemas": _schemas(diff), **body}
+    return {version_key: "1.2", "provider_format_version": "1.0", "provider_schemas": _schemas(diff), **body}
+
+
+def _hashed(value: Any) -> str | None:
+    """HashiCorp's samples of redacted plans have 64 hexadecimal digits for a secret, and do not say of what."""
+    return None if value is None else hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
 def _address(change: ScriptedChange) -> re.Match[str]:
@@ -39,7 +46,9 @@ def _address(change: ScriptedChange) -> re.Match[str]:
 
 def _resource(change: ScriptedChange, redacted: bool) -> dict[str, Any]:
     def values(side: Mapping[str, Any]) -> dict[str, Any]:
-        return {name: None if redacted and name in change.sensitive else value for name, value in side.items()}
+        return {
+            name: _hashed(value) if redacted and name in change.sensitive else value for name, value in side.items()
+        }
 
     address, marks = _address(change), dict.fromkeys(change.sensitive, True)
     is_new, is_gone = change.action == "create", change.action == "delete"
@@ -65,7 +74,7 @@ def _resource(change: ScriptedChange, redacted: bool) -> dict[str, Any]:
 
 def _output(before: ScriptedOutput | None, after: ScriptedOutput | None, redacted: bool) -> dict[str, Any]:
     def value(output: ScriptedOutput | None) -> Any:
-        return None if output is None or (redacted and output.sensitive) else output.value
+        return output and (_hashed(output.value) if redacted and output.sensitive else output.value)
 
     action = "no-op" if before == after else "create" if before is None else "delete" if after is None else "update"
     unknown = bool(after and after.unknown and action != "no-op")

@@ -1,5 +1,6 @@
 """JSON:API building blocks, and the smaller resources."""
 
+import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -72,6 +73,16 @@ def output(workspace: SimulatedWorkspace, name: str, item: ScriptedOutput, revea
         "detailed-type": detailed,
     }
     return resource("state-version-outputs", f"wsout{workspace.id[2:]}-{name}", attributes)
+
+
+def state_file(workspace: SimulatedWorkspace) -> bytes:
+    """The uploaded one. What scripted runs leave has their outputs, and no resources."""
+    outputs = {
+        name: {"value": item.value, "type": _type_of(item.value), "sensitive": item.sensitive}
+        for name, item in workspace.outputs.items()
+    }
+    scripted = {"version": 4, "serial": workspace.applies, "lineage": workspace.id, "outputs": outputs, "resources": []}
+    return workspace.uploaded_state or json.dumps(scripted).encode()
 
 
 def _type_of(value: Any) -> Any:

@@ -65,6 +65,10 @@ class Script:
     unknown_status: str | None = None
     unknown_is: Literal["passing", "confirmable", "stuck"] = "passing"
     jump_to_applied: bool = False
+    # Of a failure: the line of main.tf and the resource that its error names, or a log that ends with no error.
+    error_line: int | None = None
+    error_address: str | None = None
+    breaks_off: bool = False
 
     def outputs_for(self, variables: Mapping[str, str]) -> dict[str, ScriptedOutput]:
         values = self.outputs(variables) if callable(self.outputs) else self.outputs

@@ -72,6 +72,12 @@ class SimulatorSettings:
     has_projects_and_bindings: bool = True
     forbidden_status: int = 404
     wrong_state_status: int = 409
+    plain_logs: bool = False  # whatever the workspace's setting
+    has_changes_covers: Literal["everything", "resources_and_outputs"] = "everything"  # not drift, nor imports
+    stores_messages: bool = True  # if not, only the reply to a create has the message
+    names_triggering_run: bool = True
+    redacted_plan_version_key: Literal["plan_format_version", "format_version"] = "plan_format_version"
+    unprocessed_outputs: Literal["unavailable", "empty"] = "unavailable"  # during `outputs_delay`
 
     @classmethod
     def unlimited(cls, **changes: Any) -> Self:
@@ -88,6 +94,10 @@ class SimulatorSettings:
             wrong_state_status=500,
             pending_allows="both",
             redacted_plan="absent",
+            plain_logs=True,
+            has_changes_covers="resources_and_outputs",
+            stores_messages=False,
+            names_triggering_run=False,
             absent_endpoints=(
                 r"organizations/[^/]+/(runs|capacity|projects)",
                 r"projects/.*",

@@ -44,7 +44,10 @@ def create_run(call: Call) -> Json:
     configuration = None
     if configuration_id := call.body("data", "relationships", "configuration-version", "data").get("id"):
         configuration = found(call.world.configurations.get(str(configuration_id)))
-    return {"data": call.view.run(call.world.create_run(workspace, call.view.actor, attributes, configuration))}
+    run = call.world.create_run(workspace, call.view.actor, attributes, configuration)
+    document = call.view.run(run)
+    document["attributes"]["message"] = run.message  # even where it is not stored
+    return {"data": document}
 
 
 @routes.on("GET", "runs/{id}")
@@ -94,7 +97,7 @@ def _filters(call: Call, shows_plan_only: bool) -> Iterator[Callable[[SimulatedR
 def _matches(call: Call, run: SimulatedRun, text: str) -> bool:
     if call.world.now < run.created + call.settings.search_lag:
         return False
-    searched = f"{run.id} {run.message}".lower()
+    searched = f"{run.id} {run.message if call.settings.stores_messages else ''}".lower()
     return set(text.split()) <= set(searched.split()) if call.settings.search_matches == "word" else text in searched
 
 
@@ -177,7 +180,7 @@ def redacted_plan(call: Call) -> Response:
     if run.plan.status != "finished":
         return Response(status_code=204)
     if call.settings.redacted_plan == "inline":
-        return JSONResponse(plan_json(run.diff, redacted=True))
+        return JSONResponse(plan_json(run.diff, True, call.settings.redacted_plan_version_key))
     return _redirect(call, "redacted-plan", run)
 
 

@@ -3,7 +3,7 @@
 import base64
 import json
 
-from planwave.simulator.resources import Json, resource
+from planwave.simulator.resources import Json, links_to, output, resource, state_file
 from planwave.simulator.routes.call import Call, Routes, found
 from planwave.simulator.script import ScriptedOutput
 from planwave.simulator.state import Refused, SimulatedWorkspace
@@ -37,9 +37,13 @@ def create(call: Call) -> Json:
 
 
 def _document(call: Call, workspace: SimulatedWorkspace) -> Json:
+    is_processed = call.world.now >= found(workspace.state_written) + call.settings.outputs_delay
+    outputs = [output(workspace, name, item)["id"] for name, item in workspace.outputs.items() if is_processed]
     attributes = {
-        "serial": json.loads(found(workspace.uploaded_state)).get("serial"),
+        "serial": json.loads(state_file(workspace)).get("serial"),
+        "resources-processed": is_processed,
         "status": "finalized",
         "hosted-state-download-url": call.view.links.sign("state", workspace.id, call.world.now + 60),
     }
-    return {"data": resource("state-versions", f"sv{workspace.id[2:]}", attributes)}
+    related = {"outputs": links_to("state-version-outputs", outputs)}
+    return {"data": resource("state-versions", f"sv{workspace.id[2:]}", attributes, related)}

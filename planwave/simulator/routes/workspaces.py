@@ -137,6 +137,8 @@ def read_configuration(call: Call) -> Json:
 def outputs(call: Call) -> Json:
     workspace = call.workspace()
     if call.world.now < found(workspace.state_written) + call.settings.outputs_delay:
+        if call.settings.unprocessed_outputs == "empty":
+            return call.listing([])
         raise Refused(503, "The state's outputs are still being processed")
     documents = [resources.output(workspace, name, output) for name, output in workspace.outputs.items()]
     return call.listing(documents) if call.settings.outputs_are_paged else {"data": documents}

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from dataclasses import replace
 
 import pytest
 
@@ -13,6 +14,11 @@ from tests.planwave.hcp.harness import cancelled, opened, quick_otf
 from tests.support.waiting import eventually
 
 
+def otf_with_messages():
+    """Its lists and filters are what matters here. test_without_markers.py has the rest."""
+    return replace(quick_otf(), stores_messages=True)
+
+
 @pytest.mark.parametrize("operation", [Operation.APPLY, Operation.PLAN])
 @pytest.mark.parametrize(("status", "after_effect"), [(502, True), (None, True), (502, False), (429, False)])
 async def test_a_create_that_fails_gives_one_run(scene, operation, status, after_effect):
@@ -22,7 +28,7 @@ async def test_a_create_that_fails_gives_one_run(scene, operation, status, after
     assert [each.id for each in scene.simulator.runs()] == [run.run_id]
 
 
-@pytest.mark.parametrize("scene", [{"search_lag": 60}, quick_otf], indirect=True)
+@pytest.mark.parametrize("scene", [{"search_lag": 60}, otf_with_messages], indirect=True)
 async def test_a_lost_run_is_found_behind_another(scene):
     run = await scene.run()
     scene.simulator.queue_run("app")
@@ -85,7 +91,9 @@ async def test_a_cancelled_step_sends_nothing_more(scene):
 
 
 @pytest.mark.parametrize("operation", [Operation.APPLY, Operation.PLAN])
-@pytest.mark.parametrize("scene", [{}, {"search_matches": "word"}, {"search_lag": 60}, quick_otf], indirect=True)
+@pytest.mark.parametrize(
+    "scene", [{}, {"search_matches": "word"}, {"search_lag": 60}, otf_with_messages], indirect=True
+)
 async def test_without_a_journal_the_newest_attempt_is_adopted(scene, operation):
     if operation is Operation.PLAN and scene.simulator.settings.search_lag:
         scene.simulator.settings.search_lag = 0  # a plan-only run that is missed is only planned again

@@ -141,7 +141,8 @@ async def test_unfinished_runs_come_with_owner_marker_and_what_they_block(scene)
         (speculative.run_id, "operator", ()),
     ]
     assert (found[0].workspace, found[0].phase, found[0].url) == (ours.workspace, Phase.AWAITING_APPROVAL, ours.url)
-    assert found[0].marker.rollout_id == ours.request.rollout_id and found[1].marker is None
+    kept = ours.request.rollout_id if scene.simulator.settings.stores_messages else None
+    assert [run.marker and run.marker.rollout_id for run in found[:2]] == [kept, None]
 
 
 async def test_a_blocker_older_than_the_list_reaches_is_found(scene):
