@@ -23,6 +23,10 @@ _AFTER_CONFIGURATION = ("refresh_start", "apply_start", "planned_change", "chang
 _LEVELS = {"trace": logging.DEBUG, "debug": logging.DEBUG, "warn": logging.WARNING, "error": logging.ERROR}
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
 _PLAIN_DIAGNOSTIC = re.compile(r"(?:│ )?(Error|Warning): (.*)")
+PLAIN_ADDRESS = r'(?P<address>[\w.-]+(?:\[(?:\d+|"(?:[^"\\]|\\.)*")\][\w.-]*)*)(?: \(deposed object \w+\))?'
+_PLAIN_WORK = re.compile(
+    PLAIN_ADDRESS + r": (Still )?(creating|modifying|destroying|replacing|importing|provisioning)\b.*\.\.\.", re.I
+)
 # In this stream `remove` means forget; a destroy is `delete`.
 _ACTIONS = {action.value: action for action in Action} | {"remove": Action.FORGET}
 _NO_ACTIONS = ("noop", "no-op", "open")
@@ -88,6 +92,7 @@ class EngineLog:
         self.created_ids: set[str] = set()
         self.held: list[LogLine] | None = None  # if a list, it takes the text that may quote a generated secret
         self.began_changing = False  # a resource operation was started
+        self.was_working_last = False  # an engine prints its errors at the end, and none came after the last work
         self.has_read_configuration = False  # the engine has got as far as resources or outputs
         self.last_text = ""  # the last plain line that was not blank
         self.has_unknown_secrets = False  # values that are in no plan or state, and so cannot be masked
@@ -123,9 +128,12 @@ class EngineLog:
         text = _TERMINAL_CODES.sub("", line)
         self.last_text = text.strip() or self.last_text
         if not (match := _PLAIN_DIAGNOSTIC.match(text)):
+            if _PLAIN_WORK.match(text):
+                self.began_changing = self.was_working_last = True
             return [LogLine(text)]
         if match[1] == "Warning":
             return [LogLine(text, logging.WARNING)]
+        self.was_working_last = False
         if len(self.plain_errors) < _MOST_ERRORS:
             self.plain_errors.append(Diagnostic(match[2]))
         return [LogLine(text, logging.ERROR)]
@@ -134,6 +142,7 @@ class EngineLog:
         kind = event.get("type")
         self.has_read_configuration |= kind in _AFTER_CONFIGURATION
         level = _LEVELS.get(str(event.get("@level")), logging.INFO)
+        self.was_working_last &= level != logging.ERROR
         if kind != "provision_progress" or _SUPPRESSED in event["@message"]:
             # An event of a shape that we do not know still has its message.
             with contextlib.suppress(LookupError, TypeError, ValueError, AttributeError):
@@ -157,6 +166,7 @@ class EngineLog:
             return []
         self._diagnostics_seen.add(hash(diagnostic))
         is_error = body["severity"] == "error"
+        self.was_working_last &= not is_error
         if is_error and len(self.errors) < _MOST_ERRORS:
             self.errors.append(diagnostic)
         # The quoted source line is left out: in a variable file it may be a secret that nobody could parse.
@@ -189,7 +199,7 @@ class EngineLog:
             case "outputs":
                 self._collect_outputs(event["outputs"])
             case "apply_start":
-                self.began_changing = True
+                self.began_changing = self.was_working_last = True
                 self._started[event["hook"]["resource"]["addr"]] = datetime.fromisoformat(event["@timestamp"])
             case "apply_complete" | "apply_errored":
                 self._collect_end(event, succeeded=kind == "apply_complete")

@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 from pydantic import ValidationError
 
+from planwave.errors import TransientError
 from planwave.hcp.jsonapi import JsonApiDocument
 from planwave.hcp.snapshot import PlanOrApplySnapshot, Snapshot
 from planwave.hcp.status import RunAction
@@ -28,6 +29,7 @@ class Client:
         self.host = transport.endpoint.host
         self.workspaces_path = path("organizations", organization, "workspaces")
         self._refused_includes: set[str] = set()
+        self._gives_no_name: bool | None = None
 
     def link(self, workspace: Workspace, run_id: str) -> str:
         name = workspace.spec.name if isinstance(workspace.spec, HcpSpec) else workspace.name
@@ -65,6 +67,15 @@ class Client:
                 return
             previous = ids
         raise RequestRefused(f"{self.host} lists more than {MAX_PAGES} pages of {where}; narrow the selection")
+
+    async def gives_no_name(self) -> bool:
+        """As OTF. HashiCorp's servers name themselves in every reply."""
+        if self._gives_no_name is None:
+            try:
+                self._gives_no_name = "TFP-AppName" not in (await self.transport.get("ping")).headers
+            except (RequestRefused, TransientError):
+                return False
+        return self._gives_no_name
 
     async def workspace(self, workspace_id: str) -> JsonApiDocument:
         return await self.get(path("workspaces", workspace_id), include="current_run", extras="locked_by")

@@ -10,6 +10,8 @@ from planwave.hcp.policies import FailedChecks
 from planwave.hcp.snapshot import Snapshot
 from planwave.model import Outcome
 
+_COMPARE_FIRST = "Compare the state with what exists before running this workspace again"
+
 
 def failure_of(
     run: Snapshot,
@@ -19,6 +21,7 @@ def failure_of(
     redact: Callable[[str], str],
     *,
     stopped_by_us: bool,
+    log_is_whole: bool = True,
 ) -> RunEnded:
     """Reasons name neither workspace nor run, so that failures can be grouped by cause."""
     errors = log.errors or log.plain_errors
@@ -45,10 +48,15 @@ def failure_of(
         return RunEnded(f"{checks} failed")
     if job == "plan" and run.plan and run.plan.status == "finished":
         return RunEnded("the run errored after its plan, before any change; its page says why", retryable=True)
-    if job == "apply" and log.began_changing and not errors:
+    if job == "apply" and not log_is_whole:
+        return RunEnded(
+            f"the apply errored and its log cannot be read, so it may not have saved its state. {_COMPARE_FIRST}"
+            + (f". {cause}" if cause else "")
+        )
+    if job == "apply" and log.was_working_last:
         return RunEnded(
             "the apply broke off without an error, as when its agent is lost, and may not have saved its state. "
-            "Compare the state with what exists before running this workspace again"
+            + _COMPARE_FIRST
         )
     last_words = f": {log.last_text}" if log.last_text else ", and its log does not say why"
     return RunEnded(cause or f"the {job} errored{last_words}", retryable=is_retryable(errors, applying=job == "apply"))

@@ -98,6 +98,7 @@ class RunFollower:
             checks,
             self.run.redactor,
             stopped_by_us=bool(AttemptNotes(self.run).actions),
+            log_is_whole=log.is_complete and not log.facts.is_blank,
         )
 
     async def _fate_of_broken_apply(self, snapshot: Snapshot) -> ApplyStatus:

@@ -9,9 +9,10 @@ from contextlib import suppress
 from typing import Literal
 
 from planwave.backend import Run
-from planwave.engine_log import EngineLog, LineSplitter
+from planwave.engine_log import LineSplitter
 from planwave.errors import TransientError
 from planwave.hcp.client import Client
+from planwave.hcp.plain_log import RemoteEngineLog
 from planwave.hcp.snapshot import Snapshot
 from planwave.hcp.status import BEFORE_PLAN, FINAL, apply_began
 from planwave.hcp.transport import RequestRefused
@@ -28,7 +29,7 @@ def log_delay(age: float, silent_reads: int, watched: int, rate: float) -> float
 
 class RemoteLog:
     def __init__(self, client: Client, run: Run, kind: Literal["plan", "apply"]) -> None:
-        self.facts = EngineLog()
+        self.facts = RemoteEngineLog()
         self.is_complete = False
         self._client = client
         self._run = run

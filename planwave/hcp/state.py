@@ -1,6 +1,7 @@
 """What a workspace's current state holds."""
 
 import asyncio
+from contextlib import suppress
 
 from planwave.hcp.client import Client, path
 from planwave.hcp.jsonapi import Resource, dig
@@ -13,11 +14,10 @@ _PAUSES_WHILE_PROCESSING = (0.5, 1, 2, 4, 8, 15, 30, 30, 30)
 
 async def read_outputs(client: Client, workspace_id: str, *, reveal: bool) -> Outputs | None:
     """None if there is no state or it is hidden from the token: the server does not say which."""
-    where = path("workspaces", workspace_id, "current-state-version-outputs")
     pauses = iter(_PAUSES_WHILE_PROCESSING)
     while True:
         try:
-            items = [item async for page in client.pages(where) for item in page.items]
+            items = await _processed_outputs(client, workspace_id)
         except Unavailable:
             if (pause := next(pauses, None)) is None:
                 raise Unavailable(f"{client.host} has not finished processing the workspace's outputs") from None
@@ -32,16 +32,40 @@ async def read_outputs(client: Client, workspace_id: str, *, reveal: bool) -> Ou
 
 async def is_empty(client: Client, workspace_id: str) -> bool:
     """False when in doubt."""
-    count = (await client.get(path("workspaces", workspace_id))).item.count("resource-count")
-    if count:
+    workspace = (await client.get(path("workspaces", workspace_id))).item
+    if count := workspace.count("resource-count"):
         return False
+    if workspace.get("permissions", "can-read-state-versions") is False:
+        return count == 0
+    state = await _current_state(client, workspace_id)
+    return state is None or (count == 0 and state.get("resources-processed") is not False)
+
+
+async def _current_state(client: Client, workspace_id: str) -> Resource | None:
     try:
-        state = await client.get(path("workspaces", workspace_id, "current-state-version"))
+        return (await client.get(path("workspaces", workspace_id, "current-state-version"))).item
     except RequestRefused as error:
         if error.status != 404:
             raise
-        return True
-    return count == 0 and state.item.get("resources-processed") is not False
+        return None
+
+
+async def _processed_outputs(client: Client, workspace_id: str) -> list[Resource]:
+    """Until it has processed a new state, a server answers either 503 or an empty list."""
+
+    async def listed() -> list[Resource]:
+        where = path("workspaces", workspace_id, "current-state-version-outputs")
+        return [item async for page in client.pages(where) for item in page.items]
+
+    if items := await listed():
+        return items
+    state = None
+    with suppress(RequestRefused):  # a token may read outputs, and not states
+        state = await _current_state(client, workspace_id)
+    if state and state.get("resources-processed") is False:
+        raise Unavailable("the state is being processed")
+    # It may have been processed since the first request.
+    return [] if state and dig(state.relationships, "outputs", "data") == [] else await listed()
 
 
 async def _output(client: Client, item: Resource, reveal: bool) -> Output:

@@ -39,25 +39,31 @@ def read_plan(
     has_changes: bool | None = None,
     refresh_only: bool = False,
     accepts_drift: bool = False,
+    redacted: bool = False,
 ) -> Plan:
     """Teach the redactor the plan's secrets, then read it. Raises `ValueError` if the document is not a plan.
 
     Pass `has_changes` if the engine or the service has said so. A refresh-only plan's changes are its drift alone.
     One that `accepts_drift` is to be applied, so the outputs that it changes count too.
+    In a `redacted` plan a sensitive value is only a stand-in. Not every such plan says so by `plan_format_version`.
     """
     try:
         if not {"format_version", "plan_format_version", "resource_changes"} & document.keys():
             raise ValueError("the document is not a JSON plan")
-        return _read(document, redactor, has_changes, refresh_only or accepts_drift, accepts_drift)
+        withheld = redacted or "plan_format_version" in document
+        return _read(document, redactor, has_changes, refresh_only or accepts_drift, accepts_drift, withheld)
     except (LookupError, TypeError, AttributeError) as error:
         raise ValueError(f"the JSON plan has an unexpected form ({type(error).__name__})") from error
 
 
 def _read(
-    document: Document, redactor: Redactor, has_changes: bool | None, refresh_only: bool, accepts_drift: bool
+    document: Document,
+    redactor: Redactor,
+    has_changes: bool | None,
+    refresh_only: bool,
+    accepts_drift: bool,
+    withheld: bool,
 ) -> Plan:
-    # In the redacted format a sensitive value is only a stand-in.
-    withheld = "plan_format_version" in document
     if not withheld:
         redactor.add(list(secrets_in(document)))
     drift = [entry for entry in _resource_entries(document.get("resource_drift")) if not _only_fills_in_blanks(entry)]
