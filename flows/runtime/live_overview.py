@@ -11,6 +11,7 @@ from prefect.logging import get_run_logger
 from prefect.settings import get_current_settings
 
 from flows.runtime.advice import advice_for_ui
+from flows.runtime.context import current_command
 from planwave.fleet_diff.review import NO_DIFF, FleetDiff
 from planwave.journal.rollouts import Journal
 from planwave.report.markdown import terminal_steps
@@ -68,7 +69,7 @@ class LiveOverview:
         description, page = await asyncio.to_thread(render)
         if not (artifact_id := await self._artifacts.put(OVERVIEW, description, page)):
             return 0
-        if not self._is_announced and (site := get_current_settings().ui_url):
+        if not self._is_announced and current_command().has_ui and (site := get_current_settings().ui_url):
             self._is_announced = True
             get_run_logger().info("Read this first: %s/artifacts/artifact/%s", site.rstrip("/"), artifact_id)
         return len(page)
