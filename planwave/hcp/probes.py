@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from planwave.capabilities import Support
 from planwave.hcp.client import Client, path
-from planwave.hcp.jsonapi import dig
 from planwave.hcp.overview import WorkspaceOverview
 from planwave.hcp.snapshot import Snapshot
 from planwave.hcp.status import WORKING
@@ -87,11 +86,17 @@ async def _plan_json(subject: Subject) -> None:
     await _plan_in(subject, path("plans", subject.plan_id, "json-output"))
 
 
-async def _log(subject: Subject) -> None:
+async def _log(subject: Subject) -> bytes:
     if not (url := (await subject.client.job("plan", subject.plan_id)).log_url):
         raise Shortfall(Support.NO, "the plan has no address for its log")
-    if not await subject.client.transport.download(url, {"limit": _LOG_BYTES, "offset": 0}):
+    if not (start := await subject.client.transport.download(url, {"limit": _LOG_BYTES, "offset": 0})):
         raise Shortfall(Support.UNKNOWN, "the log is empty")
+    return start
+
+
+async def _structured_log(subject: Subject) -> None:
+    if b'"@message"' not in await _log(subject):
+        raise Shortfall(Support.NO, "the log is plain text")
 
 
 async def _of_state(subject: Subject, part: str) -> None:
@@ -134,12 +139,8 @@ async def _variable_sets(subject: Subject) -> None:
         await subject.client.get(path("varsets", each.id, "relationships", "vars"))
 
 
-async def _tag_bindings(subject: Subject) -> None:
-    await subject.client.get(subject.in_workspace("effective-tag-bindings"))
-
-
 async def _state_time(subject: Subject) -> None:
-    if not dig(subject.overview.document.attributes, "latest-change-at"):
+    if not subject.overview.document.time("latest-change-at"):
         raise Shortfall(Support.NO, "the server does not say")
 
 
@@ -148,7 +149,7 @@ PROBES = (
     Probe(
         "redacted_plan",
         "Read a redacted plan",
-        "Plans are read from the plan JSON or else from the log, which has no values to compare or to review.",
+        "Plans are read from the log, without values: the fleet diff has none, and a report cannot approve a new run.",
         _redacted_plan,
     ),
     Probe(
@@ -158,6 +159,18 @@ PROBES = (
         _plan_json,
     ),
     Probe("logs", "Read logs", "Runs are followed without their logs, and a failure has no cause.", _log),
+    Probe(
+        "structured_logs",
+        "Read structured logs",
+        "Resources are not timed, and a plan that has no redacted form is known by its counts alone.",
+        _structured_log,
+    ),
+    Probe(
+        "states",
+        "Read a state's details",
+        "Whether a state is empty is judged by the workspace's count of resources.",
+        lambda subject: _of_state(subject, "current-state-version"),
+    ),
     Probe(
         "outputs",
         "Read outputs",
@@ -203,7 +216,12 @@ PROBES = (
         "--adopt-waiting lists each upstream's runs to find stale plans, and misses a state that was pushed.",
         _state_time,
     ),
-    Probe("tag_bindings", "Read key=value tags", "Selection by such a tag is refused.", _tag_bindings),
+    Probe(
+        "tag_bindings",
+        "Read key=value tags",
+        "Selection by such a tag is refused.",
+        lambda subject: subject.client.get(subject.in_workspace("effective-tag-bindings")),
+    ),
     Probe(
         "projects",
         "List projects",
