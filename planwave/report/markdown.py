@@ -24,6 +24,7 @@ from planwave.report.summary import (
     summarize,
 )
 from planwave.report.text import clip, count, format_size, one_line, safe_lines, some, web_url
+from planwave.report.waiting_runs import ADOPTED_RUNS, run_origins
 
 COMMENT_LIMIT = 65_000  # GitHub takes 65,536 characters in a comment
 _KEPT_BYTES = 12_000  # for outliers, and as many for deletes, however much else is cut
@@ -146,6 +147,11 @@ def policy_warning_list(warnings: dict[str, list[str]], most: int = 20) -> str:
     return _blocks("### Warnings of policies", *blocks, _more(len(warnings) - most, "warning")) if warnings else ""
 
 
+def run_origin_list(origins: dict[str, list[str]], most: int = 20) -> str:
+    items = "\n".join(f"- {_names(names)} {code(origin, 400)}" for origin, names in list(origins.items())[:most])
+    return _blocks(f"### {ADOPTED_RUNS}", items, _more(len(origins) - most, "origin")) if origins else ""
+
+
 def workspace_table(rows: Sequence[Row], operation: Operation, most: int) -> str:
     cells = [
         (
@@ -182,6 +188,7 @@ def _render(report: Report, summary: Summary, diff: FleetDiff, steps: str, most:
         *(_check(check, most) for check in report.checks[-most:] if most),
         _bullets("Before it was resumed", earlier_failures(report), most),
         policy_warning_list(summary.policy_warnings, most),
+        run_origin_list(run_origins(report.workspaces), most),
         _bullets("Runs left going, and how to end each", {r.name: r.end_with or "" for r in summary.left_going}, most),
         _bullets("Needs attention", attention, most),
         f"### Changes\n\n{code(summary.headline, 500)}" if summary.headline else "",

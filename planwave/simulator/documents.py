@@ -110,6 +110,7 @@ class Renderer:
         attributes = {
             "name": workspace.name,
             "created-at": timestamp(workspace.created),
+            "latest-change-at": timestamp(workspace.state_written or workspace.created),
             "locked": workspace.locked_by is not None,
             "locked-reason": workspace.lock_reason,
             "auto-apply": workspace.auto_apply,

@@ -11,6 +11,7 @@ from planwave.decisions.stuck_runs import Liveness
 from planwave.errors import BadInput
 from planwave.journal.rollouts import CancelRequest
 from planwave.options import CleanupOptions, Options, Overrides
+from planwave.report.markdown import render_markdown
 from planwave.report.waiting_runs import run_origins
 from planwave.rollout.context import Hooks
 from planwave.rollout.start import cancel_dead
@@ -321,7 +322,7 @@ async def test_a_review_changes_nothing_and_approves_those_very_runs(org, simula
     plan, report = await org.review()
     assert plan.outcomes == {"kept": "planned", "swapped": "planned"}
     assert {each.method for each in simulator.requests} == {"GET"}
-    assert run_origins(plan.report.workspaces) == {"by ada: Rotate keys": ["kept", "swapped"]}
+    assert "`kept`, `swapped` `by ada: Rotate keys`" in render_markdown(plan.report)
 
     with pytest.raises(BadInput, match="Add --adopt-waiting"):
         await org.rollout(approve_from=report, adopt_waiting=False).run()
