@@ -15,11 +15,13 @@ from flows.cli.run_flow import prefect_if
 from flows.runtime.backends import OpenBackends
 from flows.runtime.prepare import PreparedRollout, connect_to, load, select
 from planwave.backend_settings import EngineSettings
+from planwave.capabilities import ChecksServer, ServerCheck
 from planwave.errors import BadInput
 from planwave.fleet.module_checks import check_modules
 from planwave.fleet.sources.discovery import WITH_STATE
 from planwave.fleet.sources.terragrunt import UnitsNotEvaluated
 from planwave.model import UnresolvedKind
+from planwave.report.capabilities import server_check_lines
 from planwave.report.console import make_console
 from planwave.report.graphs import DrawnEdge, render_dot, render_mermaid
 from planwave.report.terminal import Line, print_lines, print_listing, print_table
@@ -45,7 +47,7 @@ def show_list(values: Mapping[str, Any], *, as_json: bool) -> None:
 
 
 def validate(values: Mapping[str, Any], *, as_json: bool) -> None:
-    prepared = asyncio.run(_selection(values))
+    prepared, servers = asyncio.run(_selection_and_servers(values))
     config = prepared.spec.config
     findings = check_modules(prepared.resolved, given=config.overrides.var)
     fleet = load(options_from(values)).fleet
@@ -64,10 +66,13 @@ def validate(values: Mapping[str, Any], *, as_json: bool) -> None:
     if errors := prepared.collisions + findings.errors + states.errors + missing_check(config.gate, config.root):
         raise BadInput(*errors)
     if as_json:
-        print_json(_listing(prepared) | {"warnings": warnings})
+        checks = {key: check.model_dump(mode="json") for key, check in servers.items()}
+        print_json(_listing(prepared) | {"warnings": warnings} | checks)
     else:
         rows = [[entry.name, entry.state or ""] for entry in prepared.spec.entries]
         print_table(("WORKSPACE", "STATE"), rows, make_console())
+        for check in servers.values():
+            print_lines(server_check_lines(check), make_console())
         print(f"The fleet is valid: {len(prepared.spec.entries)} workspace(s).")
 
 
@@ -99,7 +104,10 @@ async def _opened(
         yield await select(loaded, opened, evaluates_units=evaluates_units), opened
 
 
-async def _selection(values: Mapping[str, Any], unevaluated: UnitsNotEvaluated | None = None) -> PreparedRollout:
+@asynccontextmanager
+async def _selected(
+    values: Mapping[str, Any], unevaluated: UnitsNotEvaluated | None = None
+) -> AsyncIterator[PreparedRollout]:
     async with _opened(values, runs_engine=False, may_evaluate=unevaluated is None) as (prepared, _):
         units = sum(each.unit is not None for each in prepared.resolved.workspaces.values())
         found = f"{count(units, 'unit')} found by file name alone"
@@ -111,7 +119,23 @@ async def _selection(values: Mapping[str, Any], unevaluated: UnitsNotEvaluated |
                 f"Terragrunt: {found}. --no-infer shows neither order nor exclusions, but a rollout keeps to both."
             )
         prepared.refuse_if_strict()
+        yield prepared
+
+
+async def _selection(values: Mapping[str, Any], unevaluated: UnitsNotEvaluated | None = None) -> PreparedRollout:
+    async with _selected(values, unevaluated) as prepared:
         return prepared
+
+
+async def _selection_and_servers(values: Mapping[str, Any]) -> tuple[PreparedRollout, dict[str, ServerCheck]]:
+    """The checks are by backend."""
+    async with _selected(values) as prepared:
+        chosen = [prepared.spec.workspaces[entry.name] for entry in prepared.spec.entries]
+        return prepared, {
+            key: check
+            for key, backend in prepared.backends.items()
+            if isinstance(backend, ChecksServer) and (check := await backend.check_server(chosen))
+        }
 
 
 async def _resources(values: Mapping[str, Any], name: str) -> tuple[list[str], list[DrawnEdge]]:

@@ -139,6 +139,13 @@ async def _variable_sets(subject: Subject) -> None:
         await subject.client.get(path("varsets", each.id, "relationships", "vars"))
 
 
+async def _all_variable_sets(subject: Subject) -> None:
+    organization = (await subject.client.get(path("organizations", subject.client.organization))).item
+    if organization.get("permissions", "can-read-varsets") is not True:
+        raise Shortfall(Support.NO, "the token is not said to see them all")
+    await subject.client.get(subject.in_organization("varsets"), _ONE_ITEM)
+
+
 async def _state_time(subject: Subject) -> None:
     if not subject.overview.document.time("latest-change-at"):
         raise Shortfall(Support.NO, "the server does not say")
@@ -227,6 +234,13 @@ PROBES = (
         "List projects",
         "Selection by project is refused.",
         lambda subject: subject.client.get(subject.in_organization("projects"), _ONE_ITEM),
+        is_tried_once=True,
+    ),
+    Probe(
+        "organization_variable_sets",
+        "List all variable sets",
+        "--set-var asks each workspace for its sets, which takes more requests.",
+        _all_variable_sets,
         is_tried_once=True,
     ),
     Probe(

@@ -117,6 +117,8 @@ class App:
             response.headers["TFP-API-Version"] = "2.6" if self.settings.app_name else "2.5"
             if self.settings.app_name:
                 response.headers["TFP-AppName"] = self.settings.app_name
+            if self.settings.enterprise_version:
+                response.headers["X-TFE-Version"] = self.settings.enterprise_version
         return response, fault
 
     def _guarded(

@@ -12,6 +12,7 @@ class SimulatorSettings:
     token: str = "simulated.atlasv1.token"
     api_base: str = "/api/v2/"
     app_name: str | None = "HCP Terraform"
+    enterprise_version: str | None = None  # which only Terraform Enterprise announces
     discovery: Literal["relative", "absolute", "absent"] = "relative"
     operations: bool = True
     slots: int = 10

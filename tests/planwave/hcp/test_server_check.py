@@ -15,8 +15,8 @@ from tests.support.waiting import wait_until
 SECRET = "hunter2-not-to-be-shown"
 
 
-def add_applied(simulator, name, **options):
-    simulator.add_workspace(name, Script(outputs={"key": Output(SECRET, sensitive=True)}), **options)
+def add_applied(simulator, name):
+    simulator.add_workspace(name, Script(outputs={"key": Output(SECRET, sensitive=True)}))
     simulator.queue_run(name, auto_apply=True)
     wait_until(lambda: simulator.status(name) == "applied")
 
@@ -41,6 +41,7 @@ async def test_many_workspaces_take_few_requests_and_all_are_described(scene):
     simulator = scene.simulator
     for number in range(197):
         simulator.add_workspace(f"idle-{number}")
+    simulator.add_variable_set("shared", {"region": "eu"})
     for number in range(3):
         add_applied(simulator, f"used-{number}")
     workspaces = await scene.backend.catalog.find(Query())
@@ -70,9 +71,9 @@ async def test_what_otf_lacks_is_named_with_what_planwave_does_without(scene):
 
 
 async def test_permissions_are_told_for_every_workspace_and_the_sample_covers_each_kind(scene):
-    for name in ("a", "b", "c"):
+    for name in ("a", "b", "c", "planner"):
         add_applied(scene.simulator, name)
-    add_applied(scene.simulator, "planner", access="plan")
+    scene.simulator.workspace("planner").access = "plan"
     scene.simulator.add_workspace("kept", allow_destroy_plan=False)
 
     check = await checked(scene.simulator)
