@@ -20,9 +20,10 @@ from typing import Protocol, runtime_checkable
 from pydantic import JsonValue
 
 from planwave.model import Confirmer, LogLine, Operation, Outputs, Phase
-from planwave.options import Options
+from planwave.options import Options, Overrides
 from planwave.plan import Plan
 from planwave.redaction import Redactor
+from planwave.setting_changes import SettingChange
 from planwave.sources import Sources
 from planwave.workspace import Workspace
 
@@ -50,6 +51,7 @@ class Request:
     refresh_only: bool = False  # an apply that changes the state alone
     no_lock: bool = False  # plan without the state's lock
     fleet: Path | None = None  # for the commands that a reason offers
+    settings: tuple[SettingChange, ...] = ()  # the run is made with their new values
     waiting_run: str | None = None  # the id of somebody else's run, to adopt in place of creating one
 
 
@@ -214,3 +216,39 @@ class GivesPlanJson(Protocol):
 
     async def plan_json(self, run: Run) -> bytes:
         """After `await_plan`: the plan as `show -json` prints it. The run's redactor knows its secrets by then."""
+
+
+@dataclass(frozen=True)
+class Settlement:
+    changes: tuple[SettingChange, ...]
+    remarks: tuple[str, ...] = ()
+    error: Exception | None = None  # why some are still pending
+
+
+class SettingWriter(Protocol):
+    """Keeps what it owes in `Run.directory`, and never overwrites a value that somebody else has set meanwhile."""
+
+    async def read(self, run: Run, overrides: Overrides) -> tuple[SettingChange, ...]:
+        """Before `create`: what would change, with the old values as this attempt first found them."""
+
+    async def withdraw(self, run: Run) -> None:
+        """After the plan: take back whatever `create` had to write, unless the run has been confirmed."""
+
+    async def place(self, run: Run) -> None:
+        """Give the workspace the new values."""
+
+    async def settle(self, run: Run, apply_status: ApplyStatus, *, succeeded: bool) -> Settlement:
+        """The run is over: leave the workspace with the values that it has earned. It needs no more than `stop`."""
+
+
+@runtime_checkable
+class ChangesSettings(Protocol):
+    """A backend whose workspaces store variables and a version of their own."""
+
+    @property
+    def settings(self) -> SettingWriter: ...
+
+    async def setting_problems(
+        self, workspaces: Sequence[Workspace], options: Options, overrides: Overrides
+    ) -> list[str]:
+        """Like `preflight`, for the variables that runs are passed and the settings that are to change."""

@@ -25,6 +25,7 @@ _ORDERING = (*ROLLOUTS, *LISTING)
 _SELECTING = (*_ORDERING, *BY_HAND)
 _SCOPED = (*_SELECTING, "cleanup")
 _APPROVING = (*APPLYING, "resume")
+_SETTING = ("plan", "apply")
 _RUNNING_AN_ENGINE = (*_SELECTING, "demo")
 
 
@@ -403,7 +404,8 @@ class Overrides(Settings):
     """Flags that may hold a secret or choose a program. They never pass through Prefect's parameters or a form."""
 
     var: Annotated[
-        dict[str, str], Option("Variables", "Set a variable.", "NAME=VALUE", commands=_RUNNING_AN_ENGINE)
+        dict[str, str],
+        Option("Variables", "Set a variable for this rollout's runs.", "NAME=VALUE", commands=_RUNNING_AN_ENGINE),
     ] = Field(default={}, repr=False)
     binary: Annotated[
         str | None, Option("Program", "The tofu or terraform program to run.", "PATH", commands=_RUNNING_AN_ENGINE)
@@ -415,6 +417,16 @@ class Overrides(Settings):
             "An OpenTofu version to install and run, or terraform-VERSION.",
             "VERSION",
             commands=_RUNNING_AN_ENGINE,
+        ),
+    ] = None
+    set_var: Annotated[
+        dict[str, str],
+        Option("Set variables", "Change an HCP workspace's variable for good.", "NAME=VALUE", commands=_SETTING),
+    ] = Field(default={}, repr=False)
+    set_terraform_version: Annotated[
+        str | None,
+        Option(
+            "Set the version", "Change an HCP workspace's Terraform version for good.", "VERSION", commands=_SETTING
         ),
     ] = None
 

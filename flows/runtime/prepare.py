@@ -13,6 +13,7 @@ from flows.server.user_settings import configured_api_url
 from planwave.backend import Backend
 from planwave.decisions.adoption import adoption_conflicts
 from planwave.decisions.option_conflicts import conflicts
+from planwave.decisions.settings import setting_conflicts
 from planwave.errors import BadInput
 from planwave.fleet.graph import reachable
 from planwave.fleet.home import home_of
@@ -96,6 +97,7 @@ def load(flags: Options, overrides: Overrides | None = None, *, within: Path | N
 def refuse_conflicts(loaded: LoadedFleet, *, can_ask: bool) -> None:
     options = loaded.config.options
     problems = conflicts(options, can_ask=can_ask) or misplaced_options(options)
+    problems += setting_conflicts(options, loaded.config.overrides)
     problems += adoption_conflicts(options, loaded.config.overrides)
     if options.work_pool and not (is_prefect_loaded() or configured_api_url() or find_published()):
         problems.append(

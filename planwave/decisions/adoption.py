@@ -11,7 +11,7 @@ from planwave.options import Options, Overrides
 from planwave.waiting_runs import WaitingRun, stale_reason
 from planwave.workspace import Workspace
 
-_SHAPE_A_RUN = ("var", "target", "replace", "upgrade", "message")
+_SHAPE_A_RUN = ("var", "set_var", "set_terraform_version", "target", "replace", "upgrade", "message")
 _CONFIRM_OTHERWISE = ("manual_confirm", "no_wait")
 _SELECT_BY_CODE = ("changed", "since")
 

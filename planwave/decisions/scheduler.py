@@ -37,9 +37,14 @@ class Scheduler:
         priority: Mapping[str, float] | None = None,
         succeeded: Mapping[str, Outcome] | None = None,
         unreviewed: Mapping[str, bool] | None = None,
+        with_new_settings: Set[str] = frozenset(),
         is_order_known: bool = True,
     ) -> None:
-        """`succeeded` holds what an earlier process finished, and `unreviewed` is from `unreviewed_among`."""
+        """`succeeded` holds what an earlier process finished, and `unreviewed` is from `unreviewed_among`.
+
+        Those `with_new_settings` have been changed, and so count as canaries even if their plans had no changes.
+        """
+        self._with_new_settings = with_new_settings
         self._unreviewed = unreviewed or {}
         self.outcomes = dict(succeeded or {})
         self.wave_of: dict[str, int] = {}
@@ -127,7 +132,7 @@ class Scheduler:
                 if other in unsuccessful or other not in self.outcomes:
                     self._waits_for[name].add(other)
                     self._followers[other].add(name)
-        skipped = {}
+        skipped: dict[str, str] = {}
         for name, outcome in unsuccessful.items():
             skipped |= dict.fromkeys(self._skip_followers(name), f"waits for {name}, which is {outcome}")
         self.unordered, self._rank, self._ready = {}, _ranks(self._waves.order, priority), []
@@ -167,7 +172,7 @@ class Scheduler:
     ) -> dict[str, str]:
         """Returns the workspaces that can now never start, each with the reason.
 
-        `keeps_place` is for a workspace that had nothing to change because another rollout has just made it a canary.
+        `keeps_place` is for a canary whose plan had no changes: another rollout made them, or only a setting changed.
         """
         self._record(name, outcome, keeps_place=keeps_place)
         # A run that somebody else interrupted has proved nothing, least of all as a canary.
@@ -212,6 +217,8 @@ class Scheduler:
         return name in self._unreviewed and self.outcomes.get(name) in (Outcome.HELD, Outcome.FAILED)
 
     def _uses_a_place(self, name: str) -> bool:
+        if name in self._with_new_settings:
+            return True
         if self._waves.by_size and self._is_passed_over(name):
             return False
         return not self._waves.by_size or self.outcomes.get(name) not in (Outcome.NO_CHANGES, Outcome.SKIPPED)

@@ -25,6 +25,8 @@ from planwave.hcp.notes import AttemptNotes
 from planwave.hcp.plans import log_cost_estimate, read_remote_plan, unredacted_plan
 from planwave.hcp.preflight import is_organization_token, problems_with
 from planwave.hcp.server_check import check_server
+from planwave.hcp.setting_preflight import setting_problems
+from planwave.hcp.setting_writer import HcpSettingWriter
 from planwave.hcp.snapshot import Snapshot
 from planwave.hcp.status import RunAction, RunProgress, action_to_stop, apply_status_of, locate
 from planwave.hcp.transport import RequestRefused, Transport, make_http_client
@@ -33,7 +35,7 @@ from planwave.hcp.unfinished import unfinished_runs
 from planwave.hcp.waiting_runs import WaitingRunFinder
 from planwave.hcp.watcher import RunWatcher
 from planwave.model import Confirmer, Outputs, Phase
-from planwave.options import Options
+from planwave.options import Options, Overrides
 from planwave.plan import NO_CHANGES, Plan
 from planwave.sources import Sources
 from planwave.waiting_runs import CurrentRuns
@@ -97,7 +99,8 @@ class HcpBackend:
         self._watcher = RunWatcher(client)
         self._in_flight = InFlightRequests()
         self._triggers = TriggeredRuns(client, self.catalog, lag)
-        self._creator = RunCreator(client, self._triggers, self._in_flight, lag)
+        self.settings = HcpSettingWriter(client, self._triggers.clear_blocker, lag)
+        self._creator = RunCreator(client, self._triggers, self._in_flight, self.settings, lag)
         self._followers: dict[str, RunFollower] = {}
 
     def describe(self) -> str:
@@ -131,6 +134,12 @@ class HcpBackend:
         with as_bad_input(self._client):
             return await WaitingRunFinder(self._client, fleet, options).find(selected)
 
+    async def setting_problems(
+        self, workspaces: Sequence[Workspace], options: Options, overrides: Overrides
+    ) -> list[str]:
+        with as_bad_input(self._client):
+            return await setting_problems(self._client, self.catalog, workspaces, options, overrides)
+
     async def create(self, run: Run) -> None:
         with _refusal_ends_run():
             waiting = run.request.waiting_run
@@ -148,6 +157,7 @@ class HcpBackend:
             if _failed_before_applying(snapshot):
                 raise await follower.ending(snapshot)
             await follower.plan_log.finish()
+            await self.settings.check_run(run)
             snapshot = await self._client.with_plan(snapshot)
             log_cost_estimate(run, snapshot)
             plan = await read_remote_plan(self._client, run, snapshot, follower.plan_log.facts)

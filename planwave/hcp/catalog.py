@@ -43,6 +43,7 @@ def read_entry(workspace: Resource, document: JsonApiDocument) -> CatalogEntry:
     bindings = document.all_related(workspace, "effective-tag-bindings")
     listed = dig(workspace.relationships, "effective-tag-bindings", "data")
     needed = ("can-queue-run", "can-queue-apply", "can-queue-destroy", "can-read-state-outputs")
+    to_change_settings = ("can-update", "can-update-variable")
     return CatalogEntry(
         id=workspace.id,
         name=workspace.text("name"),
@@ -52,7 +53,9 @@ def read_entry(workspace: Resource, document: JsonApiDocument) -> CatalogEntry:
         has_bindings=isinstance(listed, list) and len(listed) == len(bindings),
         is_local=workspace.text("execution-mode") == "local" or workspace.get("operations") is False,
         allows_destroy=workspace.get("allow-destroy-plan") is not False,
-        forbidden=frozenset(name for name in needed if workspace.get("permissions", name) is False),
+        forbidden=frozenset(
+            name for name in needed + to_change_settings if workspace.get("permissions", name) is False
+        ),
     )
 
 

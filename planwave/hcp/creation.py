@@ -16,6 +16,7 @@ from planwave.hcp.lookup import RunLookup
 from planwave.hcp.marker import read_marker
 from planwave.hcp.notes import AttemptNotes
 from planwave.hcp.payload import asks_for_auto_apply, run_payload
+from planwave.hcp.setting_writer import HcpSettingWriter
 from planwave.hcp.snapshot import Snapshot
 from planwave.hcp.state import is_empty
 from planwave.hcp.transport import MayHaveArrived, RequestRefused
@@ -28,11 +29,19 @@ _BEING_PROCESSED = re.compile(r"process|upload|fetch|pending|not ready|not yet",
 
 
 class RunCreator:
-    def __init__(self, client: Client, triggers: TriggeredRuns, in_flight: InFlightRequests, lag: float) -> None:
+    def __init__(
+        self,
+        client: Client,
+        triggers: TriggeredRuns,
+        in_flight: InFlightRequests,
+        settings: HcpSettingWriter,
+        lag: float,
+    ) -> None:
         self._client = client
         self._triggers = triggers
         self._in_flight = in_flight
         self._lookup = RunLookup(client)
+        self._settings = settings
         self._lag = lag
 
     async def ensure(self, run: Run) -> Snapshot | None:
@@ -47,6 +56,7 @@ class RunCreator:
             return found
         if triggered := await self._triggers.adopt_or_clear(run):
             return self._adopt(run, triggered, "which a run trigger queued after this rollout's apply upstream")
+        await self._settings.before_create(run)
         lost = unexplained = 0
         delay = 0.25
         while True:

@@ -6,6 +6,7 @@ from planwave.backend import Request
 from planwave.errors import RunEnded
 from planwave.hcp.marker import message_for
 from planwave.model import Confirmer, Operation
+from planwave.setting_changes import SettingKind
 from planwave.values import exact_value, hcl_literal
 from planwave.workspace import Workspace
 
@@ -19,6 +20,10 @@ def run_payload(workspace_id: str, workspace: Workspace, request: Request) -> di
         "is-destroy": request.operation is Operation.DESTROY,
         "refresh-only": request.operation is Operation.DRIFT or request.refresh_only,
     }
+    for change in request.settings:
+        # The service takes it from a plan-only run alone.
+        if change.kind is SettingKind.TERRAFORM_VERSION and not request.operation.applies:
+            attributes["terraform-version"] = change.new
     lists = {
         "target-addrs": list(request.targets),
         "replace-addrs": list(request.replacements),
@@ -46,6 +51,9 @@ def run_variables(workspace: Workspace, request: Request) -> dict[str, str]:
         )
     values = workspace.vars | {name: exact_value(output) for name, output in inputs.items()}
     literals = {name: hcl_literal(value) for name, value in values.items()}
+    for change in request.settings:
+        if change.kind is SettingKind.VARIABLE:
+            literals[change.name] = change.new if change.new_is_hcl else hcl_literal(change.new)
     return literals | {name: _literal_for_text(text, values.get(name)) for name, text in request.text_vars.items()}
 
 

@@ -23,10 +23,15 @@ async def is_organization_token(client: Client) -> bool:
 
 
 def problems_with(workspaces: Mapping[str, CatalogEntry | None], options: Options, token_source: str) -> list[str]:
+    token = f"the token from {token_source}"
+    return by_cause({name: _causes(entry, options, token) for name, entry in workspaces.items()})
+
+
+def by_cause(causes: Mapping[str, Iterator[str]]) -> list[str]:
     """One line for each cause, with the workspaces that it concerns."""
     names_by_cause: dict[str, list[str]] = {}
-    for name, entry in workspaces.items():
-        for cause in _causes(entry, options, f"the token from {token_source}"):
+    for name, own in causes.items():
+        for cause in own:
             names_by_cause.setdefault(cause, []).append(name)
     return [f"{_listed(names)}: {cause}" for cause, names in names_by_cause.items()]
 

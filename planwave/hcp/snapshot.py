@@ -49,6 +49,7 @@ class Snapshot:
     reached: frozenset[str] = frozenset()  # the keys of its status timestamps, such as "applying-at"
     message: str = ""
     source: str = ""
+    terraform_version: str = ""
     created_at: datetime = LONG_AGO
     applied_at: datetime | None = None
     cancel_requested: bool = False
@@ -80,6 +81,7 @@ class Snapshot:
             reached=frozenset(key for key in stamps if stamps[key]) if isinstance(stamps, dict) else frozenset(),
             message=run.text("message"),
             source=run.text("source"),
+            terraform_version=run.text("terraform-version"),
             created_at=run.time("created-at") or LONG_AGO,
             applied_at=run.time("status-timestamps", "applied-at"),
             cancel_requested=bool(run.time("canceled-at") or force_cancel_at),

@@ -138,8 +138,11 @@ class Transport:
         return self._checked(await self._exchange(self._api_request("GET", path, params), limiters, limit))
 
     async def post(self, path: str, body: object, *, before_send: Callable[[], None] | None = None) -> Reply:
+        return await self.send("POST", path, body, before_send=before_send)
+
+    async def send(self, method: str, path: str, body: object, *, before_send: Callable[[], None] | None) -> Reply:
         """Sent again only when it is certain to have had no effect. Otherwise raises `MayHaveArrived`."""
-        request = self._api_request("POST", path, content=json.dumps(body).encode())
+        request = self._api_request(method, path, content=None if body is None else json.dumps(body).encode())
         reply = self._checked(await self._exchange(request, [self.requests], MAX_REPLY_BYTES, before_send=before_send))
         if reply.status >= 300:
             raise RequestRefused(f"{self.endpoint.host} redirected a request that must go to it alone", reply.status)

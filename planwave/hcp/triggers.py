@@ -141,6 +141,7 @@ class TriggeredRuns:
             and request.operation is Operation.APPLY
             and not request.refresh_only
             and request.attempt == 1
+            and not request.settings
             and not (request.targets or request.replacements or run_variables(run.workspace, request))
             and not triggered.cancel_requested
             and (triggered.status not in FINAL or triggered.status in SUCCEEDED)

@@ -8,6 +8,7 @@ from pathlib import Path
 from planwave.errors import BadInput, RecordError
 from planwave.journal.claims import Claims
 from planwave.journal.owed_checks import OwedChecks
+from planwave.journal.owed_settings import forgive_settings
 from planwave.journal.records import Entry
 from planwave.journal.rollouts import Journal, is_rollout_id, journals
 from planwave.suggestions import did_you_mean
@@ -35,12 +36,14 @@ def release(home: Path, entry: Entry) -> bool:
     identities = {entry.identity, *claims.identities_of(entry.name, entry.folder)}
     found = [claims.release(identity) for identity in identities]
     found += [OwedChecks(home).release(identity) for identity in identities]
-    found += [journal.files(entry.name).set_aside_if_damaged() for journal in journals(home) if not journal.is_alive]
+    left = [journal.files(entry.name) for journal in journals(home) if not journal.is_alive]
+    found += [files.set_aside_if_damaged() for files in left]
+    found += [forgive_settings(files.folder) for files in left]
     return any(found)
 
 
 def prune(home: Path, older_than: float) -> list[str]:
-    """Removes old rollouts, but none that is alive or may have left a run behind. Returns their ids."""
+    """Removes old rollouts, but none that is alive or may have left a run or a setting. Returns their ids."""
     claims, damaged = Claims(home).read_all()
     if damaged:  # it may name any rollout
         raise damaged[0]

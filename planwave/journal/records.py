@@ -101,6 +101,8 @@ class PrivateFlags(Document):
     var: dict[str, str] = Field(default_factory=dict, repr=False)
     binary: str | None = None
     tofu_version: str | None = None
+    set_var: dict[str, str] = Field(default_factory=dict, repr=False)
+    set_terraform_version: str | None = None
 
 
 DocumentT = TypeVar("DocumentT", bound=Document)

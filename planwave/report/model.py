@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from planwave.model import Frozen, Operation, Outcome, Phase, UnresolvedKind
 from planwave.plan import Change, Counts, Detail
+from planwave.setting_changes import SettingChange, SettingResult
 from planwave.waiting_runs import WaitingRun
 
 
@@ -99,6 +100,7 @@ class Row(BaseModel):
     digest: str | None = None
     binding: dict[str, str] | None = None  # see `plan.binding`; None in a report of an earlier release
     policies: tuple[PolicyResult, ...] = ()
+    settings: tuple[SettingChange, ...] = ()  # of --set-var and --set-terraform-version
     awaits_review: bool = False  # held by the guard or for want of a review, so this report can approve its plan
     plan_detail: Detail | None = None
     resources: tuple[Change, ...] = ()
@@ -119,6 +121,10 @@ class Row(BaseModel):
     approval: ApprovalKind | None = None
     waiting_run: WaitingRun | None = None  # with --adopt-waiting
     earlier: tuple[RunSummary, ...] = ()  # what `resume` found and ran again, oldest first
+
+    @property
+    def keeps_a_new_setting(self) -> bool:
+        return any(each.result is SettingResult.KEPT for each in self.settings)
 
     def summary(self) -> RunSummary | None:
         """None if nothing has happened since the last of `earlier`."""

@@ -26,6 +26,7 @@ from planwave.report.terminal import (
     policy_warning_lines,
     print_lines,
     run_origin_lines,
+    setting_lines,
     styled_diff,
     table_lines,
 )
@@ -127,7 +128,8 @@ def _overview(question: Question, shapes: Sequence[ShapeGroup]) -> list[Line]:
     table = table_lines(("SHAPE", "PLANS", "EACH", "CHANGE"), rows)
     # The outliers may have scrolled away by the time that the question is on the screen.
     reminder = outliers if len(diffs) + len(table) > _SCREEN_LINES else []
-    sections = [line for section in (outliers, diffs, table, reminder) if section for line in ([], *section)]
+    settings = list(setting_lines(question.rows, None))
+    sections = [line for section in (outliers, diffs, table, settings, reminder) if section for line in ([], *section)]
     return [[], [(title, "bold")], *sections[1:]]
 
 

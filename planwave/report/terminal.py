@@ -15,6 +15,7 @@ from planwave.report.causes import Cause
 from planwave.report.console import STYLES, make_console
 from planwave.report.earlier import describe_check, earlier_failures
 from planwave.report.model import Report, Row
+from planwave.report.settings import setting_changes
 from planwave.report.shapes import ShapeGroup
 from planwave.report.summary import (
     MEANINGS,
@@ -36,6 +37,7 @@ Line = Sequence[Cell]
 
 _MOST = 5  # entries in a section of the summary
 _MOST_REASON_LINES = 6
+_MOST_SETTINGS = 20
 _MOST_OUTLIERS, _MOST_DIFF_LINES, _WIDEST_DIFF_LINE = 15, 40, 600
 _DIFF_STYLES = {"+": "green", "-": "red", "~": "yellow", "!": "bold magenta"}
 _NARROWEST_LAST_COLUMN = 20
@@ -100,6 +102,7 @@ def print_summary(report: Report, console: Console, diff: FleetDiff = NO_DIFF) -
     summary = summarize(report)
     sections = (
         outlier_section(diff),
+        setting_lines(report.workspaces),
         _shape_lines(summary),
         [] if report.operation.applies else merged_diffs(summary.shapes, diff, _MOST),
         _address_lines("Drifted", summary.drifted),
@@ -241,6 +244,14 @@ def run_origin_lines(origins: dict[str, list[str]], most: int | None = None) -> 
         yield ["  ", (some(names), "bold"), f" {origin}"]
     if most:
         yield from _more(len(origins), "origin")
+
+
+def setting_lines(rows: Sequence[Row], most: int | None = _MOST_SETTINGS) -> Iterator[Line]:
+    if changes := setting_changes(rows):
+        yield [("Settings", "bold")]
+    yield from ([f"  {words} in {some(names)}"] for words, names in list(changes.items())[:most])
+    if most is not None and len(changes) > most:
+        yield [(f"  and {len(changes) - most:,} more; `planwave status --json` has them all", "dim")]
 
 
 def policy_warning_lines(warnings: dict[str, list[str]]) -> Iterator[Line]:

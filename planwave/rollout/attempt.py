@@ -21,6 +21,7 @@ from planwave.options import Limits
 from planwave.plan import Plan
 from planwave.report.model import ApprovalKind
 from planwave.rollout.approvals import DECLINED
+from planwave.rollout.attempt_settings import AttemptSettings, has_settling_begun
 from planwave.rollout.cancellation import Cancellation, result_of, stop_level_of
 from planwave.rollout.context import RolloutContext
 from planwave.rollout.kept_state import kept_state_of
@@ -58,6 +59,7 @@ class Attempt:
         self._backend = context.backends[workspace.backend]
         self._watchdog = Watchdog(recorder, limits, context.hooks.stop)
         self.state_guard = StateGuard(context, workspace)
+        self.settings = AttemptSettings(context, workspace, limits)
         self._approved = self._attached = False
         self._transient_errors = 0
         self.is_reattached = recorder.record.attempt is not None
@@ -119,6 +121,8 @@ class Attempt:
         """Leave no run behind, and say what the attempt came to."""
         was_interrupted, self.was_held = stop_level is not None, cause.outcome is Outcome.HELD
         if self.run:
+            if self.was_held and self.plan and not was_interrupted:
+                await self.settings.withdraw(self.run)  # or the next run in the queue would start with them
             cancellation = Cancellation(self._context, self.run, self._limits, is_attached=self._attached)
             cause = await cancellation.end_or_follow(cause, stop_level)
             self.apply_status, was_interrupted = cancellation.apply_status, cancellation.was_interrupted
@@ -168,6 +172,8 @@ class Attempt:
         self.run.keep_secrets()
         is_first_look = not (self.is_reattached or context.runs_may_exist or recorder.row.run_id)
         if is_first_look and (held := await self.state_guard.before_plan(self.run)):
+            return held
+        if held := await self.settings.begin(self.run):
             return held
         await self._backend.create(self.run)
         self._attached = True
@@ -227,6 +233,7 @@ class Attempt:
             raise RunEnded("a person has released it")
         confirmers = {run.attempt.confirmer, self._options.confirmer}
         is_outdated = run.attempt.fingerprint != current or (len(confirmers) > 1 and Confirmer.SERVICE in confirmers)
+        is_outdated |= has_settling_begun(run)
         if (is_outdated or self.recorder.record.is_outdated) and not run.attempt.confirmed:
             self.is_leftover = True
             raise RunEnded("the workspace or the flags have changed since its plan was started")
@@ -285,7 +292,7 @@ class Attempt:
             self.is_leftover = False
             return AttemptResult(Outcome.HELD, denial)
         # The engine read the files some time after we did.
-        return await self._check_pin_again(after_planning=False)
+        return await self._check_pin_again(after_planning=False) or await self.settings.after_plan(run, self.plan)
 
     async def _settle_reads(self, failure: AttemptResult | None) -> AttemptResult | None:
         """A result if the plan read a state too early, so that neither it nor its failure may stand."""
@@ -311,6 +318,8 @@ class Attempt:
         self.is_leftover &= recorder.is_confirmed
         if not (recorder.is_confirmed or self._approved or is_manual):
             approval = self._approval_due()
+            if approval is ApprovalKind.PERSON:
+                await self.settings.withdraw(run)
             if refusal := await refusal_of_plan(self._context, run, self._limits):
                 if refusal == DECLINED:
                     recorder.set_approval(ApprovalKind.DECLINED)
@@ -322,6 +331,7 @@ class Attempt:
             # A plan may have waited for hours, and its apply reads scripts and templates anew.
             if held := await self._check_pin_again(after_planning=True):
                 return held
+            await self.settings.place(run)
         if is_manual or (self.plan and self.plan.confirmed_elsewhere and recorder.row.approval is None):
             recorder.set_approval(ApprovalKind.SERVICE)
         self._context.gate.note_apply_begins(recorder.row)
@@ -336,6 +346,7 @@ class Attempt:
         await self._backend.confirm(run)
         if is_manual:
             recorder.set_confirmed()
+            await self.settings.place(run)
         return None
 
     def _approval_due(self) -> ApprovalKind:

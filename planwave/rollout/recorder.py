@@ -23,6 +23,7 @@ from planwave.plan import Change, Counts, Plan
 from planwave.plan.values import ResourceDiff
 from planwave.redaction import Redactor
 from planwave.report.model import ApprovalKind, Dependency, PolicyResult, Span, UnresolvedReference
+from planwave.setting_changes import SettingChange
 from planwave.ui import Observer
 
 _TIMED = {Phase.QUEUED: "queue", Phase.PLANNING: "plan", Phase.APPLYING: "apply", Phase.AWAITING_APPROVAL: "approval"}
@@ -170,6 +171,9 @@ class WorkspaceRecorder:
 
     def set_policies(self, results: tuple[PolicyResult, ...]) -> None:
         self.row.policies = results
+
+    def set_settings(self, settings: tuple[SettingChange, ...]) -> None:
+        self.row.settings = settings
 
     def set_awaits_review(self, awaits_review: bool) -> None:
         self.row.awaits_review = awaits_review

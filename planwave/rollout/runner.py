@@ -160,6 +160,7 @@ class RolloutRunner:
         order = spec.waves.order
         waves = self._context.gate.arrange() if spec.options.operation.applies else Waves(order, (len(order),))
         unreviewed = unreviewed_among(order, spec.reviewed, spec.options)
+        with_new_settings = {name for name in finished if self._recorders[name].row.keeps_a_new_setting}
         scheduler = Scheduler(
             waves,
             spec.after,
@@ -167,6 +168,7 @@ class RolloutRunner:
             priority=self._priority(spec.after),
             succeeded=finished,
             unreviewed=unreviewed,
+            with_new_settings=with_new_settings,
             is_order_known=spec.pending_triggers is None,
         )
         if self._context.gate.is_due(scheduler):
@@ -268,7 +270,9 @@ class RolloutRunner:
                 return self._scheduler.start_again(name)
         if outcome is Outcome.HELD and recorder.row.approval is ApprovalKind.DECLINED:
             self._declined.add(name)
-        keeps_place = outcome is Outcome.NO_CHANGES and self._context.gate.keeps_place(name)
+        keeps_place = outcome is Outcome.NO_CHANGES and (
+            recorder.row.keeps_a_new_setting or self._context.gate.keeps_place(name)
+        )
         return self._scheduler.finish(name, outcome, declined=name in self._declined, keeps_place=keeps_place)
 
     def _abandon_if_stopped(self) -> None:

@@ -17,7 +17,7 @@ _SHELL_VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::?[-?][^}]*)?\}|^\$([A-Z_][A
 
 def settings_warnings(fleet: Fleet, resolved: Resolved, rollout: RolloutSpec) -> list[str]:
     engines = EngineChooser(fleet.tofu, rollout.config.overrides, rollout.config.home)
-    warnings = []
+    warnings = _engine_flag_warnings(rollout)
     for name, spec in _selected(rollout):
         warnings += engines.notes_on(spec)
         for variable, value in spec.env.items():
@@ -46,6 +46,20 @@ async def settings_errors(fleet: Fleet, resolved: Resolved, rollout: RolloutSpec
             except BadInput as error:
                 errors += error.problems
     return list(dict.fromkeys(errors))
+
+
+def _engine_flag_warnings(rollout: RolloutSpec) -> list[str]:
+    overrides = rollout.config.overrides
+    flags = [
+        flag for flag, value in (("--tofu-version", overrides.tofu_version), ("--binary", overrides.binary)) if value
+    ]
+    if not rollout.entries or any(_selected(rollout)):
+        return []
+    return [
+        f"{flag} has no effect here: HCP Terraform runs each selected workspace with its own version. "
+        "To change that version, use --set-terraform-version."
+        for flag in flags
+    ]
 
 
 def _selected(rollout: RolloutSpec) -> Iterator[tuple[str, TofuSpec]]:

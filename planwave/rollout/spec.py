@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from planwave.backend import Backend
+from planwave.backend import Backend, ChangesSettings
 from planwave.decisions.option_conflicts import order_conflicts
+from planwave.decisions.settings import selection_conflicts, setting_conflicts
 from planwave.decisions.waves import Waves, divide
 from planwave.errors import BadInput
 from planwave.fleet.graph import reachable, reverse_edges, upstreams_among
@@ -99,8 +100,12 @@ class RolloutSpec:
             problems.append("The report for --approve-from is a review of waiting runs. Add --adopt-waiting.")
         chosen = [self.workspaces[name] for name in self.waves.order]
         problems += policy_problems(self.config.policies, self.config.root, chosen, self.options)
+        overrides = self.config.overrides
+        problems += setting_conflicts(self.options, overrides) + selection_conflicts(chosen, overrides)
         for key in dict.fromkeys(workspace.backend for workspace in chosen):
             problems += await backends[key].preflight(chosen, self.options)
+            if isinstance(backend := backends[key], ChangesSettings):
+                problems += await backend.setting_problems(chosen, self.options, overrides)
         if problems := problems + self.upstream_credential_problems():
             raise BadInput(*problems)
 

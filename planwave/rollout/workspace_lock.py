@@ -13,6 +13,7 @@ from planwave.journal.claims import Claimant
 from planwave.journal.rollouts import Journal
 from planwave.locks import is_held
 from planwave.model import Confirmer, Outcome, Phase
+from planwave.rollout.attempt_settings import settle_left_behind
 from planwave.rollout.context import RolloutContext
 from planwave.rollout.kept_state import kept_state_of
 from planwave.rollout.run_handles import run_left_by
@@ -108,6 +109,8 @@ class WorkspaceLock:
         apply_status = await backend.stop(run, StopLevel.LOOK if is_spoken_for else StopLevel.DISCARD)
         if apply_status.is_going:
             return f"the run that rollout {earlier.rollout_id} left behind to end"
+        for remark in await settle_left_behind(backend, run, apply_status):
+            self._context.recorders[self._workspace.name].say(remark)
         if apply_status in (ApplyStatus.UNKNOWN, ApplyStatus.STATE_UNSAVED):
             raise blocked(self._context, earlier, apply_status, kept_state_of(run))
         if apply_status is ApplyStatus.NOT_APPLIED:  # an apply's output stays, as its own rollout has yet to log it

@@ -77,6 +77,9 @@ class WorkspaceRunner:
         while True:
             attempt = Attempt(self._context, self._workspace, self._limits, self._lock)
             result = await self._take_steps(attempt)
+            result = await attempt.settings.settle(attempt.run, result, attempt.apply_status)
+            if attempt.settings.forbids_another_attempt:
+                break
             if result.outcome is Outcome.NO_CHANGES and self._entry.name in self._context.late_order.probes:
                 result = PROBED
             if isinstance(result, Postponed):
@@ -149,13 +152,13 @@ class WorkspaceRunner:
             await self._note_success(attempt)
         elif attempt.apply_status is ApplyStatus.PARTLY_APPLIED:
             await attempt.state_guard.note_partly_applied()
-        is_open = leaves_run_open(attempt.apply_status)
+        is_open = leaves_run_open(attempt.apply_status) or attempt.settings.is_owed
         cancel = ["planwave", "cancel", context.journal.id, "--force", "--fleet", str(context.spec.config.flags.fleet)]
         recorder.finish(
             outcome,
             result.reason,
             needs_attention=is_open or outcome is Outcome.UNKNOWN,
-            end_with=shlex.join(cancel) if attempt.apply_status.is_going else None,
+            end_with=shlex.join(cancel) if attempt.apply_status.is_going or attempt.settings.is_owed else None,
         )
         if is_open:
             with suppress(RecordError):

@@ -4,7 +4,7 @@ import asyncio
 import itertools
 
 from planwave.journal.rollouts import Journal
-from planwave.options import Options, Settings
+from planwave.options import Options, Overrides, Settings
 from planwave.rollout.context import Hooks
 from planwave.rollout.spec import RolloutConfig, build_spec, keep_changed
 from planwave.rollout.start import roll_out
@@ -45,12 +45,13 @@ class Rollout:
     def __init__(
         self, home, backend, workspaces, *, selected=None, person=None, journal=None, file=None, observer=None, **flags
     ):
+        overrides = Overrides(**{name: flags.pop(name) for name in flags.keys() & Overrides.model_fields.keys()})
         operation = flags.get("operation", "apply")
         automatic = operation in ("apply", "destroy") and not (
             person or flags.keys() & {"approve_from", "manual_confirm"}
         )
         defaults = {"operation": operation, "auto_approve": automatic, "backoff_min": 0, "backoff_max": 0}
-        self.config = RolloutConfig(Options(**(defaults | flags)), home, home, from_file=file or Settings())
+        self.config = RolloutConfig(Options(**(defaults | flags)), home, home, overrides, from_file=file or Settings())
         self.journal = journal or Journal(home, f"20260101-100000-{next(_numbers):06x}")
         self.hooks = Hooks(approver=person, observer=observer or Observer())
         self.stop = self.hooks.stop

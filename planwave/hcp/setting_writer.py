@@ -1,0 +1,261 @@
+"""Changes a workspace's settings for one attempt, and puts them back unless its run earns them.
+
+A run takes variables of its own, so the workspace's are written only at its confirmation. A run that can be applied
+takes no version of its own, so the workspace has the new one while the run plans.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from itertools import takewhile
+
+from planwave.backend import ApplyStatus, Run, Settlement
+from planwave.errors import RunEnded, TransientError
+from planwave.hcp.catalog import workspace_id_of
+from planwave.hcp.client import Client, path
+from planwave.hcp.snapshot import Snapshot
+from planwave.hcp.status import FINAL, apply_began, apply_status_of
+from planwave.hcp.transport import MayHaveArrived, RequestRefused
+from planwave.hcp.variables import (
+    VERSION,
+    StoredSetting,
+    find_variable,
+    own_variables,
+    read_setting,
+    stored_variable,
+    stored_version,
+    variable_change,
+    write_setting,
+)
+from planwave.hcp.waiting import wait_in_queue
+from planwave.journal.owed_settings import (
+    OwedSetting,
+    OwedSettings,
+    UnansweredWrite,
+    read_owed_settings,
+    write_owed_settings,
+)
+from planwave.locks import locked
+from planwave.model import Outcome, Phase
+from planwave.options import Overrides
+from planwave.setting_changes import SettingChange, SettingKind, SettingResult
+
+_MOST_LOST_WRITES = 3
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 10.0
+
+
+class HcpSettingWriter:
+    def __init__(self, client: Client, clear_blocker: Callable[[Run, Snapshot], Awaitable[None]], lag: float) -> None:
+        self._client = client
+        self._clear_blocker = clear_blocker
+        self._lag = lag
+
+    async def read(self, run: Run, overrides: Overrides) -> tuple[SettingChange, ...]:
+        if owed := read_owed_settings(run.directory):
+            return owed.changes
+        workspace_id, changes = workspace_id_of(run.workspace), []
+        if version := overrides.set_terraform_version:
+            if not (old := (await stored_version(self._client, workspace_id)).value):
+                raise RunEnded("the server does not say which Terraform version the workspace has")
+            changes.append(SettingChange(kind=SettingKind.TERRAFORM_VERSION, name=VERSION, old=old, new=version))
+        variables = await own_variables(self._client, workspace_id) if overrides.set_var else []
+        for name, text in overrides.set_var.items():
+            if (stored := stored_variable(variables, name)).is_sensitive:
+                raise RunEnded(f"the variable {name} has become sensitive, so it could not be put back")
+            if stored.value is None and find_variable(variables, name, "env"):
+                run.say(f"{name} is an environment variable here, which --set-var leaves alone.", logging.WARNING)
+            changes.append(variable_change(name, text, stored))
+        write_owed_settings(run.directory, OwedSettings(settings=[OwedSetting(change=each) for each in changes]))
+        return tuple(changes)
+
+    async def before_create(self, run: Run) -> None:
+        """Writes the version once the workspace is free, so that it is not in place while the run only queues."""
+        if not (run.request.operation.applies and run.request.settings):
+            return
+        async with _editing(run) as owed:
+            if (version := _version_in(owed)) and version.change.differs:
+                if owed.run_before_version is None:
+                    owed.run_before_version = await self._await_free_workspace(run)
+                await self._place(run, owed, version)
+
+    async def check_run(self, run: Run) -> None:
+        """A server that ignored the settings would have planned without them, and might find nothing to change."""
+        if not run.request.settings:
+            return
+        item = (await self._client.get(path("runs", run.run_id or ""))).item
+        variables = item.get("variables")
+        for change in run.request.settings:
+            if change.kind is SettingKind.TERRAFORM_VERSION:
+                if (used := item.text(VERSION)) not in ("", change.new):
+                    raise RunEnded(f"the server planned with Terraform {used}, not with {change.new}")
+            elif isinstance(variables, list) and not any(
+                isinstance(each, dict) and each.get("key") == change.name for each in variables
+            ):
+                raise RunEnded(f"the server planned without the run's variable {change.name}")
+
+    async def withdraw(self, run: Run) -> None:
+        async with _editing(run) as owed:
+            if (version := _version_in(owed)) is None or not (version.is_placed or version.unanswered):
+                return
+            if apply_status_of(await self._client.run(run.run_id or "")) is ApplyStatus.UNCONFIRMED:
+                await self._move(run, owed, version, to_new=False)
+
+    async def place(self, run: Run) -> None:
+        async with _editing(run) as owed:
+            for setting in () if owed.is_settled else owed.settings:
+                await self._place(run, owed, setting)
+
+    async def settle(self, run: Run, apply_status: ApplyStatus, *, succeeded: bool) -> Settlement:
+        """One write that fails does not keep the others from being made."""
+        remarks: list[str] = []
+        errors: list[Exception] = []
+        async with _editing(run) as owed:
+            if owed.is_settled:
+                return Settlement(owed.changes)
+            for setting in owed.settings:
+                if setting.change.result is SettingResult.PENDING:
+                    try:
+                        result = await self._settle(run, owed, setting, apply_status, succeeded, remarks)
+                    except (RequestRefused, TransientError) as error:
+                        errors.append(error)
+                    else:
+                        setting.change = setting.change.ended_as(result)
+            owed.is_settled = not errors
+            write_owed_settings(run.directory, owed)
+        return Settlement(owed.changes, tuple(remarks), errors[0] if errors else None)
+
+    async def _settle(
+        self,
+        run: Run,
+        owed: OwedSettings,
+        setting: OwedSetting,
+        apply_status: ApplyStatus,
+        succeeded: bool,
+        remarks: list[str],
+    ) -> SettingResult:
+        change = setting.change
+        if not change.differs:
+            return SettingResult.ALREADY_SET
+        if not run.request.operation.applies:
+            return SettingResult.PREVIEWED
+        keeps = succeeded
+        if change.kind is SettingKind.TERRAFORM_VERSION and not succeeded:
+            # An older version may refuse the state that a newer one has written.
+            if apply_status is not ApplyStatus.NOT_APPLIED:
+                remarks.append(f"the workspace stays on Terraform {change.new}, as its apply had begun")
+                keeps = True
+            else:
+                keeps = await self._has_another_applied(run, owed, setting, remarks)
+        if keeps and setting.is_placed and not setting.unanswered:
+            return SettingResult.KEPT
+        if await self._move(run, owed, setting, to_new=keeps):
+            return SettingResult.KEPT if keeps else SettingResult.NOT_KEPT
+        return SettingResult.CHANGED_ELSEWHERE
+
+    async def _has_another_applied(
+        self, run: Run, owed: OwedSettings, version: OwedSetting, remarks: list[str]
+    ) -> bool:
+        """Whether somebody's run took the new version while it was in place, and has begun its apply."""
+        if owed.run_before_version is None:
+            return False
+        workspace_id, new = workspace_id_of(run.workspace), version.change.new
+        current, _ = await self._client.current_run(workspace_id)
+        if current is None or current.id in (run.run_id, owed.run_before_version):
+            return False
+        later = takewhile(lambda each: each.id != owed.run_before_version, await self._client.recent_runs(workspace_id))
+        has_applied = False
+        for other in later:
+            took_it = other.terraform_version == new or (version.is_placed and not other.terraform_version)
+            if other.id == run.run_id or other.plan_only or not took_it:
+                continue
+            if apply_began(other) or apply_status_of(other) is ApplyStatus.APPLYING:
+                remarks.append(f"the workspace stays on Terraform {new}, as {other.id} has begun to apply with it")
+                has_applied = True
+            elif other.status not in FINAL:
+                link = self._client.link(run.workspace, other.id)
+                remarks.append(f"{other.id} was queued meanwhile and may use Terraform {new}: look at {link}")
+        return has_applied
+
+    async def _place(self, run: Run, owed: OwedSettings, setting: OwedSetting) -> None:
+        if not await self._move(run, owed, setting, to_new=True):
+            raise RunEnded(f"the {setting.change.label} is no longer as planwave found it", outcome=Outcome.HELD)
+
+    async def _move(self, run: Run, owed: OwedSettings, setting: OwedSetting, *, to_new: bool) -> bool:
+        """Gives the workspace the new value or the old one. False if it has somebody else's, which then stays."""
+        change, workspace_id = setting.change, workspace_id_of(run.workspace)
+
+        def note_sending() -> None:
+            setting.unanswered = UnansweredWrite(is_of_new_value=to_new, sent_at=time.time())
+            write_owed_settings(run.directory, owed)
+
+        for tries_left in reversed(range(_MOST_LOST_WRITES + 1)):
+            if not (to_new or setting.is_placed or setting.unanswered):
+                return True
+            stored = await self._read_once_answered(workspace_id, setting)
+            is_new, is_old = stored.is_new(change), stored.is_old(change)
+            if is_new if to_new else is_old:
+                setting.is_placed &= to_new
+                break
+            if not (is_old and not setting.is_placed if to_new else is_new):
+                setting.is_placed, setting.change = False, change.ended_as(SettingResult.CHANGED_ELSEWHERE)
+                break
+            if not tries_left:
+                raise TransientError(f"{self._client.host} keeps failing to change the {change.label}")
+            try:
+                await write_setting(self._client, workspace_id, change, stored, note_sending, to_new=to_new)
+            except MayHaveArrived:
+                note_sending()  # the lag counts from now
+                continue
+            except (RequestRefused, TransientError):
+                setting.unanswered = None
+                write_owed_settings(run.directory, owed)
+                raise
+            setting.is_placed, setting.unanswered = to_new, None
+            run.say(f"{'Set the new' if to_new else 'Put back the old'} {change.label}.")
+            break
+        write_owed_settings(run.directory, owed)
+        return setting.change.result is not SettingResult.CHANGED_ELSEWHERE
+
+    async def _read_once_answered(self, workspace_id: str, setting: OwedSetting) -> StoredSetting:
+        """A write that got no answer may yet arrive, so it is waited for as long as it could take to show."""
+        change, write, pause = setting.change, setting.unanswered, _FIRST_PAUSE
+        stored = await read_setting(self._client, workspace_id, change)
+        if write is None:
+            return stored
+        deadline = time.monotonic() + min(write.sent_at + self._lag - time.time(), self._lag)
+        is_as_before = StoredSetting.is_old if write.is_of_new_value else StoredSetting.is_new
+        while is_as_before(stored, change) and (left := deadline - time.monotonic()) > 0:
+            await asyncio.sleep(min(pause := pause * 2, left))
+            stored = await read_setting(self._client, workspace_id, change)
+        setting.is_placed, setting.unanswered = not stored.is_old(change), None
+        return stored
+
+    async def _await_free_workspace(self, run: Run) -> str:
+        """Returns the id of its last run, if it has one."""
+        pause = _FIRST_PAUSE
+        while True:
+            document = await self._client.workspace(workspace_id_of(run.workspace))
+            current = Snapshot.current_of(document.item, document)
+            is_busy = current is not None and current.status not in FINAL
+            if not (is_busy or document.item.get("locked") is True):
+                return current.id if current else ""
+            if current and is_busy:
+                await self._clear_blocker(run, current)
+            wait = wait_in_queue("", document)
+            run.report(Phase.QUEUED, waiting_for=wait.reason, needs_attention=wait.needs_attention)
+            await asyncio.sleep(pause := min(pause * 1.5, _LONGEST_PAUSE))
+
+
+@asynccontextmanager
+async def _editing(run: Run) -> AsyncIterator[OwedSettings]:
+    """`cancel` and a later rollout may both be settling it."""
+    async with locked(run.directory / "settings.lock"):
+        if (owed := read_owed_settings(run.directory)) is None:
+            raise RunEnded(f"the record of the workspace's old settings is gone from {run.directory}")
+        yield owed
+
+
+def _version_in(owed: OwedSettings) -> OwedSetting | None:
+    return next((each for each in owed.settings if each.change.kind is SettingKind.TERRAFORM_VERSION), None)

@@ -1,0 +1,174 @@
+"""When an attempt changes its workspace's settings, and what its result is if they cannot be settled."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from planwave.backend import ApplyStatus, Backend, ChangesSettings, Run, Settlement
+from planwave.decisions.outcomes import AttemptResult
+from planwave.decisions.settings import since_first_attempt, unreviewed_setting
+from planwave.errors import PlanwaveError, RunEnded, TransientError
+from planwave.journal.owed_settings import read_owed_settings
+from planwave.model import SENSITIVE, Outcome
+from planwave.options import Limits
+from planwave.plan import Plan
+from planwave.rollout.context import RolloutContext
+from planwave.rollout.run_handles import RecordedRun
+from planwave.setting_changes import SettingChange, SettingResult
+from planwave.tofu.environment import credentials_in
+from planwave.workspace import Workspace
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
+
+
+class AttemptSettings:
+    """Does nothing, and sends nothing, for an attempt that changes no setting."""
+
+    def __init__(self, context: RolloutContext, workspace: Workspace, limits: Limits) -> None:
+        self.is_owed = False  # they could not be settled, so the attempt must stay open
+        self.forbids_another_attempt = False
+        self._context = context
+        self._limits = limits
+        self._backend = context.backends[workspace.backend]
+        self._recorder = context.recorders[workspace.name]
+        self._reviewed = context.spec.reviewed
+        self._seen = (self._reviewed or {}).get(workspace.name)
+
+    async def begin(self, run: RecordedRun) -> AttemptResult | None:
+        """Before the run is created. It reads the old values, and changes nothing."""
+        overrides, redactor = self._context.spec.config.overrides, run.redactor
+        if isinstance(self._backend, ChangesSettings) and (overrides.set_var or overrides.set_terraform_version):
+            if secrets := [name for name, text in overrides.set_var.items() if redactor.finds(text)]:
+                raise RunEnded(f"the value for {secrets[0]} holds a secret, which --set-var would store in clear")
+            run.request = replace(run.request, settings=await self._backend.settings.read(run, overrides))
+            self._record(run.request.settings)
+            self._recorder.save()
+        if self._reviewed is None or self._is_deferred_in_review or self._recorder.is_confirmed:
+            return None
+        objection = unreviewed_setting([self._masked(each) for each in run.request.settings], self._seen)
+        return AttemptResult(Outcome.HELD, objection) if objection else None
+
+    async def after_plan(self, run: RecordedRun, plan: Plan) -> AttemptResult | None:
+        """A plan without changes has no confirmation, so its settings are written now."""
+        if plan.has_changes or not run.request.operation.applies:
+            return None
+        if any(each.differs for each in run.request.settings):
+            if self._is_deferred_in_review and not self._context.spec.options.auto_approve:
+                self._recorder.set_awaits_review(True)
+                return AttemptResult(
+                    Outcome.HELD,
+                    "its settings were deferred in the reviewed report; review them now and pass this rollout's "
+                    "report to --approve-from, or add --auto-approve for deferred rows",
+                )
+            self._context.gate.note_apply_begins(self._recorder.row)
+            await self.place(run)
+        return None
+
+    async def place(self, run: RecordedRun) -> None:
+        if run.request.settings and isinstance(self._backend, ChangesSettings):
+            await self._backend.settings.place(run)
+
+    async def withdraw(self, run: RecordedRun) -> None:
+        """While the plan waits for a person, or is about to be discarded. If it fails, `settle` makes up for it."""
+        if run.request.settings and isinstance(self._backend, ChangesSettings) and not self._recorder.is_confirmed:
+            with suppress(PlanwaveError):
+                await self._backend.settings.withdraw(run)
+
+    async def settle(self, run: RecordedRun | None, result: AttemptResult, status: ApplyStatus) -> AttemptResult:
+        """After the attempt, whatever became of it, and also after a stop."""
+        if run is None:
+            return result
+        if status.is_going:
+            if any(each.result is SettingResult.PENDING and each.differs for each in self._recorder.row.settings):
+                return _with_remarks(result, ["its new settings may stay in place until the run has ended"])
+            return result
+        succeeded = result.outcome in (Outcome.APPLIED, Outcome.NO_CHANGES)
+        if (settlement := await self._settle_patiently(run, status, succeeded=succeeded)) is None:
+            return result
+        self.is_owed = settlement.error is not None
+        self._record([_at_the_end(each) for each in settlement.changes or self._recorder.row.settings])
+        remarks = list(settlement.remarks)
+        if theirs := [each.label for each in settlement.changes if each.result is SettingResult.CHANGED_ELSEWHERE]:
+            remarks.append(f"somebody else changed its {' and '.join(theirs)} meanwhile, and their value stays")
+        if settlement.error:
+            remarks.append(_unsettled(settlement, self._recorder.row.settings))
+        for remark in remarks:
+            run.say(f"Settings: {remark}.", logging.ERROR if self.is_owed else logging.WARNING)
+        self.forbids_another_attempt = self.is_owed or bool(theirs)
+        if (self.is_owed and not result.outcome.is_failure) or (theirs and succeeded):
+            result = AttemptResult(Outcome.FAILED, result.reason or f"the run ended as {result.outcome}")
+        return _with_remarks(result, remarks)
+
+    @property
+    def _is_deferred_in_review(self) -> bool:
+        return self._seen is not None and self._seen.outcome is Outcome.DEFERRED
+
+    async def _settle_patiently(self, run: Run, status: ApplyStatus, *, succeeded: bool) -> Settlement | None:
+        deadline, pause = time.monotonic() + self._limits.stop_grace, _FIRST_PAUSE
+        remarks: dict[str, None] = {}
+        while settlement := await _settle_once(self._backend, run, status, succeeded=succeeded):
+            remarks |= dict.fromkeys(settlement.remarks)
+            is_late = time.monotonic() >= min(deadline, self._context.hooks.stop.give_up_at)
+            if is_late or not isinstance(settlement.error, TransientError):
+                return replace(settlement, remarks=tuple(remarks))
+            await asyncio.sleep(pause := min(pause * 1.5, _LONGEST_PAUSE))
+        return None
+
+    def _record(self, changes: Sequence[SettingChange]) -> None:
+        masked = [self._masked(each) for each in changes]
+        self._recorder.set_settings(since_first_attempt(self._recorder.row.settings, masked))
+
+    def _masked(self, change: SettingChange) -> SettingChange:
+        """The old value may be a secret that nobody marked."""
+        old = change.old
+        is_secret = old is not None and (credentials_in({change.name: old}) or self._recorder.redactor.finds(old))
+        return change.model_copy(update={"old": SENSITIVE}) if is_secret else change
+
+
+def has_settling_begun(run: Run) -> bool:
+    """Perhaps by a later rollout. The attempt's plan must then not be taken up again."""
+    owed = read_owed_settings(run.directory)
+    return owed is not None and (owed.is_settled or any(c.result is not SettingResult.PENDING for c in owed.changes))
+
+
+async def settle_left_behind(backend: Backend, run: Run, status: ApplyStatus) -> list[str]:
+    """For the run of a rollout that has died. Returns what to tell, and raises if something stays owed."""
+    if (owed := read_owed_settings(run.directory)) is None or owed.is_settled:
+        return []
+    settlement = await _settle_once(backend, run, status, succeeded=status is ApplyStatus.APPLIED)
+    if settlement is None:
+        return []
+    rollout_id = run.request.rollout_id
+    if settlement.error:
+        kind = TransientError if isinstance(settlement.error, TransientError) else RunEnded
+        raise kind(
+            f"rollout {rollout_id} left settings here that cannot be settled: {settlement.error}. "
+            f"Run `planwave cancel {rollout_id}` with a token that may change them"
+        )
+    results = [f"the {each.label} is {each.result.replace('_', ' ')}" for each in settlement.changes]
+    return [f"Of rollout {rollout_id}, {each}." for each in (*results, *settlement.remarks)]
+
+
+async def _settle_once(backend: Backend, run: Run, status: ApplyStatus, *, succeeded: bool) -> Settlement | None:
+    try:
+        if read_owed_settings(run.directory) is None or not isinstance(backend, ChangesSettings):
+            return None
+        return await backend.settings.settle(run, status, succeeded=succeeded)
+    except (PlanwaveError, OSError) as error:
+        return Settlement((), error=error)
+
+
+def _at_the_end(change: SettingChange) -> SettingChange:
+    return change.ended_as(SettingResult.UNSETTLED) if change.result is SettingResult.PENDING else change
+
+
+def _unsettled(settlement: Settlement, changes: Sequence[SettingChange]) -> str:
+    labels = " and ".join(each.label for each in changes if each.result is SettingResult.UNSETTLED)
+    return f"its {labels or 'settings'} may be left with the wrong value ({settlement.error}); `cancel` tries again"
+
+
+def _with_remarks(result: AttemptResult, remarks: Sequence[str]) -> AttemptResult:
+    return replace(result, reason="\n".join(filter(None, (result.reason, *remarks)))) if remarks else result
