@@ -1,5 +1,6 @@
 """The report as one HTML file, with no script and no outside request."""
 
+from collections.abc import Sequence
 from importlib.resources import files
 from itertools import pairwise
 
@@ -11,8 +12,8 @@ from planwave.fleet_diff.lines import outlier_lines, shape_lines
 from planwave.fleet_diff.review import NO_DIFF, FleetDiff
 from planwave.model import Phase
 from planwave.report.earlier import describe_check, earlier_failures
-from planwave.report.layout import WIDTH, lay_out
-from planwave.report.model import Report
+from planwave.report.layout import lay_out
+from planwave.report.model import Report, Row
 from planwave.report.shapes import describe_change
 from planwave.report.summary import (
     MEANINGS,
@@ -36,6 +37,7 @@ def render_html(report: Report, diff: FleetDiff = NO_DIFF) -> str:
     )
     environment.filters.update(
         brief_counts=brief_counts,
+        by_state=_by_state,
         change=describe_change,
         clip=clip,
         describe_check=describe_check,
@@ -48,6 +50,7 @@ def render_html(report: Report, diff: FleetDiff = NO_DIFF) -> str:
         words=in_words,
     )
     package = files("planwave.report")
+    rows = {row.name: row for row in report.workspaces}
     work = phase_times(report)
     path = critical_path(report)
     phases = {stretch.phase for spans in work.values() for stretch in spans}
@@ -61,16 +64,21 @@ def render_html(report: Report, diff: FleetDiff = NO_DIFF) -> str:
         meanings=MEANINGS,
         earlier_failures=earlier_failures(report),
         anchors={row.name: f"w{index}" for index, row in enumerate(report.workspaces)},
-        graph=lay_out(report),
-        graph_width=WIDTH,
+        graph=lay_out(report, set(pairwise(path))),
         work=work,
         lanes=dict.fromkeys([*path, *sorted(work, key=lambda name: work[name][0].start)]),
         length=max((spans[-1].end for spans in work.values()), default=0) or 1,
         phases=[phase for phase in Phase if phase in phases],
-        critical=dict.fromkeys(path),
-        critical_edges=set(pairwise(path)),
+        critical={name: rows[name] for name in path},
         slowest=slowest_resources(report),
     )
+
+
+def _by_state(rows: Sequence[Row]) -> dict[str, list[str]]:
+    names: dict[str, list[str]] = {}
+    for row in failures_first(rows):
+        names.setdefault(state_of(row), []).append(row.name)
+    return names
 
 
 def _own_diffs(report: Report, diff: FleetDiff) -> dict[str, str]:

@@ -1,65 +1,109 @@
-"""Places the workspace graph on the page: one band for each step of the order, wrapped to the page's width."""
+"""Arranges the workspace graph as one column of boxes, wave by wave, with its edges in tracks to their left.
 
+The browser gives each line of the column its height, so that no name has to be cut at any width.
+"""
+
+import heapq
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
+from itertools import count, groupby
+from typing import NamedTuple
 
 from planwave.report.causes import blockers
 from planwave.report.model import Report, Row
 
-WIDTH = 1080
-_MOST_LABELLED = 80  # beyond this a workspace is a small tile, unless its band is sparse
-_BOX, _TILE = (168, 40, 12), (14, 14, 4)  # width, height, gap
-_BETWEEN_BANDS = 36
-_MOST_ABREAST = 8  # up to this many boxes shrink to share one line
+MOST_TRACKS = 16  # more could not be told apart
 
 
-@dataclass(frozen=True)
-class Node:
-    row: Row
-    x: int
-    y: int
-    width: int
-    height: int
-    is_labelled: bool
+class GraphLine(NamedTuple):
+    """One workspace that others wait for, or all those of a wave that share their upstreams and hold up nothing."""
+
+    number: int  # from 1; each wave's heading takes a number too
+    rows: list[Row]
+    after: list[str]
+
+
+class GraphWave(NamedTuple):
+    number: int
+    heading_line: int
+    lines: list[GraphLine]
 
     @property
-    def centre(self) -> int:
-        return self.x + self.width // 2
+    def rows(self) -> list[Row]:
+        return [row for line in self.lines for row in line.rows]
+
+
+class GraphEdge(NamedTuple):
+    source_line: int
+    target_line: int
+    track: int  # from 1, beside the boxes; edges overlap in a track only if they have one source
+    is_critical: bool
 
 
 @dataclass(frozen=True)
 class Layout:
-    nodes: dict[str, Node]
-    edges: list[tuple[Node, Node]]  # in the order of running
-    height: int
+    waves: list[GraphWave]
+    edges: list[GraphEdge]
+    has_every_edge: bool  # or else only the critical path's
+
+    @property
+    def tracks(self) -> int:
+        return max((edge.track for edge in self.edges), default=0)
 
 
-def lay_out(report: Report) -> Layout:
-    rows = {row.name: row for row in report.workspaces}
+def lay_out(report: Report, critical_edges: Collection[tuple[str, str]] = ()) -> Layout:
     before = blockers(report)
+    waves = _waves({row.name: row for row in report.workspaces}, before)
+    line_of = {row.name: line.number for wave in waves for line in wave.lines for row in line.rows}
+    pairs = [(other, name) for name, others in before.items() for other in others]
+    every = {(line_of[other], line_of[name]) for other, name in pairs}
+    critical = {(line_of[other], line_of[name]) for other, name in set(pairs).intersection(critical_edges)}
+    tracks = _tracks(every)
+    if not (has_every_edge := max(tracks.values(), default=0) <= MOST_TRACKS):
+        every, tracks = critical, _tracks(critical)
+    edges = [GraphEdge(*ends, tracks[ends[0]], ends in critical) for ends in sorted(every)]
+    return Layout(waves, edges, has_every_edge)
+
+
+def _waves(rows: Mapping[str, Row], before: Mapping[str, Sequence[str]]) -> list[GraphWave]:
+    upstreams = {other for others in before.values() for other in others}
+    numbers, waves = count(1), []
+    for wave, members in groupby(_in_order(rows, before, upstreams), key=lambda member: member[0]):
+        sharing: dict[str | frozenset[str], list[Row]] = {}
+        for _, name in members:
+            sharing.setdefault(name if name in upstreams else frozenset(before[name]), []).append(rows[name])
+        heading = next(numbers)
+        lines = [GraphLine(next(numbers), alike, list(before[alike[0].name])) for alike in sharing.values()]
+        waves.append(GraphWave(wave, heading, lines))
+    return waves
+
+
+def _in_order(
+    rows: Mapping[str, Row], before: Mapping[str, Sequence[str]], upstreams: Collection[str]
+) -> Iterator[tuple[int, str]]:
+    """Wave and name. Within a wave each comes as soon after its upstreams as it can, which keeps edges short."""
     sorter = TopologicalSorter(before)
     sorter.prepare()
-    nodes: dict[str, Node] = {}
-    upstreams = {other for others in before.values() for other in others}
+    wave_of: dict[str, int] = {}
+    ready: list[tuple[int, int, bool, str]] = []
+    while sorter.is_active():
+        for name in sorter.get_ready():
+            # One that never started still has its planned wave, which an upstream may have moved beyond.
+            wave = max([rows[name].wave, *(wave_of[other] for other in before[name])])
+            heapq.heappush(ready, (wave, -len(wave_of), name in upstreams, name))
+        wave, *_, name = heapq.heappop(ready)
+        wave_of[name] = wave
+        sorter.done(name)
+        yield wave, name
 
-    def beneath_upstreams(name: str) -> tuple[float, bool, str]:
-        """Among equals, those with dependents come last, so that their edges do not pass behind a wrapped band."""
-        return sum(nodes[other].centre for other in before[name]) / max(len(before[name]), 1), name in upstreams, name
 
-    top = bottom = 4
-    while band := sorted(sorter.get_ready(), key=beneath_upstreams):
-        sorter.done(*band)
-        is_labelled = len(rows) <= _MOST_LABELLED or len(band) <= 12
-        width, height, gap = _BOX if is_labelled else _TILE
-        if is_labelled and len(band) <= _MOST_ABREAST:
-            width = min(width, WIDTH // len(band) - gap)
-        across = min(WIDTH // (width + gap), len(band))
-        left = (WIDTH - across * (width + gap) + gap) // 2
-        for index, name in enumerate(band):
-            line, column = divmod(index, across)
-            x, y = left + column * (width + gap), top + line * (height + gap)
-            nodes[name] = Node(rows[name], x, y, width, height, is_labelled)
-            bottom = y + height
-        top = bottom + _BETWEEN_BANDS
-    edges = [(nodes[other], nodes[name]) for name, others in before.items() for other in others]
-    return Layout(nodes, edges, bottom + 4)
+def _tracks(edges: Iterable[tuple[int, int]]) -> dict[int, int]:
+    """By source line. The shortest lie innermost, so that few edges cross."""
+    spans = {source: range(source, target) for source, target in sorted(edges)}
+    taken: dict[int, set[int]] = {}
+    tracks = {}
+    for source, span in sorted(spans.items(), key=lambda item: len(item[1])):
+        tracks[source] = next(track for track in count(1) if taken.setdefault(track, set()).isdisjoint(span))
+        taken[tracks[source]].update(span)
+    return tracks

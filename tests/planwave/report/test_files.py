@@ -8,7 +8,6 @@ from planwave.errors import BadInput
 from planwave.model import Outcome
 from planwave.plan import Action, Change
 from planwave.report.files import check_report_path, write_report
-from planwave.report.layout import lay_out
 from planwave.report.markdown import COMMENT_LIMIT, render_markdown
 from planwave.report.model import Report
 from planwave.report.text import web_url
@@ -90,15 +89,9 @@ def test_html_in_chromium(tmp_path):
             assert page.locator("#graph .node").count() == page.locator("#workspaces tr[id]").count() == size
             assert page.locator("#timeline .critical").count() == 3
             assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-        fills = page.locator("#graph rect").evaluate_all("boxes => boxes.map(box => getComputedStyle(box).fill)")
+        fills = page.locator(".node").evaluate_all("boxes => boxes.map(box => getComputedStyle(box).backgroundColor)")
         assert len(set(fills)) == len({row.outcome for row in sample_report(12).workspaces})
         page.locator("#graph .failed").click()
         assert "AccessDenied" in page.locator("tr:target").inner_text()
     assert requests == [path.as_uri() for path in paths.values()]
     assert complaints == []
-
-
-def test_an_edge_leaves_from_the_last_line_of_a_wrapped_band():
-    loners = [make_row(f"service-{index}") for index in range(20)]
-    nodes = lay_out(make_report(make_row("network"), *loners, make_row("app", after=["network"]))).nodes
-    assert nodes["network"].y == max(nodes[row.name].y for row in loners) > nodes["service-0"].y
