@@ -4,26 +4,22 @@ from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
 from prefect.blocks.core import Block
-from pydantic import Field, SecretStr
+from pydantic import ConfigDict, Field, SecretStr
 
+from blocks.forms import fleet_file_snippet, with_inputs_shown
 from planwave.backend_settings import HcpSettings
 from planwave.hcp.backend import HcpBackend, open_hcp
 from planwave.hcp.endpoint import PUBLIC_ADDRESS
 
 
 class HcpTerraform(Block):
-    """The address, organization and token with which planwave reaches HCP Terraform or Terraform Enterprise.
+    """The address, organization and token with which planwave reaches HCP Terraform or Terraform Enterprise."""
 
-    Example:
-        ```python
-        from blocks import HcpTerraform
-
-        HcpTerraform(organization="acme", token="...").save("production")
-        ```
-    """
+    model_config = ConfigDict(json_schema_extra=with_inputs_shown)
 
     _block_type_name = "HCP Terraform"
     _block_type_slug = "hcp-terraform"
+    _code_example = fleet_file_snippet("hcp")
 
     address: str | None = Field(None, description="Such as https://tfe.example.com. By default, HCP Terraform.")
     organization: str | None = Field(None, description="Used unless the fleet or a flag names one.")

@@ -3,9 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from prefect.blocks.core import Block, schema_extra
+from prefect.blocks.core import Block
 from pydantic import ConfigDict, Field, SecretStr
 
+from blocks.forms import fleet_file_snippet, with_inputs_shown
 from planwave.backend_settings import EngineSettings
 from planwave.options import Overrides
 from planwave.terragrunt.backend import LocalBackend
@@ -14,7 +15,7 @@ from planwave.tofu.backend import TofuBackend
 
 def _hide_each_variable(schema: dict[str, Any], block: type[Block]) -> None:
     """Prefect would name `env` as one secret, and its server then shows the values inside it in clear."""
-    schema_extra(schema, block)
+    with_inputs_shown(schema, block)
     schema["secret_fields"] = ["env.*"]
 
 
@@ -25,6 +26,7 @@ class OpenTofu(Block):
 
     _block_type_name = "OpenTofu"
     _block_type_slug = "planwave-opentofu"
+    _code_example = fleet_file_snippet("tofu")
 
     binary: str | None = Field(default=None, description="A path, or a program on PATH such as terraform.")
     version: str | None = Field(default=None, description="An OpenTofu version to install, if there is no binary.")
