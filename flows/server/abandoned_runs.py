@@ -49,23 +49,32 @@ class AbandonedRuns:
     async def _sweep(self) -> None:
         async with get_client() as client:
             for run in await client.read_flow_runs(flow_run_filter=self._under_way):
-                if self._is_abandoned(run):
-                    await self._mark_crashed(client, run)
+                await self._mark_crashed_if_abandoned(client, run)
 
-    def _is_abandoned(self, run: FlowRun) -> bool:
-        if run.state is None or run.state.name == "Suspended":  # which has no process by design
+    async def _mark_crashed_if_abandoned(self, client: PrefectClient, run: FlowRun) -> None:
+        while await self._is_abandoned(client, run):
+            # Since it was read, its process may have ended in good order, or a person may have answered it.
+            judged, run = run, await client.read_flow_run(run.id)
+            if run.state_id == judged.state_id:
+                await client.set_flow_run_state(run.id, Crashed(message=_MESSAGE), force=True)
+                self._say(f"Marked the run {run.name!r} Crashed, as its process is gone. Retry continues it.")
+                return
+
+    async def _is_abandoned(self, client: PrefectClient, run: FlowRun) -> bool:
+        if run.state is None or run.state.type not in _UNDER_WAY:
+            return False
+        if run.state.name == "Suspended":  # which has no process by design
             return False
         now, entered = datetime.now(UTC), run.state.timestamp
         if run.state.is_pending():
             return now - entered > _LONGEST_START
-        if entered > self._started and now - entered < _SETTLING:
+        if (is_alive := is_alive_here(run)) is True:
             return False
-        if (is_alive := is_alive_here(run)) is not None:
-            return not is_alive
-        return now - self._in_touch_since > _SETTLING and liveness_of(run) is not Liveness.ALIVE
+        if now - entered < _SETTLING and await self._was_launched_since_start(client, run):
+            return False
+        return is_alive is False or (now - self._in_touch_since > _SETTLING and liveness_of(run) is not Liveness.ALIVE)
 
-    async def _mark_crashed(self, client: PrefectClient, run: FlowRun) -> None:
-        # Its process may have ended in good order since the list was read.
-        if (await client.read_flow_run(run.id)).state_id == run.state_id:
-            await client.set_flow_run_state(run.id, Crashed(message=_MESSAGE), force=True)
-            self._say(f"Marked the run {run.name!r} Crashed, as its process is gone. Retry continues it.")
+    async def _was_launched_since_start(self, client: PrefectClient, run: FlowRun) -> bool:
+        """An answer or a Cancel gives a run a new state, but no new process."""
+        states = await client.read_flow_run_states(run.id)
+        return any(state.is_pending() and state.timestamp > self._started for state in states)

@@ -16,6 +16,7 @@ from flows.pool.work_pool import WorkPool
 from flows.runtime.heartbeat import HOME_LABEL, PID_LABEL, _machine, home_label
 from flows.runtime.served_root import ServedRoot
 from flows.server import log_file, runner
+from flows.server.abandoned_runs import AbandonedRuns
 from flows.server.deployments import deployments_for
 from flows.server.history import prune_flow_runs
 from flows.server.runner import DeploymentRunner
@@ -131,6 +132,26 @@ async def test_a_start_marks_crashed_the_runs_whose_process_is_gone(service):
         await running
     states = {name: stored.flow_run(service.api, ids[name])["state_type"] for name in cases}
     assert states == {name: expected for name, (*_, expected) in cases.items()}
+
+
+async def test_an_answer_after_the_start_does_not_hide_a_dead_process_but_a_retry_gets_time(service):
+    await service.start()
+    ids = {name: service.call("POST", "/create_flow_run", {"name": name})["id"] for name in ("answered", "retried")}
+
+    def pass_through(name, *states):
+        for state in states:
+            body = {"state": {"type": state}, "force": True}
+            stored.call(service.api, "POST", f"/flow_runs/{ids[name]}/set_state", body)
+
+    for name, run_id in ids.items():
+        stored.call(service.api, "PATCH", f"/flow_runs/{run_id}/labels", process_labels(dead_pid()))
+        pass_through(name, "PENDING", "RUNNING", "PAUSED")
+    abandoned = AbandonedRuns([UUID(service.deployment["id"])], service.said.append)
+    pass_through("answered", "RUNNING")
+    pass_through("retried", "CRASHED", "SCHEDULED", "PENDING", "RUNNING")
+
+    await abandoned._sweep()
+    assert [stored.flow_run(service.api, run_id)["state_type"] for run_id in ids.values()] == ["CRASHED", "RUNNING"]
 
 
 async def test_a_poll_that_hangs_is_repeated_and_one_that_keeps_failing_ends_serve(service, monkeypatch):
