@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
+from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, contextmanager
+from contextvars import ContextVar
 
 from prefect.logging import get_run_logger
 from pydantic_core import to_json
@@ -17,29 +19,30 @@ _BATCH_SECONDS, _LONGEST_BATCH_SECONDS = 0.25, 30.0
 _SHARE_OF_RECORDS = 0.3  # for logs that are still being written; the rest is for task runs' events and last lines
 _RECORD_BYTES = 20_000  # as JSON; Prefect Cloud allows 25,000, with the record's other fields
 
+_caps: ContextVar[defaultdict[str, LogCap]] = ContextVar("caps")
+
 
 class _Batch:
-    def __init__(self, workspace: str | None) -> None:
+    def __init__(self, workspace: str | None, cap: LogCap | None = None) -> None:
         self._logger = get_run_logger()
         self._budget = current_budget()
         self._label = f"{workspace}:" if workspace else ""
-        self._cap = LogCap() if workspace else None
+        self._cap = cap
         self._texts: list[str] = []
         self._size = 0
         self._level = logging.INFO
         self._timer: asyncio.TimerHandle | None = None
 
     def add(self, lines: Sequence[LogLine]) -> None:
-        if self._cap and self._budget.is_limited:
-            lines = [admitted for line in lines for admitted in self._cap.admit(line)]
+        if self._cap:
+            is_limited = self._budget.is_limited
+            lines = [admitted for line in lines for admitted in self._cap.admit(line, is_limited=is_limited)]
         self._append(lines)
         if self._texts and self._timer is None:
             self._budget.waiting_batches += 1
             self._timer = asyncio.get_running_loop().call_later(self._seconds_to_gather(), self._flush)
 
     def close(self) -> None:
-        if self._cap:
-            self._append(self._cap.end())
         self._flush()
 
     def _seconds_to_gather(self) -> float:
@@ -80,8 +83,33 @@ def _pieces(text: str) -> Iterator[tuple[str, int]]:
 @asynccontextmanager
 async def prefect_log(workspace: str | None = None) -> AsyncIterator[LogStream]:
     """Lines land under the task run, or else the flow run, that opens this. Each record names the `workspace`."""
-    batch = _Batch(workspace)
+    caps = _caps.get(None)
+    cap = caps[workspace] if workspace and caps is not None else None
+    if cap:
+        cap.begin_step()
+    batch = _Batch(workspace, cap)
     try:
         yield batch.add
     finally:
+        batch.close()
+
+
+@contextmanager
+def capped_logs() -> Iterator[None]:
+    """Around a rollout: each workspace's logs share a cap. An end that no step has sent goes to the flow run."""
+    token = _caps.set(defaultdict(LogCap))
+    try:
+        yield
+    finally:
+        for workspace in _caps.get():
+            send_end_of_log(workspace)
+        _caps.reset(token)
+
+
+def send_end_of_log(workspace: str) -> None:
+    """What the workspace's cap has kept back."""
+    caps = _caps.get(None)
+    if caps and (lines := caps[workspace].take_end()):
+        batch = _Batch(workspace)
+        batch.add(lines)
         batch.close()

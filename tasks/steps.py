@@ -18,7 +18,7 @@ from planwave.errors import TransientError
 from planwave.model import LogLine, Outcome
 from planwave.rollout.attempt import Attempt
 from planwave.rollout.late_order import Postponed
-from tasks.logs import prefect_log
+from tasks.logs import prefect_log, send_end_of_log
 from tasks.task_runs import note_task_run
 
 StepTask = Task[[Attempt], Any]
@@ -85,7 +85,11 @@ async def _logging_to_task_run(attempt: Attempt) -> AsyncIterator[None]:
                 yield
             except TransientError as error:
                 raise TransientError(redact(str(error))) from None
-    if (result := attempt.result) and result.outcome.is_failure:
+    if (result := attempt.result) is None:
+        return
+    if not attempt.may_be_repeated:
+        send_end_of_log(name)
+    if result.outcome.is_failure:
         async with prefect_log(name) as log:  # after the end of a capped log
             log([LogLine(f"{result.outcome.capitalize()}: {redact(result.reason)}", logging.ERROR)])
 

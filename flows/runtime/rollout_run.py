@@ -41,7 +41,7 @@ from planwave.rollout.signals import stopping_on_signals
 from planwave.rollout.spec import RolloutConfig
 from planwave.rollout.start import roll_out
 from planwave.rollout.stop import Stop, unless_stopped
-from tasks.logs import prefect_log
+from tasks.logs import capped_logs, prefect_log
 from tasks.steps import StepTask, create, run_task
 
 _REPORTING_SECONDS = 4.0
@@ -65,6 +65,7 @@ class RolloutFlowRun:
         pace_prefects_client()
         async with self._stack as stack:
             stack.push_async_callback(self._log_summary)
+            stack.enter_context(capped_logs())
             hooks = replace(self._hooks, log=await stack.enter_async_context(prefect_log()))
             if self._flow_run.deployment_id:
                 stack.callback(_exit_in_time, hooks.stop)

@@ -71,6 +71,10 @@ class Attempt:
     def label(self) -> str:
         return self._workspace.name + (f" (attempt {self._number})" if self._number > 1 else "")
 
+    @property
+    def may_be_repeated(self) -> bool:
+        return self.result is not None and self.result.retryable and self._number <= self._limits.retries
+
     async def create(self) -> None:
         await self._step(self._create)
         # With no run, there is nothing to leave to the service.

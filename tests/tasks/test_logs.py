@@ -11,8 +11,8 @@ from flows.server.cloud_limits import LIMITS_VARIABLE, STARTER, UNLIMITED, state
 from planwave.errors import BadInput
 from planwave.model import LogLine
 from tasks import budget as budgets
-from tasks import logs
-from tasks.log_cap import END_CHARACTERS, START_CHARACTERS
+from tasks import log_cap, logs
+from tasks.log_cap import END_CHARACTERS, START_CHARACTERS_UNDER_LIMITS
 
 
 @pytest.fixture
@@ -29,9 +29,11 @@ def records(monkeypatch, budget):
     return sent
 
 
-async def send(lines):
-    async with logs.prefect_log("app") as log:
-        log(lines)
+async def send(*steps):
+    with logs.capped_logs():
+        for lines in steps:
+            async with logs.prefect_log("app") as log:
+                log(lines)
 
 
 def lines_of(records):
@@ -51,21 +53,31 @@ async def test_a_lone_surrogate_does_not_lose_its_record(records):
     assert records == [(logging.INFO, "app: a?b")]
 
 
-@pytest.mark.parametrize("is_limited", [False, True])
-async def test_only_limits_cap_a_log_and_then_its_start_end_and_errors_stay(records, budget, is_limited):
+@pytest.mark.parametrize(("is_limited", "start"), [(False, 1_000_000), (True, START_CHARACTERS_UNDER_LIMITS)])
+async def test_a_workspaces_steps_share_one_cap_that_keeps_start_end_and_errors(
+    records, budget, monkeypatch, is_limited, start
+):
+    monkeypatch.setattr(log_cap, "START_CHARACTERS", 1_000_000)
     if is_limited:
         budget.limit_to(*STARTER)
-    lines = [LogLine(f"line {n}", logging.ERROR if n % 5000 == 7 else logging.INFO) for n in range(50_000)]
-    await send(lines)
-    sent, texts = lines_of(records), [line.text for line in lines]
-    if not is_limited:
-        assert sent == texts
-        return
-    assert (sent[:5000], sent[-1000:]) == (texts[:5000], texts[-1000:])
+    lines = [LogLine(f"line {n:045}", logging.ERROR if n % 5000 == 7 else logging.INFO) for n in range(48_000)]
+    await send(*(lines[first : first + 6000] for first in range(0, len(lines), 6000)))
+    sent, texts, whole = lines_of(records), [line.text for line in lines], start // 51
+    assert (sent[:whole], sent[-290:]) == (texts[:whole], texts[-290:])
     errors = [record for record in records if record[0] == logging.ERROR]
     assert lines_of(errors) == texts[7::5000]
-    assert sum(map(len, sent)) < START_CHARACTERS + END_CHARACTERS
+    assert sum(map(len, sent)) < start + END_CHARACTERS
     assert f"({len(set(texts) - set(sent)):,} lines left out. The log ends:)" in sent
+    assert sum("This log is long" in text for text in sent) == 8 - whole // 6000
+
+
+async def test_one_workspaces_flood_does_not_cap_another(records, budget):
+    budget.limit_to(*STARTER)
+    with logs.capped_logs():
+        for name, line in (("loud", "x" * START_CHARACTERS_UNDER_LIMITS), ("quiet", "hello")):
+            async with logs.prefect_log(name) as log:
+                log([LogLine(line)])
+        assert records[-1] == (logging.INFO, "quiet: hello")
 
 
 async def test_changes_of_level_cannot_multiply_records(records, budget):
