@@ -13,11 +13,14 @@ from benchmarks.figures import WorkNotDone, hardware
 from benchmarks.fleet_diff import merge
 from benchmarks.log_lines import latency, logs
 from benchmarks.rig import TERRAGRUNT_VERSION, open_rig
-from benchmarks.simulated import hcp, scale
+from benchmarks.simulated import hcp, hcp_logs, hcp_unfiltered, largest, scale
 from benchmarks.start_up import startup
 from planwave.tofu.engine import PINNED_VERSION
 
-BENCHMARKS = {each.__name__: each for each in (startup, latency, logs, unchanged, uneven, scale, hcp, merge, cloud)}
+BENCHMARKS = {
+    each.__name__.replace("_", "-"): each
+    for each in (startup, latency, logs, unchanged, uneven, scale, largest, hcp, hcp_logs, hcp_unfiltered, merge, cloud)
+}
 
 
 def main() -> int:
@@ -49,7 +52,7 @@ def _parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
         description=__doc__,
-        epilog="\n".join(f"{name:<10} {each.__doc__}" for name, each in BENCHMARKS.items()),
+        epilog="\n".join(f"{name:<15} {each.__doc__}" for name, each in BENCHMARKS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("names", nargs="*", metavar="NAME", help="the benchmarks to run (default: all)")

@@ -12,6 +12,7 @@ from planwave.rollout.context import RolloutContext
 from planwave.rollout.spec import entry_of
 
 _AT_ONCE = 8  # few, since the runs' own requests queue behind them
+_HEAD_START = 0.5  # seconds for the first runs, which would else find the whole rate limit spent
 _PAUSES_IN_AN_OUTAGE = (1, 2, 4, 8, 15, 30)
 
 T = TypeVar("T")
@@ -27,6 +28,8 @@ async def look_up_triggers(
     for start in range(0, len(candidates), _AT_ONCE):
         scheduler.let_start(await _patiently(pending.untriggered, candidates[start : start + _AT_ONCE]))
         wake()
+        if start == 0:
+            await asyncio.sleep(_HEAD_START)
     after, unresolved = await _patiently(pending.complete, list(spec.after))
     if unresolved:
         context.hooks.say(f"{len(unresolved)} run trigger(s) come from outside the fleet; `planwave list` shows them.")

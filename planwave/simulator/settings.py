@@ -79,6 +79,7 @@ class SimulatorSettings:
     names_triggering_run: bool = True
     redacted_plan_version_key: Literal["plan_format_version", "format_version"] = "plan_format_version"
     unprocessed_outputs: Literal["unavailable", "empty"] = "unavailable"  # during `outputs_delay`
+    ignores_sort: bool = False  # of the workspace list
 
     @classmethod
     def unlimited(cls, **changes: Any) -> Self:

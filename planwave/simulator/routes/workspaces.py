@@ -52,7 +52,7 @@ def list_workspaces(call: Call) -> Json:
     shown = [workspace for workspace in call.world.workspaces.values() if workspace.access != "none"]
     for keep in _filters(call):
         shown = [workspace for workspace in shown if keep(workspace)]
-    if not (sort := call.query.get("sort")):
+    if not (sort := call.query.get("sort")) or call.settings.ignores_sort:
         shown.sort(key=lambda workspace: workspace.id)
     elif key := _SORT_KEYS.get(sort.removeprefix("-")):
         shown.sort(key=key, reverse=sort.startswith("-"))

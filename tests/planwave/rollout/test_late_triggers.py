@@ -21,6 +21,7 @@ from tests.support.waiting import eventually
 def simulator(monkeypatch):
     monkeypatch.setattr(pending_triggers, "MOST_LOOKED_UP_FIRST", 1)
     monkeypatch.setattr(late_triggers, "_AT_ONCE", 1)
+    monkeypatch.setattr(late_triggers, "_HEAD_START", 0)
     monkeypatch.setattr(late_triggers, "_PAUSES_IN_AN_OUTAGE", [0] * 1000)
     with Simulator(quick()) as simulator:
         monkeypatch.setenv("TFE_ADDRESS", simulator.address)
