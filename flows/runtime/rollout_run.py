@@ -20,6 +20,7 @@ from flows.runtime.approval import UiApprover
 from flows.runtime.context import CommandContext, current_command
 from flows.runtime.deployment_checks import load_for
 from flows.runtime.heartbeat import PAUSED, cancelled_in_prefect, heartbeat, name_after_rollout
+from flows.runtime.introduction import introduce
 from flows.runtime.pacing import pace_prefects_client, wait_for_backlog
 from flows.runtime.prepare import LoadedFleet, PreparedRollout, prepare, refuse_conflicts
 from flows.runtime.publisher import Publisher
@@ -28,33 +29,32 @@ from flows.runtime.run_log import entries_about, log_summary
 from flows.server.internals import ignore_suspension
 from planwave.errors import PlanwaveError
 from planwave.exit_codes import EXIT_CANCELLED
-from planwave.fleet.module_checks import undeclared_variables
 from planwave.journal.rollouts import Journal
-from planwave.model import LogLine
 from planwave.option_parsing import settings_from
 from planwave.options import Options
 from planwave.report.model import Report, Status
 from planwave.rollout.attempt import Attempt
-from planwave.rollout.check_command import unused_check
 from planwave.rollout.context import Hooks, Steps
 from planwave.rollout.signals import stopping_on_signals
 from planwave.rollout.spec import RolloutConfig
 from planwave.rollout.start import roll_out
 from planwave.rollout.stop import Stop, unless_stopped
+from planwave.ui import Observer
 from tasks.logs import capped_logs, prefect_log
 from tasks.steps import StepTask, create, run_task
 
 _REPORTING_SECONDS = 4.0
-_WARNINGS_SHOWN = 5
 
 
 class RolloutFlowRun:
     def __init__(self) -> None:
         self.command: CommandContext[PreparedRollout, Report] = current_command()
         self._flow_run = current_flow_run()
-        self._publisher = Publisher(self.command.observer, self.command.stop, self._flow_run)
+        # A head start goes on telling the terminal itself.
+        terminal = Observer() if self.command.head_start else self.command.observer
+        self._publisher = Publisher(terminal, self.command.stop, self._flow_run)
         self._stack = AsyncExitStack()
-        self._chosen_journal = self.command.journal
+        self._chosen_journal = self.command.head_start.journal if self.command.head_start else self.command.journal
         self._hooks = Hooks(observer=self._publisher, approver=self.command.approver, stop=self.command.stop)
         self.command.flow_run_id = str(self._flow_run.id)
 
@@ -118,8 +118,10 @@ class RolloutFlowRun:
         flow_run, journal = self._flow_run, self._journal(prepared.spec.config)
         await name_after_rollout(flow_run, prepared.spec.options.operation, journal.id)
         url = url_for(flow_run) if self.command.has_ui else None
-        _introduce(prepared, journal, url, self._hooks)
         self._publisher.overview.diffs_from = None if prepared.spec.options.no_diffs else journal
+        if head_start := self.command.head_start:
+            return await head_start.join(str(flow_run.id), url, replace(self._hooks, steps=steps))
+        introduce(prepared, journal, url, self._hooks)
         return await roll_out(
             prepared.spec,
             prepared.backends,
@@ -164,28 +166,6 @@ def _started_through_deployment(flow_run: FlowRun) -> str | None:
     if flow_run.auto_scheduled:
         return "a schedule"
     return (flow_run.created_by and flow_run.created_by.display_value) or "a deployment"
-
-
-def _introduce(prepared: PreparedRollout, journal: Journal, url: str | None, hooks: Hooks) -> None:
-    options, count = prepared.spec.options, len(prepared.spec.entries)
-    verb = "Resuming" if journal.exists else "Starting"
-    hooks.log([LogLine(f"{verb} rollout {journal.id}: {options.operation} {count} workspace{'s' * (count != 1)}")])
-    for backend in prepared.backends.values():
-        hooks.say(backend.describe())
-    if url:
-        hooks.say(f"In Prefect: {url}")
-    if options.no_wait:
-        hooks.say("--no-wait follows no run, so --concurrency does not bound how many are queued.", logging.WARNING)
-    if unresolved := len(prepared.unresolved):
-        hooks.say(f"{unresolved} reference(s) or unreadable file(s) may hide a dependency; `planwave list` shows them.")
-    unused = unused_check(prepared.spec.config.gate, options) if options.operation.applies else []
-    for warning in (*prepared.spec.warnings, *prepared.warnings, *unused):
-        hooks.say(f"Warning: {warning}", logging.WARNING)
-    undeclared = undeclared_variables(prepared.resolved, (entry.name for entry in prepared.spec.entries))
-    for warning in undeclared[:_WARNINGS_SHOWN]:
-        hooks.say(f"Warning: {warning}", logging.WARNING)
-    if (more := len(undeclared) - _WARNINGS_SHOWN) > 0:
-        hooks.say(f"Warning: {more:,} more like these; `planwave validate` lists them.", logging.WARNING)
 
 
 def _exit_in_time(stop: Stop) -> None:

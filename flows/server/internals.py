@@ -10,12 +10,14 @@ import sys
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from copy import copy
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, Self
 
 if TYPE_CHECKING:
     import httpx
     import psutil
+    from prefect import Flow
     from prefect.client.schemas.objects import FlowRun, State
     from prefect.deployments.runner import RunnerDeployment
     from prefect.runner import Runner
@@ -83,9 +85,18 @@ def embedded_runner(name: str, around_poll: Callable[[Poll], Awaitable[list["Flo
 
 def without_schedules(deployment: "RunnerDeployment") -> "RunnerDeployment":
     """Registering this leaves the stored schedules alone. Even an empty list would replace them."""
-    copy = deployment.model_copy(update={"schedules": None})
-    copy.model_fields_set.discard("schedules")
-    return copy
+    bare = deployment.model_copy(update={"schedules": None})
+    bare.model_fields_set.discard("schedules")
+    return bare
+
+
+def with_plain_parameters(flow: "Flow[..., Any]") -> "Flow[..., Any]":
+    """For parameters that pydantic can convert to JSON. Prefect would import all of FastAPI to do that."""
+    from pydantic_core import to_jsonable_python
+
+    plain = copy(flow)
+    plain.serialize_parameters = to_jsonable_python  # type: ignore[method-assign]
+    return plain
 
 
 def ignore_suspension() -> None:

@@ -43,6 +43,7 @@ class WorkspaceRecorder:
         self._on_error = on_error
         self._spent: defaultdict[Phase, float] = defaultdict(float)
         self._forward: LogStream | None = None
+        self._diversion: LogStream | None = None
         self._flagged = self._stalled = self._unsaved = False
 
     @property
@@ -224,6 +225,19 @@ class WorkspaceRecorder:
         finally:
             self._forward = previous
 
+    @contextmanager
+    def diverting_to(self, stream: LogStream) -> Iterator[None]:
+        """Meanwhile lines are forwarded only when the stream calls `forward`."""
+        self._diversion = stream
+        try:
+            yield
+        finally:
+            self._diversion = None
+
+    def forward(self, lines: Sequence[LogLine]) -> None:
+        if self._forward:
+            self._forward(lines)
+
     def save(self) -> None:
         """Raises `RecordError`, so that the side effect which it announces does not happen."""
         try:
@@ -260,8 +274,7 @@ class WorkspaceRecorder:
             self.files.append_log(content)
             self.row.log_bytes += len(content)
         self._unsaved = True
-        if self._forward:
-            self._forward(lines)
+        (self._diversion or self.forward)(lines)
         self._observer.logged(self.row, lines)
 
     def _switch_phase(self, phase: Phase) -> None:
