@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from planwave.errors import BadInput
@@ -92,8 +93,14 @@ def _refusal(file: VersionFile, why: str) -> BadInput:
 def _files_above(module: Path) -> Iterator[VersionFile]:
     """As version managers search: the folder, each one above it, and then the home folder."""
     home = Path(os.path.expanduser("~"))  # noqa: PTH111 (Path.home may raise)
-    for folder in (module, *module.parents, home):
-        for engine, name in _FILE_NAMES.items():
-            lines = (read_content(folder / name) or b"").decode("utf-8-sig", errors="replace").splitlines()
-            if text := next(filter(None, (line.partition("#")[0].strip() for line in lines)), None):
-                yield VersionFile(folder / name, engine, text)
+    for path, engine in (*_places_in_and_above(module), *_places_in_and_above(home)[: len(_FILE_NAMES)]):
+        lines = (read_content(path) or b"").decode("utf-8-sig", errors="replace").splitlines()
+        if text := next(filter(None, (line.partition("#")[0].strip() for line in lines)), None):
+            yield VersionFile(path, engine, text)
+
+
+@lru_cache(maxsize=1024)
+def _places_in_and_above(folder: Path) -> tuple[tuple[Path, EngineName], ...]:
+    """Remembered, since building these paths costs more than looking for the files."""
+    here = tuple((folder / name, engine) for engine, name in _FILE_NAMES.items())
+    return here if folder.parent == folder else here + _places_in_and_above(folder.parent)

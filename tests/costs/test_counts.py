@@ -14,7 +14,9 @@ from planwave.options import Options, Overrides
 from planwave.rollout.context import Hooks
 from planwave.rollout.start import roll_out
 from planwave.simulator import Script, Settings, Simulator
+from tests.support import prefect_api as stored
 from tests.support.modules import fleet_file, module
+from tests.support.waiting import wait_until
 
 
 async def apply(fleet, overrides=None, **flags):
@@ -100,3 +102,27 @@ async def test_api_requests(fleet, monkeypatch):
     polls = {"GET runs/{id}", "GET organizations/{organization}/workspaces"}
     others = {route: made for route, made in counters["requests_by_route"].items() if route not in polls}
     assert others == dict.fromkeys(once_each, count) | {"GET ping": 1, "GET account/details": 1}
+
+
+def test_prefect_records(fleet, planwave, prefect_api):
+    graphs.write_fleet(fleet, graphs.layered(2, 2))
+    rollout = planwave("apply", "--auto-approve", "--json").json["rollout_id"]
+    (flow_run,) = stored.flow_runs(prefect_api, name=rollout)
+
+    def task_events():
+        query = {"event": {"prefix": ["prefect.task-run."]}, "related": {"id": [f"prefect.flow-run.{flow_run['id']}"]}}
+        return Counter(
+            each["event"] for each in stored.call(prefect_api, "POST", "/events/filter", {"filter": query})["events"]
+        )
+
+    def finished():
+        return Counter(
+            run["name"].split()[0] for run in stored.task_runs(prefect_api, flow_run["id"]) if run["end_time"]
+        )
+
+    wait_until(lambda: finished().total() == 16 and task_events()["prefect.task-run.Completed"] == 16, "the records")
+    assert finished() == {"create": 4, "await_plan": 4, "confirm": 4, "await_apply": 4}
+    assert task_events() == {"prefect.task-run.Running": 16, "prefect.task-run.Completed": 16}
+    # A step's lines share a record unless they are far apart in time, so only the least and a loose most are fixed.
+    records = [each for each in stored.logs(prefect_api, flow_run["id"]) if each["task_run_id"]]
+    assert 12 <= len(records) < sum(len(each["message"].splitlines()) for each in records) / 2
