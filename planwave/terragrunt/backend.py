@@ -7,7 +7,7 @@ import shutil
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from planwave.backend import ApplyStatus, Run, StopLevel
@@ -24,6 +24,7 @@ from planwave.terragrunt.dependencies import OutputsLacking
 from planwave.terragrunt.preparation import UnitPreparer
 from planwave.terragrunt.program import choose_terragrunt, terragrunt_environment
 from planwave.terragrunt.reading import opened_for_reading
+from planwave.terragrunt.recent_outputs import RecentOutputs
 from planwave.terragrunt.sources import unit_sources
 from planwave.terragrunt.stop import is_planned, stop_unit
 from planwave.tofu.backend import TofuBackend, own_files, plan_request
@@ -82,13 +83,18 @@ class LocalBackend(TofuBackend):
             return None
 
     async def await_plan(self, run: Run) -> Plan:
-        return NO_CHANGES if _has_nothing_to_plan(run) else await super().await_plan(run)
+        if _has_nothing_to_plan(run):
+            return NO_CHANGES
+        plan = await super().await_plan(run)
+        await self._note_outputs(run)
+        return plan
 
     async def confirm(self, run: Run) -> None:
         if run.workspace.unit is None or not run.request.operation.applies:
             return await super().confirm(run)
         with own_files():
             self._opened(run).outputs = None
+            self._recent_outputs.forget(spec_of(run.workspace).path)
             run.report(Phase.APPLYING)
             # What an `env_command` printed for the plan may have expired.
             return await steps.start_unit_apply(await self._unit(run, anew=True))
@@ -105,7 +111,8 @@ class LocalBackend(TofuBackend):
             except RunEnded:
                 self._opened(run).report_resources()
                 raise
-            return self._opened(run).note_applied()
+            self._opened(run).note_applied()
+            return await self._note_outputs(run)
 
     async def stop(self, run: Run, stop_level: StopLevel) -> ApplyStatus:
         with own_files():
@@ -186,6 +193,13 @@ class LocalBackend(TofuBackend):
             return await super()._finish_plan(run)
         return await steps.finish_unit_plan(await self._unit(run), plan_request(run))
 
+    async def _note_outputs(self, run: Run) -> None:
+        """Not where a hook runs after the engine, as it may change the state."""
+        if (unit := run.workspace.unit) and unit.rendered and not unit.rendered.has_later_hooks:
+            preparer = await self._unit(run)
+            if call := preparer.call(preparer.last_plan).engine_call:
+                self._recent_outputs.note(preparer.launch, call, self._opened(run).outputs)
+
     async def _do_without_outputs(self, run: Run, lacking: OutputsLacking) -> None:
         operation = run.request.operation
         if operation is Operation.PLAN:
@@ -227,6 +241,10 @@ class LocalBackend(TofuBackend):
     @cached_property
     def _units(self) -> dict[Path, TofuSpec]:
         return {}
+
+    @cached_property
+    def _recent_outputs(self) -> RecentOutputs:
+        return RecentOutputs()
 
     @cached_property
     def _terragrunts(self) -> set[Path]:
@@ -278,7 +296,9 @@ class LocalBackend(TofuBackend):
             raise RunEnded(run_dir.redactor(" ".join(error.problems))) from error
         credentials = await self._credentials(workspace, run_dir)
         env = terragrunt_environment({**self._secret_env, **spec.env, **credentials})
-        launch = Launch(terragrunt, engine, spec.path, env)
+        launch = Launch(
+            terragrunt, engine, spec.path, env, partial(self._recent_outputs.answers, spec.unit.upstream_folders, env)
+        )
         return UnitPreparer(
             workspace,
             spec.unit,

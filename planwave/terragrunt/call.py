@@ -57,6 +57,7 @@ class Launch:
     engine: Engine
     folder: Path
     env: Mapping[str, str]
+    known_outputs: Callable[[], Mapping[str, Any]] = dict
 
     @property
     def by_hand(self) -> str:
@@ -202,13 +203,16 @@ class TerragruntCall(Command):
             "marker": marker,
             "followed": str(self._run_dir.command(self.name).folder),
             "inherited": {name: shim.value_digest(value) for name, value in launch.env.items()},
+            "known_outputs": launch.known_outputs(),
         }
         write_private(self._shared / "settings.json", json.dumps(settings).encode())
         # dash would drop an input with a name such as TF_VAR_my-name.
         shell = shutil.which("bash") or "/bin/sh"
-        start = shlex.join([sys.executable, "-P", shim.__file__, str(self._shared)])
+        start = shlex.join([sys.executable, "-P", "-S", shim.__file__, str(self._shared)])
         program = self._shared / launch.engine.path.name
-        write_private(program, os.fsencode(f'#!{shell}\nexec {start} "$@"\n'))
+        version = launch.engine.version_line
+        answer = f'if [ "$*" = -version ]; then echo {shlex.quote(version)}; exit; fi\n' if version else ""
+        write_private(program, os.fsencode(f'#!{shell}\n{answer}exec {start} "$@"\n'))
         program.chmod(0o700)
         return program
 

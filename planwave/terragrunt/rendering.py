@@ -57,6 +57,7 @@ def read_rendered(
         inputs=document.get("inputs") or {},
         state_access=_state_access(document, backends, location),
         generated=tuple(block["contents"] for block in readers.values()),
+        has_later_hooks=bool(terraform.get("after_hook")),
         reads_mocks=any("mock_outputs" in code_of(file) for file in read_files if file.suffix == ".hcl"),
     )
 

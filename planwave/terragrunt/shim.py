@@ -1,9 +1,10 @@
-"""What Terragrunt runs in place of the engine: `python shim.py FOLDER ARGUMENTS`.
+"""What Terragrunt runs in place of the engine: `python -S shim.py FOLDER ARGUMENTS`.
 
 Most calls go straight to the engine. The one that planwave asked for is handed over: the shim writes down where and
 how Terragrunt would run it, waits while planwave runs the engine, and exits with the engine's status.
 
-    FOLDER/settings.json   from planwave: the engine, the argument that marks the call, the engine's command folder
+    FOLDER/settings.json   from planwave: the engine, the argument that marks the call, the engine's command folder,
+                           and the outputs that it has just seen in dependencies
     FOLDER/wanted          flocked by planwave until it has started the engine or given up
     FOLDER/call.json       the call that is handed over
     FOLDER/left            the shim waits no longer, so the engine must not be started
@@ -18,15 +19,14 @@ import contextlib
 import fcntl
 import json
 import os
-import shutil
 import signal
-import subprocess
 import sys
 from collections.abc import Iterator
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, NoReturn
 
+STATE_VARIABLES = ("TF_WORKSPACE", "TF_DATA_DIR")  # with the working folder, these choose the state
 _PROVIDER_CACHE = "TF_PLUGIN_CACHE_DIR"
 _PLAN_HAS_CHANGES = 2
 
@@ -41,15 +41,25 @@ def main(folder: Path, arguments: list[str]) -> int:
     if settings["marker"] in arguments and arguments[0] == settings["command"]:
         return _hand_over(folder, arguments, settings)
     if arguments[:1] == ["output"] and "-json" in arguments:
-        answer = subprocess.run(argv, stdout=subprocess.PIPE)
-        outputs = None if answer.returncode else answer.stdout.decode(errors="replace")
+        code, answer = _outputs(argv, settings.get("known_outputs", {}).get(str(Path.cwd())))
+        outputs = None if code else answer.decode(errors="replace")
         _write(folder / f"outputs-{os.getpid()}.json", {"cwd": str(Path.cwd()), "outputs": outputs})
-        sys.stdout.buffer.write(answer.stdout)
-        return answer.returncode
+        sys.stdout.buffer.write(answer)
+        return code
     if arguments[:1] != ["init"]:
         _become(argv)
     _write(folder / f"init-{os.getpid()}.json", _call(arguments, settings))
     return _init(argv, is_terraform=settings["is_terraform"])
+
+
+def _outputs(argv: list[str], known: dict[str, Any] | None) -> tuple[int, bytes]:
+    state_env = {name: os.environ.get(name) for name in STATE_VARIABLES}
+    if known and known["env"] == state_env and argv[1:] == ["output", "-json"]:
+        return 0, known["answer"].encode(errors="replace")
+    import subprocess
+
+    answer = subprocess.run(argv, stdout=subprocess.PIPE)
+    return answer.returncode, answer.stdout
 
 
 def _hand_over(folder: Path, arguments: list[str], settings: dict[str, Any]) -> int:
@@ -73,6 +83,8 @@ def _status(code: int, arguments: list[str], marker: str) -> int:
     # Hooks may read the plan where the unit's own `extra_arguments` put it.
     for argument, following in zip(arguments, [*arguments[1:], ""], strict=True):
         if argument.partition("=")[0] == "-out" and argument != marker:
+            import shutil
+
             shutil.copy(marker.partition("=")[2], argument.partition("=")[2] or following)
     return 0
 
@@ -81,6 +93,8 @@ def _init(argv: list[str], *, is_terraform: bool) -> int:
     """Without a lock file an init rewrites entries of the shared provider cache, so those take turns."""
     if Path(".terraform.lock.hcl").exists() or not (cache := os.environ.get(_PROVIDER_CACHE)):
         _become(argv)
+    import subprocess
+
     if is_terraform:  # it would rewrite cached programs, also under the plans that are running them
         del os.environ[_PROVIDER_CACHE]
     data_dir = Path(os.environ.get("TF_DATA_DIR") or ".terraform").absolute()
@@ -88,6 +102,9 @@ def _init(argv: list[str], *, is_terraform: bool) -> int:
         signal.signal(signal.SIGINT, lambda *_: None)  # the engine gets its own, and must be waited for
         code = subprocess.call(argv)
         if code == 0 and (data_dir / "providers").is_dir():
+            import site
+
+            site.main()
             sys.path.insert(0, str(Path(__file__).parents[2]))
             from planwave.tofu.provider_cache import settle
 

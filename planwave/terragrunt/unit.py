@@ -48,6 +48,7 @@ class RenderedUnit:
     state_access: dict[str, JsonValue] = field(default_factory=dict, repr=False)  # the blocks that lead to the state
     generated: tuple[str, ...] = field(default=(), repr=False)  # generated code that has a backend or reads a state
     reads_mocks: bool = False  # a file that it reads, and does not include, has mocks
+    has_later_hooks: bool = False  # that run after the engine
 
 
 @dataclass(frozen=True)

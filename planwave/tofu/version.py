@@ -16,7 +16,7 @@ from planwave.files import cache_folder, write_private
 from planwave.tofu.engine import Engine, EngineProgram
 from planwave.tofu.features import OLDEST, TITLES, EngineName, Version
 
-_ANSWER = re.compile(r"^(OpenTofu|Terraform) v([0-9]+)\.([0-9]+)\.([0-9]+)", re.MULTILINE)
+_ANSWER = re.compile(r"^(OpenTofu|Terraform) v([0-9]+)\.([0-9]+)\.([0-9]+).*", re.MULTILINE)
 _PACKAGE_OF_BOTH_ENGINES = b"/internal/command/jsonplan"
 _TIMEOUT = 300  # a version manager may install the engine first
 
@@ -29,7 +29,7 @@ async def identify(program: EngineProgram, folder: Path, env: Mapping[str, str])
     """
     try:
         entry = _cache_entry(program.path)
-        if (found := _remembered(entry)) is None:
+        if (found := read_version(_remembered(entry))) is None:
             answer = await _ask(program.path, folder, env)
             if (found := read_version(answer)) is None:
                 said = answer.strip().rpartition("\n")[2][:200] or "nothing"
@@ -43,7 +43,8 @@ async def identify(program: EngineProgram, folder: Path, env: Mapping[str, str])
     except OSError as error:
         cause = error.strerror or f"no answer within {_TIMEOUT} seconds"
         raise BadInput(f"Cannot run `{program.path} version` in {folder}: {cause}. Correct `binary`.") from error
-    engine = Engine(program.path, program.origin, *found)
+    line = _ANSWER.search(_remembered(entry))  # warnings may come before it
+    engine = Engine(program.path, program.origin, *found, line[0] if line else None)
     if engine.version < OLDEST[engine.name]:
         oldest = ".".join(map(str, OLDEST[engine.name]))
         raise BadInput(f"{program.path} is {engine.title}. Use {TITLES[engine.name]} {oldest} or newer.")
@@ -63,11 +64,11 @@ def _cache_entry(program: Path) -> Path:
     return cache_folder() / "versions" / hashlib.sha256(key).hexdigest()
 
 
-def _remembered(entry: Path) -> tuple[EngineName, Version] | None:
+def _remembered(entry: Path) -> str:
     try:
-        return read_version(entry.read_text(encoding="utf-8", errors="replace"))
+        return entry.read_text(encoding="utf-8", errors="replace")
     except OSError:
-        return None
+        return ""
 
 
 def _is_engine_itself(program: Path) -> bool:
