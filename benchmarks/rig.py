@@ -53,6 +53,7 @@ class Rig:
     repeats: int
     seeds: tuple[int, ...]
     is_small: bool
+    tree: Path | None = None  # of real code, which is only read
 
     def planwave(self, fleet: Path, *arguments: object, env: Mapping[str, str] | None = None, code: int = 0) -> Timed:
         command = [sys.executable, "-m", "flows", *map(str, arguments)]
@@ -62,11 +63,10 @@ class Rig:
         return self.planwave(fleet, "apply", "--auto-approve", "--json", *arguments, env=env)
 
     def terragrunt(self, fleet: Path, at_once: int) -> Timed:
-        program = engines.install("terragrunt", TERRAGRUNT_VERSION) / "bin" / "terragrunt"
         flags = ["--non-interactive", "--no-color", "--parallelism", str(at_once)]
         # Its provider cache races with an unpacked mirror.
         env = {"TG_TF_PATH": str(engines.tofu_binary()), "TG_NO_AUTO_PROVIDER_CACHE_DIR": "true"}
-        return time_command([str(program), "run", "--all", *flags, "--", "apply"], fleet, env)
+        return time_command([str(terragrunt_binary()), "run", "--all", *flags, "--", "apply"], fleet, env)
 
     def flow_run_of(self, rollout: Timed) -> str:
         (flow_run,) = prefect_api.flow_runs(self.api, name=rollout.report["rollout_id"])
@@ -90,8 +90,12 @@ class Rig:
         return recorded
 
 
+def terragrunt_binary() -> Path:
+    return Path(engines.install("terragrunt", TERRAGRUNT_VERSION)) / "bin" / "terragrunt"
+
+
 @contextmanager
-def open_rig(*, repeats: int, seeds: tuple[int, ...], is_small: bool) -> Iterator[Rig]:
+def open_rig(*, repeats: int, seeds: tuple[int, ...], is_small: bool, tree: Path | None = None) -> Iterator[Rig]:
     """The server is the one that `planwave serve` starts, on a new database."""
     with tempfile.TemporaryDirectory(prefix="planwave-bench-") as scratch:
         folder = Path(scratch).resolve()
@@ -104,7 +108,7 @@ def open_rig(*, repeats: int, seeds: tuple[int, ...], is_small: bool) -> Iterato
         }
         with mock.patch.dict(os.environ, environment, clear=True), Server() as server:
             asyncio.run(server.ready())
-            yield Rig(folder, server.api_url, repeats, seeds, is_small)
+            yield Rig(folder, server.api_url, repeats, seeds, is_small, tree)
 
 
 def time_command(command: list[str], cwd: Path, env: Mapping[str, str], code: int = 0) -> Timed:

@@ -95,7 +95,7 @@ def with_plain_parameters(flow: "Flow[..., Any]") -> "Flow[..., Any]":
     from pydantic_core import to_jsonable_python
 
     plain = copy(flow)
-    plain.serialize_parameters = to_jsonable_python  # type: ignore[method-assign]
+    plain.serialize_parameters = to_jsonable_python  # type: ignore[method-assign, assignment]
     return plain
 
 

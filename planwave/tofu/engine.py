@@ -69,7 +69,9 @@ class Engine:
     origin: str
     name: EngineName
     version: Version
-    version_line: str | None = field(default=None, compare=False)  # as it prints it, where it is the same in every folder
+    version_line: str | None = field(
+        default=None, compare=False
+    )  # as it prints it, where it is the same in every folder
 
     @property
     def is_terraform(self) -> bool:
