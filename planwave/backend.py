@@ -157,6 +157,7 @@ class FoundRun:
     marker: Marker | None
     blocks: tuple[str, ...] = ()  # ids of the runs that wait behind it
     needs_override: bool = False  # rests at a policy or a run task that only a person can override
+    has_message: bool = True  # some servers keep none, and then the lack of a marker says nothing
 
 
 class Backend(Protocol):

@@ -4,7 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
@@ -72,6 +72,14 @@ class _StuckRun:
     row: StuckRunRow
 
 
+@dataclass(frozen=True)
+class _OpenRun:
+    run: DetachedRun
+    row: Row
+    header: Header
+    is_alive: bool  # its rollout
+
+
 class Cleanup:
     def __init__(
         self,
@@ -91,8 +99,13 @@ class Cleanup:
         self._stuck_runs: list[_StuckRun] = []
 
     async def find(self) -> None:
-        candidates = await self._listed_by_backends()
-        candidates += await self._left_in_journals({found.run_id for found, _ in candidates})
+        recorded = list(self._open_in_journals())
+        candidates = await self._listed_by_backends({each.run.run_id: each.run for each in recorded})
+        listed = {found.run_id for found, _ in candidates}
+        for each in recorded:
+            if not each.is_alive and each.run.run_id not in listed:
+                with self._warning_of_errors():
+                    candidates += await self._if_going(each.run, each.row, each.header)
         now, liveness = datetime.now(UTC), await self._liveness([found for found, _ in candidates])
         for found, run in candidates:
             row = _row_for(found, now)
@@ -139,34 +152,34 @@ class Cleanup:
                     with self._warning_of_errors():
                         await backend.close(stuck.run)
 
-    async def _listed_by_backends(self) -> list[tuple[FoundRun, Run]]:
+    async def _listed_by_backends(self, recorded: Mapping[str | None, Run]) -> list[tuple[FoundRun, Run]]:
         candidates: list[tuple[FoundRun, Run]] = []
         for backend in self._backends.values():
             for found in await backend.unfinished_runs():
+                if found.marker is None and (ours := recorded.get(found.run_id)) and ours.notes.get("create_sent_at"):
+                    # We created it, and the server has lost its marker.
+                    candidates.append((replace(found, marker=ours.request), ours))
+                    continue
                 request = Request("", 0, Operation.APPLY, Confirmer.NOBODY, found.created_at)
                 folder = self._home / "cleanup" / file_name_for(found.run_id)
                 candidates.append((found, DetachedRun(found.workspace, request, folder, found.run_id)))
         return candidates
 
-    async def _left_in_journals(self, listed: set[str]) -> list[tuple[FoundRun, Run]]:
+    def _open_in_journals(self) -> Iterator[_OpenRun]:
         claims, damaged = Claims(self._home).read_all()
         self.report.warnings += map(str, damaged)
         claimed: dict[str, set[str]] = {}
         for claimant in {claimant for claim in claims for claimant in claim.claimants}:
             claimed.setdefault(claimant.rollout_id, set()).add(claimant.workspace)
-        candidates = []
         for rollout_id, names in sorted(claimed.items()):
-            if (journal := Journal(self._home, rollout_id)).is_alive:
-                continue
+            journal = Journal(self._home, rollout_id)
             with self._warning_of_errors():
                 header = journal.header()
                 for entry in header.workspaces:
                     if entry.name in names and entry.backend in self._backends:
                         with self._warning_of_errors():
-                            run = run_left_by(journal, header, entry)
-                            if run and run.run_id not in listed:
-                                candidates += await self._if_going(run, journal.record(entry).row, header)
-        return candidates
+                            if run := run_left_by(journal, header, entry):
+                                yield _OpenRun(run, journal.record(entry).row, header, journal.is_alive)
 
     async def _if_going(self, run: DetachedRun, row: Row, header: Header) -> list[tuple[FoundRun, Run]]:
         if not (apply_status := await self._backends[row.backend].stop(run, StopLevel.LOOK)).is_going:

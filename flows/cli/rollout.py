@@ -63,6 +63,7 @@ async def _flags_from_markers(where: LoadedFleet, rollout_id: str) -> Options:
         raise BadInput(
             f"{where.config.home} has no rollout {rollout_id}, and no unfinished HCP Terraform run carries its marker. "
             "Check the id with `planwave status --all`, or pass --fleet or --organization."
+            + ("" if all(run.has_message for run in found) else " Some runs have no message, which OTF never keeps.")
         )
     tell(
         f"The records of {rollout_id} are not here, so only its {len(runs)} unfinished run(s) are resumed. "

@@ -18,7 +18,8 @@ class Liveness(Enum):
 def reason_to_spare(run: FoundRun, rollout: Liveness, options: CleanupOptions, now: datetime) -> str | None:
     marker = run.marker
     if marker is None and not options.any_source:
-        return "planwave did not create it; pass --any-source"
+        why = "planwave did not create it" if run.has_message else "it has no message, and no record here names it"
+        return f"{why}; pass --any-source"
     if rollout is Liveness.ALIVE:
         return "its rollout is still running"
     if run.confirmed and not options.include_applying:

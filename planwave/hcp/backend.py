@@ -153,6 +153,7 @@ class HcpBackend:
         with _refusal_ends_run():
             snapshot = await follower.follow(_is_past_planning, follower.plan_log)
             position = locate(snapshot)
+            self._creator.check_marker(run, snapshot)
             await self._triggers.clear_latecomers(run)
             if _failed_before_applying(snapshot):
                 raise await follower.ending(snapshot)
@@ -169,7 +170,10 @@ class HcpBackend:
         return replace(plan, confirmed_elsewhere=is_confirmed and plan.has_changes)
 
     async def plan_json(self, run: Run) -> bytes:
-        return await unredacted_plan(self._client, run)
+        follower = self._follower(run)
+        with _refusal_ends_run():
+            snapshot = follower.last or await follower.read()
+        return await unredacted_plan(self._client, run, snapshot.plan_id or "")
 
     async def confirm(self, run: Run) -> None:
         await self._in_flight.landed(run)
@@ -215,9 +219,8 @@ class HcpBackend:
         if notes.is_adopted and not run.request.operation.applies:
             return ApplyStatus.NOT_APPLIED  # a review, whatever the run's owner does meanwhile
         try:
-            if not run.run_id and await self._creator.find_for_stop(run):
-                return ApplyStatus.UNCONFIRMED
-            return await self._stop_known(run, stop_level) if run.run_id else ApplyStatus.NOT_APPLIED
+            without_run = None if run.run_id else await self._creator.find_for_stop(run)
+            return without_run or await self._stop_known(run, stop_level)
         except RequestRefused as error:
             if not error.is_not_found:
                 raise TransientError(str(error)) from None

@@ -7,18 +7,19 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from planwave.backend import Run
+from planwave.backend import ApplyStatus, Run
 from planwave.errors import RunEnded, TransientError
 from planwave.hcp.catalog import workspace_id_of
 from planwave.hcp.client import Client, path
 from planwave.hcp.in_flight import InFlightRequests
-from planwave.hcp.lookup import RunLookup
+from planwave.hcp.lookup import RunLookup, newest_for, unmarked_for
 from planwave.hcp.marker import read_marker
 from planwave.hcp.notes import AttemptNotes
 from planwave.hcp.payload import asks_for_auto_apply, run_payload
 from planwave.hcp.setting_writer import HcpSettingWriter
 from planwave.hcp.snapshot import Snapshot
 from planwave.hcp.state import is_empty
+from planwave.hcp.status import locate
 from planwave.hcp.transport import MayHaveArrived, RequestRefused
 from planwave.hcp.triggers import TriggeredRuns
 from planwave.model import Confirmer, Operation, Phase
@@ -43,6 +44,9 @@ class RunCreator:
         self._lookup = RunLookup(client)
         self._settings = settings
         self._lag = lag
+        self._marker_is_checked = False
+        self._first_created: str | None = None
+        self._unmarked: dict[tuple[str, str], Snapshot] = {}  # runs that may be ours, by rollout and workspace
 
     async def ensure(self, run: Run) -> Snapshot | None:
         """The run, if this call created or found it."""
@@ -54,6 +58,7 @@ class RunCreator:
         run.report(Phase.QUEUED)
         if found := await self._await_lost(run) or await self._find_unrecorded(run):
             return found
+        self._refuse_beside_unmarked(run)
         if triggered := await self._triggers.adopt_or_clear(run):
             return self._adopt(run, triggered, "which a run trigger queued after this rollout's apply upstream")
         await self._settings.before_create(run)
@@ -80,19 +85,30 @@ class RunCreator:
                 run.report(Phase.QUEUED, waiting_for="the workspace's configuration to be processed")
                 await asyncio.sleep(delay := min(delay * 1.5, 10))
 
-    async def find_for_stop(self, run: Run) -> bool:
-        """Identifies a run whose id was never recorded. Returns whether one may still turn up."""
-        notes = AttemptNotes(run)
-        sent_at = notes.create_sent_at
-        if sent_at is None:
-            await self._find_unrecorded(run)
-            return False
-        is_last_look = time.time() >= sent_at + self._lag
-        if found := await self._lookup.in_workspace(run, thorough=is_last_look):
-            self._adopt(run, found, "whose creation had not been recorded")
-        elif is_last_look:
-            notes.create_had_no_effect()
-        return not found and not is_last_look
+    async def find_for_stop(self, run: Run) -> ApplyStatus | None:
+        """Identifies a run whose id was never recorded. Failing that, returns what can be said without one."""
+        sent_at = AttemptNotes(run).create_sent_at
+        is_last_look = sent_at is None or time.time() >= sent_at + self._lag
+        if await (self._find_unrecorded(run) if sent_at is None else self._find_lost(run, is_last_look, is_last_look)):
+            return None
+        if not is_last_look:
+            return ApplyStatus.UNCONFIRMED
+        unmarked = self._unmarked.get(_place(run))
+        others_confirm = run.request.confirmer in (Confirmer.MANUAL, Confirmer.SERVICE)
+        may_apply = unmarked and others_confirm and (unmarked.auto_apply or locate(unmarked).is_confirmed)
+        return ApplyStatus.UNKNOWN if may_apply else ApplyStatus.NOT_APPLIED
+
+    def check_marker(self, run: Run, read_back: Snapshot) -> None:
+        """Once, of the first run whose creation was answered with its marker: OTF only echoes a message."""
+        if self._marker_is_checked or read_back.id != self._first_created:
+            return
+        self._marker_is_checked = True
+        if not read_marker(read_back.message):
+            run.say(
+                f"{self._client.host} does not keep a run's message, so planwave knows its runs only from the "
+                "rollout's records. A run whose creation gets no answer must be looked at by hand.",
+                logging.WARNING,
+            )
 
     async def _post(self, run: Run, payload: object, before_send: Callable[[], None]) -> Snapshot:
         try:
@@ -106,6 +122,8 @@ class RunCreator:
         run.identify(created.id, self._client.link(run.workspace, created.id))
         if not read_marker(created.message):
             run.say("The server cut the run's message, and its marker with it. Shorten --message.", logging.WARNING)
+        else:
+            self._first_created = self._first_created or created.id
         if created.auto_apply and not created.plan_only and not asks_for_auto_apply(run.request):
             raise RunEnded(
                 "the server set the run to apply itself, though it was asked not to. "
@@ -115,17 +133,16 @@ class RunCreator:
 
     async def _await_lost(self, run: Run) -> Snapshot | None:
         """Looks for the run of a request that got no answer, for as long as it could take to show."""
-        notes = AttemptNotes(run)
-        if (sent_at := notes.create_sent_at) is None:
+        if (sent_at := AttemptNotes(run).create_sent_at) is None:
             return None
         deadline = time.monotonic() + min(sent_at + self._lag - time.time(), self._lag)
         looks = 0
         while True:
             remaining = deadline - time.monotonic()
-            if found := await self._lookup.in_workspace(run, thorough=looks == 1 or remaining <= 0):
-                return self._adopt(run, found, "whose creation had not been recorded")
+            if found := await self._find_lost(run, looks == 1 or remaining <= 0, remaining <= 0):
+                return found
             if remaining <= 0:
-                notes.create_had_no_effect()
+                self._refuse_beside_unmarked(run)
                 if run.request.confirmer is Confirmer.SERVICE:  # two runs would both apply themselves
                     raise RunEnded(
                         "the request to create its run got no answer, and the run has not shown. It may yet, and "
@@ -135,9 +152,36 @@ class RunCreator:
             await asyncio.sleep(min(0.25 * 2**looks, remaining))
             looks += 1
 
+    async def _find_lost(self, run: Run, thorough: bool, is_last_look: bool) -> Snapshot | None:
+        seen = await self._lookup.in_workspace(run, thorough=thorough)
+        if found := newest_for(run.request, seen):
+            return self._adopt(run, found, "whose creation had not been recorded")
+        if is_last_look and not self._note_unmarked(run, seen):
+            AttemptNotes(run).create_had_no_effect()
+        return None
+
     async def _find_unrecorded(self, run: Run) -> Snapshot | None:
-        found = await self._lookup.without_record(run) if run.request.may_exist else None
-        return found and self._adopt(run, found, "which this rollout created earlier")
+        seen = await self._lookup.without_record(run) if run.request.may_exist else []
+        if found := newest_for(run.request, seen):
+            return self._adopt(run, found, "which this rollout created earlier")
+        self._note_unmarked(run, seen)
+        return None
+
+    def _note_unmarked(self, run: Run, seen: list[Snapshot]) -> bool:
+        unmarked = unmarked_for(run.request, seen, AttemptNotes(run).create_sent_at)
+        if unmarked and _place(run) not in self._unmarked:
+            self._unmarked[_place(run)] = unmarked
+            link = self._client.link(run.workspace, unmarked.id)
+            run.say(f"{link} has no marker. It may be this rollout's, and is left alone.", logging.WARNING)
+        return unmarked is not None
+
+    def _refuse_beside_unmarked(self, run: Run) -> None:
+        """Also in a later attempt, which a resumed rollout makes when it finds no run."""
+        if unmarked := self._unmarked.get(_place(run)):
+            raise RunEnded(
+                f"{unmarked.id} may be this rollout's run or somebody else's, as the server has kept no marker on it. "
+                "It was left alone, and no other was asked for: confirm or discard it by hand, then resume"
+            )
 
     def _adopt(self, run: Run, found: Snapshot, why: str) -> Snapshot:
         run.identify(found.id, self._client.link(run.workspace, found.id))
@@ -170,3 +214,7 @@ class RunCreator:
         run.say("The workspace never had a configuration, so there is nothing to destroy.")
         AttemptNotes(run).found_nothing_to_destroy()
         return None
+
+
+def _place(run: Run) -> tuple[str, str]:
+    return run.request.rollout_id, run.workspace.identity

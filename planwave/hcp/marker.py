@@ -30,6 +30,12 @@ def message_for(request: Request) -> str:
     return f"{text[: MAX_MESSAGE_LENGTH - len(marker) - 1]} {marker}"
 
 
+def may_be_remains_of(request: Request, message: str) -> bool:
+    """Whether a server that drops or cuts messages could have left this of one of the rollout's."""
+    start, kept = message_for(request).rpartition(" attempt ")[0], message.rstrip(".… ")
+    return read_marker(message) is None and (start.startswith(kept) or kept.startswith(start))
+
+
 def read_marker(message: str) -> MessageMarker | None:
     match = _PATTERN.search(message)
     if not match:

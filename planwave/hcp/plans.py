@@ -50,10 +50,10 @@ async def read_remote_plan(client: Client, run: Run, snapshot: Snapshot, log: Re
     return Plan(True, counts, Detail.COUNTS, outputs=None)
 
 
-async def unredacted_plan(client: Client, run: Run) -> bytes:
+async def unredacted_plan(client: Client, run: Run, plan_id: str) -> bytes:
     """For policies. The redacted plan has another format, in which a rule could find nothing and pass."""
     try:
-        body = await client.transport.get_file(path("runs", run.run_id or "", "plan", "json-output"))
+        body = await client.transport.get_file(path("plans", plan_id, "json-output"))
         document = json.loads(body)
         if "format_version" not in document:
             raise ValueError("it is not a plan")

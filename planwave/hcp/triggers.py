@@ -1,6 +1,7 @@
 """Runs that our own applies queue downstream. Left alone, one rests with the lock and ours never starts."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -31,6 +32,11 @@ def cause_of(run: Snapshot, request: Request) -> str | None:
     return next((key for key in request.upstream_runs if key in run.message), None) if run.is_triggered else None
 
 
+def has_unknown_cause(run: Snapshot) -> bool:
+    """OTF does not say which apply queued a run, and a colleague's may have come at the same time as ours."""
+    return run.is_triggered and not run.triggering_run and "run-" not in run.message and run.status not in FINAL
+
+
 def saw_every_upstream(cause: str, upstream: Mapping[str, UpstreamApply | None]) -> bool:
     """A run queued before another upstream had been applied may have planned against its old outputs."""
     times = {key: applied.at if applied else None for key, applied in upstream.items()}
@@ -59,14 +65,14 @@ class TriggeredRuns:
         AttemptNotes(run).expect_triggers(len(triggered) < expected)
         if len(triggered) == expected == 1 and await self._is_equivalent(run, triggered[0]):
             return triggered[0]
-        await self._end(run, triggered)
+        await self._end_ours(run, run.request, triggered)
         return None
 
     async def clear_latecomers(self, run: Run) -> None:
         """A triggered run that appeared after ours would follow it, with a second apply or a lock."""
         if AttemptNotes(run).triggers_to_come:
             triggered = await self._listed(workspace_id_of(run.workspace), run.request)
-            await self._end(run, triggered)
+            await self._end_ours(run, run.request, triggered)
             AttemptNotes(run).expect_triggers(len(triggered) < await self._expected(run))
 
     async def clear_revivals(self, run: Run) -> None:
@@ -81,7 +87,7 @@ class TriggeredRuns:
         targets = {trigger.related_id("workspace") async for page in pages for trigger in page.items}
         deadline = time.monotonic() + self._lag
         for target in self._destroyed.intersection(targets):
-            await self._end(run, await self._await_triggered(target, ours, 1, deadline))
+            await self._end_ours(run, ours, await self._await_triggered(target, ours, 1, deadline))
 
     async def clear_blocker(self, run: Run, blocker: Snapshot) -> None:
         """Ends the run ahead of ours if we caused it: by a trigger, or by a request that arrived very late."""
@@ -124,14 +130,15 @@ class TriggeredRuns:
         """The current run is cheap to see; run lists are scarce."""
         if expected == 1 and request.attempt == 1:
             current, is_locked = await self._client.current_run(workspace_id)
-            if current and cause_of(current, request):
+            if current and (cause_of(current, request) or has_unknown_cause(current)):
                 return [current]
             if not is_locked and (current is None or current.status in FINAL):
                 return []
         return await self._listed(workspace_id, request)
 
     async def _listed(self, workspace_id: str, request: Request) -> list[Snapshot]:
-        return [each for each in await self._client.recent_runs(workspace_id) if cause_of(each, request)]
+        runs = await self._client.recent_runs(workspace_id)
+        return [each for each in runs if cause_of(each, request) or has_unknown_cause(each)]
 
     async def _is_equivalent(self, run: Run, triggered: Snapshot) -> bool:
         request = run.request
@@ -147,6 +154,19 @@ class TriggeredRuns:
             and (triggered.status not in FINAL or triggered.status in SUCCEEDED)
             and saw_every_upstream(cause, await self._upstream(request))
         )
+
+    async def _end_ours(self, run: Run, request: Request, triggered: Sequence[Snapshot]) -> None:
+        for other in triggered:
+            if not cause_of(other, request):
+                risk = (
+                    "build a destroyed workspace again" if request.operation is Operation.DESTROY else "hold the lock"
+                )
+                run.say(
+                    f"A run trigger queued {other.id}, and {self._client.host} does not say after whose apply. "
+                    f"It is left alone, and may {risk}: confirm or discard it by hand.",
+                    logging.WARNING,
+                )
+        await self._end(run, [other for other in triggered if cause_of(other, request)])
 
     async def _end(self, run: Run, others: Sequence[Snapshot]) -> None:
         """Newest first, or each one that ends would let the next begin."""

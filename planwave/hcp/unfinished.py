@@ -46,6 +46,7 @@ async def unfinished_runs(client: Client, catalog: HcpCatalog) -> list[FoundRun]
                 marker=read_marker(run.message),
                 blocks=behind,
                 needs_override=position.needs_attention,
+                has_message=bool(run.message),
             )
         )
     found.reverse()

@@ -1,5 +1,7 @@
 """What cannot be read, or not yet, is never taken for nothing."""
 
+import json
+
 import pytest
 
 from planwave.errors import TransientError
@@ -46,9 +48,10 @@ async def test_changes_that_the_server_does_not_count_are_not_called_none(scene,
 
 
 @pytest.mark.parametrize("scene", [quick_otf], indirect=True)
-async def test_a_plan_that_only_imports_has_changes(scene):
+async def test_a_plan_that_only_imports_has_changes_and_policies_can_read_it(scene):
     run = await scene.run(Script([Change("db.main", "import")]), Operation.PLAN)
     assert (await scene.plan(run)).has_changes
+    assert json.loads(await scene.backend.plan_json(run))["resource_changes"][0]["address"] == "db.main"
 
 
 @pytest.mark.parametrize("scene", [{}, {"redacted_plan_version_key": "format_version"}], indirect=True)
