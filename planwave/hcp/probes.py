@@ -156,7 +156,8 @@ PROBES = (
     Probe(
         "redacted_plan",
         "Read a redacted plan",
-        "Plans are read from the log, without values: the fleet diff has none, and a report cannot approve a new run.",
+        "On OTF, plans are read from their JSON. Elsewhere they are read from the log, without values: the fleet diff "
+        "has none, and a report cannot approve a new run.",
         _redacted_plan,
     ),
     Probe(
@@ -169,7 +170,7 @@ PROBES = (
     Probe(
         "structured_logs",
         "Read structured logs",
-        "Resources are not timed, and a plan that has no redacted form is known by its counts alone.",
+        "Except on OTF, a plan that has no redacted form is known by its counts alone, and drift needs its JSON.",
         _structured_log,
     ),
     Probe(
