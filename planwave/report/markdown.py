@@ -10,6 +10,7 @@ from planwave.model import Operation
 from planwave.report.causes import Cause
 from planwave.report.earlier import describe_check, earlier_failures
 from planwave.report.model import CheckResult, Report, Row
+from planwave.report.settings import setting_changes
 from planwave.report.shapes import ShapeGroup, deleted_in
 from planwave.report.summary import (
     MEANINGS,
@@ -152,6 +153,12 @@ def run_origin_list(origins: dict[str, list[str]], most: int = 20) -> str:
     return _blocks(f"### {ADOPTED_RUNS}", items, _more(len(origins) - most, "origin")) if origins else ""
 
 
+def setting_list(rows: Sequence[Row], most: int = 20, *, with_values: bool) -> str:
+    changes = setting_changes(rows, with_values=with_values)
+    items = "\n".join(f"- {code(words, 800)} in {_names(names)}" for words, names in list(changes.items())[:most])
+    return _blocks("### Settings", items, _more(len(changes) - most, "setting")) if changes else ""
+
+
 def workspace_table(rows: Sequence[Row], operation: Operation, most: int) -> str:
     cells = [
         (
@@ -188,6 +195,7 @@ def _render(report: Report, summary: Summary, diff: FleetDiff, steps: str, most:
         *(_check(check, most) for check in report.checks[-most:] if most),
         _bullets("Before it was resumed", earlier_failures(report), most),
         policy_warning_list(summary.policy_warnings, most),
+        setting_list(report.workspaces, most, with_values=diff is not NO_DIFF),
         run_origin_list(run_origins(report.workspaces), most),
         _bullets("Runs left going, and how to end each", {r.name: r.end_with or "" for r in summary.left_going}, most),
         _bullets("Needs attention", attention, most),

@@ -12,12 +12,10 @@ class SimulatorSettings:
     token: str = "simulated.atlasv1.token"
     api_base: str = "/api/v2/"
     app_name: str | None = "HCP Terraform"
-    enterprise_version: str | None = None  # which only Terraform Enterprise announces
     discovery: Literal["relative", "absolute", "absent"] = "relative"
     operations: bool = True
     slots: int = 10
     max_page_size: int = 100
-    terraform_versions: tuple[str, ...] = ()  # those on offer; none means any
     # Paths beneath the API base, as regular expressions, that answer 404.
     absent_endpoints: tuple[str, ...] = ()
 
@@ -61,9 +59,6 @@ class SimulatorSettings:
     null_counts: bool = False
     log_markers: bool = True
     log_chunk_bytes: int | None = None
-    version_is_taken_at: Literal["creation", "plan"] = "creation"
-    # Unless they are listed, the token lacks the permission to read all of the organization's variable sets.
-    organization_varsets: Literal["listed", "hidden", "refused"] = "listed"
 
     # How other servers differ.
     ignores_filters: bool = False
@@ -80,6 +75,13 @@ class SimulatorSettings:
     redacted_plan_version_key: Literal["plan_format_version", "format_version"] = "plan_format_version"
     unprocessed_outputs: Literal["unavailable", "empty"] = "unavailable"  # during `outputs_delay`
     ignores_sort: bool = False  # of the workspace list
+
+    # New fields go last, as callers may pass the others by position.
+    enterprise_version: str | None = None  # which only Terraform Enterprise announces
+    terraform_versions: tuple[str, ...] = ()  # those on offer; none means any
+    version_is_taken_at: Literal["creation", "plan"] = "creation"
+    # Unless they are listed, the token lacks the permission to read all of the organization's variable sets.
+    organization_varsets: Literal["listed", "hidden", "refused"] = "listed"
 
     @classmethod
     def unlimited(cls, **changes: Any) -> Self:
