@@ -103,7 +103,7 @@ class Cleanup:
         candidates = await self._listed_by_backends({each.run.run_id: each.run for each in recorded})
         listed = {found.run_id for found, _ in candidates}
         for each in recorded:
-            if not each.is_alive and each.run.run_id not in listed:
+            if not (each.is_alive or each.row.waiting_run) and each.run.run_id not in listed:
                 with self._warning_of_errors():
                     candidates += await self._if_going(each.run, each.row, each.header)
         now, liveness = datetime.now(UTC), await self._liveness([found for found, _ in candidates])

@@ -132,7 +132,7 @@ class HcpBackend:
         self, selected: Sequence[Workspace], fleet: Mapping[str, Workspace], options: Options
     ) -> CurrentRuns:
         with as_bad_input(self._client):
-            return await WaitingRunFinder(self._client, fleet, options).find(selected)
+            return await WaitingRunFinder(self._client, self.catalog, fleet, options).find(selected)
 
     async def setting_problems(
         self, workspaces: Sequence[Workspace], options: Options, overrides: Overrides

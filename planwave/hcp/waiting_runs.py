@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 
-from planwave.hcp.catalog import BACKEND, for_each, workspace_id_of
+from planwave.hcp.catalog import BACKEND, HcpCatalog, for_each, workspace_id_of
 from planwave.hcp.client import Client, path
 from planwave.hcp.jsonapi import JsonApiDocument, Resource
 from planwave.hcp.marker import read_marker
@@ -26,8 +26,9 @@ _LONGEST_MESSAGE = 200
 
 
 class WaitingRunFinder:
-    def __init__(self, client: Client, fleet: Mapping[str, Workspace], options: Options) -> None:
+    def __init__(self, client: Client, catalog: HcpCatalog, fleet: Mapping[str, Workspace], options: Options) -> None:
         self._client = client
+        self._catalog = catalog
         self._ids = {name: workspace_id_of(each) for name, each in fleet.items() if each.backend == BACKEND}
         self._options = options
         self._overviews: dict[str, WorkspaceOverview] = {}
@@ -76,14 +77,22 @@ class WaitingRunFinder:
 
     async def _upstream_changed_since_plan(self, workspace: Workspace) -> str | None:
         """The service notices when a plan's own state has moved on, but not when one that it read has."""
-        for upstream in workspace.upstreams:
-            if upstream in self._ids and await self._outputs_may_have_changed(
-                self._ids[upstream], self._planned_from[workspace.name]
-            ):
-                return upstream
+        upstreams = {self._ids[name]: name for name in workspace.upstreams if name in self._ids}
+        if not self._options.no_infer:  # a trigger's source counts even if it is not in the fleet
+            upstreams = await self._catalog.sources_of(self._ids[workspace.name]) | upstreams
+        for workspace_id, name in upstreams.items():
+            if await self._outputs_may_have_changed(workspace_id, self._planned_from[workspace.name]):
+                return name
         return None
 
     async def _outputs_may_have_changed(self, workspace_id: str, since: datetime) -> bool:
+        if workspace_id not in self._overviews:
+            try:
+                self._overviews |= await read_overviews(self._client, {workspace_id})
+            except RequestRefused as error:
+                if not error.is_not_found:
+                    raise
+                return False  # hidden from the token
         written_at = self._overviews[workspace_id].document.time("latest-change-at")  # of its state
         if written_at and written_at <= since:
             return False

@@ -26,6 +26,7 @@ from planwave.report.summary import (
 )
 from planwave.report.text import clip, format_size, safe_lines, web_url
 from planwave.report.timeline import critical_path, phase_times, slowest_resources
+from planwave.report.waiting_runs import ADOPTED_RUNS, run_origins
 
 _MOST_LINES = 2000
 _OWN_DIFF_CHARACTERS = 20_000_000  # in all
@@ -62,6 +63,8 @@ def render_html(report: Report, diff: FleetDiff = NO_DIFF) -> str:
         merged={shape: shape_lines(merged, _MOST_LINES) for shape, merged in diff.shapes.items()},
         own_diffs=_own_diffs(report, diff),
         meanings=MEANINGS,
+        adopted_runs=ADOPTED_RUNS,
+        run_origins=run_origins(report.workspaces),
         earlier_failures=earlier_failures(report),
         anchors={row.name: f"w{index}" for index, row in enumerate(report.workspaces)},
         graph=lay_out(report, set(pairwise(path))),

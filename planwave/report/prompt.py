@@ -74,7 +74,8 @@ class TerminalApprover:
         with self._view.paused():
             console = await _prompt_console()
             warnings = policy_warning_lines(policy_warnings(question.rows))
-            origins = run_origin_lines(run_origins(question.rows))
+            origins = list(run_origin_lines(run_origins(question.rows)))
+            origins = [[], *origins] if origins else []
             print_lines([*_overview(question, shapes), *warnings, *origins, [], *_choice_lines(shapes)], console)
             while True:
                 try:

@@ -52,7 +52,9 @@ class RolloutConfig:
     def needs_whole_order(self) -> bool:
         """Whether something is selected, divided or refused by the graph before the first run."""
         options, gate = self.options, self.gate
-        is_chosen_by_graph = options.changed or options.since is not None or options.approve_from
+        is_chosen_by_graph = (
+            options.changed or options.since is not None or options.approve_from or options.adopt_waiting
+        )
         has_waves = options.waves or gate.check or gate.soak
         is_destroy = options.operation is Operation.DESTROY  # whose first workspaces only the whole graph can name
         return bool(is_chosen_by_graph or has_waves or is_destroy or options.no_wait or options.strict)

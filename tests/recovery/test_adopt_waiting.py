@@ -11,11 +11,13 @@ from planwave.decisions.stuck_runs import Liveness
 from planwave.errors import BadInput
 from planwave.journal.rollouts import CancelRequest
 from planwave.options import CleanupOptions, Options, Overrides
+from planwave.report.html import render_html
 from planwave.report.markdown import render_markdown
 from planwave.report.waiting_runs import run_origins
 from planwave.rollout.context import Hooks
 from planwave.rollout.start import cancel_dead
 from planwave.simulator import Change, Fault, Script
+from planwave.simulator.documents import Renderer
 from planwave.ui import Answer
 from tests.recovery import crashing
 from tests.recovery.site import Rollout
@@ -272,7 +274,8 @@ async def test_after_a_kill_nothing_discards_the_run(org, simulator, then):
     assert org.is_untouched(run)
 
 
-async def test_a_run_planned_before_an_upstream_output_changed_is_held_now_and_next_time(org, simulator):
+async def test_a_run_planned_before_an_upstream_output_changed_is_held_now_and_next_time(org, simulator, monkeypatch):
+    monkeypatch.setattr("planwave.fleet.pending_triggers.MOST_LOOKED_UP_FIRST", 0)  # as in a large fleet
     org.waiting("network", Script(outputs={"vpc": "new"}))
     org.waiting("dns")
     stale = org.waiting("app", triggered_by=["network"])
@@ -294,9 +297,10 @@ async def test_a_run_planned_before_an_upstream_output_changed_is_held_now_and_n
     assert third.rows["app"].waiting_run.author == "a run trigger"
 
 
-async def test_resume_notices_a_run_that_has_gone_stale(org, simulator):
-    org.add("network", Script(outputs={"vpc": "new"}))
-    run = org.waiting("app", after=["network"])
+async def test_resume_notices_that_a_trigger_source_outside_the_fleet_has_made_a_run_stale(org, simulator):
+    simulator.add_workspace("network", Script(outputs={"vpc": "new"}))
+    simulator.add_workspace("hidden", access="none")
+    run = org.waiting("app", triggered_by=["hidden", "network"])
     await org.rollout(person=Person(lambda _: Answer())).run()
     simulator.queue_run("network", auto_apply=True)
     await eventually(lambda: simulator.status("network") == "applied")
@@ -313,6 +317,23 @@ async def test_a_run_is_not_confirmed_ahead_of_an_upstream_that_is_still_plannin
     assert org.is_untouched(run)
 
 
+async def test_a_server_without_state_times_still_shows_a_stale_run(org, simulator, monkeypatch):
+    render = Renderer.workspace
+
+    def without_time(view, workspace):
+        del (document := render(view, workspace))["attributes"]["latest-change-at"]
+        return document
+
+    monkeypatch.setattr(Renderer, "workspace", without_time)
+    simulator.settings.redacted_plan = "absent"
+    org.add("network", Script(outputs={"vpc": "new"}))
+    simulator.backdate(org.waiting("stale", after=["network"]), 60)
+    simulator.queue_run("network", auto_apply=True)
+    await eventually(lambda: simulator.status("network") == "applied")
+    org.waiting("fresh", after=["network"])
+    assert (await org.rollout().run()).outcomes == {"stale": "held", "fresh": "applied"}
+
+
 @pytest.mark.parametrize("redacted_plan", ["redirect", "absent"])
 async def test_a_review_changes_nothing_and_approves_those_very_runs(org, simulator, redacted_plan):
     simulator.settings.redacted_plan = redacted_plan
@@ -323,6 +344,7 @@ async def test_a_review_changes_nothing_and_approves_those_very_runs(org, simula
     assert plan.outcomes == {"kept": "planned", "swapped": "planned"}
     assert {each.method for each in simulator.requests} == {"GET"}
     assert "`kept`, `swapped` `by ada: Rotate keys`" in render_markdown(plan.report)
+    assert "by ada: Rotate keys" in render_html(plan.report)
 
     with pytest.raises(BadInput, match="Add --adopt-waiting"):
         await org.rollout(approve_from=report, adopt_waiting=False).run()
@@ -344,6 +366,8 @@ async def test_a_token_that_cannot_confirm_may_review(org):
     "flags",
     [
         {"var": {"a": "1"}},
+        {"set_var": {"a": "1"}},
+        {"set_terraform_version": "1.9.8"},
         {"target": ["a.b"]},
         {"replace": ["a.b"]},
         {"message": "hello"},
