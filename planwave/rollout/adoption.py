@@ -10,7 +10,6 @@ from planwave.journal.records import Entry
 from planwave.report.text import some
 from planwave.rollout.spec import RolloutSpec, build_spec
 from planwave.waiting_runs import CurrentRuns, FindsWaitingRuns, WaitingRun
-from planwave.workspace import Workspace
 
 
 async def keep_waiting(spec: RolloutSpec, selected: Sequence[str], backends: Mapping[str, Backend]) -> RolloutSpec:
@@ -26,7 +25,7 @@ async def keep_waiting(spec: RolloutSpec, selected: Sequence[str], backends: Map
             objection = f"it comes after {busy[0]}, whose run was still {found.working[busy[0]]}; start again later"
             waiting[name] = run.model_copy(update={"objection": objection})
     kept = [name for name in selected if name in waiting]
-    warnings = _warnings(local, found, [spec.workspaces[name] for name in kept])
+    warnings = _warnings(spec, local, found)
     narrowed = _with_waiting_runs(build_spec(spec.config, spec.workspaces, kept), waiting)
     return replace(narrowed, warnings=(*spec.warnings, *warnings))
 
@@ -57,11 +56,15 @@ def _with_waiting_runs(spec: RolloutSpec, runs: Mapping[str, WaitingRun]) -> Rol
     return replace(spec, entries=entries, workspaces={**spec.workspaces, **bare})
 
 
-def _warnings(local: Sequence[str], found: CurrentRuns, kept: Sequence[Workspace]) -> Iterator[str]:
+def _warnings(spec: RolloutSpec, local: Sequence[str], found: CurrentRuns) -> Iterator[str]:
+    kept = [spec.workspaces[name] for name in sorted(found.waiting)]
     if local:
         yield f"Left out, as only HCP Terraform keeps runs waiting: {some(local)}."
     if working := [f"{name} ({status})" for name, status in sorted(found.working.items())]:
         yield f"Left out, as their runs do not wait for a confirmation now: {some(working, 10)}."
+    reviewed = {name for name, row in (spec.reviewed or {}).items() if row.waiting_run and name in spec.after}
+    if gone := sorted(reviewed - found.waiting.keys()):
+        yield f"Left out, as their reviewed runs no longer wait; somebody confirmed or ended them: {some(gone, 10)}."
     if with_settings := [each.name for each in kept if each.vars or each.inputs]:
         yield f"The fleet file's `vars` and `inputs` do not reach runs that exist already: {some(with_settings)}."
     if not kept:

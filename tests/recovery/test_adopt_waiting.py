@@ -16,9 +16,10 @@ from planwave.report.markdown import render_markdown
 from planwave.report.waiting_runs import run_origins
 from planwave.rollout.context import Hooks
 from planwave.rollout.start import cancel_dead
-from planwave.simulator import Change, Fault, Script
+from planwave.simulator import Change, Fault, Script, Simulator
 from planwave.simulator.documents import Renderer
 from planwave.ui import Answer
+from tests.planwave.hcp.harness import quick_otf
 from tests.recovery import crashing
 from tests.recovery.site import Rollout
 from tests.support import openapi
@@ -353,6 +354,26 @@ async def test_a_review_changes_nothing_and_approves_those_very_runs(org, simula
     rollout = await org.rollout(approve_from=report).run()
     assert rollout.outcomes == {"kept": "applied", "swapped": "held"}
     assert org.is_untouched(same_plan)
+
+
+async def test_a_reviewed_run_that_no_longer_waits_is_named(org, simulator):
+    run = org.waiting("app")
+    _, report = await org.review()
+    simulator.discard(run)
+    await eventually(lambda: simulator.run(run).is_final)
+    rollout = await org.rollout(approve_from=report).run()
+    assert rollout.report.warnings[0].endswith("somebody confirmed or ended them: app.")
+
+
+async def test_runs_are_adopted_on_otf(fleet, monkeypatch):
+    with Simulator(quick_otf()) as simulator:
+        monkeypatch.setenv("TFE_ADDRESS", simulator.address)
+        monkeypatch.setenv("TFE_TOKEN", simulator.token)
+        org = Organization(simulator, fleet)
+        org.waiting("app")
+        deletes = org.waiting("deletes", Script([Change("aws_db.main", "delete")]))
+        assert (await org.rollout().run()).outcomes == {"app": "applied", "deletes": "held"}
+        assert org.is_untouched(deletes)
 
 
 async def test_a_token_that_cannot_confirm_may_review(org):
