@@ -23,6 +23,7 @@ from planwave.report.text import count, one_line, safe_lines
 from planwave.ui import Observer
 
 _SECONDS_BETWEEN_FRAMES = 0.25
+_ROWS_A_SECOND = 10_000  # each frame goes through all rows
 _MOST_UNREAD = 2 << 20  # bytes, beyond which lines that the journal has are left out
 _BAR_WIDTH = 24
 _WAITING = "Waiting for "
@@ -169,7 +170,8 @@ class LiveView(View):
         super()._clear()
 
     def _draw(self, report: Report, began: float) -> None:
-        self._timer = asyncio.get_running_loop().call_later(_SECONDS_BETWEEN_FRAMES, self._draw, report, began)
+        pause = max(_SECONDS_BETWEEN_FRAMES, len(report.workspaces) / _ROWS_A_SECOND)
+        self._timer = asyncio.get_running_loop().call_later(pause, self._draw, report, began)
         if self._pauses or unread_bytes(self._console):  # frames would pile up behind a stopped terminal
             return
         self._flush()

@@ -83,6 +83,7 @@ async def test_api_requests(fleet, monkeypatch):
     instant = Settings(
         slots=count, requests_per_second=2000, plan_seconds=0, apply_seconds=0, step_seconds=0, action_delay=0
     )
+    monkeypatch.setattr("planwave.hcp.follower._OFFER_IS_FRESH_FOR", 3600)
     with Simulator(instant) as simulator:
         monkeypatch.setenv("TFE_ADDRESS", simulator.address)
         monkeypatch.setenv("TFE_TOKEN", simulator.token)
@@ -91,7 +92,8 @@ async def test_api_requests(fleet, monkeypatch):
         outcomes = await apply(fleet, organization=simulator.organization, all=True, concurrency=count)
         counters = simulator.counters()
     assert outcomes == {"applied": count}
-    assert counters["api_requests"] <= 12 * count and counters["rate_limited"] == 0
+    assert counters["api_requests"] <= 8 * count and counters["rate_limited"] == 0
+    assert 3 * count <= counters["archive_requests"] <= 4 * count  # two logs and a plan
     once_each = {
         "GET workspaces/{id}/run-triggers",
         "POST runs",

@@ -10,9 +10,12 @@ import pytest
 from planwave.catalog import Query
 from planwave.errors import RunEnded
 from planwave.hcp import follower
+from planwave.hcp.endpoint import find_endpoint
+from planwave.hcp.logs import log_delay
+from planwave.hcp.transport import Transport, make_http_client
 from planwave.model import Operation
 from planwave.options import Options
-from planwave.simulator import Script
+from planwave.simulator import Fault, Script
 from tests.planwave.hcp.harness import cancelled
 from tests.support.waiting import eventually
 
@@ -97,6 +100,22 @@ async def test_a_sweep_reads_on_where_that_costs_less_than_reading_each_run(scen
 @pytest.mark.parametrize("scene", [{"logs_count_toward_limit": True, "requests_per_second": 30}], indirect=True)
 async def test_a_server_that_counts_log_reads(scene):
     await roll_out(scene, 6, 6)
+
+
+async def test_once_log_reads_are_seen_to_count_they_leave_most_of_the_rate_to_the_runs(scene):
+    await scene.plan(await scene.run())
+    url = scene.simulator.snapshot("app", ["plan"])["included"][0]["attributes"]["log-read-url"]
+    endpoint = find_endpoint(scene.simulator.address, {}, token=scene.simulator.token, token_source="the test")
+    async with make_http_client(endpoint, None, None) as http:
+        transport = Transport(endpoint, http)
+
+        def reads_a_second_of_a_hundred_logs():
+            return 100 / log_delay(60, 0, 100, transport.log_reads_per_second)
+
+        assert reads_a_second_of_a_hundred_logs() == pytest.approx(40)
+        scene.simulator.inject(Fault("GET", "log", 429, reset=0.01))
+        assert b"Plan: " in await transport.download(url)
+        assert reads_a_second_of_a_hundred_logs() == pytest.approx(27 / 5)
 
 
 @pytest.mark.parametrize("is_fresh", [True, False])

@@ -60,6 +60,13 @@ async def test_workspace_filters(sim, api, query, names, names_if_ignored):
         assert " ".join(item["attributes"]["name"] for item in listed) == (expected or "api-dev api-prod db-prod")
 
 
+async def test_a_server_may_ignore_the_order_of_workspaces(sim, api):
+    for name in "abcde":
+        sim.add_workspace(name)
+    sim.settings.ignores_sort = True
+    assert await api.data(WORKSPACES, params={"sort": "-name"}) == await api.data(WORKSPACES)
+
+
 async def test_pages_are_capped_and_linked(sim, api):
     for index in range(150):
         sim.add_workspace(f"w{index}")
