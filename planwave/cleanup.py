@@ -16,6 +16,7 @@ from planwave.decisions.stuck_runs import Liveness, reason_to_spare
 from planwave.errors import PlanwaveError, RecordError
 from planwave.files import file_name_for
 from planwave.journal.claims import Claims
+from planwave.journal.owed_settings import read_owed_settings
 from planwave.journal.records import Header
 from planwave.journal.rollouts import Journal, is_rollout_id
 from planwave.model import Confirmer, Operation, Phase
@@ -180,6 +181,15 @@ class Cleanup:
                         with self._warning_of_errors():
                             if run := run_left_by(journal, header, entry):
                                 yield _OpenRun(run, journal.record(entry).row, header, journal.is_alive)
+                                self._warn_of_settings(journal, run)
+
+    def _warn_of_settings(self, journal: Journal, run: Run) -> None:
+        owed = read_owed_settings(run.directory) if run.request.operation.applies else None
+        if owed and not (owed.is_settled or journal.is_alive):
+            self.report.warnings.append(
+                f"Rollout {journal.id} may have left new settings in {run.workspace.name}, which `cleanup` leaves "
+                f"alone. Run `planwave cancel {journal.id}`."
+            )
 
     async def _if_going(self, run: DetachedRun, row: Row, header: Header) -> list[tuple[FoundRun, Run]]:
         if not (apply_status := await self._backends[row.backend].stop(run, StopLevel.LOOK)).is_going:

@@ -14,6 +14,7 @@ from planwave.model import Phase
 from planwave.report.earlier import describe_check, earlier_failures
 from planwave.report.layout import lay_out
 from planwave.report.model import Report, Row
+from planwave.report.settings import setting_changes
 from planwave.report.shapes import describe_change
 from planwave.report.summary import (
     MEANINGS,
@@ -63,6 +64,7 @@ def render_html(report: Report, diff: FleetDiff = NO_DIFF) -> str:
         merged={shape: shape_lines(merged, _MOST_LINES) for shape, merged in diff.shapes.items()},
         own_diffs=_own_diffs(report, diff),
         meanings=MEANINGS,
+        settings=setting_changes(report.workspaces, with_values=diff is not NO_DIFF),
         adopted_runs=ADOPTED_RUNS,
         run_origins=run_origins(report.workspaces),
         earlier_failures=earlier_failures(report),

@@ -5,9 +5,12 @@ from dataclasses import replace
 
 import pytest
 
+from planwave.cleanup import Cleanup
+from planwave.decisions.stuck_runs import Liveness
 from planwave.errors import BadInput
 from planwave.journal.maintenance import prune, release
 from planwave.journal.rollouts import CancelRequest
+from planwave.options import CleanupOptions
 from planwave.rollout.context import Hooks
 from planwave.rollout.start import cancel_dead
 from planwave.simulator import Change, Fault, Script
@@ -61,6 +64,10 @@ async def killed(rollout, when):
     running.cancel()
     await asyncio.gather(running, return_exceptions=True)
     return rollout
+
+
+async def is_dead(rollout_id):
+    return Liveness.DEAD
 
 
 async def cancel(scene, rollout):
@@ -221,14 +228,15 @@ async def test_lost_replies_are_safe(scene, after_effect):
 
 async def test_a_write_that_arrives_after_a_stop_is_still_put_back(scene):
     sim, app = scene.simulator, await add(scene)
-    lost = sim.inject(Fault("PATCH", WORKSPACE, None, delay=5))
-    running = (rollout := rollout_of(scene, app)).start()
-    await eventually(lambda: lost.hits)
-    reads = len(scene.requests("GET", WORKSPACE))
-    rollout.stop.cancel("stopped")
-    await eventually(lambda: len(scene.requests("GET", WORKSPACE)) > reads + 1)
-    sim.workspace("app").terraform_version = NEW[0]
-    await running
+    lost = sim.inject(Fault("PATCH", WORKSPACE, None, delay=60))
+    async with opened(sim, lag=60) as patient:
+        running = (rollout := Rollout(scene.folder, patient, [app], **FLAGS)).start()
+        await eventually(lambda: lost.hits)
+        reads = len(scene.requests("GET", WORKSPACE))
+        rollout.stop.cancel("stopped")
+        await eventually(lambda: len(scene.requests("GET", WORKSPACE)) > reads + 1)
+        sim.workspace("app").terraform_version = NEW[0]
+        await running
     assert (rollout.outcomes, stored(scene), sim.runs()) == ({"app": "cancelled"}, OLD, [])
 
 
@@ -249,6 +257,9 @@ async def test_after_a_kill(scene, then):
     )
     assert stored(scene, "planning") == (NEW[0], OLD[1])
     assert prune(scene.folder, 0) == []
+    cleanup = Cleanup(scene.folder, {"hcp": scene.backend}, CleanupOptions(), in_scope=bool, liveness_elsewhere=is_dead)
+    await cleanup.find()
+    assert [f"planwave cancel {dead.journal.id}" in each for each in cleanup.report.warnings] == [True, True]
     sim.release("planning"), sim.release("applying")
     await scene.reaches("applied", "applying")
 
