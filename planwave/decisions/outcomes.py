@@ -12,6 +12,7 @@ from planwave.exit_codes import EXIT_CANCELLED, EXIT_CHANGES, EXIT_FAILED
 from planwave.model import Operation, Outcome
 from planwave.options import Limits
 from planwave.report.model import Report, Status
+from planwave.setting_changes import SettingResult
 
 
 @dataclass(frozen=True)
@@ -85,4 +86,5 @@ def exit_code(report: Report, *, detailed: bool = False) -> int:
     if report.status is not Status.SUCCEEDED:
         return EXIT_FAILED
     found_changes = any(row.outcome in (Outcome.PLANNED, Outcome.DEFERRED) for row in report.workspaces)
+    found_changes |= any(each.result is SettingResult.PREVIEWED for row in report.workspaces for each in row.settings)
     return EXIT_CHANGES if found_changes and (detailed or report.operation is Operation.DRIFT) else 0

@@ -41,6 +41,8 @@ def unreviewed_among(names: Iterable[str], reviewed: Mapping[str, Row] | None, o
     found = {}
     for name in names if reviewed is not None else ():
         seen = reviewed.get(name) if reviewed else None
+        if seen and seen.outcome is Outcome.NO_CHANGES and any(each.differs for each in seen.settings):
+            continue
         if seen is None or seen.outcome in (Outcome.NO_CHANGES, Outcome.APPLIED):
             found[name] = False
         elif not (offers_a_plan(seen) or (seen.outcome is Outcome.DEFERRED and options.auto_approve)):

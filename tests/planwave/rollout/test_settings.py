@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from planwave.cleanup import Cleanup
+from planwave.decisions.outcomes import exit_code
 from planwave.decisions.stuck_runs import Liveness
 from planwave.errors import BadInput
 from planwave.journal.maintenance import prune, release
@@ -325,6 +326,17 @@ async def test_a_canary_whose_plan_has_no_changes_is_still_a_canary(scene):
     assert [(row.wave, row.outcome) for row in resumed.report.workspaces] == [
         (n, "no_changes") for n in (1, 2, 2, 3, 3)
     ]
+
+
+async def test_a_reviewed_setting_is_a_change_even_if_no_plan_has_one(scene):
+    fleet = [await add(scene, name, [SAME, Script(fail_plans=2 * (name == "canary"))]) for name in ("canary", "rest")]
+    plan = await rollout_of(scene, *fleet, operation="plan").run()
+    assert (set(plan.outcomes.values()), exit_code(plan.report, detailed=True)) == ({"no_changes"}, 2)
+    (review := scene.folder / "review.json").write_text(plan.report.model_dump_json())
+
+    rollout = await rollout_of(scene, *fleet, approve_from=review, waves="1,100%").run()
+
+    assert rollout.outcomes == {"canary": "failed", "rest": "skipped"}
 
 
 @pytest.mark.parametrize("script", [Script(), SAME], ids=["changes", "no changes"])
