@@ -19,6 +19,7 @@ from flows.server.default_settings import CLIENT_SETTINGS
 from flows.server.internals import flush_client
 from tests.support import engines  # Notes where the user's cache is, so engines are downloaded only once.
 from tests.support.cli import Planwave
+from tests.support.command_forks import CommandForks
 
 INHERITED = ("TF_", "TFE_", "TOFU_", "TG_", "TERRAGRUNT_", "PREFECT_", "PLANWAVE_")
 KEPT = "PLANWAVE_TEST_"
@@ -123,11 +124,18 @@ def fleet(tmp_path):
     return tmp_path / "fleet"
 
 
+@pytest.fixture(scope="session")
+def command_forks(prefect_api, tmp_path_factory):
+    forks = CommandForks(tmp_path_factory.mktemp("forks"), os.environ | {"PREFECT_API_URL": prefect_api})
+    yield forks
+    forks.close()
+
+
 @pytest.fixture
-def planwave(fleet, tmp_path, tofu, prefect_api, monkeypatch):
+def planwave(fleet, tmp_path, tofu, prefect_api, command_forks, monkeypatch):
     """The command, run in `fleet`, with real OpenTofu on PATH and the real Prefect server as its API."""
     monkeypatch.setenv("PATH", f"{tofu.parent}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("PREFECT_API_URL", prefect_api)
-    command = Planwave(fleet, tmp_path)
+    command = Planwave(fleet, tmp_path, command_forks)
     yield command
     command.stop_all()

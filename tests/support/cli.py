@@ -13,6 +13,7 @@ from planwave.journal.rollouts import journals
 from tests.support.waiting import wait_until
 
 COMMAND = [sys.executable, "-m", "flows"]
+_FLOW_COMMANDS = {"plan", "apply", "destroy", "drift", "resume", "cleanup"}  # the others must do without Prefect
 
 
 @dataclass
@@ -54,26 +55,32 @@ class Started:
 class Planwave:
     """`planwave("apply", "--json")` waits for the command; `planwave.start(...)` does not."""
 
-    def __init__(self, folder: Path, scratch: Path):
+    def __init__(self, folder: Path, scratch: Path, forks=None):
         self.folder = folder
         self.started = []
         self._scratch = scratch
+        self._forks = forks
 
     def __call__(self, *arguments, **options):
         return self.start(*arguments, **options).wait()
 
     def start(self, *arguments, env=None, cwd=None):
         stdout, stderr = (self._scratch / f"{len(self.started)}.{kind}" for kind in ("out", "err"))
+        words, cwd = list(map(str, arguments)), cwd or self.folder
+        env = {name: value for name, value in (os.environ | (env or {})).items() if value is not None}
         with stdout.open("wb") as out, stderr.open("wb") as err:
-            process = subprocess.Popen(
-                [*COMMAND, *map(str, arguments)],
-                cwd=cwd or self.folder,
-                env={name: value for name, value in (os.environ | (env or {})).items() if value is not None},
-                stdin=subprocess.DEVNULL,
-                stdout=out,
-                stderr=err,
-                start_new_session=True,
-            )
+            if self._forks and words[:1] and words[0] in _FLOW_COMMANDS and self._forks.can_start(cwd, env):
+                process = self._forks.start(words, cwd, env, stdout, stderr)
+            else:
+                process = subprocess.Popen(
+                    [*COMMAND, *words],
+                    cwd=cwd,
+                    env=env,
+                    stdin=subprocess.DEVNULL,
+                    stdout=out,
+                    stderr=err,
+                    start_new_session=True,
+                )
         self.started.append(Started(process, stdout, stderr))
         return self.started[-1]
 
