@@ -106,7 +106,9 @@ class App:
         exchange.path = kind
         limited = kind == "log" and self.settings.logs_count_toward_limit
         allowance = self.traffic.admit(self.world.actors[self.settings.token].name, exchange) if limited else None
-        return self._guarded(exchange, allowance, lambda: archive.answer(self.world, exchange, kind, subject))
+        return self._guarded(
+            exchange, allowance, lambda: archive.answer(self.world, self.links, exchange, kind, subject)
+        )
 
     def _from_api(self, exchange: Exchange) -> tuple[Response | None, Fault | None]:
         scheme, _, token = exchange.headers.get("authorization", "").partition(" ")

@@ -1,21 +1,23 @@
 """The second origin: logs, plan files, states and uploads, reached by signed URL and without a token."""
 
-from starlette.responses import JSONResponse, Response
+from starlette.responses import JSONResponse, RedirectResponse, Response
 
 from planwave.simulator import logs
+from planwave.simulator.links import Links
 from planwave.simulator.plans import plan_json
 from planwave.simulator.resources import state_file
-from planwave.simulator.state import Refused
+from planwave.simulator.state import Configuration, Refused
 from planwave.simulator.traffic import Exchange
 from planwave.simulator.world import World
 
 
-def answer(world: World, exchange: Exchange, kind: str, subject: str) -> Response:
-    if exchange.method != ("PUT" if kind == "upload" else "GET"):
+def answer(world: World, links: Links, exchange: Exchange, kind: str, subject: str) -> Response:
+    if exchange.method != ("PUT" if kind.endswith("upload") else "GET"):
         raise Refused(405)
+    if kind == "moved-upload":
+        return RedirectResponse(links.sign("upload", subject, world.now + 60))
     if kind == "upload":
-        world.after(world.settings.step_seconds, lambda: world.finish_upload(world.configurations[subject]))
-        return Response()
+        return _take_upload(world, world.configurations[subject], exchange.body)
     if kind == "state":
         return Response(state_file(world.workspaces[subject]), media_type="application/json")
     prefix, _, suffix = subject.partition("-")
@@ -29,6 +31,16 @@ def answer(world: World, exchange: Exchange, kind: str, subject: str) -> Respons
             {"version": 4, "serial": run.workspace.applies, "lineage": run.workspace.id, "resources": []}
         )
     return JSONResponse(plan_json(run.diff, kind == "redacted-plan", world.settings.redacted_plan_version_key))
+
+
+def _take_upload(world: World, configuration: Configuration, body: bytes) -> Response:
+    if configuration.archive is not None:
+        raise Refused(409, "Something has been uploaded to this address already")
+    if (limit := world.settings.max_upload_bytes) is not None and len(body) > limit:
+        raise Refused(413)
+    configuration.archive = body
+    world.after(world.settings.step_seconds, lambda: world.finish_upload(configuration))
+    return Response()
 
 
 def _window(log: bytes, query: dict[str, str]) -> bytes:

@@ -119,7 +119,8 @@ class Renderer:
             "operations": workspace.execution_mode != "local",
             "allow-destroy-plan": workspace.allow_destroy_plan,
             "tag-names": list(workspace.tags),
-            "vcs-repo": None,
+            "vcs-repo": {"identifier": workspace.repository} if workspace.repository else None,
+            "working-directory": workspace.working_directory or None,
             "terraform-version": workspace.terraform_version,
             "structured-run-output-enabled": workspace.structured_logs,
             "global-remote-state": False,
@@ -143,10 +144,11 @@ class Renderer:
         run, configuration, holder = workspace.current_run, workspace.configuration, workspace.locked_by
         yield "organization", link("organizations", self.world.settings.organization)
         yield "current-run", link("runs", run.id if run else None)
-        yield (
-            "current-configuration-version",
-            link("configuration-versions", configuration.id if configuration else None),
-        )
+        if self.world.settings.has_current_configuration:
+            yield (
+                "current-configuration-version",
+                link("configuration-versions", configuration.id if configuration else None),
+            )
         if not self.world.settings.has_projects_and_bindings:
             return
         yield "project", link("projects", workspace.project.id)

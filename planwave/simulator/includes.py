@@ -10,7 +10,10 @@ from planwave.simulator.state import Refused, SimulatedRun, SimulatedWorkspace
 
 Item = TypeVar("Item")
 Table = Mapping[str, Callable[[Renderer, Item], Iterable[Json]]]
-_UNDERSTOOD_EVERYWHERE = ("current_run", "workspace", "created_by", "configuration_version", "outputs")
+_UNDERSTOOD_EVERYWHERE = (
+    *("current_run", "workspace", "created_by", "outputs"),
+    *("configuration_version", "configuration_version.ingress_attributes"),
+)
 
 
 def _current_run(view: Renderer, workspace: SimulatedWorkspace, *phases: str) -> list[Json]:
@@ -28,17 +31,6 @@ def _locked_by(view: Renderer, workspace: SimulatedWorkspace) -> list[Json]:
     return [resources.lock_holder(holder)] if holder else []
 
 
-def _with_commit(view: Renderer, run: SimulatedRun) -> list[Json]:
-    document = resources.configuration(run.configuration)
-    commit, sender = run.configuration.commit, run.configuration.uploader
-    if not (commit and sender):
-        return [document]
-    attributes = {"commit-sha": commit, "sender-username": sender.name}
-    ingress = resources.resource("ingress-attributes", f"ia{run.configuration.id[2:]}", attributes)
-    related = document.get("relationships", {}) | {"ingress-attributes": resources.link(ingress["type"], ingress["id"])}
-    return [document | {"relationships": related}, ingress]
-
-
 RUN: Table[SimulatedRun] = {
     "plan": lambda view, run: [view.phase(run, run.plan)],
     "apply": lambda view, run: [view.phase(run, run.apply)],
@@ -46,7 +38,10 @@ RUN: Table[SimulatedRun] = {
     "created_by": lambda _, run: [resources.user(run.creator)],
     "cost_estimate": lambda _, run: [resources.cost_estimate(run)] if run.script.cost else [],
     "configuration_version": lambda _, run: [resources.configuration(run.configuration)],
-    "configuration_version.ingress_attributes": _with_commit,
+    "configuration_version.ingress_attributes": lambda _, run: [
+        resources.configuration(run.configuration),
+        *resources.ingress_attributes(run.configuration),
+    ],
     "task_stages": lambda view, run: [
         resources.task_stage(run, s, view.may_override(run)) for s in run.stages.values()
     ],

@@ -19,6 +19,13 @@ class FinalStatusReached(Exception):
         self.status = status
 
 
+def _lacks_working_directory(run: SimulatedRun) -> bool:
+    folder = run.workspace.working_directory.strip("/")
+    if not folder or run.configuration.archive is None:
+        return False
+    return not any(name == folder or name.startswith(f"{folder}/") for name in run.configuration.files)
+
+
 class Lifecycle:
     def __init__(self, world: World, run: SimulatedRun) -> None:
         self.world = world
@@ -99,7 +106,7 @@ class Lifecycle:
         run.diff = diff = diffs.plan(run)
         if self.settings.has_changes_covers == "resources_and_outputs":
             diff.has_changes = any(diff.counts[:3]) or diff.outputs_before != diff.outputs_after
-        fails = run.workspace.plans <= self.script.fail_plans
+        fails = run.workspace.plans <= self.script.fail_plans or _lacks_working_directory(run)
         yield from self._work(run.plan, "planning")
         self._finish(run.plan, fails)
 

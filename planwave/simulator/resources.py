@@ -50,7 +50,19 @@ def bindings(kind: str, workspace: SimulatedWorkspace, tags: Mapping[str, str]) 
 
 def configuration(item: Configuration) -> Json:
     attributes = {"status": item.status, "speculative": item.speculative, "auto-queue-runs": item.auto_queue_runs}
-    return resource("configuration-versions", item.id, attributes | {"source": "tfe-api", "provisional": False})
+    details = {
+        "source": "github" if item.commit else "tfe-api",
+        "provisional": item.provisional,
+        "error-message": "The archive could not be unpacked" if item.status == "errored" else None,
+        "status-timestamps": {"queued-at": timestamp(item.created)},
+    }
+    related = {"ingress-attributes": link("ingress-attributes", f"ia{item.id[2:]}")} if item.commit else None
+    return resource("configuration-versions", item.id, attributes | details, related)
+
+
+def ingress_attributes(item: Configuration) -> list[Json]:
+    attributes = {"commit-sha": item.commit} | ({"sender-username": item.uploader.name} if item.uploader else {})
+    return [resource("ingress-attributes", f"ia{item.id[2:]}", attributes)] if item.commit else []
 
 
 def run_trigger(source: SimulatedWorkspace, target: SimulatedWorkspace) -> Json:

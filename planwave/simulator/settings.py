@@ -28,6 +28,7 @@ class SimulatorSettings:
     force_cancel_cool_off: float = 1.0
     outputs_delay: float = 0.0
     log_url_seconds: float = 25 * 3600
+    upload_url_seconds: float = 3600
 
     # None lifts a limit.
     requests_per_second: int | None = 30
@@ -59,6 +60,10 @@ class SimulatorSettings:
     null_counts: bool = False
     log_markers: bool = True
     log_chunk_bytes: int | None = None
+    max_upload_bytes: int | None = None
+    upload_redirects: bool = False
+    upload_processing_fails: bool = False
+    use_makes_configuration_current: bool = False  # even a speculative or provisional one
 
     # How other servers differ.
     ignores_filters: bool = False
@@ -66,6 +71,9 @@ class SimulatorSettings:
     drops_includes: bool = False
     rejected_includes: tuple[str, ...] = ()
     has_projects_and_bindings: bool = True
+    has_provisional_configurations: bool = True
+    # Without one, a run gets the newest of any kind, and `plan-only: false` overrides its being speculative.
+    has_current_configuration: bool = True
     forbidden_status: int = 404
     wrong_state_status: int = 409
     plain_logs: bool = False  # whatever the workspace's setting
@@ -94,6 +102,9 @@ class SimulatorSettings:
             ignores_filters=True,
             drops_includes=True,
             has_projects_and_bindings=False,
+            has_provisional_configurations=False,
+            has_current_configuration=False,
+            max_upload_bytes=10 * 2**20,
             forbidden_status=403,
             wrong_state_status=500,
             pending_allows="both",

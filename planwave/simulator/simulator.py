@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal, Self
 
-from planwave.simulator import actions, diffs, includes
+from planwave.simulator import actions, diffs, includes, tarballs
 from planwave.simulator.app import App
 from planwave.simulator.clock import Clock, real_clock
 from planwave.simulator.documents import Renderer
@@ -13,7 +13,7 @@ from planwave.simulator.links import Links
 from planwave.simulator.script import Script
 from planwave.simulator.server import BackgroundServer
 from planwave.simulator.settings import SimulatorSettings
-from planwave.simulator.state import Access, Actor, RefusedConfirm, SimulatedRun, SimulatedWorkspace
+from planwave.simulator.state import Access, Actor, Configuration, RefusedConfirm, SimulatedRun, SimulatedWorkspace
 from planwave.simulator.traffic import Exchange, Fault, Traffic
 from planwave.simulator.variables import SimulatedVariable, SimulatedVariableSet
 from planwave.simulator.world import World
@@ -90,6 +90,8 @@ class Simulator:
         applied: bool = False,
         triggered_by: Sequence[str] = (),
         auto_apply_run_trigger: bool = False,
+        working_directory: str = "",
+        repository: str | None = None,
     ) -> SimulatedWorkspace:
         """Several scripts serve one run each, and the last repeats. A tag is `plain` or `key=value`."""
         with self._now() as world:
@@ -109,6 +111,8 @@ class Simulator:
                 allow_destroy_plan=allow_destroy_plan,
                 structured_logs=structured_logs,
                 access=access,
+                working_directory=working_directory,
+                repository=repository,
                 upstream=[world.workspaces_by_name[source] for source in triggered_by],
             )
             world.workspaces[workspace.id] = world.workspaces_by_name[name] = workspace
@@ -231,6 +235,18 @@ class Simulator:
                 target, Actor("webhook"), {"message": message}, configuration, source="tfe-configuration-version"
             )
 
+    def upload(self, workspace: str, files: Mapping[str, str], *, speculative: bool = False) -> Configuration:
+        """Starts no run."""
+        with self._now() as world:
+            configuration = world.add_configuration(self.workspace(workspace), "uploaded", speculative)
+            configuration.archive = tarballs.pack(files)
+            return configuration
+
+    def set_commit(self, workspace: str, commit: str) -> None:
+        """Makes it the workspace's default code. Starts no run."""
+        with self._now() as world:
+            world.add_configuration(self.workspace(workspace), "uploaded").commit = commit
+
     def confirm(self, run: SimulatedRun | str, by: str = _SOMEBODY) -> None:
         with self._now() as world:
             actions.confirm(world, self.run(run), Actor(by))
@@ -284,6 +300,11 @@ class Simulator:
         with self._now():
             own = self.workspace(workspace).variables.values()
             return {each.key: each.value for each in own if each.category == category}
+
+    def configurations(self, workspace: str) -> list[Configuration]:
+        """Oldest first."""
+        with self._now() as world:
+            return [each for each in world.configurations.values() if each.workspace.name == workspace]
 
     def status(self, workspace: str) -> str | None:
         """Of the workspace's newest run, if it has one."""

@@ -7,6 +7,7 @@ from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from planwave.simulator import tarballs
 from planwave.simulator.script import Script, ScriptedChange, ScriptedOutput, StageName, Verdict
 from planwave.simulator.variables import SimulatedVariable
 
@@ -56,6 +57,14 @@ class Configuration:
     auto_queue_runs: bool = False
     uploader: Actor | None = None
     commit: str | None = None  # that the uploader pushed to version control
+    provisional: bool = False
+    created: float = 0.0
+    archive: bytes | None = field(default=None, repr=False)  # None until something is uploaded
+
+    @property
+    def files(self) -> dict[str, str]:
+        """Each file's text, and "-> TARGET" for a link."""
+        return tarballs.unpack(self.archive or b"")
 
 
 @dataclass(slots=True)
@@ -116,6 +125,9 @@ class SimulatedWorkspace:
     variables: dict[str, SimulatedVariable] = field(default_factory=dict, repr=False)  # by id
     # Caps what any token may do here.
     access: Access = "admin"
+    working_directory: str = ""
+    repository: str | None = None
+    # What a run gets if it names none.
     configuration: Configuration | None = field(default=None, repr=False)
     upstream: list[SimulatedWorkspace] = field(default_factory=list, repr=False)
     downstream: list[SimulatedWorkspace] = field(default_factory=list, repr=False)

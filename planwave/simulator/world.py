@@ -79,14 +79,21 @@ class World:
         if not (version and isinstance(version, str)) or (offered and version not in offered):
             raise Refused(422, f"Terraform version {version} is not available")
 
-    def add_configuration(self, workspace: SimulatedWorkspace, status: str, speculative: bool = False) -> Configuration:
-        configuration = Configuration(self.new_id("cv"), workspace, status, speculative)
+    def add_configuration(
+        self, workspace: SimulatedWorkspace, status: str, speculative: bool = False, provisional: bool = False
+    ) -> Configuration:
+        provisional &= self.settings.has_provisional_configurations
+        configuration = Configuration(self.new_id("cv"), workspace, status, speculative, provisional=provisional)
+        configuration.created = self.now
         self.configurations[configuration.id] = configuration
-        if not speculative:
+        if not (self.settings.has_current_configuration and (speculative or provisional)):
             workspace.configuration = configuration
         return configuration
 
     def finish_upload(self, configuration: Configuration) -> None:
+        if self.settings.upload_processing_fails:
+            configuration.status = "errored"
+            return
         configuration.status = "uploaded"
         workspace, uploader = configuration.workspace, configuration.uploader
         if configuration.auto_queue_runs and uploader and workspace.execution_mode != "local":
@@ -111,6 +118,9 @@ class World:
             key: value for key, value in attributes.items() if key not in self.settings.ignored_run_attributes
         }
         auto_apply = attributes.get("auto-apply")
+        is_overridden = attributes.get("plan-only") is False and not self.settings.has_current_configuration
+        if self.settings.use_makes_configuration_current:
+            workspace.configuration = configuration
         run = SimulatedRun(
             id=self.new_id("run"),
             workspace=workspace,
@@ -122,7 +132,7 @@ class World:
             message=(attributes.get("message") or "Triggered via API")[: self.settings.message_limit],
             variables={variable["key"]: variable["value"] for variable in attributes.get("variables") or ()},
             auto_apply=workspace.auto_apply if auto_apply is None else auto_apply,
-            plan_only=bool(attributes.get("plan-only") or configuration.speculative),
+            plan_only=bool(attributes.get("plan-only") or (configuration.speculative and not is_overridden)),
             source=source,
             history=[("pending", self.now)],
         )
@@ -194,6 +204,9 @@ class World:
         if run.workspace.locked_by is run:
             self.unlock(run.workspace)
         if status == "applied":
+            current, used = run.workspace.configuration, run.configuration
+            if used.provisional and (current is None or current.created <= used.created):
+                run.workspace.configuration = used
             self._fire_triggers(run)
 
     def unlock(self, workspace: SimulatedWorkspace) -> None:

@@ -1,4 +1,4 @@
-"""Workspaces, with their locks, tags, triggers, configuration versions and outputs."""
+"""Workspaces, with their locks, tags, triggers and outputs."""
 
 import itertools
 import re
@@ -107,30 +107,6 @@ def run_triggers(call: Call) -> Json:
         case "outbound":
             return call.listing([resources.run_trigger(workspace, target) for target in workspace.downstream])
     raise Refused(400, "filter[run-trigger][type] must be inbound or outbound")
-
-
-@routes.on("POST", "workspaces/{id}/configuration-versions", status=201)
-def create_configuration(call: Call) -> Json:
-    workspace, attributes = call.workspace("plan"), call.body("data", "attributes")
-    configuration = call.world.add_configuration(workspace, "pending", bool(attributes.get("speculative")))
-    configuration.auto_queue_runs = attributes.get("auto-queue-runs") is not False
-    configuration.uploader = call.view.actor
-    document = resources.configuration(configuration)
-    document["attributes"]["upload-url"] = call.view.links.sign("upload", configuration.id, call.world.now + 3600)
-    return {"data": document}
-
-
-@routes.on("GET", "workspaces/{id}/configuration-versions")
-def list_configurations(call: Call) -> Json:
-    workspace, newest_first = call.workspace(), reversed(call.world.configurations.values())
-    return call.listing([resources.configuration(item) for item in newest_first if item.workspace is workspace])
-
-
-@routes.on("GET", "configuration-versions/{id}")
-def read_configuration(call: Call) -> Json:
-    configuration = found(call.world.configurations.get(call.params["id"]))
-    call.require(configuration.workspace, "read")
-    return {"data": resources.configuration(configuration)}
 
 
 @routes.on("GET", "workspaces/{id}/current-state-version-outputs")

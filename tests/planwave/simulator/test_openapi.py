@@ -30,7 +30,8 @@ async def tour(sim, api, clock):
     outputs = {"url": "x", "key": Output([1], sensitive=True)}
     script = Script(outputs=outputs, fetch=True, tasks=stages, opa="soft", cost="finished", policy="soft")
     sim.settings.plan_seconds = sim.settings.apply_seconds = 1
-    workspace = sim.add_workspace("a", script, tags=["plain", "env=dev"])
+    workspace = sim.add_workspace("a", script, tags=["plain", "env=dev"], working_directory="a")
+    sim.set_commit("a", "0a1b2c")
     other = sim.add_workspace("b", Script(errored_state=True), triggered_by=["a"], auto_apply_run_trigger=True)
     await api.create(workspace, variables=[{"key": "n", "value": "1"}])
     run, here = sim.run("a"), f"workspaces/{workspace.id}"
@@ -38,6 +39,7 @@ async def tour(sim, api, clock):
     for _ in range(40):
         for path in (
             f"runs/{run.id}?include=plan,apply,workspace,task_stages,cost_estimate,created_by,configuration_version",
+            f"runs/{run.id}?include=configuration_version.ingress_attributes",
             f"plans/{plan}",
             f"applies/{run.suffixed('apply')}",
             f"cost-estimates/{run.suffixed('ce')}",
@@ -58,6 +60,7 @@ async def tour(sim, api, clock):
     await api.post(f"{here}/configuration-versions", json={"data": {"type": "configuration-versions"}})
     await api.create(workspace)
     sim.lock("b")
+    other.repository = "acme/infra"
     related = "current_run.plan,current_run.apply,locked_by,project,effective_tag_bindings,outputs,organization"
     organization = ("", "/entitlement-set", "/capacity", "/projects", "/runs", "/runs/queue", "/workspaces/a")
     parts = (
@@ -78,6 +81,7 @@ async def tour(sim, api, clock):
         f"{here}/run-triggers?filter[run-trigger][type]=outbound",
         f"workspaces/{other.id}/run-triggers?filter[run-trigger][type]=inbound",
         f"configuration-versions/{run.configuration.id}",
+        f"configuration-versions/{run.configuration.id}/download",
         f"state-version-outputs/wsout{workspace.id[2:]}-key",
         *(
             f"runs/{run.id}/{part}"

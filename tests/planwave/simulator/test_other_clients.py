@@ -5,7 +5,13 @@ import subprocess
 
 import pytest
 from pytfe import TFEClient, TFEConfig
-from pytfe.models import RunCreateOptions, RunVariable, Workspace
+from pytfe.models import (
+    ConfigurationVersion,
+    ConfigurationVersionCreateOptions,
+    RunCreateOptions,
+    RunVariable,
+    Workspace,
+)
 
 from planwave.simulator import Change, Script, Settings, Simulator
 from tests.support.waiting import wait_until
@@ -34,6 +40,25 @@ def test_pytfe_drives_a_run(served):
     wait_until(lambda: client.runs.read(run.id).status == "applied")
     assert [each.message for each in client.runs.list(workspace.id)] == ["hello"]
     assert (served.applies("a"), served.run("a").variables, served.refused_confirms) == (1, {"n": "1"}, [])
+
+
+def test_pytfe_uploads_code_which_turns_current_when_it_is_applied(served, tmp_path):
+    workspace = served.add_workspace("a", working_directory="app")
+    client = TFEClient(TFEConfig(address=served.address, token=served.token))
+    (tmp_path / "app").mkdir()
+    (tmp_path / "app/main.tf").write_text("# new")
+    options = ConfigurationVersionCreateOptions(auto_queue_runs=False, provisional=True)
+    version = client.configuration_versions.create(workspace.id, options)
+    client.configuration_versions.upload(version.upload_url, str(tmp_path))
+    wait_until(lambda: client.configuration_versions.read(version.id).status == "uploaded")
+    assert served.runs() == [] and workspace.configuration.id != version.id
+    named = ConfigurationVersion(id=version.id)
+    client.runs.create(
+        RunCreateOptions(workspace=Workspace(id=workspace.id), configuration_version=named, auto_apply=True)
+    )
+    wait_until(lambda: served.status("a") == "applied")
+    assert workspace.configuration.files == {"app/main.tf": "# new"}
+    assert client.configuration_versions.download(version.id) == workspace.configuration.archive
 
 
 @pytest.mark.parametrize("structured", [True, False])
