@@ -98,6 +98,9 @@ class Run(Protocol):
 
     def add_resource_time(self, address: str, seconds: float) -> None: ...
 
+    def set_commit(self, commit: str) -> None:
+        """Of code that the service has fetched by itself."""
+
     def mark_tainted(self, address: str) -> None:
         """This apply failed while creating the resource, so a retry may replace it."""
 

@@ -90,11 +90,25 @@ class TofuSpec:
 
 
 @dataclass(frozen=True)
+class UploadSpec:
+    """The folder whose code an HCP workspace runs. Paths are absolute."""
+
+    folder: Path
+    working_directory: str  # the workspace's own setting
+    fleet_root: Path
+    confined_to: Path | None = None  # a deployment packs nothing from outside this folder
+    text_vars: dict[str, str] = field(default_factory=dict, repr=False)  # those of --var
+
+
+@dataclass(frozen=True)
 class HcpSpec:
     organization: str
     id: str
     name: str
     project: str | None = None  # its name
+    repository: str | None = None  # if it is connected to version control
+    working_directory: str = ""
+    upload: UploadSpec | None = None
 
 
 @dataclass(frozen=True)
@@ -126,6 +140,15 @@ class Workspace:
     @property
     def folder(self) -> Path | None:
         return self.spec.path if isinstance(self.spec, TofuSpec) else None
+
+    @property
+    def upload(self) -> UploadSpec | None:
+        return self.spec.upload if isinstance(self.spec, HcpSpec) else None
+
+    @property
+    def code_folder(self) -> Path | None:
+        """Where its code is on this machine, wherever it runs."""
+        return self.upload.folder if self.upload else self.folder
 
     @property
     def unit(self) -> UnitSpec | None:

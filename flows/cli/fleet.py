@@ -30,7 +30,8 @@ from planwave.rollout.check_command import missing_check, unused_check
 from planwave.rollout.policies import policy_problems, unused_policies
 from planwave.rollout.settings_preflight import settings_errors, settings_warnings
 from planwave.rollout.state_preflight import check_states
-from planwave.workspace import Unresolved
+from planwave.upload.checks import upload_errors, upload_warnings
+from planwave.workspace import Unresolved, Workspace
 
 
 def show_list(values: Mapping[str, Any], *, as_json: bool) -> None:
@@ -59,7 +60,8 @@ def validate(values: Mapping[str, Any], *, as_json: bool) -> None:
     warnings += unused_policies(config.policies, list(prepared.spec.workspaces.values()))
     warnings += [note for note in _collisions(prepared) if note not in prepared.collisions]
     warnings += [note for note in _notes(prepared) if note not in findings.errors]
-    warnings += unused_check(config.gate, config.options)
+    warnings += unused_check(config.gate, config.options) + upload_warnings(_uploading(prepared))
+    findings.errors.extend(upload_errors(_uploading(prepared)))
     print_lines([[f"Warning: {warning}"] for warning in warnings], make_console(stderr=True))
     chosen = [prepared.spec.workspaces[entry.name] for entry in prepared.spec.entries]
     findings.errors.extend(policy_problems(config.policies, config.root, chosen, prepared.spec.options))
@@ -151,10 +153,15 @@ def _listing(prepared: PreparedRollout) -> dict[str, object]:
     return {
         "format": 1,
         "workspaces": [entry.blank_row().model_dump(mode="json") for entry in prepared.spec.entries],
+        "uploads": {each.name: str(each.code_folder) for each in _uploading(prepared)},
         "unresolved": [asdict(item) for item in prepared.unresolved],
         "collisions": [{"workspaces": each.workspaces, "state": each.state} for each in prepared.resolved.collisions],
         "passed_over": [{"path": path, "why": why} for path, why in prepared.resolved.passed_over.items()],
     }
+
+
+def _uploading(prepared: PreparedRollout) -> list[Workspace]:
+    return [each for entry in prepared.spec.entries if (each := prepared.spec.workspaces[entry.name]).upload]
 
 
 def _notes(prepared: PreparedRollout) -> list[str]:
@@ -170,7 +177,11 @@ def _remarks(prepared: PreparedRollout) -> list[Line]:
     for path, why in prepared.resolved.passed_over.items():
         has_state = why.endswith(WITH_STATE)
         by_reason[why.removesuffix(WITH_STATE).partition(":")[0] + WITH_STATE * has_state].append(path)
+    by_folder = defaultdict(list)
+    for workspace in _uploading(prepared):
+        by_folder[workspace.code_folder].append(workspace.name)
     sections = {
+        "Uploads:": [f"{folder}: {some(names)}" for folder, names in by_folder.items()],
         "One state for two workspaces, so a rollout of either is refused:": _collisions(prepared),
         "Warnings:": prepared.warnings + prepared.inference_warnings,
         "Passed over (--json has every folder; a `path` entry brings one in):": [

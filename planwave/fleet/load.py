@@ -43,6 +43,7 @@ class Fleet:
     document: object = field(default=None, repr=False, compare=False)
     terragrunt: TerragruntSettings = field(default_factory=TerragruntSettings)
     policies: tuple[Policy, ...] = ()
+    within: Path | None = None  # the served folder, for a run of a deployment
 
     @property
     def is_organization(self) -> bool:
@@ -68,7 +69,7 @@ def load_fleet(location: Path, *, organization: str | None = None, within: Path 
     if file is not None:
         _check_within(file, within)
         _check_within(root, within)
-        return _load_file(root / file.name, organization)
+        return replace(_load_file(root / file.name, organization), within=within)
     if organization:
         return Fleet(root, root, hcp=HcpSettings(organization=organization))
     return Fleet(root, root, entries=(DiscoverEntry(discover="**"), TerragruntEntry(terragrunt="**")))

@@ -25,6 +25,7 @@ from planwave.fleet.sources import SOURCES, hcp
 from planwave.fleet.sources.member import Member, SourceContext
 from planwave.fleet.state_address import remote_address, unit_address
 from planwave.fleet.state_names import name_of_module_state
+from planwave.fleet.uploaded_modules import infer_from_uploads
 from planwave.journal.learned_edges import LearnedEdges
 from planwave.option_parsing import is_text
 from planwave.options import Limits, Selection
@@ -85,8 +86,9 @@ async def resolve(
     pending = None
     if not selection.no_infer:
         inferred = infer_edges(workspaces, modules, evaluated)
-        unresolved, warnings = unresolved + inferred.unresolved, inferred.warnings
-        for name, edges in inferred.edges.items():
+        uploaded = await asyncio.to_thread(infer_from_uploads, workspaces, context.parse)
+        unresolved, warnings = unresolved + inferred.unresolved + uploaded.unresolved, inferred.warnings
+        for name, edges in (inferred.edges | uploaded.edges).items():
             add_edges(workspaces, name, edges)
         if catalog and triggers_may_wait and may_look_up_late(workspaces, selection, chosen):
             pending = PendingTriggers(fleet, catalog, workspaces)

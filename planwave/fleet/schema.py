@@ -184,6 +184,7 @@ class HcpEntry(FleetEntry):
     hcp: Annotated[
         Annotated[Name, Tag("<name>")] | Annotated[HcpSelector, Tag("<selector>")], Discriminator(_kind_of_target)
     ]
+    upload: PathText | None = None
 
     @property
     def written_name(self) -> str | None:

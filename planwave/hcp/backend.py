@@ -32,6 +32,7 @@ from planwave.hcp.status import RunAction, RunProgress, action_to_stop, apply_st
 from planwave.hcp.transport import RequestRefused, Transport, make_http_client
 from planwave.hcp.triggers import TriggeredRuns
 from planwave.hcp.unfinished import unfinished_runs
+from planwave.hcp.uploads import Uploads
 from planwave.hcp.waiting_runs import WaitingRunFinder
 from planwave.hcp.watcher import RunWatcher
 from planwave.model import Confirmer, Outputs, Phase
@@ -100,7 +101,8 @@ class HcpBackend:
         self._in_flight = InFlightRequests()
         self._triggers = TriggeredRuns(client, self.catalog, lag)
         self.settings = HcpSettingWriter(client, self._triggers.clear_blocker, lag)
-        self._creator = RunCreator(client, self._triggers, self._in_flight, self.settings, lag)
+        self._uploads = Uploads(client)
+        self._creator = RunCreator(client, self._triggers, self._uploads, self._in_flight, self.settings, lag)
         self._followers: dict[str, RunFollower] = {}
 
     def describe(self) -> str:
@@ -110,6 +112,7 @@ class HcpBackend:
     async def disconnect(self) -> None:
         await self._watcher.close()
         await self._in_flight.close()
+        self._uploads.close()
 
     async def preflight(self, workspaces: Sequence[Workspace], options: Options) -> list[str]:
         source = self._client.transport.endpoint.token_source
@@ -117,6 +120,7 @@ class HcpBackend:
         with as_bad_input(self._client):
             entries = await self.catalog.entries(list(ids.values()))
             problems = problems_with({name: entries.get(key) for name, key in ids.items()}, options, source)
+            problems += await self._uploads.prepare(workspaces, entries, options)
             if options.upgrade and len(ids) == len(workspaces):
                 problems.append("--upgrade is for tofu workspaces: HCP Terraform runs its own init. Leave it out.")
             if ids and await is_organization_token(self._client):
@@ -145,6 +149,8 @@ class HcpBackend:
             waiting = run.request.waiting_run
             if snapshot := await (adopt(self._client, run, waiting) if waiting else self._creator.ensure(run)):
                 self._follower(run).last = snapshot
+                _refuse_speculative_code(run, snapshot)
+            await self._uploads.after_creation(run)
 
     async def await_plan(self, run: Run) -> Plan:
         if AttemptNotes(run).nothing_to_destroy:
@@ -154,6 +160,7 @@ class HcpBackend:
             snapshot = await follower.follow(_is_past_planning, follower.plan_log)
             position = locate(snapshot)
             self._creator.check_marker(run, snapshot)
+            _refuse_speculative_code(run, snapshot)
             await self._triggers.clear_latecomers(run)
             if _failed_before_applying(snapshot):
                 raise await follower.ending(snapshot)
@@ -162,6 +169,7 @@ class HcpBackend:
             snapshot = await self._client.with_plan(snapshot)
             log_cost_estimate(run, snapshot)
             plan = await read_remote_plan(self._client, run, snapshot, follower.plan_log.facts)
+            plan = await self._uploads.after_plan(run, plan)
             if not run.request.operation.applies and not position.is_finished:
                 # The server took no notice of `plan-only`, and the run holds the workspace.
                 while await self.stop(run, StopLevel.DISCARD) is ApplyStatus.UNCONFIRMED:
@@ -208,6 +216,7 @@ class HcpBackend:
                 raise await follower.ending(snapshot)
             await follower.apply_status(snapshot)
         self._triggers.note_applied(snapshot)
+        await self._uploads.after_end(run, ApplyStatus.APPLIED)
         with suppress(RequestRefused, TransientError):  # the apply has succeeded, whatever becomes of this
             await self._triggers.clear_latecomers(run)
             await self._triggers.clear_revivals(run)
@@ -220,7 +229,9 @@ class HcpBackend:
             return ApplyStatus.NOT_APPLIED  # a review, whatever the run's owner does meanwhile
         try:
             without_run = None if run.run_id else await self._creator.find_for_stop(run)
-            return without_run or await self._stop_known(run, stop_level)
+            apply_status = without_run or await self._stop_known(run, stop_level)
+            await self._uploads.after_end(run, apply_status, stop_level)
+            return apply_status
         except RequestRefused as error:
             if not error.is_not_found:
                 raise TransientError(str(error)) from None
@@ -250,7 +261,7 @@ class HcpBackend:
             return await state.is_empty(self._client, workspace_id_of(run.workspace))
 
     async def sources(self, workspace: Workspace) -> Sources | None:
-        return None
+        return self._uploads.sources(workspace)
 
     async def unfinished_runs(self) -> list[FoundRun]:
         with as_bad_input(self._client):
@@ -303,6 +314,14 @@ class HcpBackend:
             access = "admin" if action is RunAction.FORCE_CANCEL else "write"
             run.say(f"The token may not {action} the run: that needs {access} access.", logging.ERROR)
         AttemptNotes(run).took(action)
+
+
+def _refuse_speculative_code(run: Run, snapshot: Snapshot) -> None:
+    if run.request.operation.applies and snapshot.plan_only:
+        raise RunEnded(
+            "the workspace's default code is somebody's speculative upload, such as that of `terraform plan`, which "
+            "must not be applied. Upload the code that is meant, or give the workspace `upload` in the fleet file"
+        )
 
 
 def _failed_before_applying(snapshot: Snapshot) -> bool:

@@ -11,6 +11,7 @@ from typing import TypeVar
 from planwave.catalog import Query
 from planwave.errors import BadInput, TransientError
 from planwave.hcp.client import Client, path
+from planwave.hcp.configurations import CURRENT
 from planwave.hcp.jsonapi import JsonApiDocument, Resource, dig
 from planwave.hcp.transport import RequestRefused
 from planwave.workspace import HcpSpec, Workspace
@@ -36,6 +37,9 @@ class CatalogEntry:
     is_local: bool
     allows_destroy: bool
     forbidden: frozenset[str]  # permissions that the token is said to lack
+    repository: str | None = None
+    working_directory: str = ""
+    names_current_code: bool = True
 
 
 def read_entry(workspace: Resource, document: JsonApiDocument) -> CatalogEntry:
@@ -56,6 +60,9 @@ def read_entry(workspace: Resource, document: JsonApiDocument) -> CatalogEntry:
         forbidden=frozenset(
             name for name in needed + to_change_settings if workspace.get("permissions", name) is False
         ),
+        repository=(workspace.text("vcs-repo", "identifier") or "a repository") if workspace.get("vcs-repo") else None,
+        working_directory=workspace.text("working-directory"),
+        names_current_code=CURRENT in (workspace.relationships or {}),
     )
 
 
@@ -65,7 +72,7 @@ def workspace_id_of(workspace: Workspace) -> str:
 
 
 def as_workspace(client: Client, entry: CatalogEntry) -> Workspace:
-    spec = HcpSpec(client.organization, entry.id, entry.name, entry.project)
+    spec = HcpSpec(client.organization, entry.id, entry.name, entry.project, entry.repository, entry.working_directory)
     return Workspace(entry.name, BACKEND, f"{BACKEND}:{client.host}/{entry.id}", spec, tags=entry.tags)
 
 

@@ -15,6 +15,7 @@ from planwave.workspace import HcpSpec, Workspace
 
 PAGE_SIZE = 100
 MAX_PAGES = 1000
+_PARTS_OF_A_RUN = "plan,apply,cost_estimate;configuration_version.ingress_attributes"
 
 
 def path(*parts: str) -> str:
@@ -39,18 +40,27 @@ class Client:
     async def get(
         self, where: str, params: Params | None = None, *, include: str = "", extras: str = ""
     ) -> JsonApiDocument:
-        """`extras` are includes that we can do without, should the server not know them."""
-        if extras and extras not in self._refused_includes:
+        """`extras` are includes that we can do without, should the server not know them.
+
+        Of groups that semicolons part, the last is given up first.
+        """
+        fewer = extras.rpartition(";")[0]
+        if extras in self._refused_includes:
+            return await self.get(where, params, include=include, extras=fewer)
+        if extras:
             try:
-                return await self.get(where, params, include=f"{include},{extras}".lstrip(","))
+                return await self.get(where, params, include=f"{include},{extras.replace(';', ',')}".lstrip(","))
             except RequestRefused as error:
                 if error.status != 400:
                     raise
-            document = await self.get(where, params, include=include)
+            document = await self.get(where, params, include=include, extras=fewer)
             self._refused_includes.add(extras)
             return document
         query = {**(params or {}), "include": include} if include else params
         return self._parse(await self.transport.get(where, query))
+
+    async def post(self, where: str, body: object) -> JsonApiDocument:
+        return self._parse(await self.transport.post(where, body))
 
     async def pages(
         self, where: str, params: Params | None = None, *, include: str = "", extras: str = ""
@@ -93,7 +103,7 @@ class Client:
             raise MayHaveArrived(str(error)) from None
 
     async def run(self, run_id: str) -> Snapshot:
-        return self._run_in(await self.get(path("runs", run_id), extras="plan,apply,cost_estimate"))
+        return self._run_in(await self.get(path("runs", run_id), extras=_PARTS_OF_A_RUN))
 
     async def job(self, kind: str, job_id: str) -> PlanOrApplySnapshot:
         return PlanOrApplySnapshot.read((await self.get(path("plans" if kind == "plan" else "applies", job_id))).item)

@@ -22,6 +22,7 @@ from planwave.hcp.state import is_empty
 from planwave.hcp.status import locate
 from planwave.hcp.transport import MayHaveArrived, RequestRefused
 from planwave.hcp.triggers import TriggeredRuns
+from planwave.hcp.uploads import Uploads
 from planwave.model import Confirmer, Operation, Phase
 
 _MOST_LOST_REQUESTS = 3
@@ -34,12 +35,14 @@ class RunCreator:
         self,
         client: Client,
         triggers: TriggeredRuns,
+        uploads: Uploads,
         in_flight: InFlightRequests,
         settings: HcpSettingWriter,
         lag: float,
     ) -> None:
         self._client = client
         self._triggers = triggers
+        self._uploads = uploads
         self._in_flight = in_flight
         self._lookup = RunLookup(client)
         self._settings = settings
@@ -61,6 +64,8 @@ class RunCreator:
         self._refuse_beside_unmarked(run)
         if triggered := await self._triggers.adopt_or_clear(run):
             return self._adopt(run, triggered, "which a run trigger queued after this rollout's apply upstream")
+        if version := await self._uploads.send(run):
+            payload = run_payload(workspace_id_of(run.workspace), run.workspace, run.request, version)
         await self._settings.before_create(run)
         lost = unexplained = 0
         delay = 0.25

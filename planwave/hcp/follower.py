@@ -116,6 +116,8 @@ class RunFollower:
             # Timestamps may be missing, so only the apply itself can say that it never began.
             snapshot = await self._client.with_apply(snapshot)
         self.last, self._last_at = snapshot, time.monotonic()
+        if snapshot.commit:
+            self.run.set_commit(snapshot.commit)
         self.plan_log.see(snapshot)
         self.apply_log.see(snapshot)
         return snapshot

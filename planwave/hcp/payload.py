@@ -11,12 +11,14 @@ from planwave.values import exact_value, hcl_literal
 from planwave.workspace import Workspace
 
 
-def run_payload(workspace_id: str, workspace: Workspace, request: Request) -> dict[str, object]:
+def run_payload(
+    workspace_id: str, workspace: Workspace, request: Request, version: str | None = None
+) -> dict[str, object]:
+    """`version` is the configuration version's id. Without one, the run gets the workspace's default."""
     attributes: dict[str, object] = {
         "message": message_for(request),
         # Left out, the workspace's own setting would apply, and could bypass the guard and the approval.
         "auto-apply": asks_for_auto_apply(request),
-        "plan-only": not request.operation.applies,
         "is-destroy": request.operation is Operation.DESTROY,
         "refresh-only": request.operation is Operation.DRIFT or request.refresh_only,
     }
@@ -24,6 +26,12 @@ def run_payload(workspace_id: str, workspace: Workspace, request: Request) -> di
         # The service takes it from a plan-only run alone.
         if change.kind is SettingKind.TERRAFORM_VERSION and not request.operation.applies:
             attributes["terraform-version"] = change.new
+    if not request.operation.applies:
+        # Never false: on OTF, that would make somebody's speculative upload appliable.
+        attributes["plan-only"] = True
+    relationships = {"workspace": {"data": {"type": "workspaces", "id": workspace_id}}}
+    if version:
+        relationships["configuration-version"] = {"data": {"type": "configuration-versions", "id": version}}
     lists = {
         "target-addrs": list(request.targets),
         "replace-addrs": list(request.replacements),
@@ -33,7 +41,7 @@ def run_payload(workspace_id: str, workspace: Workspace, request: Request) -> di
         "data": {
             "type": "runs",
             "attributes": attributes | {name: items for name, items in lists.items() if items},
-            "relationships": {"workspace": {"data": {"type": "workspaces", "id": workspace_id}}},
+            "relationships": relationships,
         }
     }
 

@@ -61,10 +61,13 @@ class Snapshot:
     plan: PlanOrApplySnapshot | None = None  # None if the server did not include it
     apply: PlanOrApplySnapshot | None = None
     cost_estimate: Resource | None = None
+    commit: str | None = None  # None for uploaded code, or if the server did not include it
 
     @classmethod
     def read(cls, run: Resource, document: JsonApiDocument) -> Self:
         plan, apply = document.related(run, "plan"), document.related(run, "apply")
+        version = document.related(run, "configuration-version")
+        ingress = version and document.related(version, "ingress-attributes")
         stamps, has_changes = run.get("status-timestamps"), run.get("has-changes")
         force_cancel_at = run.time("force-cancel-available-at")
         return cls(
@@ -93,6 +96,7 @@ class Snapshot:
             plan=PlanOrApplySnapshot.read(plan) if plan else None,
             apply=PlanOrApplySnapshot.read(apply) if apply else None,
             cost_estimate=document.related(run, "cost-estimate"),
+            commit=(ingress and ingress.text("commit-sha")) or None,
         )
 
     @classmethod

@@ -157,12 +157,9 @@ class Transport:
         """Without the token, whatever the host."""
         url = self.base
         for _ in range(_MAX_REDIRECTS):
-            try:
-                url = url.join(signed_url)
-            except httpx.InvalidURL:
+            if (joined := _join_if_safe(url, signed_url)) is None:
                 break
-            if url.scheme != "https" and not (url.scheme == "http" and is_loopback(url)):
-                break
+            url = joined
             request = self._http.build_request("GET", url.copy_merge_params(params) if params else url)
             reply = await self._exchange(request, [self.downloads], MAX_DOWNLOAD_BYTES)
             if reply.status < 300:
@@ -172,6 +169,28 @@ class Transport:
             signed_url, params = reply.headers.get("Location", ""), None
         raise RequestRefused(
             f"{self.endpoint.host} gave a download address that is not valid HTTPS, or redirects for ever"
+        )
+
+    async def upload(self, signed_url: str, content: bytes) -> None:
+        """Without the token, whatever the host. After a `TransientError` it takes a new address."""
+        url = self.base
+        for _ in range(_MAX_REDIRECTS):
+            if (joined := _join_if_safe(url, signed_url)) is None:
+                break
+            url, headers = joined, {"Content-Type": "application/octet-stream"}
+            request = self._http.build_request("PUT", url, content=content, headers=headers)
+            reply = await self._exchange(request, [self.downloads], MAX_REPLY_BYTES)
+            if reply.status < 300:
+                return
+            problem = f"{host_of(url)} answered an upload of {len(content):,} bytes with {reply.status}"
+            if reply.status in (401, 403, 404, 408, 410):  # the address may have expired
+                raise TransientError(problem)
+            if reply.status not in (307, 308):  # the other redirects would drop the content
+                advice = ". Add what runs do not need to .terraformignore" if reply.status in (413, 422) else ""
+                raise RequestRefused(problem + advice)
+            signed_url = reply.headers.get("Location", "")
+        raise RequestRefused(
+            f"{self.endpoint.host} gave an upload address that is not valid HTTPS, or redirects for ever"
         )
 
     def _api_request(
@@ -249,6 +268,14 @@ class Transport:
             detail = _error_text(reply.body).replace(self.endpoint.token, "(token)")[:500]
             raise RequestRefused(f"{host} answered {reply.status}" + (f": {detail}" if detail else ""), reply.status)
         return reply
+
+
+def _join_if_safe(base: httpx.URL, address: str) -> httpx.URL | None:
+    try:
+        url = base.join(address)
+    except httpx.InvalidURL:
+        return None
+    return url if url.scheme == "https" or (url.scheme == "http" and is_loopback(url)) else None
 
 
 def _api_base(address: httpx.URL, discovery: bytes) -> httpx.URL | None:

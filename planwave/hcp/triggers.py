@@ -147,6 +147,7 @@ class TriggeredRuns:
             cause is not None
             and request.operation is Operation.APPLY
             and not request.refresh_only
+            and run.workspace.upload is None
             and request.attempt == 1
             and not request.settings
             and not (request.targets or request.replacements or run_variables(run.workspace, request))

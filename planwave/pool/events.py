@@ -53,6 +53,9 @@ class RelayedRun:
     def add_resource_time(self, address: str, seconds: float) -> None:
         self._send("resource", self.redactor(address), seconds)
 
+    def set_commit(self, commit: str) -> None:
+        """Workers run only code that the rollout has read itself."""
+
     def mark_tainted(self, address: str) -> None:
         self._send("tainted", self.redactor(address))
 

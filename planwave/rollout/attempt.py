@@ -26,7 +26,7 @@ from planwave.rollout.cancellation import Cancellation, result_of, stop_level_of
 from planwave.rollout.context import RolloutContext
 from planwave.rollout.kept_state import kept_state_of
 from planwave.rollout.outputs import mark_secrets
-from planwave.rollout.plan_checks import denial_of_plan, refusal_of_plan
+from planwave.rollout.plan_checks import denial_of_plan, refusal_of_plan, warn_of_other_commits
 from planwave.rollout.review import bind
 from planwave.rollout.run_handles import RecordedRun
 from planwave.rollout.state_guard import StateGuard
@@ -160,7 +160,7 @@ class Attempt:
             is_empty = inputs.outcome is Outcome.NO_CHANGES
             return (await self.state_guard.without_plan() if is_empty else None) or inputs
         sources = await context.pin.read(self._workspace.name)
-        current = sources.digest(self._workspace.folder) if sources else None
+        current = sources.digest(self._workspace.code_folder) if sources else None
         if self.run is None:
             edits = await self._edits(sources)
             if held := self._held_for(edits):
@@ -283,6 +283,7 @@ class Attempt:
         if instead := await self._settle_reads(None):
             return instead
         self.plan = plan
+        warn_of_other_commits(self._context, self.recorder.row)
         if self.plan.confirmed_elsewhere:
             self.recorder.set_confirmed()
         # Before the plan is recorded, or a review could approve it.

@@ -15,7 +15,7 @@ async def fingerprint(workspace: Workspace, backend: Backend) -> str | None:
     sources = await backend.sources(workspace)
     if sources is None:
         return None
-    return os.urandom(16).hex() if sources.gaps else sources.digest(workspace.folder)
+    return os.urandom(16).hex() if sources.gaps else sources.digest(workspace.code_folder)
 
 
 def hash_outputs(outputs: Outputs) -> Hashes:

@@ -135,7 +135,7 @@ class CodePin:
             return self._trees[top][1:]
 
     def _top_of(self, name: str) -> Path | None:
-        folder = self._spec.workspaces[name].folder
+        folder = self._spec.workspaces[name].code_folder
         return git.top_of(folder) if folder else None
 
 

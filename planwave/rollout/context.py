@@ -92,4 +92,5 @@ class RolloutContext:
     approvals: ApprovalQueue | None
     recorders: Mapping[str, WorkspaceRecorder]
     active: Mapping[str, object]  # by name, the workspaces that have started and not finished
+    warn: Callable[[str], None]  # once, in the log and in the report
     runs_may_exist: bool  # an earlier process ran this rollout and left no journal

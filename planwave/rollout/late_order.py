@@ -56,6 +56,7 @@ class LateOrder:
                 name
                 for name, recorder in self._recorders.items()
                 if self._spec.workspaces[name].may_read_unknown_states
+                and self._spec.workspaces[name].folder  # a remote plan does not tell what it has read
                 and self.scheduler.is_unstarted(name)
                 and not (recorder.is_confirmed or recorder.record.is_stand_in)
             }

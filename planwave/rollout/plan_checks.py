@@ -2,13 +2,21 @@
 
 import logging
 
+from planwave.decisions.commits import commit_warnings
 from planwave.decisions.guard import objection
 from planwave.model import Operation, Phase
 from planwave.options import Limits
 from planwave.plan import Plan
+from planwave.report.model import Row
 from planwave.rollout.context import RolloutContext
 from planwave.rollout.policies import ask_policies
 from planwave.rollout.run_handles import RecordedRun
+
+
+def warn_of_other_commits(context: RolloutContext, planned: Row) -> None:
+    if context.spec.options.waves and planned.name in (repositories := context.spec.repositories):
+        for warning in commit_warnings((context.recorders[name].row for name in repositories), repositories):
+            context.warn(warning)
 
 
 async def denial_of_plan(context: RolloutContext, run: RecordedRun, plan: Plan) -> str | None:

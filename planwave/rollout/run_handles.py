@@ -46,6 +46,8 @@ class DetachedRun:
 
     def add_resource_time(self, address: str, seconds: float) -> None: ...
 
+    def set_commit(self, commit: str) -> None: ...
+
     def mark_tainted(self, address: str) -> None: ...
 
 
@@ -135,6 +137,9 @@ class RecordedRun:
 
     def add_resource_time(self, address: str, seconds: float) -> None:
         self._recorder.set_resource_time(address, seconds)
+
+    def set_commit(self, commit: str) -> None:
+        self._recorder.set_origin(commit, False, self._recorder.row.started_by)
 
     def mark_tainted(self, address: str) -> None:
         self._recorder.mark_tainted(address)

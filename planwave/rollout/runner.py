@@ -85,6 +85,7 @@ class RolloutRunner:
             approvals=approvals,
             recorders=self._recorders,
             active=self._active,
+            warn=self._warn,
             runs_may_exist=header.runs_may_exist,
         )
         for check in header.checks:
@@ -285,6 +286,11 @@ class RolloutRunner:
     def _never_start(self, name: str, outcome: Outcome, reason: str) -> None:
         self._recorders[name].finish(outcome, reason)
         self._recorders[name].save_progress()
+
+    def _warn(self, warning: str) -> None:
+        if warning not in self._header.warnings:
+            self._report.warnings = self._header.warnings = (*self._header.warnings, warning)
+            self._hooks.say(warning, logging.WARNING)
 
     def _halt(self, reason: str) -> None:
         self._hooks.say(f"Nothing more will start: {reason}", logging.WARNING)

@@ -136,8 +136,8 @@ async def _compare(
 
 def _entry_differs(now: Workspace, then: Workspace, earlier: _Earlier) -> bool:
     """As far as it can be told without sources, which a workspace on a service does not have."""
-    place_then = (then.backend, earlier.in_working_tree(then.folder), earlier.in_working_tree(then.identity))
-    return (now.backend, str(now.folder), now.identity) != place_then or (now.vars, now.inputs) != (
+    place_then = (then.backend, earlier.in_working_tree(then.code_folder), earlier.in_working_tree(then.identity))
+    return (now.backend, str(now.code_folder), now.identity) != place_then or (now.vars, now.inputs) != (
         then.vars,
         then.inputs,
     )
@@ -151,7 +151,7 @@ def _had_other_sources(now: Sources, then: Sources | None, earlier: _Earlier, pa
 
 
 def _first_gap(sources: Sources, workspace: Workspace, top: Path) -> str | None:
-    if workspace.folder and not Path(os.path.realpath(workspace.folder)).is_relative_to(top):
+    if workspace.code_folder and not Path(os.path.realpath(workspace.code_folder)).is_relative_to(top):
         return f"its folder is outside the repository {top}"
     return next(iter(sources.gaps), None)
 

@@ -26,7 +26,7 @@ from planwave.rollout.policies import policy_problems
 from planwave.rollout.review import read_reviewed
 from planwave.tofu.credentials import credential_problems
 from planwave.waiting_runs import WaitingRun
-from planwave.workspace import TofuSpec, Workspace
+from planwave.workspace import HcpSpec, TofuSpec, Workspace
 
 
 @dataclass(frozen=True)
@@ -86,6 +86,12 @@ class RolloutSpec:
     @cached_property
     def waiting_runs(self) -> dict[str, WaitingRun]:
         return {entry.name: entry.waiting_run for entry in self.entries if entry.waiting_run}
+
+    @cached_property
+    def repositories(self) -> dict[str, str]:
+        """Of the selected workspaces that get their code from version control."""
+        specs = ((entry.name, self.workspaces[entry.name].spec) for entry in self.entries)
+        return {name: s.repository for name, s in specs if isinstance(s, HcpSpec) and s.repository and not s.upload}
 
     @property
     def budget(self) -> int | None:

@@ -34,13 +34,13 @@ def read_sources(
     spec, root = spec_of(workspace), Path(os.path.realpath(module.path))
     children, uses = _evaluate(workspace, module, root, text_vars)
     beside = set(module_files(module, children))
-    scripts = _matches(root, _scripts_run(uses), uses)
+    scripts = files_matching(root, _scripts_run(uses), uses)
     named = {Path(os.path.realpath(path)) for path in spec.var_files}
-    named |= _matches(root, (*uses.reads, *spec.watch, *_with_contents(uses.may_read)), uses)
+    named |= files_matching(root, (*_patterns_read(uses), *spec.watch), uses)
     writes = {os.path.normpath(Path(glob.escape(str(root)), path)) for path in uses.writes}
     # What its own run makes, such as an archive that it then uploads, is a result and no source.
     results = {Path(path) for path in writes}
-    read = ((named | scripts) - results) | {file for file in beside if _is_loaded(file, root)}
+    read = ((named | scripts) - results) | {file for file in beside if is_loaded(file, root)}
     counted = read | {file for file in beside - results if not _OF_SOME_WORKSPACES.fullmatch(file.name)}
     files = {str(file): hash_file(file) for file in counted}
     if providers := provider_cache.chosen_providers(spec.path, data):
@@ -72,8 +72,13 @@ def _evaluate(
     return children, uses
 
 
+def files_named(root: Path, uses: FileUses) -> set[Path]:
+    """Those that the code reads, may read or runs."""
+    return files_matching(root, (*_patterns_read(uses), *_scripts_run(uses)), uses)
+
+
 def watched_files(spec: TofuSpec) -> set[Path]:
-    return _matches(Path(os.path.realpath(spec.path)), spec.watch, FileUses())
+    return files_matching(Path(os.path.realpath(spec.path)), spec.watch, FileUses())
 
 
 def entry_hash(workspace: Workspace) -> str:
@@ -99,8 +104,12 @@ def _settings(workspace: Workspace, module: ParsedModule, engine: str, text_vars
     }
 
 
-def _is_loaded(file: Path, root: Path) -> bool:
+def is_loaded(file: Path, root: Path) -> bool:
     return bool(configuration_files([file.name]) or (file.parent == root and _LOADED_UNASKED.fullmatch(file.name)))
+
+
+def _patterns_read(uses: FileUses) -> tuple[str, ...]:
+    return (*uses.reads, *_with_contents(uses.may_read))
 
 
 def _scripts_run(uses: FileUses) -> Iterator[str]:
@@ -118,7 +127,7 @@ def _with_contents(paths: Iterable[str]) -> Iterator[str]:
             yield from (path, f"{path}/**")
 
 
-def _matches(root: Path, patterns: Iterable[str], uses: FileUses) -> set[Path]:
+def files_matching(root: Path, patterns: Iterable[str], uses: FileUses) -> set[Path]:
     found = set()
     for pattern in patterns:
         if "\0" in pattern:

@@ -23,7 +23,7 @@ class MemoryRun:
         self.directory = directory
         self.request = request(operation, **fields)
         self.redactor = Redactor()
-        self.run_id = self.url = self.phase = self.waiting_for = None
+        self.run_id = self.url = self.commit = self.phase = self.waiting_for = None
         self.needs_attention = False
         self.notes, self.timings, self.resource_times, self.logged = {}, {}, {}, {}
         self.lines, self.phases, self.tainted = [], [], []
@@ -64,6 +64,9 @@ class MemoryRun:
 
     def add_resource_time(self, address, seconds):
         self.resource_times[address] = seconds
+
+    def set_commit(self, commit):
+        self.commit = commit
 
     def mark_tainted(self, address):
         self.tainted.append(address)

@@ -1,21 +1,23 @@
 """Workspaces on HCP Terraform: `hcp` entries, a whole organization, and the run triggers between them."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
 
 from planwave.catalog import Catalog, Query
 from planwave.errors import BadInput
 from planwave.fleet.graph import add_edges
 from planwave.fleet.inference import Unresolved
 from planwave.fleet.limits import MAX_WORKSPACES
-from planwave.fleet.load import Fleet
+from planwave.fleet.load import Fleet, beside
 from planwave.fleet.matching import is_in_project, labels_of, matches, with_project
 from planwave.fleet.name_list import NameList
 from planwave.fleet.schema import HcpEntry, HcpSelector
 from planwave.fleet.selection import narrow
 from planwave.fleet.sources.member import Member, SourceContext
 from planwave.options import Selection
-from planwave.workspace import Edge, HcpSpec, Origin, Workspace
+from planwave.workspace import Edge, HcpSpec, Origin, UploadSpec, Workspace
 
 
 async def hcp_members(entries: dict[int, HcpEntry], context: SourceContext) -> list[Member]:
@@ -45,7 +47,20 @@ async def hcp_members(entries: dict[int, HcpEntry], context: SourceContext) -> l
             if not found:
                 problems.add(f"{fleet.where('workspaces', index, 'hcp')}: this selection matches no HCP workspace")
             members += [Member(index, each, by_pattern=True) for each in found if each.name not in listed]
-    return members
+    return [_with_upload(member, entries[member.index].upload, context) for member in members]
+
+
+def _with_upload(member: Member, written: str | None, context: SourceContext) -> Member:
+    fleet, spec = context.fleet, member.workspace.spec
+    if written is None or not isinstance(spec, HcpSpec):
+        return member
+    folder = Path(os.path.normpath(beside(fleet.root, written)))
+    if not os.path.isdir(folder):  # noqa: PTH112 (Path.is_dir may raise)
+        where = fleet.where("workspaces", member.index, "upload")
+        context.problems.add(f"{where}: upload: {written!r} is no folder; paths are relative to the fleet file")
+    within = fleet.within and Path(os.path.realpath(fleet.within))
+    upload = UploadSpec(folder, spec.working_directory, fleet.root, within, dict(context.text_vars))
+    return replace(member, workspace=replace(member.workspace, spec=replace(spec, upload=upload)))
 
 
 async def _find_by_label(catalog: Catalog, query: Query) -> dict[str, Workspace]:

@@ -62,7 +62,8 @@ async def test_every_step_may_be_called_twice(scene):
 async def test_create_says_what_kind_of_run_and_does_not_poll(scene, operation, confirmer, expected):
     await scene.backend.create(scene.run_in(await scene.add(auto_apply=True), operation, confirmer=confirmer))
     sent = scene.simulator.run("app").attributes
-    assert {name for name in ("auto-apply", "is-destroy", "plan-only", "refresh-only") if sent[name]} == expected
+    assert {name for name in ("auto-apply", "is-destroy", "plan-only", "refresh-only") if sent.get(name)} == expected
+    assert sent.keys() >= {"auto-apply", "is-destroy", "refresh-only"} and sent.get("plan-only") is not False
     assert scene.simulator.requests[-1].path == "runs"
 
 

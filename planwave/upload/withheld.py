@@ -1,0 +1,40 @@
+"""What is never uploaded, whatever `.terraformignore` says: states and plans hold secrets in clear."""
+
+import os
+import re
+import zipfile
+from contextlib import suppress
+from pathlib import Path
+
+from planwave.tofu.module_reader import TEMPORARY_OVERRIDE, configuration_files
+
+_BY_NAME = re.compile(r".*\.tfstate([.-].*)?|.*\.tfplan|\.planwave", re.DOTALL)
+# The keys with which the engine begins a state, an encrypted state or plan, and the output of `show -json`.
+_FIRST_KEYS = (
+    (b'"serial"', b'"lineage"'),
+    (b'{"meta":{"key_provider.',),
+    (b'"format_version"', b'"terraform_version"'),
+)
+_HEAD = 300
+
+
+def is_withheld(path: Path) -> bool:
+    """Also where a link leads. Raises `OSError`."""
+    real, home = Path(os.path.realpath(path)), os.environ.get("PLANWAVE_HOME")
+    if ".planwave" in real.parts or (home and real.is_relative_to(os.path.realpath(Path(home).expanduser()))):
+        return True
+    if configuration_files([real.name]):
+        return False
+    if any(_BY_NAME.fullmatch(name) or TEMPORARY_OVERRIDE.fullmatch(name) for name in (path.name, real.name)):
+        return True
+    return real.is_file() and _holds_a_state_or_plan(real)
+
+
+def _holds_a_state_or_plan(file: Path) -> bool:
+    """`-out`, `state pull` and a local backend's `path` take any name."""
+    with file.open("rb") as content:
+        head = content.read(_HEAD)
+    if head.startswith(b"PK"):
+        with suppress(zipfile.BadZipFile), zipfile.ZipFile(file) as archive:
+            return "tfplan" in archive.namelist()
+    return head.lstrip().startswith(b"{") and any(all(key in head for key in keys) for keys in _FIRST_KEYS)

@@ -1,0 +1,45 @@
+"""A run that names no configuration gets the workspace's default code."""
+
+import pytest
+
+from planwave.simulator import Script
+from tests.planwave.hcp.harness import quick_otf
+from tests.support.rollouts import Rollout
+
+
+@pytest.mark.parametrize("scene", [{}, quick_otf], indirect=True)
+async def test_rows_have_their_commits_and_one_that_no_canary_ran_draws_a_warning(scene):
+    code = {"canary": ("infra", "aaa"), "same": ("infra", "aaa"), "stale": ("infra", "bbb"), "other": ("dns", "ccc")}
+    fleet = [await scene.add(name, repository=f"acme/{repository}") for name, (repository, _) in code.items()]
+    for name, (_, commit) in code.items():
+        scene.simulator.set_commit(name, commit)
+
+    rollout = await Rollout(scene.folder, scene.backend, fleet, waves="1,100%").run()
+
+    assert {name: rollout.row(name).commit for name in code} == {name: commit for name, (_, commit) in code.items()}
+    (warning,) = rollout.report.warnings
+    assert warning.startswith("Wave 2 runs commit bbb of acme/infra, which its canaries in wave 1 did not run.")
+    assert rollout.journal.report().warnings == (warning,)
+    assert not scene.requests("GET", ".*(configuration-versions|ingress).*")
+
+
+@pytest.mark.parametrize("scene", [{"rejected_includes": ("configuration_version.ingress_attributes",)}], indirect=True)
+async def test_a_server_that_will_not_include_the_commit_still_includes_the_rest(scene):
+    await scene.apply(await scene.run())
+    reads = scene.requests("GET", "runs/[^/]+")
+    assert [each.status for each in reads].count(400) == 1
+    assert reads[-1].query["include"] == "plan,apply,cost_estimate"
+
+
+@pytest.mark.parametrize("scene", [quick_otf], indirect=True)
+@pytest.mark.parametrize("flags", [{}, {"no_wait": True, "allow_deletes": True}])
+async def test_a_colleagues_speculative_upload_is_never_applied_nor_taken_for_no_changes(scene, flags):
+    fleet = [await scene.add("changed"), await scene.add("unchanged", Script(), applied=True)]
+    for workspace in fleet:
+        scene.simulator.upload(workspace.name, {"main.tf": "# only tried out"}, speculative=True)
+
+    rollout = await Rollout(scene.folder, scene.backend, fleet, **flags).run()
+
+    assert rollout.outcomes == {"changed": "failed", "unchanged": "failed"}
+    assert "somebody's speculative upload" in rollout.row("changed").reason
+    assert [run.plan_only for run in scene.simulator.runs()] == [True, True]
