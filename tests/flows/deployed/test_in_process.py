@@ -15,13 +15,15 @@ from flows.runtime.approval import UiApprover
 from flows.runtime.live_overview import LiveOverview
 from flows.runtime.publisher import Publisher
 from flows.runtime.rollout_run import current_flow_run
-from planwave.errors import TransientError
+from planwave.errors import RunEnded, TransientError
 from planwave.model import Operation, Outcome
 from planwave.report.model import Report, Row
 from planwave.rollout.context import Steps
 from planwave.rollout.stop import Stop
 from planwave.ui import Observer, Question
+from tasks import log_cap
 from tasks.artifacts import RunArtifacts
+from tasks.logs import capped_logs
 from tasks.steps import await_apply, await_plan, confirm, create, run_task
 from tests.flows.deployed.serving import Run
 from tests.support import prefect_api as stored
@@ -66,6 +68,26 @@ async def test_prefect_retries_a_transient_error_within_one_task_run(in_prefect,
     (task,) = await eventually(confirms)
     assert task["run_count"] == 2
     await eventually(lambda: "the service answered 502" in stored.log_text(in_prefect, run.id, task_run_id=task["id"]))
+
+
+async def test_a_workspace_has_one_log_cap_and_its_last_attempt_sends_the_end(in_prefect, tmp_path, monkeypatch):
+    monkeypatch.setattr(log_cap, "START_CHARACTERS", 1)
+    backend = ScriptedBackend(app=Script(apply_error=RunEnded("quota exceeded", retryable=True)))
+    rollout = Rollout(tmp_path, backend, [workspace("app")], retries=1)
+    rollout.hooks = replace(rollout.hooks, steps=AS_TASKS)
+
+    async def capped():
+        with capped_logs():
+            await rollout.run()
+
+    run = await run_in_a_flow(in_prefect, capped)
+
+    await eventually(lambda: run.log.count("Failed: quota exceeded") == 2)
+    records = stored.logs(in_prefect, run.id)
+    (end,) = [record for record in records if "plan of app" in record["message"]]
+    assert end["message"].count("apply of app") == 2
+    last_failure = [record for record in records if "Failed: quota exceeded" in record["message"]][-1]
+    assert end["task_run_id"] == last_failure["task_run_id"]
 
 
 class NeverCreates(ScriptedBackend):
