@@ -149,7 +149,7 @@ class HcpBackend:
             waiting = run.request.waiting_run
             if snapshot := await (adopt(self._client, run, waiting) if waiting else self._creator.ensure(run)):
                 self._follower(run).last = snapshot
-                _refuse_speculative_code(run, snapshot)
+                _check_for_speculative_code(run, snapshot)
             await self._uploads.after_creation(run)
 
     async def await_plan(self, run: Run) -> Plan:
@@ -160,7 +160,7 @@ class HcpBackend:
             snapshot = await follower.follow(_is_past_planning, follower.plan_log)
             position = locate(snapshot)
             self._creator.check_marker(run, snapshot)
-            _refuse_speculative_code(run, snapshot)
+            _check_for_speculative_code(run, snapshot)
             await self._triggers.clear_latecomers(run)
             if _failed_before_applying(snapshot):
                 raise await follower.ending(snapshot)
@@ -316,12 +316,14 @@ class HcpBackend:
         AttemptNotes(run).took(action)
 
 
-def _refuse_speculative_code(run: Run, snapshot: Snapshot) -> None:
+def _check_for_speculative_code(run: Run, snapshot: Snapshot) -> None:
     if run.request.operation.applies and snapshot.plan_only:
         raise RunEnded(
             "the workspace's default code is somebody's speculative upload, such as that of `terraform plan`, which "
             "must not be applied. Upload the code that is meant, or give the workspace `upload` in the fleet file"
         )
+    if snapshot.has_speculative_code and run.workspace.upload is None:
+        run.say("This plan is of somebody's speculative upload, which is the default code here.", logging.WARNING)
 
 
 def _failed_before_applying(snapshot: Snapshot) -> bool:

@@ -62,6 +62,7 @@ class Snapshot:
     apply: PlanOrApplySnapshot | None = None
     cost_estimate: Resource | None = None
     commit: str | None = None  # None for uploaded code, or if the server did not include it
+    has_speculative_code: bool = False
 
     @classmethod
     def read(cls, run: Resource, document: JsonApiDocument) -> Self:
@@ -97,6 +98,7 @@ class Snapshot:
             apply=PlanOrApplySnapshot.read(apply) if apply else None,
             cost_estimate=document.related(run, "cost-estimate"),
             commit=(ingress and ingress.text("commit-sha")) or None,
+            has_speculative_code=version is not None and version.get("speculative") is True,
         )
 
     @classmethod

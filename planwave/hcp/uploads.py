@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from planwave.backend import ApplyStatus, Run, StopLevel
-from planwave.errors import RunEnded
+from planwave.errors import PlanwaveError, RunEnded
 from planwave.hcp.catalog import CatalogEntry, workspace_id_of
 from planwave.hcp.client import Client
 from planwave.hcp.configurations import Configurations, VersionKind
@@ -22,6 +22,10 @@ from planwave.upload.checks import ONLY_PLANS, by_cause
 from planwave.workspace import HcpSpec, Workspace
 
 _BEGUN = (ApplyStatus.APPLIED, ApplyStatus.PARTLY_APPLIED, ApplyStatus.STATE_UNSAVED, ApplyStatus.UNKNOWN)
+_NEEDS_WAITING = (
+    "this server makes each upload the default code at once, and with --no-wait nobody would undo that for a plan "
+    "that is not applied. Leave out --no-wait"
+)
 
 
 class Uploads:
@@ -99,7 +103,7 @@ class Uploads:
                 await self._keep(run, record)
             elif apply_status is ApplyStatus.NOT_APPLIED and stop_level > StopLevel.LOOK:
                 await self._default.put_back(run)
-        except (RequestRefused, RunEnded) as error:
+        except PlanwaveError as error:  # the run's outcome stands, whatever becomes of this
             run.say(f"Check which code is the workspace's default: {error}", logging.ERROR)
 
     async def _keep(self, run: Run, record: UploadRecord) -> None:
@@ -109,12 +113,6 @@ class Uploads:
     def _is_for(self, workspace: Workspace) -> bool:
         """An applied --refresh-only run would make code the default that no plan has covered."""
         return workspace.upload is not None and not (self._options.refresh_only or self._options.adopt_waiting)
-
-
-_NEEDS_WAITING = (
-    "this server makes each upload the default code at once, and with --no-wait nobody would undo that for a plan "
-    "that is not applied. Leave out --no-wait"
-)
 
 
 def _is_on_vcs(workspace: Workspace) -> bool:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from planwave.model import Operation
 from planwave.simulator import Script
 from tests.planwave.hcp.harness import quick_otf
 from tests.support.rollouts import Rollout
@@ -43,3 +44,11 @@ async def test_a_colleagues_speculative_upload_is_never_applied_nor_taken_for_no
     assert rollout.outcomes == {"changed": "failed", "unchanged": "failed"}
     assert "somebody's speculative upload" in rollout.row("changed").reason
     assert [run.plan_only for run in scene.simulator.runs()] == [True, True]
+
+
+@pytest.mark.parametrize("scene", [quick_otf], indirect=True)
+async def test_a_plan_of_a_colleagues_speculative_upload_says_so(scene):
+    run = await scene.run(operation=Operation.PLAN)
+    scene.simulator.upload("app", {"main.tf": "# only tried out"}, speculative=True)
+    await scene.plan(run)
+    assert run.log.count("This plan is of somebody's speculative upload") == 1

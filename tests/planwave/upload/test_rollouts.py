@@ -149,6 +149,15 @@ async def test_another_plan_does_not_keep_applied_code_from_being_the_default_bu
     assert (site.default("a"), site.default("b")) == (NEW, NEWER)
 
 
+@on("otf")
+async def test_an_apply_stays_applied_if_its_code_cannot_be_made_the_default(site):
+    site.add("a")
+    site.simulator.inject(Fault("POST", "workspaces/.*/configuration-versions", 500, skip=2, times=100))
+    rollout = await site.roll_out()
+    assert (rollout.outcomes, site.default()) == ({"a": "applied"}, OLD)
+    assert "Check which code is the workspace's default" in rollout.journal.files("a").log.read_text()
+
+
 async def test_every_wave_and_retry_gets_the_archive_that_was_packed_at_the_start(site):
     site.add("a")
     site.add("b", script=Script(fail_plans=1))
