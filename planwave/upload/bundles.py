@@ -9,7 +9,7 @@ from planwave.tofu.fingerprint import hash_file
 from planwave.upload.archive import ArchiveStore, PackedArchive, check_size
 from planwave.upload.contents import Contents, ItemKind
 from planwave.upload.ignore_rules import FILE_NAME
-from planwave.upload.layout import CannotUpload, Layout, layout_of
+from planwave.upload.layout import ArchiveLayout, CannotUpload, layout_of
 from planwave.upload.needs import Needs, NeedsFinder
 from planwave.workspace import Workspace
 
@@ -34,7 +34,7 @@ class Bundles:
     def __init__(self) -> None:
         self._store = ArchiveStore()
         self._folders: dict[Path, _SharedFolder | CannotUpload] = {}
-        self._layouts: dict[tuple[Path, str], Layout] = {}
+        self._layouts: dict[tuple[Path, str], ArchiveLayout] = {}
         self._hashed = cache(self._hash_all)
 
     def problems_with(self, workspace: Workspace, *, pack: bool) -> list[str]:

@@ -15,13 +15,13 @@ class CannotUpload(PlanwaveError):
 
 
 @dataclass(frozen=True)
-class Layout:
+class ArchiveLayout:
     top: Path  # a real path
     module: PurePosixPath  # the root module's folder, from the top
     confined_to: Path | None = None
 
 
-def layout_of(upload: UploadSpec) -> Layout:
+def layout_of(upload: UploadSpec) -> ArchiveLayout:
     """The folder is the root module, as for the CLI, or else the top from which the working directory counts."""
     folder, module = upload.folder, PurePosixPath(os.path.normpath(upload.working_directory.strip("/") or "."))
     depth = len(module.parts)
@@ -41,7 +41,7 @@ def layout_of(upload: UploadSpec) -> Layout:
         raise CannotUpload(f"{folder} holds no .tf file. Name the root module's folder in `upload`")
     if upload.confined_to and not top.is_relative_to(upload.confined_to):
         raise CannotUpload(f"{top} is outside the served folder, {upload.confined_to}. Serve a folder that holds it")
-    return Layout(top, module, upload.confined_to)
+    return ArchiveLayout(top, module, upload.confined_to)
 
 
 def _is_a_module(folder: Path) -> bool:

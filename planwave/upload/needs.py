@@ -30,7 +30,7 @@ class Needs:
 
 
 @dataclass
-class _Modules:
+class _CalledModules:
     folders: dict[PurePosixPath, Path]  # by the name in the archive, the real path here
     links: set[PurePosixPath]  # on the way to them
     problems: list[str]
@@ -84,9 +84,9 @@ class NeedsFinder:
             read = {_TOP}
         return Needs(self._with_targets(read), self._with_targets(set(modules.folders)), tuple(problems))
 
-    def _find_modules(self, module: PurePosixPath) -> _Modules:
+    def _find_modules(self, module: PurePosixPath) -> _CalledModules:
         """Follows each call both here and in the archive, where a link that led outside has become a folder."""
-        contents, found = self._contents, _Modules({}, set(), [])
+        contents, found = self._contents, _CalledModules({}, set(), [])
         root = Path(os.path.realpath(contents.top / module))
         pending = [(module, root)]
         while pending:
