@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import chain, islice
 from pathlib import Path
 
 from planwave.fleet_diff.review import NO_DIFF
@@ -12,10 +13,19 @@ from planwave.report.model import Report
 from planwave.report.streams import OutputLost
 from planwave.report.terminal import print_status, print_summary
 
+_TOKENS_AT_ONCE = 1000
+
 
 def print_json(document: object) -> None:
     with suppress(OutputLost):  # The command goes on to its own exit code, and `delivery` then weighs the loss.
-        print(json.dumps(document, indent=1), flush=True)
+        # In one write, newline and all: a stdout whose reader is far behind would drop a second one.
+        print(_as_json_text(document), end="", flush=True)
+
+
+def _as_json_text(document: object) -> str:
+    """`json.dumps` would hold every token at once: hundreds of megabytes for the largest fleet."""
+    tokens = chain(json.JSONEncoder(indent=1).iterencode(document), "\n")
+    return "".join(iter(lambda: "".join(islice(tokens, _TOKENS_AT_ONCE)), ""))
 
 
 def print_report(
