@@ -18,7 +18,8 @@ from prefect.input import keyset_from_paused_state
 from prefect.settings import get_current_settings
 from prefect.states import Paused, Running
 
-from flows.runtime.approval_form import ContradictoryReply, DialogReply, answer_from, describe, render_diffs, schema_for
+from flows.runtime.approval_form import ContradictoryReply, DialogReply, answer_from, schema_for
+from flows.runtime.approval_text import describe, render_diffs
 from planwave.report.text import count, some
 from planwave.ui import Answer, Approver, Question
 from tasks.artifacts import publish_markdown
@@ -46,9 +47,10 @@ class UiApprover(Approver):
                     await self._withdrawal
 
     async def ask(self, question: Question) -> Answer:
-        diffs_url, notice = None if question.no_diffs else await _publish_diffs(question), None
+        diffs_url, notice = await _publish_diffs(question), None
         plans = count(len(question.rows), "plan")
-        self._say(f"Waiting for approval of {plans}. Choose Resume in this run's menu.")
+        review = f" Review: {diffs_url}" if diffs_url else ""
+        self._say(f"Waiting for approval of {plans}. Choose Resume in this run's menu.{review}")
         self._on_asked(question)
         while True:
             # Prefect answers a key that it has seen with the earlier reply, and a retry could repeat `question.key`.

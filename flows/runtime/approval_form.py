@@ -1,20 +1,17 @@
-"""The approval dialog in Prefect's UI: what it says, what it offers, and what a reply means."""
+"""The form of the approval dialog in Prefect's UI: what it offers, and what a reply means."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from flows.runtime.approval_text import shortened, shown_diff
 from planwave.durations import format_duration
-from planwave.report.markdown import code, fenced_diff, merged_diffs, outlier_section, policy_warning_list, shape_table
-from planwave.report.policies import policy_warnings
-from planwave.report.shapes import group_by_shape
-from planwave.report.text import count
+from planwave.report.shapes import ShapeGroup, group_by_shape, may_delete
+from planwave.report.text import count, one_line
 from planwave.ui import Answer, Question
 
-_MOST_SHAPES = 50
-_SHAPES_IN_DIALOG, _LINES_IN_DIALOG, _MOST_LINES = 5, 30, 200
-_DIFF_CHARACTERS = 300_000
+_CHANGE_COLUMNS, _NAME_COLUMNS = 90, 50
 
 
 class ContradictoryReply(ValueError):
@@ -23,7 +20,7 @@ class ContradictoryReply(ValueError):
 
 class DialogReply(BaseModel):
     question: str
-    approve: Literal["none", "selected", "all"] = "none"
+    approve: Literal["none", "selected", "all", "except"] | None = None  # None if the run was forced out of its pause
     shapes: list[str] | None = None
     workspaces: list[str] | None = None
     standing: list[str] | None = None
@@ -31,84 +28,78 @@ class DialogReply(BaseModel):
 
 def schema_for(question: Question, key: str) -> dict[str, Any]:
     groups = group_by_shape(question.rows)
+    plans = count(len(question.rows), "plan")
+    decisions = {
+        "none": f"Nothing: discard {plans}",
+        "selected": "Only what I select below",
+        "all": f"Everything: apply {plans}",
+        "except": "Everything except what I select below",
+    }
+    standing = [group for group in groups if group.can_approve_in_advance and not question.no_diffs]
+    expiry = format_duration(round(question.timeout))
     fields = {
+        # It is required and has no default, so the server refuses a bare click on Resume.
         "approve": {
             "title": "Approve",
-            "description": "Plans that you do not approve are discarded, and their workspaces held.",
-            "type": "string",
-            "enum": ["none", "selected", "all"],
-            "default": "none",
+            "description": f"What you do not approve is discarded. You have {expiry}.",
+            **_one_of(decisions),
         },
-        "shapes": _choices("Selected shapes", "Every plan above with this shape.", [group.shape for group in groups]),
-        "workspaces": _choices("Selected workspaces", "Single plans.", [row.name for row in question.rows]),
-        "standing": _choices(
-            "Shapes for the rest of the rollout",
-            "Approved now, and later for the values and patterns shown. A shape that deletes is never offered.",
-            [group.shape for group in groups if group.can_approve_in_advance and not question.no_diffs],
-        ),
+        "shapes": _any_of("Selected shapes: plans with the same change", _shape_labels(groups)),
+        "workspaces": _any_of("Selected workspaces", _workspace_labels(question)),
+        "standing": _any_of("Shapes to approve for the rest of the rollout", _shape_labels(standing)),
         # The server hands a reply to whichever pause is current, even one from a dialog that was opened earlier.
         "question": {
-            "title": "Question",
-            "description": "Ties your answer to these plans. Leave it as it is.",
-            "type": "string",
-            "enum": [key],
+            "title": "Question (leave it as it is)",
             "default": key,
+            **_one_of({key: f"About the {plans} above"}),
         },
     }
     offered = {name: field | {"position": place} for place, (name, field) in enumerate(fields.items()) if field}
     return {"title": "Approval", "type": "object", "properties": offered, "required": ["approve", "question"]}
 
 
-def _choices(title: str, description: str, values: Sequence[str]) -> dict[str, Any]:
-    items = {"type": "string", "enum": list(values)}
-    return {"title": title, "description": description, "type": "array", "items": items} if values else {}
+def _one_of(labels: Mapping[str, str]) -> dict[str, Any]:
+    """The UI shows the labels. Scripts send, and the server checks, the values."""
+    return {"type": "string", "enum": list(labels), "x-enum-varnames": list(labels.values())}
 
 
-def describe(question: Question, diffs_url: str | None, notice: str | None = None) -> str:
-    groups = group_by_shape(question.rows)
-    diffs = f"[Read the diffs]({diffs_url})." if diffs_url else "Each diff is in its `await_plan` task's log."
-    blocks = [
-        f"**Nothing was approved yet: {notice}**" if notice else "",
-        f"### {question.operation.capitalize()}: {count(len(question.rows), 'plan')} in {count(len(groups), 'shape')}",
-        "" if question.no_diffs else outlier_section(question.fleet_diff),
-        shape_table(groups, _MOST_SHAPES),
-        "" if question.no_diffs else merged_diffs(groups, question.fleet_diff, _SHAPES_IN_DIALOG, _LINES_IN_DIALOG),
-        policy_warning_list(policy_warnings(question.rows), _MOST_SHAPES),
-        f"{diffs} Unanswered plans expire {format_duration(round(question.timeout))} after this was asked.",
-    ]
-    return "\n\n".join(filter(None, blocks))
+def _any_of(title: str, labels: Mapping[str, str]) -> dict[str, Any]:
+    return {"title": title, "type": "array", "items": _one_of(labels)} if labels else {}
 
 
-def render_diffs(question: Question) -> str:
-    """The merged diffs, then each plan's own: one of each shape first, so that a long list loses only repeats."""
-    groups = group_by_shape(question.rows)
-    rows = [group.rows[0] for group in groups] + [row for group in groups for row in group.rows[1:]]
-    merged = outlier_section(question.fleet_diff), merged_diffs(groups, question.fleet_diff, _MOST_SHAPES, _MOST_LINES)
-    blocks = list(filter(None, merged))
-    room = _DIFF_CHARACTERS - sum(map(len, blocks))
-    for shown, row in enumerate(rows):
-        if room <= 0:
-            blocks.append(f"And {count(len(rows) - shown, 'more plan')}: see the logs of their `await_plan` tasks.")
-            break
-        diff = fenced_diff(question.diff(row.name) or "The diff could not be read.")
-        blocks.append(f"### {code(row.name)}, shape {code(row.shape or '')}\n\n{diff}")
-        room -= len(blocks[-1])
-    return "\n\n".join(blocks)
+def _shape_labels(groups: Sequence[ShapeGroup]) -> dict[str, str]:
+    def label(group: ShapeGroup) -> str:
+        plans = shortened(group.names[0], _NAME_COLUMNS) if len(group.rows) == 1 else count(len(group.rows), "plan")
+        return f"{plans}: {shortened(group.describe(2), _CHANGE_COLUMNS)} (shape {group.shape})"
+
+    return {group.shape: label(group) for group in groups}
+
+
+def _workspace_labels(question: Question) -> dict[str, str]:
+    outliers = {name for outlier in shown_diff(question).outliers for name in outlier.names}
+    return {
+        row.name: one_line(row.name) + " (may delete)" * may_delete(row) + " (outlier)" * (row.name in outliers)
+        for row in question.rows
+    }
 
 
 def answer_from(reply: DialogReply, question: Question, key: str) -> Answer:
     names, shapes, standing = (frozenset(chosen or ()) for chosen in (reply.workspaces, reply.shapes, reply.standing))
     if reply.question != key:
         raise ContradictoryReply("that answer was for other plans.")
+    if reply.approve is None:
+        raise ContradictoryReply("the run was resumed without an answer.")
     if reply.approve == "none" and (names or shapes or standing):
-        raise ContradictoryReply("you selected some plans, but left Approve at none. Set it to selected.")
-    if reply.approve == "selected" and not (names or shapes or standing):
-        raise ContradictoryReply("you set Approve to selected, but selected nothing.")
+        raise ContradictoryReply("you selected some plans, but chose to approve nothing.")
     if reply.approve == "all" and (names or shapes):
-        raise ContradictoryReply("you selected some plans, but set Approve to all. Choose one of the two.")
-    approved = (
-        row.name
-        for row in question.rows
-        if reply.approve == "all" or row.name in names or row.shape in shapes | standing
-    )
-    return Answer(frozenset(approved), standing)
+        raise ContradictoryReply("you selected some plans, but chose to approve everything.")
+    everything = frozenset(row.name for row in question.rows)
+    selected = frozenset(row.name for row in question.rows if row.name in names or row.shape in shapes)
+    in_advance = frozenset(row.name for row in question.rows if row.shape in standing)
+    if reply.approve == "selected" and not (selected or in_advance):
+        raise ContradictoryReply("you chose to approve a selection, but selected nothing.")
+    if reply.approve == "except" and not selected:
+        raise ContradictoryReply("you chose to make exceptions, but selected none.")
+    if reply.approve == "except" and selected & in_advance:
+        raise ContradictoryReply("you left out a plan, but approved its shape for the rest of the rollout.")
+    return Answer(everything - selected if reply.approve in ("all", "except") else selected | in_advance, standing)

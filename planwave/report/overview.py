@@ -69,6 +69,10 @@ class Overview:
     def failures(self) -> str:
         return self._fitted(lambda: self._causes(self.summary.causes))
 
+    def plans(self) -> str:
+        """For somebody who is to approve them."""
+        return self._fitted(self._plans)
+
     def _fitted(self, render: Callable[[], str]) -> str:
         for self._room in _ROOMS:
             if len((text := render()).encode()) <= MOST_BYTES:
@@ -101,6 +105,15 @@ class Overview:
             self._notes("Before it was resumed", _by_note(earlier_failures(report))),
             self._workspaces(),
             f"Rollout {code(report.rollout_id)}\n",
+        )
+
+    def _plans(self) -> str:
+        return _blocks(
+            self._notes("Deletes", deleted_in(self.summary.shapes)),
+            self._outliers(),
+            self._notes("Warnings of policies", self.summary.policy_warnings),
+            self._notes("Forgotten (out of the state, not destroyed)", self.summary.forgotten),
+            self._shapes(),
         )
 
     def _causes(self, causes: Sequence[Cause]) -> str:

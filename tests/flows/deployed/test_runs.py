@@ -24,10 +24,10 @@ def test_questions_come_while_applies_go_on_and_no_old_answer_counts(served, fol
     run = served.run("apply", fleet=folder.name)
 
     first = run.question()
-    assert first["approve"]["default"] == "none"
+    assert run.answer(first) == "REJECT"
     assert run.answer(first, approve="none", workspaces=["q-first"]) == "ACCEPT"
     again = run.question(after=first)
-    assert "left Approve at none" in again["text"]
+    assert "chose to approve nothing" in again["text"]
     assert run.answer(again, approve="selected", standing=again["standing"]["items"]["enum"]) == "ACCEPT"
 
     second = run.question(after=again)

@@ -1,12 +1,18 @@
-"""Prefect's UI in a real browser, as a person uses it."""
+"""Prefect's UI in a real browser at 1280x800, as a person uses it."""
 
+import json
 import re
 
 from playwright.sync_api import expect
 
+from flows.runtime.approval_form import schema_for
+from flows.runtime.approval_text import describe
 from planwave.simulator import Script
-from tests.flows.deployed.serving import Run, outcomes
-from tests.support.modules import blocked_until, fleet_file, module
+from tests.flows.deployed.serving import Run, call, outcomes
+from tests.flows.ui.large_fleet import CAUSE, DELETING, FAILING, LOCAL, NAMES, OUTLIER, SECRET, add_large_fleet
+from tests.support import prefect_api as stored
+from tests.support.modules import blocked_until, module
+from tests.support.questions import crowded_question
 from tests.support.waiting import wait_until
 
 
@@ -32,61 +38,131 @@ def choose_in_the_menu(page, item):
     page.get_by_role("menuitem", name=item, exact=True).click()
 
 
-def test_apply_from_the_form_approving_one_shape_of_two(page, screenshot, served, folder, tmp_path):
-    gate = tmp_path / "gate"
-    for name in ("app-eu", "app-us"):
-        module(folder / name, run=blocked_until(gate, say="migrating-$((6 * 7))"))
-    module(folder / "database", extra='resource "terraform_data" "replica" {}')
-    fleet_file(folder, ["app-eu", "app-us", "database"])
-
-    run = start_apply_from_the_form(page, served, folder)
-    run.question()
-    link = wait_until(lambda: re.search(r"In Prefect: (\S+)", run.log))[1]
-    page.goto(link)
+def open_the_dialog(page):
+    """And see that the text and the decision need no scrolling."""
     choose_in_the_menu(page, "Resume")
     dialog = page.get_by_role("dialog", name="Resume Flow Run")
-    expect(dialog.get_by_role("heading", name="3 plans in 2 shapes")).to_be_visible()
-    expect(dialog.get_by_role("button", name="Select Approve")).to_have_text("none")
-    diffs = dialog.get_by_role("link", name="Read the diffs").get_attribute("href")
-    shape = dialog.get_by_role("row", name="app-eu").get_by_role("cell").first.inner_text().strip()
-    dialog.get_by_role("button", name="Select Approve").click()
-    page.get_by_role("option", name="selected").click()
-    dialog.get_by_role("button", name="Select Selected shapes").click()
-    page.get_by_role("option", name=shape).click()
-    if page.get_by_role("option").count():
-        dialog.get_by_role("heading", name="Resume Flow Run").click()
+    text, decision = dialog.locator(".prose"), dialog.get_by_role("button", name="Select Approve")
+    expect(text.get_by_role("link")).to_be_visible()
+    for part in (text, decision, dialog.get_by_role("button", name="Resume")):
+        expect(part).to_be_in_viewport(ratio=1)
+    assert text.evaluate("text => text.scrollWidth <= text.clientWidth")
+    expect(decision).to_have_text("Select")
+    return dialog
+
+
+def pick(page, field, option):
+    page.get_by_role("button", name=f"Select {field}").click()
+    page.get_by_role("option", name=option).click()
+    if field != "Approve":  # The others take several, and stay open.
+        page.keyboard.press("Escape")
+    expect(page.get_by_role("option")).to_have_count(0)
+
+
+def expect_readable(found):
+    """In sight from its first letter to its last."""
+    found.scroll_into_view_if_needed()
+    expect(found).to_be_in_viewport(ratio=1)
+
+
+def test_sixty_workspaces_from_the_form_to_a_failures_cause(page, screenshot, served, folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(served.simulator.settings, "requests_per_second", 1000)
+    gate = tmp_path / "gate"
+    add_large_fleet(served, folder, blocked_until(gate, say="migrating-$((6 * 7))"))
+    run = start_apply_from_the_form(page, served, folder)
+    question = run.question()
+    link = wait_until(lambda: re.search(r"In Prefect: (\S+)", run.log))[1]
+    page.goto(link)
+    dialog = open_the_dialog(page)
+    expect(dialog).to_contain_text(
+        re.compile(
+            r"Apply 60 plans in 5 shapes\? 6 plans will delete\.\s+Deletes in 2: .*"
+            r"Deletes in 4: payments-staging-\*-ledger-database\s+delete module.storage.aws_db_instance.read_replica\s+"
+            rf'Outlier in {OUTLIER}\s+…aws_security_group.ingress: cidr = "0.0.0.0/0"',
+            re.DOTALL,
+        )
+    )
     screenshot("approval")
+
     dialog.get_by_role("button", name="Resume").click()
+    expect(page.get_by_text("'approve' is a required property")).to_be_visible()
+    assert run.question()["key"] == question["key"]
+
+    pick(page, "Approve", "Everything except what I select below")
+    with page.context.expect_page() as opened:
+        dialog.get_by_role("link", name="Read the fleet diff").click(modifiers=["ControlOrMeta"])
+    with opened.value as beside:
+        expect_readable(beside.get_by_role("listitem").filter(has_text="0.0.0.0/0"))
+        expect(beside.get_by_text("(sensitive)").first).to_be_attached()
+        screenshot("diffs", beside)
+    pick(page, "Selected shapes", "4 plans: delete module.storage.aws_db_instance.read_replica")
+    pick(page, "Selected workspaces", f"{OUTLIER} (outlier)")
+    screenshot("selection")
+    dialog.get_by_role("button", name="Resume").click()
+    expect(dialog).to_be_hidden()
 
     # Only the running provisioner can have worked that number out, and it cannot end before the gate opens.
-    expect(dialog).to_be_hidden()
+    page.goto("about:blank")
     wait_until(lambda: "migrating-42" in run.log, "the apply's output")
-    page.get_by_role("combobox", name="log sort order").click()
-    page.get_by_role("option", name="Newest to oldest").click()
+    [applying] = wait_until(
+        lambda: [task for task in stored.task_runs(run.api, run.id) if task["name"] == f"await_apply {LOCAL}"]
+    )
+    page.goto(f"{served.ui}/runs/task-run/{applying['id']}")
     expect(page.get_by_text("migrating-42").first).to_be_visible()
     assert run.now["state_type"] == "RUNNING"
     gate.touch()
 
-    assert run.end() == ("FAILED", "2 applied, 1 held")
-    assert outcomes(folder) == {"app-eu": "applied", "app-us": "applied", "database": "held"}
-    assert not (folder / "database" / "terraform.tfstate").exists()
-    page.reload()
+    assert run.end() == ("FAILED", "54 applied, 5 held, 1 failed")
+    held = [*DELETING, OUTLIER]
+    assert outcomes(folder) == dict.fromkeys(NAMES, "applied") | dict.fromkeys(held, "held") | {FAILING: "failed"}
+    assert {(served.simulator.status(name), served.simulator.applies(name)) for name in held} == {("discarded", 0)}
+
+    wait_until(lambda: "54 applied" in run.log, "the summary")
+    entries = stored.logs(run.api, run.id)
+    assert {entry["message"].partition(":")[0] for entry in entries if entry["task_run_id"]} == set(NAMES)
+    assert not [entry for entry in entries if "Finished in state" in entry["message"]]
+    assert CAUSE in entries[-1]["message"]
+    assert SECRET not in json.dumps([question, entries, stored.artifacts(run.api, run.id)])
+    page.goto(link)
+    page.get_by_role("combobox", name="log sort order").click()
+    page.get_by_role("option", name="Newest to oldest").click()
+    newest = page.get_by_role("tabpanel").get_by_role("listitem").first
+    expect(newest).to_contain_text(re.compile(f"54 applied, 5 held, 1 failed.*Failed: {FAILING}: .*{CAUSE}", re.DOTALL))
+    screenshot("logs")
+
     page.get_by_role("tab", name="Artifacts").click()
-    summary = page.get_by_role("link", name="planwave-summary")
-    expect(summary).to_be_visible()
+    page.get_by_role("link", name="planwave-overview").click()
+    for words in ("54 applied, 5 held, 1 failed.", CAUSE):
+        expect(page.get_by_role("tabpanel").get_by_text(words).first).to_be_in_viewport(ratio=1)
+    expect(page.get_by_text('"0.0.0.0/0"').first).to_be_attached()
     screenshot("run")
-    summary.click()
-    expect(page.get_by_role("heading", name="Held (1)")).to_be_visible()
-    expect(page.get_by_text("2 applied, 1 held").first).to_be_visible()
-    page.goto(diffs)
-    expect(page.get_by_text("terraform_data.replica").first).to_be_visible()
+    page.get_by_role("link", name=FAILING).first.click()
+    expect(page.get_by_text(f"await_apply {FAILING}").first).to_be_visible()
+    expect(page.get_by_text(CAUSE).first).to_be_visible()
+
+
+def test_the_decision_is_in_sight_with_a_thousand_workspaces(page, screenshot, served):
+    """The longest text that a dialog can have, in a run that only holds it."""
+    question = crowded_question()
+    notice = "you left out a plan, but approved its shape for the rest of the rollout."
+    inputs = {"description": describe(question, served.ui, notice), "schema": schema_for(question, "key")}
+    flow = call(served.api, "POST", "/flows/", {"name": "crowded"})
+    run = call(served.api, "POST", "/flow_runs/", {"flow_id": flow["id"], "state": {"type": "RUNNING"}})
+    paused = {"type": "PAUSED", "state_details": {"run_input_keyset": {key: key for key in (*inputs, "response")}}}
+    call(served.api, "POST", f"/flow_runs/{run['id']}/set_state", {"state": paused})
+    for key, value in inputs.items():
+        call(served.api, "POST", f"/flow_runs/{run['id']}/input", {"key": key, "value": json.dumps(value)})
+
+    page.goto(f"{served.ui}/runs/flow-run/{run['id']}")
+    expect(open_the_dialog(page)).to_contain_text("Apply 1,000 plans in 100 shapes?")
+    screenshot("crowded")
 
 
 def test_cancel_while_paused_leaves_no_run(page, served, folder):
     simulator = served.simulator
     simulator.add_workspace("cancel-waiting", Script())
     served.hcp_fleet(folder, "cancel-waiting", {"name": "local", "path": module(folder / "local").name})
-    run = start_apply_from_the_form(page, served, folder)
+    run = served.run("apply", fleet=folder.name)
     run.question()
     process = run.process()
 

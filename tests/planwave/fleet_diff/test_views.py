@@ -4,7 +4,8 @@ import random
 
 import pytest
 
-from flows.runtime.approval_form import describe, render_diffs, schema_for
+from flows.runtime.approval_form import schema_for
+from flows.runtime.approval_text import describe, render_diffs
 from planwave.fleet_diff.changes import WorkspaceChanges
 from planwave.fleet_diff.review import fleet_diff
 from planwave.model import Operation, Outcome
@@ -134,4 +135,5 @@ async def test_the_dialog_in_prefect(tmp_path, no_diffs):
     [question] = person.questions
     assert ("0.0.0.0" in describe(question, None)) is not no_diffs
     assert ("standing" in schema_for(question, "key")["properties"]) is not no_diffs
-    assert render_diffs(question).startswith(f"### Outliers\n\n```diff\n! {OUTLIER}")
+    assert (f"### Outliers\n\n- `{OUTLIER}" in render_diffs(question)) is not no_diffs
+    assert ("10.1.0.0" in render_diffs(question)) is not no_diffs
