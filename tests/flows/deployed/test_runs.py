@@ -6,7 +6,7 @@ import pytest
 
 from planwave.simulator import Fault, Script
 from planwave.simulator.script import ScriptedChange
-from tests.flows.deployed.serving import call, latest_report, outcomes
+from tests.flows.deployed.serving import Run, call, latest_report, outcomes
 from tests.support import prefect_api as stored
 from tests.support.modules import blocked_until, fleet_file, module
 from tests.support.waiting import wait_until
@@ -165,21 +165,25 @@ def test_destroy_needs_the_typed_word_and_a_person(served, folder):
     meant = {"fleet": folder.name, "auto_approve": True}
     with pytest.raises(Exception, match="409"):
         served.run("destroy", **meant)
-    state, message = served.run("destroy", confirm="yes", **meant).end()
-    assert (state, "type the word destroy" in message) == ("FAILED", True)
+    mistyped = served.run("destroy", confirm="yes", **meant)
+
+    def started_by_the_schedule():
+        return [run for run in served.runs_of("destroy") if run["auto_scheduled"] and run["state_type"] != "SCHEDULED"]
 
     # What the UI's "Add schedule" does.
-    path = f"/deployments/{served.deployment('destroy')['id']}/schedules"
+    deployment = f"/deployments/{served.deployment('destroy')['id']}"
     schedule = {"schedule": {"interval": 6}, "parameters": {**meant, "confirm": "destroy"}}
-    (added,) = call(served.api, "POST", path, [schedule])
-    # Prefect looks at all schedules once a minute, but within seconds at a deployment that has just been updated.
-    call(served.api, "PATCH", path.removesuffix("/schedules"), {"paused": False})
+    (added,) = call(served.api, "POST", f"{deployment}/schedules", [schedule])
+    # Prefect looks at all schedules once a minute, but within seconds at a deployment that has just changed.
+    for change in ("pause", "resume"):
+        call(served.api, "POST", f"{deployment}/{change}_deployment")
     try:
-        ended = wait_until(lambda: [r for r in served.runs_of("destroy") if r["auto_scheduled"] and r["end_time"]])
+        due = wait_until(started_by_the_schedule)
     finally:
-        call(served.api, "DELETE", f"{path}/{added['id']}")
-    assert ended[0]["state_type"] == "FAILED"
-    assert "cannot be scheduled" in ended[0]["state"]["message"]
+        call(served.api, "DELETE", f"{deployment}/schedules/{added['id']}")  # before it starts more
+    for run, why in ((mistyped, "type the word destroy"), (Run(served.api, due[0]["id"]), "cannot be scheduled")):
+        state, message = run.end()
+        assert (state, why in message) == ("FAILED", True)
     assert served.simulator.runs("doomed") == []
 
     assert served.run("destroy", confirm="destroy", **meant).end() == ("COMPLETED", "1 applied")
