@@ -28,7 +28,6 @@ class SimulatorSettings:
     force_cancel_cool_off: float = 1.0
     outputs_delay: float = 0.0
     log_url_seconds: float = 25 * 3600
-    upload_url_seconds: float = 3600
 
     # None lifts a limit.
     requests_per_second: int | None = 30
@@ -60,10 +59,6 @@ class SimulatorSettings:
     null_counts: bool = False
     log_markers: bool = True
     log_chunk_bytes: int | None = None
-    max_upload_bytes: int | None = None
-    upload_redirects: bool = False
-    upload_processing_fails: bool = False
-    use_makes_configuration_current: bool = False  # even a speculative or provisional one
 
     # How other servers differ.
     ignores_filters: bool = False
@@ -71,11 +66,18 @@ class SimulatorSettings:
     drops_includes: bool = False
     rejected_includes: tuple[str, ...] = ()
     has_projects_and_bindings: bool = True
+    forbidden_status: int = 404
+    wrong_state_status: int = 409
+
+    # New fields go last, as callers may pass the others by position.
+    upload_url_seconds: float = 3600
+    max_upload_bytes: int | None = None
+    upload_redirects: bool = False
+    upload_processing_fails: bool = False
+    use_makes_configuration_current: bool = False  # even a speculative or provisional one
     has_provisional_configurations: bool = True
     # Without one, a run gets the newest of any kind, and `plan-only: false` overrides its being speculative.
     has_current_configuration: bool = True
-    forbidden_status: int = 404
-    wrong_state_status: int = 409
     plain_logs: bool = False  # whatever the workspace's setting
     has_changes_covers: Literal["everything", "resources_and_outputs"] = "everything"  # not drift, nor imports
     stores_messages: bool = True  # if not, only the reply to a create has the message
@@ -83,8 +85,6 @@ class SimulatorSettings:
     redacted_plan_version_key: Literal["plan_format_version", "format_version"] = "plan_format_version"
     unprocessed_outputs: Literal["unavailable", "empty"] = "unavailable"  # during `outputs_delay`
     ignores_sort: bool = False  # of the workspace list
-
-    # New fields go last, as callers may pass the others by position.
     enterprise_version: str | None = None  # which only Terraform Enterprise announces
     terraform_versions: tuple[str, ...] = ()  # those on offer; none means any
     version_is_taken_at: Literal["creation", "plan"] = "creation"
