@@ -15,6 +15,7 @@ from planwave.report.causes import Cause
 from planwave.report.earlier import describe_check, earlier_failures
 from planwave.report.markdown import code, fenced_diff
 from planwave.report.model import Report, Row, Status
+from planwave.report.settings import setting_changes
 from planwave.report.shapes import ShapeGroup, deleted_in
 from planwave.report.summary import (
     MEANINGS,
@@ -95,6 +96,7 @@ class Overview:
             f"### Next\n\n{steps}" if steps else "",
             self._notes("Warnings", {warning: [] for warning in report.warnings}),
             self._notes("Warnings of policies", summary.policy_warnings),
+            self._settings(),
             self._outliers(),
             self._notes("Deletes", {} if report.operation is Operation.DRIFT else deleted_in(summary.shapes)),
             self._notes("Forgotten (out of the state, not destroyed)", summary.forgotten),
@@ -112,6 +114,7 @@ class Overview:
             self._notes("Deletes", deleted_in(self.summary.shapes)),
             self._outliers(),
             self._notes("Warnings of policies", self.summary.policy_warnings),
+            self._settings(),
             self._notes("Forgotten (out of the state, not destroyed)", self.summary.forgotten),
             self._shapes(),
         )
@@ -145,6 +148,9 @@ class Overview:
         ]
         more = self._more(len(names_by_note) - self._room.groups, "note")
         return _blocks(f"### {title}", *blocks, more) if blocks else ""
+
+    def _settings(self) -> str:
+        return self._notes("Settings", setting_changes(self._report.workspaces, with_values=self._diff is not NO_DIFF))
 
     def _outliers(self) -> str:
         outliers, most = self._diff.outliers, self._room.groups

@@ -6,10 +6,12 @@ import io
 import pytest
 from rich.console import Console
 
+from flows.runtime.approval_text import describe, render_diffs
 from planwave.fleet_diff.review import NO_DIFF, FleetDiff
 from planwave.model import Operation, Outcome
 from planwave.report.html import render_html
 from planwave.report.markdown import render_markdown
+from planwave.report.overview import Overview, Surroundings
 from planwave.report.prompt import _overview
 from planwave.report.shapes import group_by_shape
 from planwave.report.terminal import print_lines, print_summary
@@ -27,7 +29,9 @@ VERSION = "Terraform version: 1.5.7 -> 1.9.8"
 
 
 def question(diff):
-    return Question(Operation.APPLY, tuple(REPORT.workspaces), lambda name: "", "key", 60, no_diffs=diff is NO_DIFF)
+    return Question(
+        Operation.APPLY, tuple(REPORT.workspaces), lambda name: "", "key", 60, no_diffs=diff is NO_DIFF, fleet_diff=diff
+    )
 
 
 def printed(show):
@@ -38,6 +42,9 @@ def printed(show):
 PUBLISHED = {
     "markdown": lambda diff: render_markdown(REPORT, diff),
     "html": lambda diff: html.unescape(render_html(REPORT, diff)),
+    "artifact": lambda diff: Overview(REPORT, Surroundings(lambda name: {}), diff).page(),
+    "dialog": lambda diff: describe(question(diff), None),
+    "diffs to approve": lambda diff: render_diffs(question(diff)),
 }
 VIEWS = PUBLISHED | {
     "summary": lambda diff: printed(lambda console: print_summary(REPORT, console, diff)),
