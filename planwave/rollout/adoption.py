@@ -65,7 +65,7 @@ def _warnings(spec: RolloutSpec, local: Sequence[str], found: CurrentRuns) -> It
     reviewed = {name for name, row in (spec.reviewed or {}).items() if row.waiting_run and name in spec.after}
     if gone := sorted(reviewed - found.waiting.keys()):
         yield f"Left out, as their reviewed runs no longer wait; somebody confirmed or ended them: {some(gone, 10)}."
-    if with_settings := [each.name for each in kept if each.vars or each.inputs]:
-        yield f"The fleet file's `vars` and `inputs` do not reach runs that exist already: {some(with_settings)}."
+    if with_settings := [each.name for each in kept if each.vars or each.inputs or each.upload]:
+        yield f"The fleet file's `vars`, `inputs` and `upload` reach no waiting run: {some(with_settings)}."
     if not kept:
         yield "No run waits for a confirmation in the selected workspaces."

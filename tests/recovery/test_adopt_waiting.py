@@ -93,6 +93,14 @@ async def test_waiting_runs_are_confirmed_in_order_and_the_rest_is_left_out(org,
     assert (local.endswith(": local."), "busy (planning)" in busy, settings.endswith(": app.")) == (True,) * 3
 
 
+async def test_a_folder_to_upload_is_not_used_and_a_warning_says_so(org):
+    module(org.folder / "code")
+    org.waiting("app", entry={"upload": "code"})
+    rollout = await org.rollout().run()
+    assert rollout.outcomes == {"app": "applied"}
+    assert "`upload` reach no waiting run: app." in rollout.report.warnings[0]
+
+
 async def test_with_nothing_waiting_it_succeeds_and_says_so(org):
     org.add("idle")
     report = (await org.rollout(waves="1,100%").run()).report
