@@ -29,8 +29,10 @@ class DialogReply(BaseModel):
 def schema_for(question: Question, key: str) -> dict[str, Any]:
     groups = group_by_shape(question.rows)
     plans = count(len(question.rows), "plan")
+    is_adopted = any(row.waiting_run for row in question.rows)
+    fate = "left waiting" if is_adopted else "discarded"
     decisions = {
-        "none": f"Nothing: discard {plans}",
+        "none": f"Nothing: leave {plans} waiting" if is_adopted else f"Nothing: discard {plans}",
         "selected": "Only what I select below",
         "all": f"Everything: apply {plans}",
         "except": "Everything except what I select below",
@@ -41,7 +43,7 @@ def schema_for(question: Question, key: str) -> dict[str, Any]:
         # It is required and has no default, so the server refuses a bare click on Resume.
         "approve": {
             "title": "Approve",
-            "description": f"What you do not approve is discarded. You have {expiry}.",
+            "description": f"What you do not approve is {fate}. You have {expiry}.",
             **_one_of(decisions),
         },
         "shapes": _any_of("Selected shapes: plans with the same change", _shape_labels(groups)),

@@ -22,6 +22,7 @@ from planwave.report.settings import setting_changes
 from planwave.report.shapes import ShapeGroup, group_by_shape
 from planwave.report.summary import delete_warning
 from planwave.report.text import count, one_line
+from planwave.report.waiting_runs import run_origins
 from planwave.ui import Question
 
 _MOST_POINTS = 4  # of two lines each
@@ -130,6 +131,7 @@ def _points_by_kind(question: Question, groups: Sequence[ShapeGroup]) -> dict[st
         "warning": [_Point("Warning", names, words) for words, names in warnings.items()],
         "setting": [_Point("Setting", names, words) for words, names in settings.items()],
         "other shape": [_Point("Change", group.names, _change(group)) for group in others],
+        "origin": [_Point("Run", names, origin) for origin, names in run_origins(question.rows).items()],
     }
 
 

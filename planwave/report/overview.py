@@ -28,6 +28,7 @@ from planwave.report.summary import (
     summarize,
 )
 from planwave.report.text import clip, count, one_line, safe_lines, web_url
+from planwave.report.waiting_runs import ADOPTED_RUNS, run_origins
 
 MOST_BYTES = 400_000
 _OPEN_UP_TO = 3  # a longer list is folded
@@ -96,6 +97,7 @@ class Overview:
             f"### Next\n\n{steps}" if steps else "",
             self._notes("Warnings", {warning: [] for warning in report.warnings}),
             self._notes("Warnings of policies", summary.policy_warnings),
+            self._notes(ADOPTED_RUNS, run_origins(report.workspaces)),
             self._settings(),
             self._outliers(),
             self._notes("Deletes", {} if report.operation is Operation.DRIFT else deleted_in(summary.shapes)),
@@ -114,6 +116,7 @@ class Overview:
             self._notes("Deletes", deleted_in(self.summary.shapes)),
             self._outliers(),
             self._notes("Warnings of policies", self.summary.policy_warnings),
+            self._notes(ADOPTED_RUNS, run_origins(self._report.workspaces)),
             self._settings(),
             self._notes("Forgotten (out of the state, not destroyed)", self.summary.forgotten),
             self._shapes(),

@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+from flows.runtime.approval_form import schema_for
+from flows.runtime.approval_text import describe, render_diffs
 from flows.runtime.prepare import connect_to, load, refuse_conflicts
 from planwave.cleanup import Cleanup
 from planwave.decisions.stuck_runs import Liveness
@@ -13,7 +15,6 @@ from planwave.journal.rollouts import CancelRequest
 from planwave.options import CleanupOptions, Options, Overrides
 from planwave.report.html import render_html
 from planwave.report.markdown import render_markdown
-from planwave.report.waiting_runs import run_origins
 from planwave.rollout.context import Hooks
 from planwave.rollout.start import cancel_dead
 from planwave.simulator import Change, Fault, Script, Simulator
@@ -427,4 +428,7 @@ async def test_the_reviewer_sees_who_pushed_which_commit(org, simulator):
     await eventually(lambda: simulator.run(run).waits_for)
     person = Person()
     await org.rollout(person=person).run()
-    assert run_origins(person.questions[0].rows) == {"by ada at commit 0123456789ab: Rotate keys": ["app"]}
+    (question,) = person.questions
+    assert "by ada at commit 0123456789ab: Rotate keys" in describe(question, None)
+    assert "0123456789ab" in render_diffs(question)
+    assert "discard" not in str(schema_for(question, "key"))

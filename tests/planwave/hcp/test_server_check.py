@@ -117,7 +117,7 @@ def test_validate_prints_the_check_and_still_passes(fleet, monkeypatch, capsys):
 
     assert {each.method for each in (*simulator.requests, *simulator.archive_requests)} == {"GET"}
     assert "is Terraform Enterprise v202501-1, API 2.6" in text
-    assert "Without it: Plans are read from" in text
+    assert "Without it: On OTF, plans are read from their JSON." in text
     assert text.endswith("The fleet is valid: 1 workspace(s).\n")
     assert not any(secret in text + printed for secret in (SECRET, simulator.token))
     document = json.loads(printed)
