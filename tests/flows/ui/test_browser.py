@@ -61,7 +61,8 @@ def pick(page, field, option):
 
 def expect_readable(found):
     """In sight from its first letter to its last."""
-    found.scroll_into_view_if_needed()
+    # Prefect draws its Markdown afresh while the page loads.
+    wait_until(lambda: found.evaluate("found => (found.scrollIntoView({block: 'center'}), found.isConnected)"))
     expect(found).to_be_in_viewport(ratio=1)
 
 
