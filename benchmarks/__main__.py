@@ -7,19 +7,24 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks.beside_terragrunt import unchanged, uneven
+from benchmarks.beside_terragrunt import unchanged, uneven, units
 from benchmarks.cloud_limits import cloud
 from benchmarks.figures import WorkNotDone, hardware
 from benchmarks.fleet_diff import merge
+from benchmarks.listing import listing
 from benchmarks.log_lines import latency, logs
 from benchmarks.rig import TERRAGRUNT_VERSION, open_rig
 from benchmarks.simulated import hcp, hcp_logs, hcp_unfiltered, largest, scale
+from benchmarks.slow_plan import slow_plan
 from benchmarks.start_up import startup
 from planwave.tofu.engine import PINNED_VERSION
 
 BENCHMARKS = {
     each.__name__.replace("_", "-"): each
-    for each in (startup, latency, logs, unchanged, uneven, scale, largest, hcp, hcp_logs, hcp_unfiltered, merge, cloud)
+    for each in (
+        *(startup, slow_plan, listing, latency, logs, unchanged, units, uneven),
+        *(scale, largest, hcp, hcp_logs, hcp_unfiltered, merge, cloud),
+    )
 }
 
 
@@ -38,7 +43,9 @@ def main() -> int:
     for name in arguments.names or BENCHMARKS:
         print(f"\n{name}: {BENCHMARKS[name].__doc__}", flush=True)
         try:
-            with open_rig(repeats=arguments.repeats, seeds=tuple(arguments.seeds), is_small=arguments.small) as rig:
+            with open_rig(
+                repeats=arguments.repeats, seeds=tuple(arguments.seeds), is_small=arguments.small, tree=arguments.tree
+            ) as rig:
                 for figure in BENCHMARKS[name](rig):
                     print(figure, flush=True)
                     code = max(code, int(figure.is_missed and not arguments.small))
@@ -58,6 +65,7 @@ def _parse_arguments() -> argparse.Namespace:
     parser.add_argument("names", nargs="*", metavar="NAME", help="the benchmarks to run (default: all)")
     parser.add_argument("--repeats", type=int, default=3, help="runs behind each median (default: 3)")
     parser.add_argument("--seeds", type=int, nargs="+", default=[7, 8, 9], help="of uneven graphs (default: 7 8 9)")
+    parser.add_argument("--tree", type=lambda text: Path(text).resolve(), help="real code, for `listing` to read")
     parser.add_argument("--small", action="store_true", help="toy sizes, to try the harness")
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.names if name not in BENCHMARKS]:
