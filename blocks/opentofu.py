@@ -32,7 +32,10 @@ class OpenTofu(Block):
     version: str | None = Field(default=None, description="An OpenTofu version to install, if there is no binary.")
     env: dict[str, SecretStr] = Field(
         default_factory=dict,
-        description="Secret environment variables for the engine and its provisioners. They are masked in logs.",
+        description=(
+            "Secret environment variables for the engine and its provisioners. They are masked in logs. "
+            'Write JSON, as in {"NAME": "value"}: this form drops any other text without a warning.'
+        ),
     )
 
     def backend(self, home: Path, overrides: Overrides | None = None) -> TofuBackend:

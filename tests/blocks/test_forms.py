@@ -1,5 +1,6 @@
 """What Prefect's UI is given for a block, and blocks that were saved under an earlier schema."""
 
+import json
 import re
 from uuid import uuid4
 
@@ -20,6 +21,11 @@ def test_an_unset_field_opens_on_its_input_and_still_accepts_null(block):
         assert not [choice for choice in field.get("anyOf", ()) if choice.get("type") == "null" or "const" in choice]
         assert field.get("anyOf", [field])[0]["type"] in ("string", "number", "object")
         assert Draft202012Validator(field).is_valid(None) == (name != "env")
+
+
+def test_the_env_editor_has_an_example_that_it_accepts():
+    example = json.loads(re.search(r"\{.*\}", OpenTofu.model_json_schema()["properties"]["env"]["description"])[0])
+    assert OpenTofu(env=example).env["NAME"].get_secret_value() == "value"
 
 
 @pytest.mark.parametrize(("block", "key"), [(HcpTerraform, "hcp"), (OpenTofu, "tofu")])
