@@ -36,9 +36,9 @@ class _Point(NamedTuple):
     names: Sequence[str]
     detail: str
 
-    def lines(self) -> tuple[str, str]:
+    def lines(self, waiting: Sequence[str]) -> tuple[str, str]:
         where = f"in {len(self.names):,}:" if len(self.names) > 1 else "in"
-        names = _brief_names(self.names, _COLUMNS - len(f"{self.label} {where}"))
+        names = _brief_names(self.names, waiting, _COLUMNS - len(f"{self.label} {where}"))
         return f"**{self.label}** {where} {code(names)}", code(shortened(self.detail, _COLUMNS))
 
 
@@ -51,10 +51,11 @@ def describe(question: Question, diffs_url: str | None, notice: str | None = Non
     shown = sorted(in_turn, key=lambda point: point in least)[: _MOST_POINTS - bool(notice)]
     left_out = {kind: sum(point not in shown for point in points) for kind, points in kinds.items()}
     more = ", ".join(count(number, kind) for kind, number in left_out.items() if number)
+    waiting = [row.name for row in question.rows]
     lines = [
         f"**Nothing was approved yet: {notice}**" if notice else "",
         _headline(question, groups),
-        *(line for points in kinds.values() for point in points if point in shown for line in point.lines()),
+        *(line for points in kinds.values() for point in points if point in shown for line in point.lines(waiting)),
         f"Not shown: {more}." if more else "",
         _link(diffs_url, no_diffs=question.no_diffs),
     ]
@@ -91,14 +92,16 @@ def shortened(text: str, columns: int) -> str:
     return next(cut for cut in cuts if cell_len(cut) <= columns)
 
 
-def _brief_names(names: Sequence[str], columns: int) -> str:
-    """All of them if they fit, or else the words that they share, such as "app-*-prod"."""
+def _brief_names(names: Sequence[str], waiting: Sequence[str], columns: int) -> str:
+    """All of them if they fit, or else a pattern such as "app-*-prod", unless other plans that wait match it too."""
     if len(names) > 1 and cell_len(", ".join(names)) > columns:
         words = [re.split(r"(?<=[-_/])|(?=[-_/])", name) for name in names]
         start = _shared_start(words)
         end = _shared_start([each[len(start) :][::-1] for each in words])[::-1]
-        if start or end:
-            return shortened("".join([*start, "*", *end]), columns)
+        prefix, suffix = "".join(start), "".join(end)
+        matching = {name for name in waiting if name.startswith(prefix) and name.endswith(suffix)}
+        if (prefix or suffix) and matching <= set(names):
+            return shortened(f"{prefix}*{suffix}", columns)
         return shortened(names[0], columns - len(", …")) + ", …"
     return shortened(", ".join(names), columns)
 

@@ -63,6 +63,11 @@ def test_many_names_are_told_by_what_they_share(pattern, shown):
     assert lines_of(asking_about(*rows))[1] == f"Change in 30: {shown}"
 
 
+def test_a_pattern_does_not_take_in_plans_that_do_something_else():
+    rows = [make_row(f"app-{number}", None, DROP_DATABASE if number < 20 else RETAG) for number in range(40)]
+    assert lines_of(asking_about(*rows))[1:-1:2] == ["Deletes in 20: app-0, …", "Change in 20: app-20, …"]
+
+
 @pytest.mark.parametrize(
     ("notice", "labels"), [(None, "Deletes Outlier Warning Change"), ("no.", "Deletes Outlier Warning")]
 )
