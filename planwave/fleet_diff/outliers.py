@@ -58,7 +58,13 @@ def in_rare_shape(plans: Mapping[str, WorkspaceChanges], common: Sequence[ShapeD
     for name, plan in plans.items():
         # Of a plan that has nothing in common with the others, it would be idle to list all that it does not do.
         is_related = not kinds.isdisjoint(map(kind_of, plan.resources))
-        listed = (each for each in differences(plan, usual) if not each.is_unlisted)
+        # That the id of a resource which only this plan creates is not known yet adds nothing to its heading.
+        new = {each.address for each in plan.resources if each.action == "create" and kind_of(each) not in kinds}
+        listed = (
+            each
+            for each in differences(plan, usual)
+            if not (each.is_unlisted or (each.address in new and each.text.endswith(f"= {UNKNOWN}")))
+        )
         found = [(each.address, each.text) for each in listed if is_related or not each.is_omission]
         for difference in dict.fromkeys(found or [("", "has a shape of its own")]):
             holders.setdefault(difference, []).append(name)

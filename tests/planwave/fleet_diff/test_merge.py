@@ -210,8 +210,9 @@ async def test_a_rare_shape_is_compared_with_the_one_that_it_is_most_like(tmp_pa
     assert outliers == ["! app-1: fw.main: ~ public = false -> true  (unlike 5 others)"]
 
 
-async def test_an_unrelated_plan_is_not_flagged_for_all_that_it_does_not_do(tmp_path):
-    plans = {name: resource({"port": 2}) for name in SIX} | {"dns": resource({"ttl": 5}, address="zone.main")}
+async def test_an_unrelated_plan_is_not_flagged_for_what_it_does_not_do_or_know_yet(tmp_path):
+    zone = resource({"ttl": 5}, address="zone.main", after_unknown={"id": True, "arn": True})
+    plans = {name: resource({"port": 2}) for name in SIX} | {"dns": zone}
     outliers, _ = await lines_of(tmp_path, plans)
     assert outliers == [
         "! dns: + zone.main (create)  (unlike 6 others)",
