@@ -93,6 +93,9 @@ class Run(Protocol):
     def say(self, text: str, level: int = 20) -> None:
         """Log a remark of planwave's own."""
 
+    def set_warning(self, text: str | None) -> None:
+        """What a person must know whatever the outcome. It is logged, and stays in the report until it is replaced."""
+
     def add_timing(self, name: str, seconds: float) -> None:
         """For `parse` and `init`. The rollout times the rest."""
 
@@ -220,6 +223,14 @@ class GivesPlanJson(Protocol):
 
     async def plan_json(self, run: Run) -> bytes:
         """After `await_plan`: the plan as `show -json` prints it. The run's redactor knows its secrets by then."""
+
+
+@runtime_checkable
+class UploadsCode(Protocol):
+    """A backend whose workspaces store the code that runs get by default."""
+
+    async def keep_unchanged_code(self, run: Run) -> None:
+        """In place of `confirm`, for an apply whose plan has no changes and which nothing holds."""
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from planwave.model import Outcome
 from planwave.options import Options
-from planwave.plan.binding import LINEAGE, PORTABLE_DIGEST, STATE
+from planwave.plan.binding import LINEAGE, PORTABLE_DIGEST, STATE, UPLOADED_CODE
 from planwave.report.model import Row
 
 
@@ -33,6 +33,19 @@ def differs_from_review(row: Row, seen: Row) -> str | None:
         return "the plan was reviewed for another state at the same address; plan and review again"
     if kinds := [key for key in changed if key != PORTABLE_DIGEST]:
         return f"its {' and '.join(kinds)} changed after the review, which no plan shows; plan and review again"
+    return None
+
+
+def unreviewed_upload(row: Row, seen: Row | None, options: Options) -> str | None:
+    """Why the code behind a plan without changes must not become the workspace's default; None if it may."""
+    if (code := (row.binding or {}).get(UPLOADED_CODE)) is None:
+        return None
+    if seen and seen.outcome is Outcome.DEFERRED and options.auto_approve:
+        return None
+    if not (seen and (offers_a_plan(seen) or seen.outcome in (Outcome.NO_CHANGES, Outcome.APPLIED))):
+        return "it has no changes, but the reviewed report does not cover its uploaded code; plan and review again"
+    if (seen.binding or {}).get(UPLOADED_CODE) != code:
+        return "it has no changes, but its uploaded code changed after the review; plan and review again"
     return None
 
 

@@ -169,13 +169,16 @@ class HcpBackend:
             snapshot = await self._client.with_plan(snapshot)
             log_cost_estimate(run, snapshot)
             plan = await read_remote_plan(self._client, run, snapshot, follower.plan_log.facts)
-            plan = await self._uploads.after_plan(run, plan)
+            plan = self._uploads.bind(run, plan)
             if not run.request.operation.applies and not position.is_finished:
                 # The server took no notice of `plan-only`, and the run holds the workspace.
                 while await self.stop(run, StopLevel.DISCARD) is ApplyStatus.UNCONFIRMED:
                     await asyncio.sleep(0.5)
         is_confirmed = position.is_confirmed or AttemptNotes(run).confirm_accepted
         return replace(plan, confirmed_elsewhere=is_confirmed and plan.has_changes)
+
+    async def keep_unchanged_code(self, run: Run) -> None:
+        await self._uploads.keep_unchanged(run)
 
     async def plan_json(self, run: Run) -> bytes:
         follower = self._follower(run)
@@ -220,6 +223,7 @@ class HcpBackend:
         with suppress(RequestRefused, TransientError):  # the apply has succeeded, whatever becomes of this
             await self._triggers.clear_latecomers(run)
             await self._triggers.clear_revivals(run)
+            await self._uploads.warn_of_next_run(run)
 
     async def stop(self, run: Run, stop_level: StopLevel) -> ApplyStatus:
         notes = AttemptNotes(run)

@@ -56,6 +56,7 @@ class Snapshot:
     force_cancel_at: datetime | None = None
     workspace_id: str | None = None
     triggering_run: str | None = None
+    configuration_id: str | None = None
     plan_id: str | None = None
     apply_id: str | None = None
     plan: PlanOrApplySnapshot | None = None  # None if the server did not include it
@@ -92,6 +93,7 @@ class Snapshot:
             force_cancel_at=force_cancel_at,
             workspace_id=run.related_id("workspace"),
             triggering_run=run.related_id("triggering-run"),
+            configuration_id=run.related_id("configuration-version"),
             plan_id=run.related_id("plan"),
             apply_id=run.related_id("apply"),
             plan=PlanOrApplySnapshot.read(plan) if plan else None,

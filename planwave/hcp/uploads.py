@@ -1,8 +1,8 @@
 """Runs a folder's code in a workspace: the `upload` key."""
 
 import asyncio
-import logging
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -12,12 +12,15 @@ from planwave.hcp.catalog import CatalogEntry, workspace_id_of
 from planwave.hcp.client import Client
 from planwave.hcp.configurations import Configurations, VersionKind
 from planwave.hcp.default_code import DefaultCodeKeeper, UploadRecord, note_version, update_record
+from planwave.hcp.snapshot import Snapshot
+from planwave.hcp.status import apply_status_of
 from planwave.hcp.transport import RequestRefused
 from planwave.model import Operation
 from planwave.options import Options
 from planwave.plan import Plan
+from planwave.plan.binding import UPLOADED_CODE
 from planwave.sources import Sources
-from planwave.upload.bundles import UPLOADED_CODE, Bundles
+from planwave.upload.bundles import Bundles
 from planwave.upload.checks import ONLY_PLANS, by_cause
 from planwave.workspace import HcpSpec, Workspace
 
@@ -32,10 +35,12 @@ class Uploads:
     """Sends no request for a workspace without `upload`."""
 
     def __init__(self, client: Client) -> None:
+        self._client = client
         self._configurations = Configurations(client)
         self._default = DefaultCodeKeeper(self._configurations)
         self._bundles = Bundles()
         self._sent: set[str] = set()  # versions that hold this process's archives
+        self._last_runs: dict[str, Run] = {}  # by workspace id, for a retry to learn what the attempt before it owes
         self._options = Options(operation=Operation.PLAN)  # until `prepare` brings those of the rollout
 
     def close(self) -> None:
@@ -46,7 +51,7 @@ class Uploads:
     ) -> list[str]:
         """Packs the archives that every wave and retry will get. Returns the reasons not to start."""
         self._bundles.close()
-        self._bundles, self._sent, self._options = Bundles(), set(), options
+        self._bundles, self._sent, self._last_runs, self._options = Bundles(), set(), {}, options
         if not (uploading := [each for each in workspaces if self._is_for(each)]):
             return []
 
@@ -65,9 +70,10 @@ class Uploads:
             return None
         workspace_id, applies = workspace_id_of(run.workspace), run.request.operation.applies
         if (record := UploadRecord.of(run)) is None:
-            record = UploadRecord(before=(await self._configurations.default_of(workspace_id)).appliable)
+            record = await self._default.first_record(run, self._last_runs.get(workspace_id))
             # Such a workspace takes no copy of its earlier code, and its next run comes from the repository.
             record.save(run, is_settled=_is_on_vcs(run.workspace))
+        self._last_runs[workspace_id] = run
         if (version := record.version) is None:
             run.say(f"Uploading {self._bundles.describe(run.workspace)}.")
             kind = VersionKind.PROVISIONAL if applies else VersionKind.SPECULATIVE
@@ -84,27 +90,43 @@ class Uploads:
         if not (run.request.operation.applies and self._options.no_wait):
             await self._default.put_back(run)
 
-    async def after_plan(self, run: Run, plan: Plan) -> Plan:
-        if (record := UploadRecord.of(run)) is None:
-            return plan
-        if run.request.operation is Operation.APPLY and not (plan.has_changes or run.request.targets):
-            try:
+    def bind(self, run: Run, plan: Plan) -> Plan:
+        record = UploadRecord.of(run)
+        return replace(plan, binding=plan.binding | {UPLOADED_CODE: record.code[:32]}) if record else plan
+
+    async def keep_unchanged(self, run: Run) -> None:
+        try:
+            if record := UploadRecord.of(run):
                 await self._keep(run, record)
-            except RequestRefused as refusal:
-                raise RunEnded(f"it has no changes, but the code could not be made its default: {refusal}") from None
-        return replace(plan, binding=plan.binding | {UPLOADED_CODE: record.code[:32]})
+        except RequestRefused as refusal:
+            raise RunEnded(f"it has no changes, but the code could not be made its default: {refusal}") from None
 
     async def after_end(self, run: Run, apply_status: ApplyStatus, stop_level: StopLevel = StopLevel.LOOK) -> None:
-        """Once an apply has begun, the earlier code would undo it."""
+        """Once an apply has begun, the earlier code would undo it. The run's outcome stands, whatever fails here."""
         if (record := UploadRecord.of(run)) is None:
             return
-        try:
-            if apply_status in _BEGUN:
+        if apply_status in _BEGUN:
+            try:
                 await self._keep(run, record)
-            elif apply_status is ApplyStatus.NOT_APPLIED and stop_level > StopLevel.LOOK:
+            except PlanwaveError as error:
+                run.set_warning(
+                    f"Its default code may still be the earlier one, so the next run could undo this apply: {error}. "
+                    "Apply it again, without --changed."
+                )
+        elif apply_status is ApplyStatus.NOT_APPLIED and stop_level > StopLevel.LOOK:
+            with suppress(PlanwaveError):  # it has left a warning
                 await self._default.put_back(run)
-        except PlanwaveError as error:  # the run's outcome stands, whatever becomes of this
-            run.say(f"Check which code is the workspace's default: {error}", logging.ERROR)
+
+    async def warn_of_next_run(self, run: Run) -> None:
+        """A run keeps the code that it was queued with, also if it had to wait for our apply."""
+        if (record := UploadRecord.of(run)) is None or record.before is None:
+            return
+        next_run, _ = await self._client.current_run(workspace_id_of(run.workspace))
+        if next_run is None or next_run.is_triggered or next_run.plan_only:
+            return
+        if next_run.configuration_id == record.before and next_run.id != run.run_id and _may_apply(next_run):
+            link = self._client.link(run.workspace, next_run.id)
+            run.set_warning(f"Somebody's run has the earlier code, and would undo this apply. Discard it: {link}")
 
     async def _keep(self, run: Run, record: UploadRecord) -> None:
         is_at_hand = record.version in self._sent and not record.is_settled
@@ -113,6 +135,10 @@ class Uploads:
     def _is_for(self, workspace: Workspace) -> bool:
         """An applied --refresh-only run would make code the default that no plan has covered."""
         return workspace.upload is not None and not (self._options.refresh_only or self._options.adopt_waiting)
+
+
+def _may_apply(run: Snapshot) -> bool:
+    return apply_status_of(run) is not ApplyStatus.NOT_APPLIED
 
 
 def _is_on_vcs(workspace: Workspace) -> bool:

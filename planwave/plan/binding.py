@@ -7,6 +7,7 @@ from functools import lru_cache
 STATE = "state"
 LINEAGE = "lineage"
 PORTABLE_DIGEST = "plan"  # the digest without this clone's folders, if the plan names any
+UPLOADED_CODE = "uploaded code"  # also a setting of the workspace's sources
 
 _MAY_HOLD_A_SECRET = re.compile(rb"pass|secret|token|key|credential|auth|@", re.IGNORECASE)
 

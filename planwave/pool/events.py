@@ -47,6 +47,9 @@ class RelayedRun:
     def say(self, text: str, level: int = logging.INFO) -> None:
         self._remarks([LogLine(text, level)])
 
+    def set_warning(self, text: str | None) -> None:
+        """Only remote runs have one, and workers take none of those."""
+
     def add_timing(self, name: str, seconds: float) -> None:
         self._send("timing", name, seconds)
 

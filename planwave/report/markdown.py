@@ -186,8 +186,8 @@ def _render(report: Report, summary: Summary, diff: FleetDiff, steps: str, most:
     blocks = _blocks(
         f"## {summary.title}",
         describe_states(summary.shown_counts),
-        *(f"**Warning:** {code(warning, 500)}" for warning in report.warnings[:most]),
-        _more(len(report.warnings) - most, "warning"),
+        *(f"**Warning:** {code(warning, 500)}" for warning in summary.warnings[:most]),
+        _more(len(summary.warnings) - most, "warning"),
         f"Stopped early: {code(report.reason, 500)}" if report.reason else "",
         outlier_section(diff),
         "" if report.operation is Operation.DRIFT else _delete_section(summary.shapes),

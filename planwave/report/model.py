@@ -89,6 +89,7 @@ class Row(BaseModel):
     phase: Phase = Phase.WAITING
     outcome: Outcome | None = None
     reason: str | None = None
+    warning: str | None = None  # what a person must know whatever the outcome
     is_finished: bool = False
     needs_attention: bool = False
     waiting_for: str | None = None

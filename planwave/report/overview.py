@@ -95,7 +95,7 @@ class Overview:
             self._notes("Needs attention", _by_note(attention)),
             self._notes("Runs left going, and how to end each", _by_note(left_going)),
             f"### Next\n\n{steps}" if steps else "",
-            self._notes("Warnings", {warning: [] for warning in report.warnings}),
+            self._notes("Warnings", {warning: [] for warning in summary.warnings}),
             self._notes("Warnings of policies", summary.policy_warnings),
             self._notes(ADOPTED_RUNS, run_origins(report.workspaces)),
             self._settings(),

@@ -13,6 +13,7 @@ from planwave.report.model import Report, Row, Status
 from planwave.report.policies import policy_warnings
 from planwave.report.shapes import ShapeGroup, group_by_shape
 from planwave.report.text import count
+from planwave.report.warnings import all_warnings
 
 _DRIFTED = "drifted"
 MEANINGS = {
@@ -43,6 +44,7 @@ class Summary:
     left_going: list[Row]  # each has `end_with`
     needing_attention: list[Row]
     steps: list[NextStep]
+    warnings: list[str]
     policy_warnings: dict[str, list[str]]  # a policy's words to the workspaces that they are about
     unresolved: list[str]  # references and files that may hide a dependency
 
@@ -68,6 +70,7 @@ def summarize(report: Report) -> Summary:
         left_going=[row for row in rows if row.end_with],
         needing_attention=[row for row in rows if row.needs_attention and row.outcome is None],
         steps=next_steps(report, causes),
+        warnings=all_warnings(report),
         policy_warnings=policy_warnings(rows),
         unresolved=[f"{row.name}: {item.what}: {item.why}" for row in rows for item in row.unresolved],
     )

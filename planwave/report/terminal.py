@@ -108,6 +108,7 @@ def print_summary(report: Report, console: Console, diff: FleetDiff = NO_DIFF) -
         _address_lines("Drifted", summary.drifted),
         _address_lines("Forgotten (out of the state, not destroyed)", summary.forgotten),
         _unresolved_lines(summary.unresolved),
+        _warning_lines(summary.warnings),
         policy_warning_lines(summary.policy_warnings),
         run_origin_lines(run_origins(report.workspaces), _MOST),
         _cause_lines(summary.deferred),
@@ -252,6 +253,13 @@ def setting_lines(rows: Sequence[Row], most: int | None = _MOST_SETTINGS) -> Ite
     yield from ([f"  {words} in {some(names)}"] for words, names in list(changes.items())[:most])
     if most is not None and len(changes) > most:
         yield [(f"  and {len(changes) - most:,} more; `planwave status --json` has them all", "dim")]
+
+
+def _warning_lines(warnings: Sequence[str]) -> Iterator[Line]:
+    if warnings:
+        yield [("Warnings", "bold yellow")]
+    yield from ([f"  {one_line(warning)}"] for warning in warnings[:_MOST])
+    yield from _more(len(warnings), "warning")
 
 
 def policy_warning_lines(warnings: dict[str, list[str]]) -> Iterator[Line]:

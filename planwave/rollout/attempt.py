@@ -7,10 +7,11 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from planwave.backend import ApplyStatus, Request, StopLevel
+from planwave.backend import ApplyStatus, Request, StopLevel, UploadsCode
 from planwave.decisions.adoption import verdict_before_adopting
 from planwave.decisions.edits import listed
 from planwave.decisions.outcomes import AttemptResult, backoff, final_result, leaves_run_open
+from planwave.decisions.review import unreviewed_upload
 from planwave.errors import PlanwaveError, RunEnded, TransientError
 from planwave.fleet.state_names import state_name
 from planwave.fleet_diff.patterns import labels_of
@@ -297,7 +298,23 @@ class Attempt:
             self.is_leftover = False
             return AttemptResult(Outcome.HELD, denial)
         # The engine read the files some time after we did.
-        return await self._check_pin_again(after_planning=False) or await self.settings.after_plan(run, self.plan)
+        if held := await self._check_pin_again(after_planning=False):
+            return held
+        if self._options.operation is Operation.APPLY and not (plan.has_changes or self._options.target):
+            return await self._keep_without_changes(run, plan)
+        return await self.settings.after_plan(run, plan)
+
+    async def _keep_without_changes(self, run: RecordedRun, plan: Plan) -> AttemptResult | None:
+        """No confirmation follows, so the workspace takes its new settings and its uploaded code now."""
+        row, reviewed = self.recorder.row, self._context.spec.reviewed
+        if reviewed is not None and (objection := unreviewed_upload(row, reviewed.get(row.name), self._options)):
+            self.is_leftover = False
+            return AttemptResult(Outcome.HELD, objection)
+        if held := await self.settings.after_plan(run, plan):
+            return held
+        if isinstance(self._backend, UploadsCode):
+            await self._backend.keep_unchanged_code(run)
+        return None
 
     async def _settle_reads(self, failure: AttemptResult | None) -> AttemptResult | None:
         """A result if the plan read a state too early, so that neither it nor its failure may stand."""

@@ -176,6 +176,12 @@ class WorkspaceRecorder:
     def set_settings(self, settings: tuple[SettingChange, ...]) -> None:
         self.row.settings = settings
 
+    def set_warning(self, text: str | None) -> None:
+        text = text and self.redactor(text)
+        if text and text != self.row.warning:
+            self.say(text, logging.WARNING)
+        self.row.warning = text
+
     def set_awaits_review(self, awaits_review: bool) -> None:
         self.row.awaits_review = awaits_review
 

@@ -11,7 +11,7 @@ from planwave.fleet.state_names import local_file_of
 from planwave.git import top_of
 from planwave.model import Operation
 from planwave.plan import Plan
-from planwave.plan.binding import STATE, published_hash
+from planwave.plan.binding import STATE, UPLOADED_CODE, published_hash
 from planwave.report.model import Row
 from planwave.report.saved import HOW_TO_MAKE_ONE, read_saved_report
 from planwave.tofu.environment import credentials_in
@@ -46,7 +46,7 @@ def review_warnings(reviewed: Mapping[str, Row] | None) -> list[str]:
 def bind(plan: Plan, workspace: Workspace, state: str | None, root: Path) -> dict[str, str] | None:
     """`state` is the name in the workspace's row, which knows what `init` has made of a computed backend."""
     if not plan.has_changes:
-        return None
+        return {UPLOADED_CODE: plan.binding[UPLOADED_CODE]} if UPLOADED_CODE in plan.binding else None
     binding = plan.binding | {STATE: published_hash(_portable_name(state or "", workspace, root).encode())}
     # It chooses accounts and regions.
     env = workspace.spec.env if isinstance(workspace.spec, TofuSpec) else {}

@@ -42,6 +42,8 @@ class DetachedRun:
 
     def say(self, text: str, level: int = logging.INFO) -> None: ...
 
+    def set_warning(self, text: str | None) -> None: ...
+
     def add_timing(self, name: str, seconds: float) -> None: ...
 
     def add_resource_time(self, address: str, seconds: float) -> None: ...
@@ -131,6 +133,9 @@ class RecordedRun:
 
     def say(self, text: str, level: int = logging.INFO) -> None:
         self._recorder.say(text, level)
+
+    def set_warning(self, text: str | None) -> None:
+        self._recorder.set_warning(text)
 
     def add_timing(self, name: str, seconds: float) -> None:
         self._recorder.add_timing(name, seconds)

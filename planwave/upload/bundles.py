@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path, PurePosixPath
 
+from planwave.plan.binding import UPLOADED_CODE
 from planwave.sources import Sources, hash_of
 from planwave.tofu.fingerprint import hash_file
 from planwave.upload.archive import ArchiveStore, PackedArchive, check_size
@@ -12,8 +13,6 @@ from planwave.upload.ignore_rules import FILE_NAME
 from planwave.upload.layout import ArchiveLayout, CannotUpload, layout_of
 from planwave.upload.needs import Needs, NeedsFinder
 from planwave.workspace import Workspace
-
-UPLOADED_CODE = "uploaded code"  # a setting of the sources, and a part of a review's binding
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""What is never uploaded, whatever `.terraformignore` says: states and plans hold secrets in clear."""
+"""What is never uploaded, whatever `.terraformignore` says: states, plans and what planwave itself writes."""
 
 import os
 import re
@@ -15,7 +15,15 @@ _FIRST_KEYS = (
     (b'{"meta":{"key_provider.',),
     (b'"format_version"', b'"terraform_version"'),
 )
+# Our reports as JSON, Markdown and HTML. One that is written between a review and its apply is no change of the code.
+_REPORT = re.compile(
+    rb'\{\s*"format": ?\d+,\s*"rollout_id"'
+    rb"|## (Plan|Apply|Destroy|Drift)[a-z ]+: ([\d,]+ of )?[\d,]+ workspaces?\b"
+    rb"|<!doctype html>.* \xc2\xb7 planwave</title>",
+    re.DOTALL,
+)
 _HEAD = 300
+_REPORT_HEAD = 600
 
 
 def is_withheld(path: Path) -> bool:
@@ -27,13 +35,16 @@ def is_withheld(path: Path) -> bool:
         return False
     if any(_BY_NAME.fullmatch(name) or TEMPORARY_OVERRIDE.fullmatch(name) for name in (path.name, real.name)):
         return True
-    return real.is_file() and _holds_a_state_or_plan(real)
+    return real.is_file() and _holds_a_state_plan_or_report(real)
 
 
-def _holds_a_state_or_plan(file: Path) -> bool:
+def _holds_a_state_plan_or_report(file: Path) -> bool:
     """`-out`, `state pull` and a local backend's `path` take any name."""
     with file.open("rb") as content:
-        head = content.read(_HEAD)
+        start = content.read(_REPORT_HEAD)
+    if _REPORT.match(start.lstrip()):
+        return True
+    head = start[:_HEAD]
     if head.startswith(b"PK"):
         with suppress(zipfile.BadZipFile), zipfile.ZipFile(file) as archive:
             return "tfplan" in archive.namelist()

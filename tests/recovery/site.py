@@ -131,7 +131,7 @@ class Site:
 class Rollout:
     """`apply` in this process, with no Prefect. The same number again resumes it."""
 
-    def __init__(self, folder, number=1, *, person=None, var=None, ran_before=False, **flags):
+    def __init__(self, folder, number=1, *, person=None, var=None, overrides=None, ran_before=False, **flags):
         consent = {} if person or "manual_confirm" in flags else {"auto_approve": True, "allow_deletes": True}
         defaults = {"operation": "apply", "fleet": folder, "backoff_min": 0, "backoff_max": 0} | consent
         self.journal = Journal(folder / ".planwave", f"20260101-1000{number:02}-abcdef")
@@ -139,7 +139,7 @@ class Rollout:
         self.stop = self.hooks.stop
         self._flags, self._overrides, self._ran_before = (
             Options(**(defaults | flags)),
-            Overrides(var=var or {}),
+            Overrides(var=var or {}, **(overrides or {})),
             ran_before,
         )
 

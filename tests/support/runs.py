@@ -59,6 +59,10 @@ class MemoryRun:
     def say(self, text, level=20):
         self.lines.append(LogLine(self.redactor(text), level))
 
+    def set_warning(self, text):
+        if text:
+            self.say(text, 30)
+
     def add_timing(self, name, seconds):
         self.timings[name] = self.timings.get(name, 0) + seconds
 

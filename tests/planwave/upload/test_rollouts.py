@@ -1,6 +1,7 @@
 """`upload` from the fleet file to the simulator."""
 
 import asyncio
+import io
 import json
 import logging
 import os
@@ -8,12 +9,17 @@ import threading
 from contextlib import ExitStack
 
 import pytest
+from rich.console import Console
 
 from flows.cli.fleet import show_list, validate
 from flows.runtime.prepare import connect_to, load, prepare, select
 from planwave.errors import BadInput
 from planwave.hcp import configurations
 from planwave.options import Options, Overrides
+from planwave.report.files import write_report
+from planwave.report.html import render_html
+from planwave.report.markdown import render_markdown
+from planwave.report.terminal import print_summary
 from planwave.simulator import Change, Fault, Script, Simulator
 from planwave.ui import Answer
 from tests.planwave.hcp.harness import quick, quick_otf
@@ -145,8 +151,22 @@ async def test_another_plan_does_not_keep_applied_code_from_being_the_default_bu
             site.simulator.upload(row.name, OLD if row.name == "a" else NEWER)
         return approve_all(question)
 
-    await site.roll_out(person=Person(meanwhile, meanwhile))
+    rows = (await site.roll_out(person=Person(meanwhile, meanwhile))).rows
     assert (site.default("a"), site.default("b")) == (NEW, NEWER)
+    assert rows["a"].warning is None and "it stays the default code" in rows["b"].warning
+
+
+@on("hcp", "otf")
+async def test_a_run_that_was_queued_meanwhile_with_the_earlier_code_is_named(site):
+    site.add("a")
+
+    def meanwhile(question):
+        site.simulator.queue_run("a")
+        return approve_all(question)
+
+    warning = (await site.roll_out(person=Person(meanwhile))).rows["a"].warning
+    assert site.ran() == [NEW, OLD]
+    assert "would undo this apply" in warning and warning.endswith(site.simulator.run("a").id)
 
 
 @on("otf")
@@ -155,7 +175,24 @@ async def test_an_apply_stays_applied_if_its_code_cannot_be_made_the_default(sit
     site.simulator.inject(Fault("POST", "workspaces/.*/configuration-versions", 500, skip=2, times=100))
     rollout = await site.roll_out()
     assert (rollout.outcomes, site.default()) == ({"a": "applied"}, OLD)
-    assert "Check which code is the workspace's default" in rollout.journal.files("a").log.read_text()
+    print_summary(report := rollout.journal.report(), Console(file=(summary := io.StringIO())))
+    for text in (summary.getvalue(), render_markdown(report), render_html(report)):
+        assert "a: Its default code may still be the earlier one" in text
+
+
+@on("otf")
+@pytest.mark.parametrize(("failures", "default", "is_warned"), [(6, OLD, False), (100, NEW, True)])
+async def test_a_retry_puts_back_what_the_attempt_before_could_not_or_the_report_warns(
+    site, failures, default, is_warned
+):
+    site.add("a")
+    own = site.simulator.workspace("a").configuration.id
+    site.simulator.inject(Fault("PUT", "upload", 500, skip=1, times=failures))
+
+    rollout = await site.roll_out(retries=1, person=Person(lambda _: Answer(frozenset())))
+
+    uploaded = [each.files for each in site.simulator.configurations("a") if each.status == "uploaded"]
+    assert (uploaded[-1], own in (rollout.rows["a"].warning or "")) == (default, is_warned)
 
 
 async def test_every_wave_and_retry_gets_the_archive_that_was_packed_at_the_start(site):
@@ -218,6 +255,50 @@ async def test_a_review_covers_the_uploaded_code(site):
 
     assert (rollout.outcomes, site.default()) == ({"a": "held", "b": "applied"}, OLD)
     assert "its uploaded code changed after the review" in rollout.rows["a"].reason
+
+
+async def test_code_without_changes_becomes_the_default_only_if_the_review_covers_it(site):
+    site.add("edited", "same", "unseen", script=Script(), applied=True)
+    write(site.folder, {"other/main.tf": NEW["main.tf"]})
+    site.fleet({"hcp": "edited", "upload": "other"}, {"hcp": {"select": ["*"]}, "upload": "app"})
+    plan = await site.roll_out(operation="plan", exclude=["unseen"], **NO_CONSENT)
+    write_report(plan.report, review := site.folder / "review.json")
+    write(site.folder / "other", NEWER)
+
+    rollout = await site.roll_out(2, approve_from=review, **NO_CONSENT)
+
+    assert {name: (outcome, site.default(name)) for name, outcome in rollout.outcomes.items()} == {
+        "edited": ("held", OLD),
+        "same": ("no_changes", NEW),
+        "unseen": ("held", OLD),
+    }
+
+
+async def test_reports_in_the_folder_are_not_packed_and_do_not_undo_a_review(site):
+    site.add("a")
+    code = {"main.tf": 'variable "any" {}\nlocals { text = file(var.any) }\n', "README.md": "## Plan first: 2 steps"}
+    folder = write(site.folder / "app", code)
+    plan = await site.roll_out(operation="plan", **NO_CONSENT)
+    for suffix in ("json", "md", "html"):
+        write_report(plan.report, folder / f"review.{suffix}")
+
+    rollout = await site.roll_out(2, approve_from=folder / "review.json", **NO_CONSENT)
+
+    assert (rollout.outcomes, site.default()) == ({"a": "applied"}, code)
+
+
+@on("hcp", "otf")
+async def test_code_a_variable_and_a_version_are_kept_together_or_not_at_all(site):
+    site.add("applied", "declined")
+    only_one = Person(*[lambda question: Answer(frozenset(row.name for row in question.rows) - {"declined"})] * 2)
+
+    await site.roll_out(person=only_one, overrides={"set_var": {"size": "big"}, "set_terraform_version": "1.10.3"})
+
+    simulator = site.simulator
+    assert [
+        (site.default(name), len(simulator.variables(name)), simulator.workspace(name).terraform_version)
+        for name in ("applied", "declined")
+    ] == [(NEW, 1, "1.10.3"), (OLD, 0, "latest")]
 
 
 async def test_a_triggered_run_has_the_old_code_and_is_not_adopted(site):
