@@ -28,10 +28,11 @@ def stale_reason(upstream: str) -> str:
 
 @dataclass(frozen=True)
 class CurrentRuns:
-    """Both by the workspace's name."""
+    """All by the workspace's name."""
 
     waiting: dict[str, WaitingRun] = field(default_factory=dict)
     working: dict[str, str] = field(default_factory=dict)  # the status of a run that does not wait for anybody
+    errored: set[str] = field(default_factory=set)
 
 
 @runtime_checkable

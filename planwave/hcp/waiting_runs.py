@@ -52,7 +52,10 @@ class WaitingRunFinder:
         """A run that is included in a workspace may lack its actions, and never says who made it."""
         overview = self._overviews[self._ids[workspace.name]]
         run_id = overview.document.related_id("current-run")
-        if not run_id or (overview.current_run and overview.current_run.status in FINAL):
+        if not run_id:
+            return
+        if overview.current_run and overview.current_run.status in FINAL:
+            self._note_not_waiting(workspace, overview.current_run)
             return
         document = await self._client.get(path("runs", run_id), extras=ORIGIN_INCLUDES)
         item, run = document.item, Snapshot.read(document.item, document)
@@ -72,7 +75,13 @@ class WaitingRunFinder:
             )
             planning_at = item.time("status-timestamps", "planning-at") or run.created_at
             self._planned_from[workspace.name] = max(planning_at, run.created_at)
-        elif not position.is_finished:
+        else:
+            self._note_not_waiting(workspace, run)
+
+    def _note_not_waiting(self, workspace: Workspace, run: Snapshot) -> None:
+        if run.status == "errored":
+            self._found.errored.add(workspace.name)
+        elif run.status not in FINAL:
             self._found.working[workspace.name] = run.status
 
     async def _upstream_changed_since_plan(self, workspace: Workspace) -> str | None:
@@ -128,6 +137,8 @@ def _objection_to_kind(item: Resource, run: Snapshot, options: Options) -> str |
     marker = read_marker(run.message)
     if marker and marker.confirmer is not Confirmer.MANUAL:
         return f"its run belongs to rollout {marker.rollout_id}; let that confirm it, or resume or cancel it"
+    if not marker and run.source == "tfe-api" and (not run.message or "[planwave" in run.message):
+        return "its run came through the API and its message is lost, so it may be a rollout's; confirm it on its page"
     if item.get("save-plan") is True or run.status == "planned_and_saved":
         return "its run is a saved plan; apply it with the command line that saved it, or on its page"
     if item.get("target-addrs"):

@@ -1,6 +1,6 @@
 """Narrows a rollout to the workspaces in which a run waits, and ties it to those very runs."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 
 from planwave.backend import Backend
@@ -20,9 +20,8 @@ async def keep_waiting(spec: RolloutSpec, selected: Sequence[str], backends: Map
         raise BadInput("--adopt-waiting confirms runs that wait in HCP Terraform, and no workspace there is selected.")
     found = await _current_runs(spec, backends)
     waiting = dict(found.waiting)
-    for name, run in found.waiting.items() if found.working else ():
-        if not run.objection and (busy := sorted(reachable(spec.after, [name]) & found.working.keys())):
-            objection = f"it comes after {busy[0]}, whose run was still {found.working[busy[0]]}; start again later"
+    for name, run in found.waiting.items() if found.working or found.errored else ():
+        if not run.objection and (objection := _objection_to_order(reachable(spec.after, [name]), found)):
             waiting[name] = run.model_copy(update={"objection": objection})
     kept = [name for name in selected if name in waiting]
     warnings = _warnings(spec, local, found)
@@ -39,13 +38,23 @@ async def keep_adopted(spec: RolloutSpec, recorded: Sequence[Entry], backends: M
     return _with_waiting_runs(spec, runs)
 
 
+def _objection_to_order(earlier: Set[str], found: CurrentRuns) -> str | None:
+    if errored := sorted(earlier & found.errored):
+        return f"it comes after {errored[0]}, whose last run errored; mend that first, or leave it out with --exclude"
+    if busy := sorted(earlier & found.working.keys()):
+        return f"it comes after {busy[0]}, whose run was still {found.working[busy[0]]}; start again later"
+    return None
+
+
 async def _current_runs(spec: RolloutSpec, backends: Mapping[str, Backend]) -> CurrentRuns:
     found = CurrentRuns()
     for key, backend in backends.items():
         if isinstance(backend, FindsWaitingRuns):
             own = [spec.workspaces[entry.name] for entry in spec.entries if entry.backend == key]
             current = await backend.current_runs(own, spec.workspaces, spec.options)
-            found = CurrentRuns(found.waiting | current.waiting, found.working | current.working)
+            found = CurrentRuns(
+                found.waiting | current.waiting, found.working | current.working, found.errored | current.errored
+            )
     return found
 
 

@@ -374,15 +374,40 @@ async def test_a_reviewed_run_that_no_longer_waits_is_named(org, simulator):
     assert rollout.report.warnings[0].endswith("somebody confirmed or ended them: app.")
 
 
-async def test_runs_are_adopted_on_otf(fleet, monkeypatch):
+async def test_runs_are_adopted_on_otf_unless_they_may_be_a_rollouts(fleet, monkeypatch, tmp_path_factory):
     with Simulator(quick_otf()) as simulator:
         monkeypatch.setenv("TFE_ADDRESS", simulator.address)
         monkeypatch.setenv("TFE_TOKEN", simulator.token)
         org = Organization(simulator, fleet)
         org.waiting("app")
         deletes = org.waiting("deletes", Script([Change("aws_db.main", "delete")]))
-        assert (await org.rollout().run()).outcomes == {"app": "applied", "deletes": "held"}
-        assert org.is_untouched(deletes)
+        org.add("theirs")
+        person = Person(never_answers)
+        other = Rollout(fleet, 2, person=person, select=["theirs"])
+        running = other.start()
+        await eventually(lambda: person.questions)
+        fleet_file(elsewhere := tmp_path_factory.mktemp("elsewhere"), org.entries, hcp={"organization": "acme"})
+
+        rollout = await Organization(simulator, elsewhere).rollout().run()
+
+        assert rollout.outcomes == {"app": "applied", "deletes": "held", "theirs": "held"}
+        assert "may be a rollout's" in rollout.rows["theirs"].reason and org.is_untouched(
+            deletes, simulator.run("theirs")
+        )
+        other.stop.cancel("stopped")
+        await running
+
+
+async def test_a_run_is_held_if_its_upstreams_last_run_errored(org, simulator):
+    org.add("network", Script(fail_plans=1))
+    simulator.queue_run("network")
+    app = org.waiting("app", after=["network"])
+    await eventually(lambda: simulator.status("network") == "errored")
+
+    rollout = await org.rollout().run()
+
+    assert "network, whose last run errored" in rollout.rows["app"].reason and org.is_untouched(app)
+    assert (await org.rollout(2, exclude=["network"]).run()).outcomes == {"app": "applied"}
 
 
 async def test_a_token_that_cannot_confirm_may_review(org):
