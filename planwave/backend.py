@@ -263,6 +263,9 @@ class ChangesSettings(Protocol):
     @property
     def settings(self) -> SettingWriter: ...
 
+    async def await_decision_elsewhere(self, run: Run) -> bool:
+        """Waits until somebody confirms the planned run on the service (True) or it ends unconfirmed (False)."""
+
     async def setting_problems(
         self, workspaces: Sequence[Workspace], options: Options, overrides: Overrides
     ) -> list[str]:

@@ -36,6 +36,8 @@ def setting_conflicts(options: Options, overrides: Overrides) -> list[str]:
     ]
     if overrides.set_var and options.refresh_only:
         problems.append("--refresh-only changes no resource, so --set-var would leave its value unapplied.")
+    if overrides.set_var and options.target:
+        problems.append("--target plans only some resources, so --set-var would leave its value unapplied to the rest.")
     version = overrides.set_terraform_version
     if version is not None and not _EXACT_VERSION.fullmatch(version):
         problems.append(
@@ -87,6 +89,8 @@ def unreviewed_setting(now: Sequence[SettingChange], seen: Row | None) -> str | 
     """Why a review does not cover these settings; None if it does. Even a plan without changes needs it to."""
     was_reviewed = seen is not None and (offers_a_plan(seen) or seen.outcome in (Outcome.NO_CHANGES, Outcome.APPLIED))
     then = {(each.kind, each.name): each for each in seen.settings} if seen and was_reviewed else {}
+    if seen and seen.outcome is Outcome.FAILED and not was_reviewed and any(each.differs for each in now):
+        return "it failed in the reviewed report; plan and review again"
     for change in now:
         reviewed = then.pop((change.kind, change.name), None)
         if reviewed is None and change.differs:

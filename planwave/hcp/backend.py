@@ -211,6 +211,10 @@ class HcpBackend:
                 await asyncio.sleep(pause)
         raise TransientError(f"{self._client.host} offers to confirm the run, but keeps refusing to")
 
+    async def await_decision_elsewhere(self, run: Run) -> bool:
+        with _refusal_ends_run():
+            return await self._follower(run).await_decision()
+
     async def await_apply(self, run: Run) -> None:
         follower = self._follower(run)
         with _refusal_ends_run():

@@ -67,6 +67,14 @@ class RunFollower:
                     snapshot = await self._take_in(await self._next(watch))
         return snapshot
 
+    async def await_decision(self) -> bool:
+        """Reports nothing meanwhile. Returns whether the run was confirmed, rather than ended."""
+        snapshot = self.last or await self.read()
+        with self._watcher.watching(snapshot) as watch:
+            while not ((position := locate(snapshot)).is_confirmed or position.is_finished):
+                snapshot = await self._take_in(await self._next(watch))
+        return position.is_confirmed
+
     async def apply_status(self, snapshot: Snapshot) -> ApplyStatus:
         """Of a finished run. Logs its last lines, once."""
         if self._final_fate is None:

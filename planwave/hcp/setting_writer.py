@@ -8,13 +8,15 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+from datetime import timedelta
 from itertools import takewhile
 
 from planwave.backend import ApplyStatus, Run, Settlement
 from planwave.errors import RunEnded, TransientError
 from planwave.hcp.catalog import workspace_id_of
 from planwave.hcp.client import Client, path
+from planwave.hcp.jsonapi import Resource
 from planwave.hcp.snapshot import Snapshot
 from planwave.hcp.status import FINAL, apply_began, apply_status_of
 from planwave.hcp.transport import MayHaveArrived, RequestRefused
@@ -44,6 +46,9 @@ from planwave.setting_changes import SettingChange, SettingKind, SettingResult
 
 _MOST_LOST_WRITES = 3
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 10.0
+_STATE_CHANGED_AT = "latest-change-at"
+# The first of these that a run has reached comes just after its variables are stored, or about then.
+_VARIABLES_STORED_BY = ("confirmed-at", "apply-queued-at", "applying-at", "planned-and-finished-at")
 
 
 class HcpSettingWriter:
@@ -77,7 +82,9 @@ class HcpSettingWriter:
         async with _editing(run) as owed:
             if (version := _version_in(owed)) and version.change.differs:
                 if owed.run_before_version is None:
-                    owed.run_before_version = await self._await_free_workspace(run)
+                    workspace = await self._await_free_workspace(run)
+                    owed.run_before_version = workspace.related_id("current-run") or ""
+                    owed.state_changed_at = workspace.text(_STATE_CHANGED_AT)
                 await self._place(run, owed, version)
 
     async def check_run(self, run: Run) -> None:
@@ -98,6 +105,8 @@ class HcpSettingWriter:
     async def withdraw(self, run: Run) -> None:
         async with _editing(run) as owed:
             if (version := _version_in(owed)) is None or not (version.is_placed or version.unanswered):
+                return
+            if await self._has_another_applied(run, owed, version, []):
                 return
             if apply_status_of(await self._client.run(run.run_id or "")) is ApplyStatus.UNCONFIRMED:
                 await self._move(run, owed, version, to_new=False)
@@ -124,6 +133,9 @@ class HcpSettingWriter:
                         setting.change = setting.change.ended_as(result)
             owed.is_settled = not errors
             write_owed_settings(run.directory, owed)
+        if succeeded and (kept := [each for each in owed.changes if each.result is SettingResult.KEPT]):
+            with suppress(RequestRefused, TransientError):
+                remarks += await self._warnings_of_next_run(run, kept)
         return Settlement(owed.changes, tuple(remarks), errors[0] if errors else None)
 
     async def _settle(
@@ -161,8 +173,10 @@ class HcpSettingWriter:
         if owed.run_before_version is None:
             return False
         workspace_id, new = workspace_id_of(run.workspace), version.change.new
-        current, _ = await self._client.current_run(workspace_id)
-        if current is None or current.id in (run.run_id, owed.run_before_version):
+        workspace = (await self._client.workspace(workspace_id)).item
+        # A run that came between the write and ours is no longer the current one, but its apply changed the state.
+        has_same_state = workspace.text(_STATE_CHANGED_AT) == owed.state_changed_at
+        if has_same_state and workspace.related_id("current-run") in (None, run.run_id, owed.run_before_version):
             return False
         later = takewhile(lambda each: each.id != owed.run_before_version, await self._client.recent_runs(workspace_id))
         has_applied = False
@@ -177,6 +191,26 @@ class HcpSettingWriter:
                 link = self._client.link(run.workspace, other.id)
                 remarks.append(f"{other.id} was queued meanwhile and may use Terraform {new}: look at {link}")
         return has_applied
+
+    async def _warnings_of_next_run(self, run: Run, kept: list[SettingChange]) -> list[str]:
+        """Somebody's run that waited behind ours is pinned to the settings of the moment when it was queued."""
+        other, _ = await self._client.current_run(workspace_id_of(run.workspace))
+        if other is None or other.id == run.run_id or apply_status_of(other) is ApplyStatus.NOT_APPLIED:
+            return []
+        ours = (await self._client.get(path("runs", run.run_id or ""))).item
+        if other.created_at < (ours.time("created-at") or other.created_at):
+            return []
+        stored_by = next(filter(None, (ours.time("status-timestamps", key) for key in _VARIABLES_STORED_BY)), None)
+        # A run's times are cut to whole seconds.
+        is_early = stored_by is not None and other.created_at < stored_by + timedelta(seconds=1)
+        lacking = [
+            each.label
+            for each in kept
+            if (is_early if each.kind is SettingKind.VARIABLE else other.terraform_version not in ("", each.new))
+        ]
+        link = self._client.link(run.workspace, other.id)
+        warning = f"{other.id} was queued meanwhile, and may undo the change with the old {' and '.join(lacking)}"
+        return [f"{warning}: look at {link}"] if lacking else []
 
     async def _place(self, run: Run, owed: OwedSettings, setting: OwedSetting) -> None:
         if not await self._move(run, owed, setting, to_new=True):
@@ -232,15 +266,14 @@ class HcpSettingWriter:
         setting.is_placed, setting.unanswered = not stored.is_old(change), None
         return stored
 
-    async def _await_free_workspace(self, run: Run) -> str:
-        """Returns the id of its last run, if it has one."""
+    async def _await_free_workspace(self, run: Run) -> Resource:
         pause = _FIRST_PAUSE
         while True:
             document = await self._client.workspace(workspace_id_of(run.workspace))
             current = Snapshot.current_of(document.item, document)
             is_busy = current is not None and current.status not in FINAL
             if not (is_busy or document.item.get("locked") is True):
-                return current.id if current else ""
+                return document.item
             if current and is_busy:
                 await self._clear_blocker(run, current)
             wait = wait_in_queue("", document)

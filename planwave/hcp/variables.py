@@ -9,7 +9,9 @@ from planwave.hcp.jsonapi import Resource
 from planwave.setting_changes import SettingChange, SettingKind
 
 VERSION = "terraform-version"
-_HCL_SCALAR = re.compile(r'true|false|null|-?(0|[1-9][0-9]*)(\.[0-9]+)?|"([^"\\\n]|\\.)*"')
+_STRING_OR_NULL = re.compile(r'null|"([^"\\\n]|\\.)*"')
+# Only numbers that read the same as a string: the number 1.30 would become "1.3" in a variable of that type.
+_BOOL_OR_NUMBER = re.compile(r"true|false|-?(0|[1-9][0-9]*)(\.[0-9]*[1-9])?")
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,9 @@ def variable_change(name: str, text: str, stored: StoredSetting) -> SettingChang
     stripped = text.strip()
     is_collection = stripped[:1] + stripped[-1:] in ("[]", "{}")
     if stored.is_hcl:
-        is_hcl = is_collection or _HCL_SCALAR.fullmatch(stripped) is not None
+        holds_string = (stored.value or "").lstrip().startswith(('"', "<<"))
+        is_other_literal = is_collection or _BOOL_OR_NUMBER.fullmatch(stripped) is not None
+        is_hcl = _STRING_OR_NULL.fullmatch(stripped) is not None or (is_other_literal and not holds_string)
     else:
         is_hcl = is_collection and stored.value is None
     return SettingChange(

@@ -34,6 +34,7 @@ class OwedSettings(Document):
     settings: list[OwedSetting]
     # The workspace's current run when the new version was first written, or "" for none. Later runs may have taken it.
     run_before_version: str | None = None
+    state_changed_at: str = ""  # by then, as the server writes it
     is_settled: bool = False
 
     @property

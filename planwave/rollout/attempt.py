@@ -342,12 +342,17 @@ class Attempt:
             approval = self._approval_due()
             if approval is ApprovalKind.PERSON:
                 await self.settings.withdraw(run)
-            if refusal := await refusal_of_plan(self._context, run, self._limits):
+                refusal = await self.settings.while_a_person_decides(
+                    run, refusal_of_plan(self._context, run, self._limits)
+                )
+            else:
+                refusal = await refusal_of_plan(self._context, run, self._limits)
+            if refusal:
                 if refusal == DECLINED:
                     recorder.set_approval(ApprovalKind.DECLINED)
                 return AttemptResult(Outcome.HELD, refusal)
             self._approved = True
-            recorder.set_approval(approval)
+            recorder.set_approval(ApprovalKind.SERVICE if recorder.is_confirmed else approval)
         if not is_manual:
             await self._take_slot()
             # A plan may have waited for hours, and its apply reads scripts and templates anew.

@@ -3,9 +3,10 @@
 import asyncio
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Coroutine, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 from planwave.backend import ApplyStatus, Backend, ChangesSettings, Run, Settlement
 from planwave.decisions.outcomes import AttemptResult
@@ -77,6 +78,27 @@ class AttemptSettings:
             with suppress(PlanwaveError):
                 await self._backend.settings.withdraw(run)
 
+    async def while_a_person_decides(self, run: RecordedRun, asking: Coroutine[Any, Any, str | None]) -> str | None:
+        """The answer to `asking`, unless the run is confirmed on the service first.
+
+        It then applies with settings that the workspace lacks, and they cannot wait for a prompt that may stay open.
+        """
+        if not (any(each.differs for each in run.request.settings) and isinstance(self._backend, ChangesSettings)):
+            return await asking
+        answer = asyncio.create_task(asking)
+        confirmed = asyncio.create_task(self._backend.await_decision_elsewhere(run))
+        try:
+            await asyncio.wait([answer, confirmed], return_when=asyncio.FIRST_COMPLETED)
+            if answer.done() or confirmed.exception() or not confirmed.result():
+                return await answer
+        finally:
+            answer.cancel()
+            confirmed.cancel()
+            await asyncio.gather(answer, confirmed, return_exceptions=True)
+        self._recorder.set_confirmed()
+        await self.place(run)
+        return None
+
     async def settle(self, run: RecordedRun | None, result: AttemptResult, status: ApplyStatus) -> AttemptResult:
         """After the attempt, whatever became of it, and also after a stop."""
         if run is None:
@@ -97,6 +119,8 @@ class AttemptSettings:
             remarks.append(_unsettled(settlement, self._recorder.row.settings))
         for remark in remarks:
             run.say(f"Settings: {remark}.", logging.ERROR if self.is_owed else logging.WARNING)
+        for remark in settlement.remarks if succeeded else ():
+            self._context.warn(f"{run.workspace.name}: {remark}")
         self.forbids_another_attempt = self.is_owed or bool(theirs)
         if (self.is_owed and not result.outcome.is_failure) or (theirs and succeeded):
             result = AttemptResult(Outcome.FAILED, result.reason or f"the run ended as {result.outcome}")

@@ -15,6 +15,7 @@ VARIABLE, VERSION = {"set_var": {"size": "large"}}, {"set_terraform_version": "1
         ({"changed": True}, VARIABLE, "--changed"),
         ({"since": "main"}, VERSION, "--since"),
         ({"refresh_only": True}, VARIABLE, "--refresh-only"),
+        ({"target": ["aws_instance.web"]}, VARIABLE, "--target"),
         *(({}, {"set_terraform_version": text}, "exact version") for text in ("", "latest", "~> 1.9.0", "1.9")),
         ({}, {"set_var": {"a b": "x"}}, "name"),
         ({}, {"set_var": {"big": "x" * 300_000}}, "256 KB"),

@@ -9,6 +9,7 @@ from planwave.cleanup import Cleanup
 from planwave.decisions.outcomes import exit_code
 from planwave.decisions.stuck_runs import Liveness
 from planwave.errors import BadInput
+from planwave.hcp.variables import StoredSetting, variable_change
 from planwave.journal.maintenance import prune, release
 from planwave.journal.rollouts import CancelRequest
 from planwave.options import CleanupOptions
@@ -16,6 +17,7 @@ from planwave.rollout.context import Hooks
 from planwave.rollout.start import cancel_dead
 from planwave.simulator import Change, Fault, Script
 from planwave.ui import Answer
+from planwave.values import hcl_literal
 from planwave.workspace import Edge, Origin
 from tests.planwave.hcp.harness import opened, quick, scene_with
 from tests.support import openapi
@@ -151,6 +153,37 @@ async def test_a_run_queued_while_a_person_decides_has_the_old_settings(scene, m
     assert (ours.terraform_version, theirs.effective_variables) == ("1.9.8", {"size": '"small"'})
     assert (rollout.outcomes["app"], stored(scene)) == (("applied", NEW) if approves else ("held", OLD))
     assert approves or rollout.row("app").reason == "approval was refused"
+    assert [f"app: {theirs.id}" in each and "old" in each for each in rollout.report.warnings] == [True] * approves
+
+
+async def test_a_confirmation_on_the_service_does_not_wait_for_the_prompt(scene):
+    async def never_answers(question):
+        scene.simulator.confirm("app")
+        await asyncio.Event().wait()
+
+    app = await add(scene)
+    scene.simulator.hold("app", "applying")
+    running = (rollout := rollout_of(scene, app, person=Person(never_answers))).start()
+    await eventually(lambda: stored(scene) == NEW)
+    scene.simulator.release("app")
+    await running
+    assert (rollout.outcomes, rollout.row("app").approval) == ({"app": "applied"}, "service")
+
+
+@pytest.mark.parametrize("script", [Script(converges=False), Script(fail_plans=9)], ids=["declined", "failed"])
+async def test_a_run_that_applied_between_the_write_and_ours_keeps_the_version(scene, script):
+    sim, app = scene.simulator, await add(scene)
+    outage = sim.inject(Fault("POST", "runs", 503, times=None))
+    dead = await killed(rollout_of(scene, app), lambda: scene.requests("POST", "runs"))
+    theirs = sim.queue_run("app", auto_apply=True)
+    await scene.reaches("applied")
+    sim.set_script("app", script)
+    outage.times = 0
+
+    rollout = await rollout_of(scene, app, journal=dead.journal, person=Person(lambda _: Answer())).run()
+
+    assert (theirs.terraform_version, sim.applies("app"), stored(scene)) == (NEW[0], 1, (NEW[0], OLD[1]))
+    assert results(rollout)[0] == "kept"
 
 
 async def test_the_version_is_not_written_while_the_run_would_only_queue(scene):
@@ -362,6 +395,33 @@ async def test_a_review_binds_the_settings(scene, script):
     scene.simulator.set_variable("app", "size", "small")
     await rollout_of(scene, app, approve_from=review).run()
     assert stored(scene) == NEW
+
+
+async def test_a_plan_that_failed_in_the_review_is_named_as_the_cause(scene):
+    app = await add(scene, script=Script(fail_plans=1))
+    plan = await rollout_of(scene, app, operation="plan").run()
+    (review := scene.folder / "review.json").write_text(plan.report.model_dump_json())
+    assert (
+        "it failed in the reviewed report"
+        in (await rollout_of(scene, app, approve_from=review).run()).row("app").reason
+    )
+
+
+@pytest.mark.parametrize(
+    ("old", "text", "literal"),
+    [
+        ('"1.29"', "1.30", '"1.30"'),
+        ("1.29", "1.30", '"1.30"'),
+        ("1.29", "1.31", "1.31"),
+        ('"dev"', "[prod]", '"[prod]"'),
+        ("<<EOT\n{}\nEOT", '{"a":1}', r'"{\"a\":1}"'),
+        ('"dev"', "null", "null"),
+        ("null", '["a"]', '["a"]'),
+    ],
+)
+def test_text_for_an_hcl_variable_is_not_altered(old, text, literal):
+    change = variable_change("name", text, StoredSetting(old, is_hcl=True))
+    assert (change.new if change.new_is_hcl else hcl_literal(change.new)) == literal
 
 
 async def test_each_variable_keeps_its_form_and_its_neighbours(scene):
