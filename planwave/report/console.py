@@ -26,6 +26,7 @@ STYLES: dict[str, str] = {
     Phase.APPLYING: "green",
     Phase.RETRYING: "yellow",
     Phase.STOPPING: "yellow",
+    "drifted": "cyan",
     "succeeded": "green",
     "crashed": "red",
 }

@@ -1,6 +1,7 @@
 """The report as one HTML file, with no script and no outside request."""
 
 from collections.abc import Sequence
+from functools import partial
 from importlib.resources import files
 from itertools import pairwise
 
@@ -10,7 +11,7 @@ from markupsafe import Markup
 from planwave.durations import format_duration
 from planwave.fleet_diff.lines import outlier_lines, shape_lines
 from planwave.fleet_diff.review import NO_DIFF, FleetDiff
-from planwave.model import Phase
+from planwave.model import Operation, Phase
 from planwave.report.earlier import describe_check, earlier_failures
 from planwave.report.layout import lay_out
 from planwave.report.model import Report, Row
@@ -22,7 +23,7 @@ from planwave.report.summary import (
     delete_warning,
     failures_first,
     in_words,
-    state_of,
+    shown_state,
     summarize,
 )
 from planwave.report.text import clip, format_size, safe_lines, web_url
@@ -39,14 +40,14 @@ def render_html(report: Report, diff: FleetDiff = NO_DIFF) -> str:
     )
     environment.filters.update(
         brief_counts=brief_counts,
-        by_state=_by_state,
+        by_state=partial(_by_state, operation=report.operation),
         change=describe_change,
         clip=clip,
         describe_check=describe_check,
         delete_warning=delete_warning,
         duration=format_duration,
         size=format_size,
-        state=state_of,
+        state=partial(shown_state, operation=report.operation),
         failures_first=failures_first,
         web_url=web_url,
         words=in_words,
@@ -79,10 +80,10 @@ def render_html(report: Report, diff: FleetDiff = NO_DIFF) -> str:
     )
 
 
-def _by_state(rows: Sequence[Row]) -> dict[str, list[str]]:
+def _by_state(rows: Sequence[Row], operation: Operation) -> dict[str, list[str]]:
     names: dict[str, list[str]] = {}
     for row in failures_first(rows):
-        names.setdefault(state_of(row), []).append(row.name)
+        names.setdefault(shown_state(row, operation), []).append(row.name)
     return names
 
 

@@ -21,6 +21,7 @@ from planwave.report.summary import (
     describe_states,
     failures_first,
     in_words,
+    setbacks,
     shown_state,
     summarize,
 )
@@ -79,7 +80,7 @@ def shape_table(shapes: Sequence[ShapeGroup], most: int = 20) -> str:
     rows = [
         (
             code(group.shape),
-            f"{len(group.rows):,}",
+            f"{len(group.rows):,}{setbacks(group.rows)}",
             (f"**{delete_warning(group)}:** " if group.is_destructive else "") + code(group.describe(), 400),
             _names(group.names),
         )
@@ -190,7 +191,7 @@ def _render(report: Report, summary: Summary, diff: FleetDiff, steps: str, most:
         _more(len(summary.warnings) - most, "warning"),
         f"Stopped early: {code(report.reason, 500)}" if report.reason else "",
         outlier_section(diff),
-        "" if report.operation is Operation.DRIFT else _delete_section(summary.shapes),
+        _delete_section(summary.shapes),
         cause_list(summary.causes, most),
         *(_check(check, most) for check in report.checks[-most:] if most),
         _bullets("Before it was resumed", earlier_failures(report), most),

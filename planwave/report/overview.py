@@ -24,6 +24,7 @@ from planwave.report.summary import (
     describe_states,
     failures_first,
     in_words,
+    setbacks,
     shown_state,
     summarize,
 )
@@ -32,6 +33,7 @@ from planwave.report.waiting_runs import ADOPTED_RUNS, run_origins
 
 MOST_BYTES = 400_000
 _OPEN_UP_TO = 3  # a longer list is folded
+_OPEN_OUTLIERS = 10
 _NAMES_OF_A_HUGE_FLEET = 20  # in each list, where the whole fleet cannot be named
 _LONGEST_WORD = 64  # that fits a line of Prefect's page
 _WIDEST_LINE = 600
@@ -99,8 +101,8 @@ class Overview:
             self._notes("Warnings of policies", summary.policy_warnings),
             self._notes(ADOPTED_RUNS, run_origins(report.workspaces)),
             self._settings(),
+            self._notes("Deletes", deleted_in(summary.shapes)),
             self._outliers(),
-            self._notes("Deletes", {} if report.operation is Operation.DRIFT else deleted_in(summary.shapes)),
             self._notes("Forgotten (out of the state, not destroyed)", summary.forgotten),
             self._shapes(),
             self._notes("Drifted", {} if report.operation is Operation.DRIFT else summary.drifted),
@@ -157,9 +159,11 @@ class Overview:
 
     def _outliers(self) -> str:
         outliers, most = self._diff.outliers, self._room.groups
-        items = (f"- {wrapped(outlier.line)}" for outlier in outliers[:most])
+        items = [f"- {wrapped(outlier.line)}" for outlier in outliers[:most]]
+        first, rest = items[:_OPEN_OUTLIERS], items[_OPEN_OUTLIERS:]
+        folded = _folded(count(len(rest), "further outlier"), "\n".join(rest))
         more = self._more(len(outliers) - most, "outlier")
-        return _blocks("### Outliers", "\n".join(items), more) if outliers else ""
+        return _blocks("### Outliers", "\n".join(first), folded, more) if outliers else ""
 
     def _shapes(self) -> str:
         if not (shapes := self.summary.shapes):
@@ -176,14 +180,14 @@ class Overview:
         )
 
     def _shape(self, group: ShapeGroup) -> str:
-        is_drift = self._report.operation is Operation.DRIFT
-        warning = f", which {delete_warning(group)}" if group.is_destructive and not is_drift else ""
+        warning = f", which {delete_warning(group)}" if group.is_destructive else ""
         if merged := self._diff.shapes.get(group.shape):
             lines = (clip(one_line(line), _WIDEST_LINE) for line in shape_lines(merged, self._room.diff_lines))
             change = fenced_diff("\n".join(lines), (self._room.diff_lines + 1) * (_WIDEST_LINE + 1))
         else:
             change = wrapped(group.describe(self._room.diff_lines), 10_000)
-        heading = f"#### {count(len(group.rows), 'workspace')} of shape {code(group.shape)}{warning}"
+        size = count(len(group.rows), "workspace") + setbacks(group.rows)
+        heading = f"#### {size} of shape {code(group.shape)}{warning}"
         return _blocks(heading, change, self._names(group.names, log="plan"))
 
     def _workspaces(self) -> str:

@@ -26,6 +26,7 @@ def can_approve_in_advance(row: Row) -> bool:
 class ShapeGroup:
     shape: str
     rows: tuple[Row, ...]
+    is_drift: bool = False  # its changes have happened elsewhere, and nothing will apply them
 
     @property
     def names(self) -> list[str]:
@@ -33,7 +34,7 @@ class ShapeGroup:
 
     @property
     def is_destructive(self) -> bool:
-        return any(map(may_delete, self.rows))
+        return not self.is_drift and any(map(may_delete, self.rows))
 
     @property
     def can_approve_in_advance(self) -> bool:
@@ -78,7 +79,7 @@ def group_by_shape(rows: Iterable[Row]) -> list[ShapeGroup]:
 def deleted_in(shapes: Iterable[ShapeGroup]) -> dict[str, list[str]]:
     """Each delete or replacement, such as "delete aws_db_instance.main", to the workspaces that plan it."""
     names: dict[str, list[str]] = {}
-    for group in shapes:
+    for group in (each for each in shapes if not each.is_drift):
         for change in dict.fromkeys(f"{change.action} {change.address}" for change in group.changes if change.deletes):
             names.setdefault(change, []).extend(group.names)
     return names

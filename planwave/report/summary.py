@@ -2,8 +2,8 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from planwave.durations import format_duration
 from planwave.model import Operation, Outcome, Phase
@@ -16,6 +16,7 @@ from planwave.report.text import count
 from planwave.report.warnings import all_warnings
 
 _DRIFTED = "drifted"
+_SETBACKS = (Outcome.FAILED, Outcome.UNKNOWN, Outcome.HELD, Outcome.SKIPPED, Outcome.CANCELLED)
 MEANINGS = {
     Outcome.UNKNOWN: "an apply began and its end was never seen",
     Outcome.HELD: "stopped before its apply",
@@ -55,7 +56,7 @@ class Summary:
 
 def summarize(report: Report) -> Summary:
     rows = report.workspaces
-    shapes = group_by_shape(rows)
+    shapes = [replace(group, is_drift=report.operation is Operation.DRIFT) for group in group_by_shape(rows)]
     causes = group_by_cause(report)
     return Summary(
         title=_title(report),
@@ -128,16 +129,26 @@ def delete_warning(group: ShapeGroup) -> str:
     return "may delete" if group.is_destructive else ""
 
 
+def setbacks(rows: Iterable[Row]) -> str:
+    """Such as " (2 failed, 1 held)", to follow a count of plans, so that nobody takes them all for applied."""
+    found = Counter(row.outcome for row in rows)
+    words = describe_states({outcome: found[outcome] for outcome in _SETBACKS if found[outcome]})
+    return f" ({words})" if words else ""
+
+
 def shapes_headline(shapes: Sequence[ShapeGroup]) -> str | None:
-    """Such as "97 workspaces: update aws_iam_role.ci (tags); 3 differ"."""
+    """Such as "97 workspaces (2 failed): update aws_iam_role.ci (tags); 3 differ"."""
     if not shapes:
         return None
     commonest = max(shapes, key=lambda group: len(group.rows))
-    others = sum(len(group.rows) for group in shapes) - len(commonest.rows)
+    others = [row for group in shapes if group is not commonest for row in group.rows]
     if others and len(commonest.rows) == 1:
-        return f"{count(len(shapes), 'workspace')} with changes, no two alike"
-    headline = f"{count(len(commonest.rows), 'workspace')}: {commonest.describe()}"
-    return f"{headline}; {others:,} {'differs' if others == 1 else 'differ'}" if others else headline
+        what = "drift" if commonest.is_drift else "changes"
+        return f"{count(len(shapes), 'workspace')} with {what}{setbacks([*commonest.rows, *others])}, no two alike"
+    size = count(len(commonest.rows), "workspace") + setbacks(commonest.rows)
+    headline = f"{'Drift in ' if commonest.is_drift else ''}{size}: {commonest.describe()}"
+    verb = "differs" if len(others) == 1 else "differ"
+    return f"{headline}; {len(others):,} {verb}{setbacks(others)}" if others else headline
 
 
 def next_steps(report: Report, causes: Sequence[Cause]) -> list[NextStep]:

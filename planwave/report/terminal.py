@@ -21,10 +21,11 @@ from planwave.report.summary import (
     MEANINGS,
     Summary,
     brief_counts,
-    count_states,
+    count_shown_states,
     delete_warning,
     describe_states,
-    state_of,
+    setbacks,
+    shown_state,
     summarize,
 )
 from planwave.report.text import clip, count, format_size, one_line, safe_lines, some
@@ -117,7 +118,7 @@ def print_summary(report: Report, console: Console, diff: FleetDiff = NO_DIFF) -
         _open_run_lines(summary),
         _closing_lines(report, summary),
     )
-    lines: list[Line] = [[(summary.title, f"bold {STYLES.get(report.status, '')}")], state_counts(summary.counts)]
+    lines: list[Line] = [[(summary.title, f"bold {STYLES.get(report.status, '')}")], state_counts(summary.shown_counts)]
     if report.reason:
         lines.append([f"Stopped early: {report.reason}"])
     for section in map(list, sections):
@@ -136,7 +137,7 @@ def print_status(report: Report, console: Console, diff: FleetDiff = NO_DIFF) ->
     rows: list[Line] = [
         [
             row.name,
-            (state_of(row), STYLES.get(state_of(row), "")),
+            (state := shown_state(row, report.operation), STYLES.get(state, "")),
             brief_counts(row.changes),
             format_size(row.log_bytes),
             _ago(row.last_output_at),
@@ -161,7 +162,7 @@ def print_rollouts(reports: Sequence[Report], console: Console) -> None:
             _ago(report.started_at),
             format_size(sum(row.log_bytes for row in report.workspaces)),
             _ago(max((row.last_output_at for row in report.workspaces if row.last_output_at), default=None)),
-            describe_states(count_states(report)),
+            describe_states(count_shown_states(report)),
         ]
         for report in reports
     ]
@@ -217,7 +218,8 @@ def _shape_lines(summary: Summary) -> Iterator[Line]:
         yield [(summary.headline, "bold")]
     for group in summary.shapes[:_MOST]:
         warning = (f"[{delete_warning(group)}] " if group.is_destructive else "", "red")
-        yield ["  ", warning, some(group.names), *([": ", group.describe()] if len(summary.shapes) > 1 else [])]
+        change = f"{setbacks(group.rows)}: {group.describe()}" if len(summary.shapes) > 1 else ""
+        yield ["  ", warning, some(group.names), change]
     yield from _more(len(summary.shapes), "shape")
     if hidden := sum(group.is_destructive for group in summary.shapes[_MOST:]):
         yield [(f"  {hidden:,} of those may delete", "red")]

@@ -2,6 +2,8 @@ import re
 
 import pytest
 
+from planwave.fleet_diff.outliers import Outlier
+from planwave.fleet_diff.review import FleetDiff
 from planwave.model import Operation, Outcome
 from planwave.report.overview import MOST_BYTES, Overview, Surroundings, wrapped
 from tests.support.reports import DROP_DATABASE, RETAG, make_report, make_row
@@ -49,6 +51,14 @@ def test_a_fleet_too_large_to_list_keeps_its_failures_and_says_where_the_rest_is
     assert "delete aws_db_instance.main" in page
     cuts = re.findall(r"^And [\d,]+ more \w+\. (.*)", page, re.M)
     assert set(cuts) == {"See the task runs."}
+
+
+def test_many_outliers_push_neither_the_deletes_nor_the_changes_far_down():
+    diff = FleetDiff(tuple(Outlier(("a",), "", f"odd{number}", "") for number in range(90)))
+    page = Overview(fleet_of(2), AROUND, diff).page()
+    unfolded = re.sub("<details>.*?</details>", "", page, flags=re.DOTALL)
+    assert (page.count("odd"), unfolded.count("odd")) == (90, 10)
+    assert page.index("### Deletes") < page.index("### Outliers")
 
 
 def test_a_cause_can_wrap_and_loses_nothing():

@@ -38,6 +38,21 @@ def test_headline(changes, headline):
     assert summarize(planned(*changes)).headline == headline
 
 
+def test_the_headline_says_how_many_of_its_plans_were_not_applied():
+    outcomes = (Outcome.APPLIED, Outcome.HELD, Outcome.FAILED, Outcome.APPLIED)
+    rows = [make_row(f"w{index}", outcome, RETAG) for index, outcome in enumerate(outcomes)]
+    odd = make_row("odd", Outcome.CANCELLED, NEW_QUEUE)
+    assert summarize(make_report(*rows, odd)).headline == (
+        "4 workspaces (1 failed, 1 held): update aws_iam_role.ci (tags); 1 differs (1 cancelled)"
+    )
+    assert summarize(make_report(rows[0], odd)).headline == "2 workspaces with changes (1 cancelled), no two alike"
+
+
+def test_the_headline_of_drift_does_not_read_as_a_delete_to_come():
+    report = make_report(make_row("a", Outcome.PLANNED, DROP_DATABASE), operation=Operation.DRIFT)
+    assert summarize(report).headline == "Drift in 1 workspace: delete aws_db_instance.main"
+
+
 def test_a_plan_with_unknown_counts_may_delete():
     blind = make_row("blind", Outcome.HELD, RETAG, detail=Detail.COUNTS, changes=Counts())
     report = make_report(blind, *planned(DROP_DATABASE, RETAG).workspaces)
