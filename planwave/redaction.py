@@ -16,11 +16,13 @@ from planwave.secret_digests import SecretDigests
 
 # A shorter secret is masked only where it stands alone, or "1" would blot out half of a log.
 _SHORTEST_MASKED_ANYWHERE = 4
+_SHORTEST_IN_OTHER_CASES = 6
 _MOST_ENCODINGS = 5  # one inside the other
 _INDEXED = 24  # characters of each secret; whole keys and certificates would make the index large
 _YAML_WIDTH, _MOST_FOLDED_WORDS = 80, 64
 _MASK = re.compile(re.escape(SENSITIVE))
 _WORD = re.compile(r"\w")
+_INITIAL = re.compile(r"\b\w")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -187,6 +189,9 @@ def _texts_in(value: JsonValue) -> Iterator[str]:
 def _spellings(secret: str) -> Iterator[str]:
     """Those that leave no sign of an encoding in the text."""
     yield from (secret, secret.replace(" ", "+"), secret.replace("${", "$${").replace("%{", "%%{"))
+    # A plain word in another case is more likely to be part of a log's own wording than the secret.
+    if len(secret) >= _SHORTEST_IN_OTHER_CASES and not secret.isalpha():
+        yield from (secret.upper(), secret.lower(), _INITIAL.sub(lambda initial: initial[0].upper(), secret))
     if not secret.isascii():
         yield from (spelling for spelling in in_charsets(secret) if len(spelling) >= _SHORTEST_MASKED_ANYWHERE)
     if len(secret) < _SHORTEST_MASKED_ANYWHERE:

@@ -99,3 +99,9 @@ def test_thousands_of_secrets_are_found_and_nothing_else():
     redact = knowing(*secrets[:3000])
     masked = [redact(json.dumps(secret)) == '"(sensitive)"' for secret in secrets]
     assert masked == [True] * 3000 + [False] * 1000
+
+
+@pytest.mark.parametrize("spelled", ["Hunter2-XY", "HUNTER2-XY", "hunter2-xy"])
+def test_a_secret_in_another_case_is_masked_but_a_plain_word_is_not(spelled):
+    redact = knowing("hunter2-xY", "refreshing")
+    assert redact(f"Refreshing state... [id={spelled}-whale]") == "Refreshing state... [id=(sensitive)-whale]"
