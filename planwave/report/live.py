@@ -17,7 +17,7 @@ from planwave.durations import format_duration
 from planwave.model import LogLine, Outcome, Phase
 from planwave.report.console import STYLES, make_console, unread_bytes
 from planwave.report.model import Report, Row
-from planwave.report.summary import brief_counts, count_states, in_words, state_of
+from planwave.report.summary import brief_counts, count_shown_states, in_words, state_of
 from planwave.report.terminal import Line, fit, print_lines, state_counts
 from planwave.report.text import count, one_line, safe_lines
 from planwave.ui import Observer
@@ -184,7 +184,7 @@ class LiveView(View):
         width, height = self._console.size
         lines = [
             self._progress(report, time.monotonic() - began),
-            state_counts(count_states(report)),
+            state_counts(count_shown_states(report)),
             *self._active_lines(report, width, max(height - 5, 1)),
         ]
         frame = [Text.assemble(*line) for line in lines]
