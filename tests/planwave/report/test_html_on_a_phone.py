@@ -32,7 +32,7 @@ def test_failures_come_first_and_nothing_is_cut_or_hidden(sample, page, tmp_path
     failure = page.locator("#failures .cause").first
     assert DENIED in failure.inner_text()
     assert failure.evaluate("cause => cause.getBoundingClientRect().bottom <= innerHeight")
-    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    assert page.locator("html").evaluate_all(CUT) == 0
     assert page.locator(".node, .lane > a, pre, td").evaluate_all(CUT) == 0
 
     assert sorted(texts(".node")) == sorted(f"{row.name} {row.outcome}" for row in report.workspaces)
