@@ -81,7 +81,7 @@ async def test_each_entry_names_its_workspace_and_the_last_is_the_summary(in_pre
 
 
 async def test_within_scaled_limits_every_task_run_and_error_is_recorded(in_prefect, simulator, fleet, monkeypatch):
-    errors, states = add_talkative_fleet(simulator, 12)
+    errors, states = add_talkative_fleet(simulator, 18)
     monkeypatch.setenv(LIMITS_VARIABLE, "600/1200")
     flush_client()  # or the worker that sends events would keep its connection to the server
     with (
