@@ -15,7 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 
 _READ_AT_START = ("PREFECT_", "PYTHON", "LANG", "LC_", "TZ", "TMPDIR")
-_FILES_OF_SETTINGS = (".env", "prefect.toml", "pyproject.toml")
+_FILES_READ_AT_START = (".env", "prefect.toml", "pyproject.toml", "tasks.py", "blocks.py")
 
 
 class ForkedCommand:
@@ -63,7 +63,7 @@ class CommandForks:
             )
 
     def can_start(self, cwd, env):
-        return _read_at_start(env) == self._env and not any(Path(cwd, name).exists() for name in _FILES_OF_SETTINGS)
+        return _read_at_start(env) == self._env and not any(Path(cwd, name).exists() for name in _FILES_READ_AT_START)
 
     def start(self, arguments, cwd, env, stdout, stderr):
         connection = socket.socket(socket.AF_UNIX)
