@@ -32,6 +32,16 @@ class _Flow:
     context: Context  # where Prefect keeps the current flow run
 
 
+class RemarksOnly(Observer):
+    """The terminal, for a flow whose head start goes on telling it about the workspaces."""
+
+    def __init__(self, terminal: Observer) -> None:
+        self._terminal = terminal
+
+    def said(self, line: LogLine) -> None:
+        self._terminal.said(line)
+
+
 def can_start_early(prepared: PreparedRollout) -> bool:
     """Only plans on this machine, as other people see a remote run."""
     spec = prepared.spec

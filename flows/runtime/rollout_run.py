@@ -19,6 +19,7 @@ from prefect.utilities.urls import url_for
 from flows.runtime.approval import UiApprover
 from flows.runtime.context import CommandContext, current_command
 from flows.runtime.deployment_checks import load_for
+from flows.runtime.head_start import RemarksOnly
 from flows.runtime.heartbeat import PAUSED, cancelled_in_prefect, heartbeat, name_after_rollout
 from flows.runtime.introduction import introduce
 from flows.runtime.pacing import pace_prefects_client, wait_for_backlog
@@ -40,7 +41,6 @@ from planwave.rollout.signals import stopping_on_signals
 from planwave.rollout.spec import RolloutConfig
 from planwave.rollout.start import roll_out
 from planwave.rollout.stop import Stop, unless_stopped
-from planwave.ui import Observer
 from tasks.logs import capped_logs, prefect_log
 from tasks.steps import StepTask, create, run_task
 
@@ -51,8 +51,7 @@ class RolloutFlowRun:
     def __init__(self) -> None:
         self.command: CommandContext[PreparedRollout, Report] = current_command()
         self._flow_run = current_flow_run()
-        # A head start goes on telling the terminal itself.
-        terminal = Observer() if self.command.head_start else self.command.observer
+        terminal = RemarksOnly(self.command.observer) if self.command.head_start else self.command.observer
         self._publisher = Publisher(terminal, self.command.stop, self._flow_run)
         self._stack = AsyncExitStack()
         self._chosen_journal = self.command.head_start.journal if self.command.head_start else self.command.journal

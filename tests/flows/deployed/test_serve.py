@@ -51,7 +51,7 @@ def test_a_schedule_fires_drift_without_piling_up_and_ctrl_c_cleans_up(served, c
     result = started.wait()
     assert result.code == 0, result
     assert waiting.now["state_type"] == "CANCELLED"
-    assert "cancelled by SIGTERM" in waiting.artifacts["overview"]["data"]
+    assert "cancelled by SIGINT" in waiting.artifacts["overview"]["data"]
     assert simulator.status("unanswered") == "discarded"
     assert served.deployment("second/drift")["paused"]
 

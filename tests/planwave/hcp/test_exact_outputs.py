@@ -23,5 +23,5 @@ async def test_type_and_digits():
     client = SimpleNamespace(pages=pages, transport=SimpleNamespace(get_file=get_file))
     outputs = await read_outputs(client, "ws-1", reveal=True)
     assert (outputs["o"].type, outputs["o"].exact_json) == (["list", "number"], f"[{DIGITS}]")
-    request = SimpleNamespace(inputs=outputs, text_vars={})
+    request = SimpleNamespace(inputs=outputs, text_vars={}, settings=())
     assert run_variables(Workspace("app", "hcp", "hcp:host/ws-2"), request) == {"o": f"[{DIGITS}]"}
