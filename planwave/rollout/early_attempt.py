@@ -59,9 +59,14 @@ class EarlyAttempt:
     def __init__(self, attempt: Attempt) -> None:
         self.label, self.recorder = attempt.label, attempt.recorder
         self.result: AttemptResult | None = None
+        self._attempt = attempt
         self._create = _EarlyStep(attempt, attempt.create, self._follow_plan)
         self._await_plan = _EarlyStep(attempt, attempt.await_plan, self._stop_plan_clock)
         self.creating = self._create.start()
+
+    @property
+    def may_be_repeated(self) -> bool:
+        return self._attempt.may_be_repeated
 
     async def create(self) -> None:
         self.result = await self._create.take_over()
