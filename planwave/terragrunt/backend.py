@@ -5,6 +5,7 @@ import contextlib
 import os
 import shutil
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -12,6 +13,7 @@ from pathlib import Path
 
 from planwave.backend import ApplyStatus, Run, StopLevel
 from planwave.errors import BadInput, RunEnded
+from planwave.fleet.graph import reachable
 from planwave.model import Operation, Outputs, Phase
 from planwave.options import Options
 from planwave.plan import NO_CHANGES, Plan
@@ -21,12 +23,14 @@ from planwave.terragrunt import steps
 from planwave.terragrunt.call import Launch, OpenLog, TerragruntCall
 from planwave.terragrunt.config_text import unsupported_feature
 from planwave.terragrunt.dependencies import OutputsLacking
+from planwave.terragrunt.known_answers import KnownOutputs
 from planwave.terragrunt.preparation import UnitPreparer
 from planwave.terragrunt.program import choose_terragrunt, terragrunt_environment
 from planwave.terragrunt.reading import opened_for_reading
 from planwave.terragrunt.recent_outputs import RecentOutputs
 from planwave.terragrunt.sources import unit_sources
 from planwave.terragrunt.stop import is_planned, stop_unit
+from planwave.terragrunt.unit import UnitSpec
 from planwave.tofu.backend import TofuBackend, own_files, plan_request
 from planwave.tofu.module import ParsedModule
 from planwave.tofu.parse import parse
@@ -280,6 +284,11 @@ class LocalBackend(TofuBackend):
             self._preparers[run.directory] = replace(unit, calls=self._calls_by_name(run))
         return self._preparers[run.directory]
 
+    def _known_outputs(self, unit: UnitSpec, env: Mapping[str, str]) -> list[KnownOutputs]:
+        """Terragrunt asks for the outputs of the dependencies' own dependencies too."""
+        above = {path: spec.unit.upstream_folders for path, spec in self._units.items() if spec.unit}
+        return self._recent_outputs.answers(reachable(defaultdict(tuple, above), unit.upstream_folders), env)
+
     async def _preparer(
         self,
         workspace: Workspace,
@@ -296,9 +305,7 @@ class LocalBackend(TofuBackend):
             raise RunEnded(run_dir.redactor(" ".join(error.problems))) from error
         credentials = await self._credentials(workspace, run_dir)
         env = terragrunt_environment({**self._secret_env, **spec.env, **credentials})
-        launch = Launch(
-            terragrunt, engine, spec.path, env, partial(self._recent_outputs.answers, spec.unit.upstream_folders, env)
-        )
+        launch = Launch(terragrunt, engine, spec.path, env, partial(self._known_outputs, spec.unit, env))
         return UnitPreparer(
             workspace,
             spec.unit,

@@ -19,6 +19,7 @@ from planwave.files import write_private
 from planwave.locks import locked
 from planwave.model import LogLine, Outcome, Outputs
 from planwave.terragrunt import shim
+from planwave.terragrunt.known_answers import KnownOutputs, write_known_answers
 from planwave.terragrunt.program import COMMON_FLAGS, last_error, quotes_source
 from planwave.tofu.command import Command
 from planwave.tofu.engine import Engine
@@ -57,7 +58,7 @@ class Launch:
     engine: Engine
     folder: Path
     env: Mapping[str, str]
-    known_outputs: Callable[[], Mapping[str, Any]] = dict
+    known_outputs: Callable[[], Sequence[KnownOutputs]] = tuple
 
     @property
     def by_hand(self) -> str:
@@ -203,16 +204,14 @@ class TerragruntCall(Command):
             "marker": marker,
             "followed": str(self._run_dir.command(self.name).folder),
             "inherited": {name: shim.value_digest(value) for name, value in launch.env.items()},
-            "known_outputs": launch.known_outputs(),
         }
         write_private(self._shared / "settings.json", json.dumps(settings).encode())
         # dash would drop an input with a name such as TF_VAR_my-name.
         shell = shutil.which("bash") or "/bin/sh"
         start = shlex.join([sys.executable, "-P", "-S", shim.__file__, str(self._shared)])
         program = self._shared / launch.engine.path.name
-        version = launch.engine.version_line
-        answer = f'if [ "$*" = -version ]; then echo {shlex.quote(version)}; exit; fi\n' if version else ""
-        write_private(program, os.fsencode(f'#!{shell}\n{answer}exec {start} "$@"\n'))
+        answers = write_known_answers(self._shared, launch.engine.version_line, launch.known_outputs())
+        write_private(program, os.fsencode("\n".join([f"#!{shell}", *answers, f'exec {start} "$@"\n'])))
         program.chmod(0o700)
         return program
 

@@ -4,11 +4,10 @@ import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from planwave.model import Outputs
 from planwave.terragrunt.call import EngineCall, Launch
-from planwave.terragrunt.shim import STATE_VARIABLES
+from planwave.terragrunt.known_answers import STATE_VARIABLES, KnownOutputs
 from planwave.values import as_exact_json, exact_value
 
 _FRESH_SECONDS = 60.0  # after that, somebody may well have changed the state by hand
@@ -16,10 +15,8 @@ _FRESH_SECONDS = 60.0  # after that, somebody may well have changed the state by
 
 @dataclass(frozen=True, repr=False)
 class _Seen:
-    working_folder: Path
     launch_env: Mapping[str, str]
-    state_env: dict[str, str | None]
-    answer: str
+    known: KnownOutputs
     at: float = field(default_factory=time.monotonic)
 
 
@@ -43,16 +40,13 @@ class RecentOutputs:
             name: {"sensitive": output.sensitive, "type": output.type, "value": exact_value(output)}
             for name, output in outputs.items()
         }
-        state_env = {name: call.env.get(name, launch.env.get(name)) for name in STATE_VARIABLES}
-        self._seen[launch.folder] = _Seen(call.folder, launch.env, state_env, as_exact_json(answer))
+        state_env = {name: call.env.get(name, launch.env.get(name, "")) for name in STATE_VARIABLES}
+        self._seen[launch.folder] = _Seen(launch.env, KnownOutputs(call.folder, state_env, as_exact_json(answer)))
 
-    def answers(self, units: Iterable[Path], launch_env: Mapping[str, str]) -> dict[str, Any]:
-        """For the shim, by working folder. With another environment, the engine might read another state."""
-        return {
-            str(seen.working_folder): {"env": seen.state_env, "answer": seen.answer}
-            for unit in units
-            if (seen := self._seen.get(unit)) and _is_fresh(seen) and seen.launch_env == launch_env
-        }
+    def answers(self, units: Iterable[Path], launch_env: Mapping[str, str]) -> list[KnownOutputs]:
+        """With another environment, the engine might read another state."""
+        found = filter(None, map(self._seen.get, units))
+        return [seen.known for seen in found if _is_fresh(seen) and seen.launch_env == launch_env]
 
 
 def _is_fresh(seen: _Seen) -> bool:

@@ -3,8 +3,7 @@
 Most calls go straight to the engine. The one that planwave asked for is handed over: the shim writes down where and
 how Terragrunt would run it, waits while planwave runs the engine, and exits with the engine's status.
 
-    FOLDER/settings.json   from planwave: the engine, the argument that marks the call, the engine's command folder,
-                           and the outputs that it has just seen in dependencies
+    FOLDER/settings.json   from planwave: the engine, the argument that marks the call, the engine's command folder
     FOLDER/wanted          flocked by planwave until it has started the engine or given up
     FOLDER/call.json       the call that is handed over
     FOLDER/left            the shim waits no longer, so the engine must not be started
@@ -26,7 +25,6 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any, NoReturn
 
-STATE_VARIABLES = ("TF_WORKSPACE", "TF_DATA_DIR")  # with the working folder, these choose the state
 _PROVIDER_CACHE = "TF_PLUGIN_CACHE_DIR"
 _PLAN_HAS_CHANGES = 2
 
@@ -41,25 +39,17 @@ def main(folder: Path, arguments: list[str]) -> int:
     if settings["marker"] in arguments and arguments[0] == settings["command"]:
         return _hand_over(folder, arguments, settings)
     if arguments[:1] == ["output"] and "-json" in arguments:
-        code, answer = _outputs(argv, settings.get("known_outputs", {}).get(str(Path.cwd())))
-        outputs = None if code else answer.decode(errors="replace")
+        import subprocess
+
+        answer = subprocess.run(argv, stdout=subprocess.PIPE)
+        outputs = None if answer.returncode else answer.stdout.decode(errors="replace")
         _write(folder / f"outputs-{os.getpid()}.json", {"cwd": str(Path.cwd()), "outputs": outputs})
-        sys.stdout.buffer.write(answer)
-        return code
+        sys.stdout.buffer.write(answer.stdout)
+        return answer.returncode
     if arguments[:1] != ["init"]:
         _become(argv)
     _write(folder / f"init-{os.getpid()}.json", _call(arguments, settings))
     return _init(argv, is_terraform=settings["is_terraform"])
-
-
-def _outputs(argv: list[str], known: dict[str, Any] | None) -> tuple[int, bytes]:
-    state_env = {name: os.environ.get(name) for name in STATE_VARIABLES}
-    if known and known["env"] == state_env and argv[1:] == ["output", "-json"]:
-        return 0, known["answer"].encode(errors="replace")
-    import subprocess
-
-    answer = subprocess.run(argv, stdout=subprocess.PIPE)
-    return answer.returncode, answer.stdout
 
 
 def _hand_over(folder: Path, arguments: list[str], settings: dict[str, Any]) -> int:

@@ -21,11 +21,15 @@ ECHO = 'variable "all" {}\noutput "got" { value = var.all }\n'
 
 
 async def test_no_engine_is_asked_for_outputs_that_the_rollout_has_just_seen(fleet, live, tofu, tmp_path):
-    for name, code in (("awkward", AWKWARD), ("echo", ECHO)):
-        (fleet / name).mkdir()
-        (fleet / name / "main.tf").write_text(code)
-    unit(live / "up", fleet / "awkward")
-    unit(live / "down", fleet / "echo", dependency("up") + "inputs = dependency.up.outputs")
+    # Without `remote_state`, Terragrunt also asks for the outputs of a dependency's dependencies.
+    (live / "root.hcl").unlink()
+    for name, code, body in (
+        ("up", AWKWARD, ""),
+        ("down", ECHO, dependency("up") + "inputs = dependency.up.outputs"),
+        ("last", ECHO, dependency("down") + "inputs = { all = dependency.down.outputs.got }"),
+    ):
+        backend = f'terraform {{\n  backend "local" {{ path = "{fleet / name}.tfstate" }}\n}}\n'
+        (unit(live / name, ".", body) / "main.tf").write_text(backend + code)
     calls, wrapper = tmp_path / "engine-calls", tmp_path / "tofu"
     wrapper.write_text(f'#!/bin/sh\necho "$1" >> {shlex.quote(str(calls))}\nexec {shlex.quote(str(tofu))} "$@"\n')
     wrapper.chmod(0o700)
@@ -34,8 +38,8 @@ async def test_no_engine_is_asked_for_outputs_that_the_rollout_has_just_seen(fle
     for outcome in ("applied", "no_changes"):
         assert set((await rolled(fleet)).outcomes.values()) == {outcome}
     assert "output" not in calls.read_text().split()
-    alone = by_hand(live / "down", "--tf-path", str(wrapper), "--", "plan", "-detailed-exitcode")
-    assert (alone.returncode, calls.read_text().split().count("output")) == (0, 1), alone.stderr
+    alone = by_hand(live / "last", "--tf-path", str(wrapper), "--", "plan", "-detailed-exitcode")
+    assert (alone.returncode, calls.read_text().split().count("output")) == (0, 2), alone.stderr
 
 
 @pytest.mark.parametrize(
