@@ -28,7 +28,8 @@ def uneven(rig: Rig) -> Iterator[Figure]:
         timings = shutil.move(ours / _TIMINGS, rig.folder / f"timings-{seed}")
         shutil.rmtree(ours)
         shutil.copytree(timings, graphs.write_fleet(ours, graph) / _TIMINGS)
-        rig.verify(informed := rig.apply(ours, "--concurrency", _UNEVEN_AT_ONCE), applied=len(graph))
+        informed = rig.apply(ours, "--concurrency", _UNEVEN_AT_ONCE, "--allow-new-state")
+        rig.verify(informed, applied=len(graph))
         _require_outputs(graph, ours)
         bound = graphs.lower_bound(graph, _UNEVEN_AT_ONCE)
         for label, run, at_most in ((f"Seed {seed}", rollout, 0.78), (f"Seed {seed} with timings", informed, 0.75)):
