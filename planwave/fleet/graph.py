@@ -5,12 +5,15 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
+from typing import TypeVar
 
 from planwave.errors import BadInput
 from planwave.workspace import Edge, Origin, Workspace
 
 _DECLARED = (Origin.DEPENDS_ON, Origin.INPUTS, Origin.DEPENDENCY, Origin.DEPENDENCIES)  # --no-infer keeps these
 _MOST_STEPS_SHOWN = 20
+
+Node = TypeVar("Node")
 
 
 def dependency_order(workspaces: Mapping[str, Workspace]) -> list[str]:
@@ -55,7 +58,7 @@ def reverse_edges(after: Mapping[str, Iterable[str]]) -> dict[str, set[str]]:
     return before
 
 
-def reachable(neighbours: Mapping[str, Iterable[str]], start: Iterable[str]) -> set[str]:
+def reachable(neighbours: Mapping[Node, Iterable[Node]], start: Iterable[Node]) -> set[Node]:
     """The start included."""
     found = set(start)
     pending = list(found)
