@@ -19,10 +19,13 @@ _PATIENCE_SECONDS = 600.0  # with an API that keeps refusing
 _DEFAULT_BACK_OFF, _SHORTEST_BACK_OFF, _LONGEST_BACK_OFF = 5.0, 0.1, 120.0
 
 
-def pace_prefects_client() -> None:
+def is_prefect_cloud() -> bool:
     settings = get_current_settings()
-    is_cloud = (settings.api.url or "").startswith(settings.cloud.api_url)
-    if limits := stated_limits() or (STARTER if is_cloud else None):
+    return (settings.api.url or "").startswith(settings.cloud.api_url)
+
+
+def pace_prefects_client() -> None:
+    if limits := stated_limits() or (STARTER if is_prefect_cloud() else None):
         current_budget().limit_to(*limits)
     intercept_sending(_send_request, _send_logs, _before_event)
 

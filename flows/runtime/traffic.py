@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 from prefect.client.schemas.objects import TaskRun
-from prefect.settings import get_current_settings
 
+from flows.runtime.pacing import is_prefect_cloud
 from flows.server.internals import leave_out_pending_events, stretch_log_interval
 
 _MANY_STEPS, _STRETCH = 3, 4.0
@@ -31,8 +31,7 @@ def with_less_traffic() -> Iterator[None]:
 
 def _is_pending_for_no_time(task_run: TaskRun) -> bool:
     """A step runs at once. Whether Prefect Cloud does without the event is not known."""
-    settings = get_current_settings()
-    return _is_step.get() and not (settings.api.url or "").startswith(settings.cloud.api_url)
+    return _is_step.get() and not is_prefect_cloud()
 
 
 def _log_interval_factor() -> float:
