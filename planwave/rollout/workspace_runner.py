@@ -181,7 +181,8 @@ class WorkspaceRunner:
         if self._context.hooks.stop.reason and attempt.outputs is None:
             return  # perhaps `cancel`, which does not know what the workspace reads
         with suppress(PlanwaveError, OSError):
-            timings = self._recorder.row.timings
+            # Not from the row's timings, which lack the phase that the workspace is still in.
+            seconds = sum(map(self._recorder.seconds_in, (Phase.PLANNING, Phase.APPLYING)))
             # An earlier process's run may have been planned with other inputs than those that we would read now.
             upstream_outputs, workspace = self._context.upstream_outputs, self._workspace
             read = (
@@ -193,6 +194,6 @@ class WorkspaceRunner:
                 fingerprint=attempt.run.attempt.fingerprint,
                 read=read or {},
                 outputs=None if attempt.outputs is None else hash_outputs(attempt.outputs),
-                seconds=timings.get("plan", 0.0) + timings.get("apply", 0.0),
+                seconds=round(seconds, 3),
             )
             self._context.successes.put(self._workspace.identity, success)

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from planwave.errors import BadInput, RunEnded
+from planwave.journal.successes import Success, Successes
 from planwave.model import Outcome
 from planwave.options import Gate, Limits
 from planwave.plan import Change, Plan
@@ -41,6 +42,26 @@ async def test_the_longest_chain_starts_first(tmp_path):
     backend = ScriptedBackend()
     await Rollout(tmp_path, backend, [*independent("alone", "a"), workspace("b", "a")], concurrency=1).run()
     assert backend.names("create")[0] == "a"
+
+
+@pytest.mark.parametrize(("step", "plan"), [("plan", UNCHANGED.plan), ("apply", Script().plan)], ids=["plan", "apply"])
+async def test_the_recorded_time_includes_the_last_step(tmp_path, step, plan):
+    released, slow = asyncio.Event(), workspace("slow")
+    rollout = Rollout(tmp_path, ScriptedBackend(slow=Script(plan, holds={step: released})), [slow])
+    running = rollout.start()
+    await eventually(lambda: rollout.phase("slow") == {"plan": "planning", "apply": "applying"}[step])
+    released.set()
+    await running
+    timings = rollout.row("slow").timings
+    assert Successes(tmp_path).get(slow.identity).seconds > timings["plan"] + timings["apply"] - timings[step] + 0.002
+
+
+async def test_the_workspace_that_took_longest_last_time_starts_first(tmp_path):
+    fleet, backend = independent("a", "b", "c"), ScriptedBackend()
+    for each, seconds in zip(fleet, (2, 1, 3), strict=True):
+        Successes(tmp_path).put(each.identity, Success(fingerprint=None, seconds=seconds))
+    await Rollout(tmp_path, backend, fleet, concurrency=1).run()
+    assert backend.names("create") == ["c", "a", "b"]
 
 
 async def test_flags_beat_a_workspace_which_beats_the_file(tmp_path):
