@@ -23,8 +23,14 @@ def chain_lengths(
     return lengths
 
 
-def _ranks(order: Sequence[str], priority: Mapping[str, float]) -> dict[str, tuple[float, int]]:
-    return {name: (-priority.get(name, 0.0), place) for place, name in enumerate(order)}
+def _ranks(
+    order: Sequence[str], after: Mapping[str, Set[str]], priority: Mapping[str, float]
+) -> dict[str, tuple[float, int, int]]:
+    """Among equals, the end of a chain goes before a workspace that stands alone, so that a change is seen through."""
+    depth: dict[str, int] = {}
+    for name in TopologicalSorter(after).static_order():
+        depth[name] = 1 + max((depth[other] for other in after[name]), default=0)
+    return {name: (-priority.get(name, 0.0), -depth[name], place) for place, name in enumerate(order)}
 
 
 class Scheduler:
@@ -56,7 +62,7 @@ class Scheduler:
         self._waves = waves
         self._budget = budget
         self.failed: set[str] = set()  # those that count against the budget
-        self._rank = _ranks(waves.order, priority or {})
+        self._rank = _ranks(waves.order, after, priority or {})
         # Those that may wait for more than `after` says, the most urgent first.
         self.unordered = dict.fromkeys(() if is_order_known else sorted(waves.order, key=self._rank.__getitem__))
         self._followers = reverse_edges(after)
@@ -64,7 +70,7 @@ class Scheduler:
         self._not_admitted = deque(waves.order)
         self._unstarted = dict.fromkeys(name for name in waves.order if name not in self.outcomes)
         self._open: set[str] = set()  # admitted and unfinished
-        self._ready: list[tuple[tuple[float, int], str]] = []
+        self._ready: list[tuple[tuple[float, int, int], str]] = []
         self._places_used = 0
         self._members: list[str] = []  # of the present wave
         self._admit()
@@ -135,7 +141,7 @@ class Scheduler:
         skipped: dict[str, str] = {}
         for name, outcome in unsuccessful.items():
             skipped |= dict.fromkeys(self._skip_followers(name), f"waits for {name}, which is {outcome}")
-        self.unordered, self._rank, self._ready = {}, _ranks(self._waves.order, priority), []
+        self.unordered, self._rank, self._ready = {}, _ranks(self._waves.order, after, priority), []
         for name in self._unstarted:
             self._offer(name)
         return skipped

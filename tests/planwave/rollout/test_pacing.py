@@ -38,10 +38,10 @@ async def test_a_workspace_starts_as_soon_as_its_own_upstreams_finish(tmp_path):
     assert set((await running).outcomes.values()) == {"applied"}
 
 
-async def test_the_longest_chain_starts_first(tmp_path):
+async def test_the_longest_chain_starts_first_and_is_seen_through(tmp_path):
     backend = ScriptedBackend()
     await Rollout(tmp_path, backend, [*independent("alone", "a"), workspace("b", "a")], concurrency=1).run()
-    assert backend.names("create")[0] == "a"
+    assert backend.names("create") == ["a", "b", "alone"]
 
 
 @pytest.mark.parametrize(("step", "plan"), [("plan", UNCHANGED.plan), ("apply", Script().plan)], ids=["plan", "apply"])
