@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import accumulate, pairwise
 
 from planwave.errors import BadInput
@@ -20,6 +21,11 @@ class Waves:
     leading: Mapping[str, int] = field(default_factory=dict)
     # With selections, the wave of every workspace of the fleet, selected or not.
     whole_fleet: Mapping[str, int] = field(default_factory=dict)
+
+    @cached_property
+    def last(self) -> int:
+        """The number of the last wave. With selections, that of the whole fleet."""
+        return len(self.quotas) if self.by_size else max(self.whole_fleet.values(), default=len(self.quotas))
 
     def numbers(self) -> dict[str, int]:
         spans = enumerate(pairwise((0, *self.quotas)), 1)

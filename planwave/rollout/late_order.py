@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 from planwave.decisions.deferral import Pending, awaited_outputs
 from planwave.decisions.outcomes import AttemptResult
@@ -131,9 +132,10 @@ class LateOrder:
             if objection := self._objection(name, upstream):
                 return objection
         # Of a plan that an earlier process began, we do not know when that was.
-        finished = set() if is_reattached else set(list(outcomes)[: reader.finished_before_plan])
+        finished_since = len(outcomes) - (0 if is_reattached else reader.finished_before_plan)
         # Only an apply changes a state, so a fleet plan that has read a finished upstream is as good as a new one.
-        early = [each for each in upstreams if each not in (finished if self._operation.applies else outcomes)]
+        too_late = set(islice(reversed(outcomes), finished_since if self._operation.applies else 0))
+        early = [each for each in upstreams if each not in outcomes or each in too_late]
         if early:
             reader.waits_for = set(early)
             return Postponed(Outcome.HELD, f"its plan read the state of {', '.join(early)}, which must finish first")

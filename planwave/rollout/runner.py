@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from bisect import bisect_left
 from collections.abc import Coroutine, Mapping, Set
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -103,6 +104,7 @@ class RolloutRunner:
         await self._note_origins()
         self._report = make_report(self._header, [t.row for t in self._recorders.values() if not t.record.dropped])
         self._report.checks = self._header.checks
+        self._row_order = {row.name: place for place, row in enumerate(self._report.workspaces)}
         self._write_header(Status.RUNNING, self._stop.reason)
         for recorder in self._recorders.values():
             recorder.save_progress()
@@ -252,13 +254,20 @@ class RolloutRunner:
             if not (outcome.is_success or self._stop.reason):
                 self._halt(f"{name} is {outcome}, and only its plan can tell which workspaces must outlast it")
         if recorder.record.dropped:
-            self._report.workspaces[:] = [row for row in self._report.workspaces if row is not recorder.row]
+            self._drop_row(name)
         if self._stop.cancelled:
             self._abandon_if_stopped()
         self._skip(self._tell_scheduler(name, outcome))
         if self._scheduler.over_budget and not self._stop.reason:
             self._halt(f"the failure budget of {self._spec.budget} is exceeded")
         self._context.slots.give_back(name)
+
+    def _drop_row(self, name: str) -> None:
+        """Most of a large fleet may be dropped, so the row is not searched for one by one."""
+        rows = self._report.workspaces
+        index = bisect_left(rows, self._row_order[name], key=lambda row: self._row_order[row.name])
+        if index < len(rows) and rows[index].name == name:
+            del rows[index]
 
     def _tell_scheduler(self, name: str, outcome: Outcome) -> dict[str, str]:
         recorder = self._recorders[name]

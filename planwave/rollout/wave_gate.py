@@ -79,8 +79,7 @@ class WaveGate:
     def note_apply_begins(self, row: Row) -> None:
         """On disk when this returns, so that no kill can part a change from its check."""
         waves, context = self._waves, self.context
-        last = len(waves.quotas) if waves.by_size else max(waves.whole_fleet.values(), default=len(waves.quotas))
-        if not self._is_set or not (row.wave < last or row.name in waves.leading):
+        if not self._is_set or not (row.wave < waves.last or row.name in waves.leading):
             return
         if not self._own:
             self._owed.write_scope(self._header.id, (entry.identity for entry in context.spec.entries))

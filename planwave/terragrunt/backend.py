@@ -6,7 +6,7 @@ import os
 import shutil
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -52,6 +52,7 @@ class LocalBackend(TofuBackend):
         for workspace in workspaces:
             if unit := workspace.unit:
                 self._units[spec_of(workspace).path] = spec_of(workspace)
+                self._upstream_folders[spec_of(workspace).path] = unit.upstream_folders
                 if feature := unsupported_feature(unit.config_files, unit.read_files):
                     problems.append(f"{workspace.name}: {feature}.")
         try:
@@ -247,6 +248,10 @@ class LocalBackend(TofuBackend):
         return {}
 
     @cached_property
+    def _upstream_folders(self) -> defaultdict[Path, Collection[Path]]:
+        return defaultdict(tuple)
+
+    @cached_property
     def _recent_outputs(self) -> RecentOutputs:
         return RecentOutputs()
 
@@ -286,8 +291,7 @@ class LocalBackend(TofuBackend):
 
     def _known_outputs(self, unit: UnitSpec, env: Mapping[str, str]) -> list[KnownOutputs]:
         """Terragrunt asks for the outputs of the dependencies' own dependencies too."""
-        above = {path: spec.unit.upstream_folders for path, spec in self._units.items() if spec.unit}
-        return self._recent_outputs.answers(reachable(defaultdict(tuple, above), unit.upstream_folders), env)
+        return self._recent_outputs.answers(reachable(self._upstream_folders, unit.upstream_folders), env)
 
     async def _preparer(
         self,
