@@ -89,4 +89,4 @@ async def run_rollout(parameters: Mapping[str, Any]) -> State[Any]:
             run.publish(report)
     except PlanwaveError as error:
         return refused(error)
-    return final_state(report)
+    return final_state(report, returns_report=run.command.loaded is None)  # a command has it already

@@ -21,14 +21,15 @@ class RolloutFailed(PlanwaveError):
         self.report = report
 
 
-def final_state(report: Report) -> State[Any]:
+def final_state(report: Report, *, returns_report: bool = True) -> State[Any]:
+    """Prefect searches all of a returned report for futures, which takes long and much memory in a large fleet."""
     message = describe_states(count_shown_states(report)) or "nothing to do"
     if report.reason:
         message += f" ({report.reason})"
     if report.status is Status.CANCELLED:
         return Cancelled(message=message)
     if report.status is Status.SUCCEEDED:
-        return Completed(message=message, data=report)
+        return Completed(message=message, data=report if returns_report else None)
     return Failed(message=message, data=RolloutFailed(message, report))
 
 
