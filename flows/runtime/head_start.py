@@ -138,7 +138,7 @@ class HeadStart(Observer):
         if self._flow or not self._spec.workspaces[attempt.recorder.row.name].folder:
             await self._run("create", attempt)
             return
-        self._early.append(early := EarlyAttempt(attempt))
+        self._early.append(early := EarlyAttempt(attempt, partial(self._let_another_plan, attempt)))
         try:
             await self._run("create", cast(Attempt, early))
             if early.result is None:
@@ -146,6 +146,11 @@ class HeadStart(Observer):
                 await self._run("await_plan", cast(Attempt, early))
         finally:
             await early.close()
+
+    def _let_another_plan(self, attempt: Attempt) -> None:
+        """Only its tasks are left. Not after a failure, which the rollout has yet to count against its budget."""
+        if self._flow is None and not any(early.has_failed for early in self._early):
+            attempt.give_back_slot()
 
     async def _await_plan(self, attempt: Attempt) -> None:
         if attempt in self._planned:

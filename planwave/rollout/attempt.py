@@ -99,6 +99,9 @@ class Attempt:
             await self._read_outputs()
             self.result = AttemptResult(Outcome.APPLIED)
 
+    def give_back_slot(self) -> None:
+        self._context.slots.give_back(self._workspace.name)
+
     async def fail(self, error: Exception) -> None:
         if self.result is None:
             await self._end_early(result_of(error, self.recorder), stop_level_of(error))
@@ -269,7 +272,7 @@ class Attempt:
 
     def _update_slot(self, phase: Phase) -> None:
         if phase is Phase.AWAITING_APPROVAL:
-            self._context.slots.give_back(self._workspace.name)
+            self.give_back_slot()
         else:
             self._context.slots.force_take(self._workspace.name)
 

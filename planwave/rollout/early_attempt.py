@@ -39,8 +39,7 @@ class _EarlyStep:
     async def _run(self) -> AttemptResult | None:
         with self._attempt.recorder.diverting_to(self._write):
             await self._work()
-        if self._attempt.result is None:
-            self._then()
+        self._then()
         return self._attempt.result
 
     def _write(self, lines: Sequence[LogLine]) -> None:
@@ -56,17 +55,22 @@ class EarlyAttempt:
     It has no `confirm`, so nothing is applied outside a task.
     """
 
-    def __init__(self, attempt: Attempt) -> None:
+    def __init__(self, attempt: Attempt, on_success: Callable[[], None]) -> None:
+        """`on_success` is called if the plan is all that the workspace needs."""
         self.label, self.recorder = attempt.label, attempt.recorder
         self.result: AttemptResult | None = None
-        self._attempt = attempt
+        self._attempt, self._on_success = attempt, on_success
         self._create = _EarlyStep(attempt, attempt.create, self._follow_plan)
-        self._await_plan = _EarlyStep(attempt, attempt.await_plan, self._stop_plan_clock)
+        self._await_plan = _EarlyStep(attempt, attempt.await_plan, self._after_plan)
         self.creating = self._create.start()
 
     @property
     def may_be_repeated(self) -> bool:
         return self._attempt.may_be_repeated
+
+    @property
+    def has_failed(self) -> bool:
+        return self._attempt.result is not None and not self._attempt.result.outcome.is_success
 
     async def create(self) -> None:
         self.result = await self._create.take_over()
@@ -80,7 +84,12 @@ class EarlyAttempt:
         await self._await_plan.cancel()
 
     def _follow_plan(self) -> None:
-        self._await_plan.start()
+        if self._attempt.result is None:
+            self._await_plan.start()
 
-    def _stop_plan_clock(self) -> None:
-        self.recorder.enter(Phase.WAITING)
+    def _after_plan(self) -> None:
+        if self.has_failed:
+            return
+        self.recorder.enter(Phase.WAITING)  # the wait for Prefect is no part of the plan's time
+        if self._attempt.result:
+            self._on_success()

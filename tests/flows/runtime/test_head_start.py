@@ -7,7 +7,7 @@ import pytest
 
 from flows.runtime.head_start import HeadStart
 from flows.runtime.prepare import load, prepare
-from planwave.errors import TransientError
+from planwave.errors import RunEnded, TransientError
 from planwave.model import Phase
 from planwave.options import Options, Overrides
 from planwave.rollout.context import Hooks, Steps
@@ -65,7 +65,7 @@ class Terminal(Observer):
 def begin(fleet, tofu):
     @asynccontextmanager
     async def begin(**flags):
-        options = Options(operation="apply", fleet=fleet, auto_approve=True, **flags)
+        options = Options(fleet=fleet, **({"operation": "apply", "auto_approve": True} | flags))
         async with prepare(load(options, Overrides(binary=str(tofu)))) as prepared:
             head_start = HeadStart(prepared, terminal := Terminal(), None, Stop())
             await head_start.let_plans_start()
@@ -105,6 +105,31 @@ async def test_without_a_flow_nothing_is_applied_and_no_run_is_left(fleet, begin
         report = await head_start.cancel_unless_joined()
     assert (report.status, {row.outcome for row in report.workspaces}) == ("cancelled", {"cancelled"})
     assert not list(fleet.glob("*/terraform.tfstate")) and not list(head_start.journal.folder.rglob("run-*"))
+
+
+async def test_a_plan_that_is_all_a_workspace_needs_makes_room_for_the_next(fleet, begin):
+    fleet_file(fleet, [module(fleet / name).name for name in "ab"])
+    flow = Flow()
+    async with begin(operation="plan", auto_approve=False, concurrency=1) as (head_start, terminal):
+        await terminal.until_planned("b")
+        await head_start.join("the-id", None, flow.hooks)
+    assert flow.steps_of("a") == flow.steps_of("b") == [("create", None), ("await_plan", "planned")]
+
+
+async def test_no_room_is_made_after_a_failure_that_the_budget_has_yet_to_count(fleet, begin, monkeypatch):
+    fleet_file(fleet, [module(fleet / name).name for name in "abc"])
+    real = TofuBackend.create
+
+    async def fail_in_a(self, run):
+        if run.workspace.name == "a":
+            raise RunEnded("broken")
+        await real(self, run)
+
+    monkeypatch.setattr(TofuBackend, "create", fail_in_a)
+    async with begin(operation="plan", auto_approve=False, concurrency=2, max_failures=0) as (head_start, terminal):
+        await terminal.until_planned("b")
+        report = await head_start.join("the-id", None, Flow().hooks)
+    assert {row.name: row.outcome for row in report.workspaces} == {"a": "failed", "b": "planned", "c": "skipped"}
 
 
 async def test_the_wait_for_prefect_does_not_count_as_planning(fleet, begin):
