@@ -2,6 +2,8 @@
 
 import asyncio
 import sys
+import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -10,6 +12,7 @@ from planwave.journal.successes import Success, Successes
 from planwave.model import Outcome
 from planwave.options import Gate, Limits
 from planwave.plan import Change, Plan
+from planwave.rollout import recorder
 from tests.support.rollouts import Rollout, workspace
 from tests.support.scripted import UNCHANGED, Script, ScriptedBackend, plan_of
 from tests.support.waiting import eventually
@@ -45,15 +48,15 @@ async def test_the_longest_chain_starts_first_and_is_seen_through(tmp_path):
 
 
 @pytest.mark.parametrize(("step", "plan"), [("plan", UNCHANGED.plan), ("apply", Script().plan)], ids=["plan", "apply"])
-async def test_the_recorded_time_includes_the_last_step(tmp_path, step, plan):
+async def test_the_recorded_time_includes_the_last_step(tmp_path, monkeypatch, step, plan):
     released, slow = asyncio.Event(), workspace("slow")
     rollout = Rollout(tmp_path, ScriptedBackend(slow=Script(plan, holds={step: released})), [slow])
     running = rollout.start()
     await eventually(lambda: rollout.phase("slow") == {"plan": "planning", "apply": "applying"}[step])
+    monkeypatch.setattr(recorder, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + 100))
     released.set()
-    await running
-    timings = rollout.row("slow").timings
-    assert Successes(tmp_path).get(slow.identity).seconds > timings["plan"] + timings["apply"] - timings[step] + 0.002
+    assert (await running).row("slow").outcome.is_success
+    assert Successes(tmp_path).get(slow.identity).seconds >= 100
 
 
 async def test_the_workspace_that_took_longest_last_time_starts_first(tmp_path):
