@@ -81,7 +81,7 @@ class PoolBackend(PoolAwareTofuBackend):
             run.directory, JobKind.APPLY if self._run_dir(run).has("apply") else JobKind.PLAN
         ).read_result()
         outputs = last.outputs if last else None
-        if outputs is None:
+        if outputs is None or run.request.is_reattached:
             outputs = (await self._ask(JobKind.OUTPUTS, run)).outputs or {}
         run.redactor.add([output.value for output in outputs.values() if output.sensitive])
         return outputs

@@ -84,6 +84,7 @@ class OpenAttempt(BaseModel):
     confirmed: bool = False  # written before the confirmation is sent
     notes: dict[str, JsonValue] = Field(default_factory=dict)
     logged: dict[str, int] = Field(default_factory=dict)
+    read: str | None = None  # a hash of the upstream outputs that it was planned with; the first release kept none
 
 
 class Record(Document):

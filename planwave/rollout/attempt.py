@@ -221,7 +221,11 @@ class Attempt:
     def _open(self, current: str | None, *, is_outdated: bool) -> RecordedRun:
         deadline = datetime.now(UTC) + timedelta(seconds=self._limits.approval_timeout)
         attempt = OpenAttempt(
-            number=self._number, confirmer=self._options.confirmer, deadline=deadline, fingerprint=current
+            number=self._number,
+            confirmer=self._options.confirmer,
+            deadline=deadline,
+            fingerprint=current,
+            read=self._context.upstream_outputs.digest_of_read(self._workspace),
         )
         self.recorder.open_attempt(attempt, is_outdated=is_outdated)
         return self._run_for(attempt)
@@ -245,6 +249,10 @@ class Attempt:
         if (is_outdated or self.recorder.record.is_outdated) and not run.attempt.confirmed:
             self.is_leftover = True
             raise RunEnded("the workspace or the flags have changed since its plan was started")
+        read = self._context.upstream_outputs.digest_of_read(self._workspace)
+        if run.attempt.read not in (None, read) and not run.attempt.confirmed:
+            self.is_leftover = True
+            raise RunEnded("an upstream's outputs have changed since its plan was started")
 
     def _run_for(self, attempt: OpenAttempt) -> RecordedRun:
         context, options = self._context, self._options
@@ -267,6 +275,7 @@ class Attempt:
             refresh_only=options.refresh_only,
             fleet=context.spec.config.flags.fleet,
             waiting_run=waiting.run_id if waiting else None,
+            is_reattached=self.is_reattached,
         )
         return RecordedRun(self._workspace, request, attempt, self.recorder, self._update_slot)
 

@@ -22,6 +22,7 @@ from planwave.rollout.changed import hash_outputs, source_map, sources_of, value
 from planwave.rollout.known_secrets import KnownSecrets
 from planwave.rollout.run_handles import DetachedRun
 from planwave.rollout.spec import RolloutSpec, recorded_hashes
+from planwave.sources import hash_of
 from planwave.tofu.parse import parse
 from planwave.workspace import OutputRef, Workspace
 
@@ -112,6 +113,10 @@ class UpstreamOutputs:
             foreseen = {key: c.after for key, c in (self._pending.get(name) or {}).items() if c.after}
             known[name] = hashes | hash_outputs(foreseen)
         return values_read(workspace, known.get)
+
+    def digest_of_read(self, workspace: Workspace) -> str:
+        """Of the upstream outputs that it reads, as `inputs_for` has found them."""
+        return hash_of(values_read(workspace, lambda name: hash_outputs(self._current.get(name, {}))))
 
     async def learn_secrets(self, workspace: Workspace, redactor: Redactor) -> None:
         # `terraform_remote_state` drops the sensitive mark, and a module may echo what it reads.

@@ -200,6 +200,8 @@ class LocalBackend(TofuBackend):
 
     async def _note_outputs(self, run: Run) -> None:
         """Not where a hook runs after the engine, as it may change the state."""
+        if run.request.is_reattached:
+            return
         if (unit := run.workspace.unit) and unit.rendered and not unit.rendered.has_later_hooks:
             preparer = await self._unit(run)
             if call := preparer.call(preparer.last_plan).engine_call:

@@ -195,7 +195,8 @@ class TofuBackend:
         self._open.pop(run.directory, None)
 
     async def outputs(self, run: Run, *, reveal: bool) -> Outputs:
-        outputs = opened.outputs if (opened := self._open.get(run.directory)) else None
+        opened = self._open.get(run.directory)
+        outputs = opened.outputs if opened and not run.request.is_reattached else None
         if outputs is None or (reveal and any(output.withheld for output in outputs.values())):
             async with self._reading(run) as target:
                 outputs = await state.read_outputs(target)
