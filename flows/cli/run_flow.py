@@ -14,7 +14,7 @@ from flows.runtime.context import CommandContext, PreparedT, ReportT, started_by
 from flows.runtime.head_start import HeadStart, can_start_early
 from flows.runtime.prepare import PreparedRollout
 from flows.server import Api, prefect_api, tune_client
-from flows.server.internals import ended_by_exception, with_plain_parameters
+from flows.server.internals import ended_by_exception, keep_sigterm_handler, with_plain_parameters
 from planwave.errors import PlanwaveError
 from planwave.report.console import make_console
 from planwave.report.streams import stop_waiting_for_stdout
@@ -95,8 +95,9 @@ async def run_flow(
             flow = await unless_stopped(stop, _load_flow(name, in_thread=command.head_start is not None))
             await unless_stopped(stop, api.ready())
             command.has_ui = api.ui_url is not None
+            keep_sigterm_handler()
             with started_by(command):
-                running = _trouble_with(flow(**parameters, return_state=True), stop)
+                running = _trouble_with(flow(**parameters, return_state=True))
                 trouble = await unless_server_is_gone(running, lambda: command.is_finished, conclude_alone)
         except Stopped:
             if command.head_start is None:
@@ -129,15 +130,10 @@ async def _load_flow(name: str, *, in_thread: bool) -> Any:
     return with_plain_parameters(getattr(await asyncio.to_thread(load) if in_thread else load(), name))
 
 
-async def _trouble_with(run: Awaitable[Any], stop: Stop) -> str | None:
+async def _trouble_with(run: Awaitable[Any]) -> str | None:
     """What went wrong around the flow, if anything. What happened in it reaches the command another way."""
-    from prefect.exceptions import TerminationSignal
-
     try:
         state = await run
-    except TerminationSignal:
-        stop.cancel("cancelled by SIGTERM")
-        return None
     except Exception as error:
         return f"{type(error).__name__}: {error}"
     return str(state.message) if state.is_crashed() or ended_by_exception(state) else None

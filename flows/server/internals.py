@@ -1,15 +1,15 @@
 """Everything that a client process assumes of Prefect beyond its documentation. The server's share is in main.py.
 
 Each assumption has a test in tests/flows/server/test_internals.py, or with its feature in test_service.py there and in
-tests/flows/runtime/test_service_runs.py. Prefect is imported inside functions, since a command sets its environment
-first.
+tests/flows/runtime/test_service_runs.py or tests/recovery/test_stopping.py. Prefect is imported inside functions, since
+a command sets its environment first.
 """
 
 import logging
 import sys
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from copy import copy
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, Self
@@ -97,6 +97,13 @@ def with_plain_parameters(flow: "Flow[..., Any]") -> "Flow[..., Any]":
     plain = copy(flow)
     plain.serialize_parameters = to_jsonable_python  # type: ignore[method-assign, assignment]
     return plain
+
+
+def keep_sigterm_handler() -> None:
+    """For the rest of the process. Prefect's own handler raises wherever the main thread happens to be."""
+    from prefect import flow_engine
+
+    flow_engine.capture_sigterm = nullcontext  # type: ignore[attr-defined, assignment]
 
 
 def ignore_suspension() -> None:

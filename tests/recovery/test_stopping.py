@@ -6,6 +6,7 @@ import os
 import pty
 import signal
 import subprocess
+import sys
 from collections import Counter
 from contextlib import suppress
 
@@ -117,6 +118,31 @@ def test_every_way_of_stopping_takes_the_same_path(planwave, site, prefect_api, 
     assert "partly applied" in result.rows["t-applying"]["reason"]
     assert stored.flow_run(prefect_api, flow_run_id(site))["state_type"] == "CANCELLED"
     parked.assert_stopped_gently()
+
+
+SIGTERM_AS_THE_FLOW_STARTS = """
+import asyncio, signal
+from flows.cli import main
+from flows.rollout_flow import rollout
+
+@rollout.on_running
+async def terminate(flow, flow_run, state):
+    asyncio.get_running_loop().call_soon(signal.raise_signal, signal.SIGTERM)
+    await asyncio.sleep(0)
+
+main()
+"""
+
+
+def test_sigterm_between_the_first_plans_and_the_flow_stops_those_plans(planwave, site, prefect_api):
+    site.local("locked", states=site.state_server(lock=HELD_LOCK), lock_timeout="5m")
+    command = [sys.executable, "-c", SIGTERM_AS_THE_FLOW_STARTS, "apply", *CONSENT]
+
+    result = subprocess.run(command, cwd=site.folder, capture_output=True, text=True, timeout=120)
+
+    assert (result.returncode, "Traceback" in result.stderr) == (130, False), result.stderr
+    assert (site.rows()["locked"].outcome, site.engines(), site.private_files()) == ("cancelled", [], [])
+    assert stored.flow_run(prefect_api, flow_run_id(site))["state_type"] == "CANCELLED"
 
 
 def test_a_second_ctrl_c_interrupts_nothing_twice_and_abandons_nothing(planwave, site):
