@@ -1,0 +1,40 @@
+"""Terragrunt starts every call by running `tofu -version` from PATH, even when it is told which engine to use."""
+
+import os
+import shlex
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from planwave.files import cache_folder, file_name_for, write_private
+
+
+def sparing_version_probe(env: Mapping[str, str], engine: Path) -> Mapping[str, str]:
+    """If that `tofu` is our engine, which is known to run, PATH gets a script that passes the probe without it.
+
+    The probe throws the answer away. Any call that does not, such as a hook's, goes on to the engine.
+    """
+    path = env.get("PATH", "")
+    if shutil.which("tofu", path=path) != str(engine):
+        return env
+    # The same folder for each call, since a unit's inputs may quote PATH.
+    script = cache_folder().absolute() / "version-probes" / file_name_for(str(engine)) / "tofu"
+    if os.pathsep in str(script):
+        return env
+    try:
+        _ensure_script(script, engine)
+    except OSError:
+        return env
+    return {**env, "PATH": f"{script.parent}{os.pathsep}{path}"}
+
+
+def _ensure_script(script: Path, engine: Path) -> None:
+    lines = (
+        f"#!{shutil.which('bash') or '/bin/sh'}",  # dash would drop an input with a name such as TF_VAR_my-name
+        'if [ "$*" = -version ] && [ /dev/stdout -ef /dev/null ]; then exit; fi',
+        f'exec {shlex.quote(str(engine))} "$@"\n',
+    )
+    content = os.fsencode("\n".join(lines))
+    if not (os.access(script, os.X_OK) and script.read_bytes() == content):
+        write_private(script, content)
+        script.chmod(0o700)
