@@ -1,6 +1,7 @@
 """Lets a command's first local plans run while Prefect loads and its server boots. The flow then takes over."""
 
 import asyncio
+import os
 import secrets
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -23,6 +24,7 @@ from planwave.rollout.stop import Stop
 from planwave.ui import Approver, Observer
 
 _LONGEST_LEAD_SECONDS = 1.5
+_SECONDS_BETWEEN_STARTS = 0.3  # about the CPU time of a small plan
 _is_in_flow: ContextVar[bool] = ContextVar("is_in_flow", default=False)
 
 
@@ -60,6 +62,8 @@ class HeadStart(Observer):
         self._early: list[EarlyAttempt] = []
         self._has_begun = asyncio.Event()
         self._planned: set[Attempt] = set()
+        self._starting = asyncio.Lock()
+        self._spare_cores = max((os.cpu_count() or 1) - 1, 1)
         self._flow_run: asyncio.Future[tuple[str, str | None]] = asyncio.Future()
         steps = Steps(self._create, self._await_plan, partial(self._run, "confirm"), partial(self._run, "await_apply"))
         hooks = Hooks(steps, self._log, self, approver, stop=stop)
@@ -75,7 +79,7 @@ class HeadStart(Observer):
         with suppress(TimeoutError):
             async with asyncio.timeout(_LONGEST_LEAD_SECONDS):
                 await self._has_begun.wait()
-                for early in self._early:
+                for early in list(self._early):
                     await asyncio.wait([early.creating])
 
     async def join(self, flow_run_id: str, url: str | None, hooks: Hooks) -> Report:
@@ -135,7 +139,7 @@ class HeadStart(Observer):
 
     async def _create(self, attempt: Attempt) -> None:
         self._has_begun.set()
-        if self._flow or not self._spec.workspaces[attempt.recorder.row.name].folder:
+        if not (self._spec.workspaces[attempt.recorder.row.name].folder and await self._may_start_early()):
             await self._run("create", attempt)
             return
         self._early.append(early := EarlyAttempt(attempt, partial(self._let_another_plan, attempt)))
@@ -146,6 +150,15 @@ class HeadStart(Observer):
                 await self._run("await_plan", cast(Attempt, early))
         finally:
             await early.close()
+
+    async def _may_start_early(self) -> bool:
+        """Engines that all started at once would starve the import of Prefect, which every apply waits for."""
+        if self._flow is None:
+            async with self._starting:
+                if self._early and len(self._early) % self._spare_cores == 0:
+                    with suppress(TimeoutError):
+                        await asyncio.wait_for(self._joined.wait(), _SECONDS_BETWEEN_STARTS)
+        return self._flow is None
 
     def _let_another_plan(self, attempt: Attempt) -> None:
         """Only its tasks are left. Not after a failure, which the rollout has yet to count against its budget."""

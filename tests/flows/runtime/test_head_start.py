@@ -132,6 +132,17 @@ async def test_no_room_is_made_after_a_failure_that_the_budget_has_yet_to_count(
     assert {row.name: row.outcome for row in report.workspaces} == {"a": "failed", "b": "planned", "c": "skipped"}
 
 
+async def test_the_first_plans_leave_a_core_to_prefect_and_the_rest_start_once_it_is_there(fleet, begin, monkeypatch):
+    monkeypatch.setattr("os.cpu_count", lambda: 3)
+    monkeypatch.setattr("flows.runtime.head_start._SECONDS_BETWEEN_STARTS", 3600)
+    fleet_file(fleet, [module(fleet / name).name for name in "abcd"])
+    async with begin(concurrency=4) as (head_start, terminal):
+        await terminal.until_planned("b")
+        assert [row.attempts for row in terminal.rows] == [1, 1, 0, 0]
+        report = await head_start.join("the-id", None, Flow().hooks)
+    assert [row.outcome for row in report.workspaces] == ["applied"] * 4
+
+
 async def test_the_wait_for_prefect_does_not_count_as_planning(fleet, begin):
     fleet_file(fleet, [module(fleet / "a").name])
     async with begin() as (head_start, terminal):
