@@ -93,7 +93,8 @@ def record_task_runs_sooner() -> None:
     consumer = task_run_recorder.consumer
 
     def quicker(**settings: Any) -> Any:
-        return consumer(**(settings | {"flush_every": PRIVATE_FLUSH_SECONDS}))
+        settings["flush_every"] = PRIVATE_FLUSH_SECONDS
+        return consumer(**settings)
 
     task_run_recorder.consumer = quicker  # type: ignore[assignment]
 
