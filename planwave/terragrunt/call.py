@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import shlex
-import shutil
 import signal
 import sys
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
@@ -27,7 +26,7 @@ from planwave.tofu.command import Command
 from planwave.tofu.engine import Engine
 from planwave.tofu.environment import PROVIDER_CACHE, credentials_in
 from planwave.tofu.plain_errors import read_plain_errors
-from planwave.tofu.process import CANNOT_START, ProcessStage, ProcessStatus
+from planwave.tofu.process import CANNOT_START, ProcessStage, ProcessStatus, shell_for_any_variable
 from planwave.tofu.run_dir import RunDirectory
 from planwave.tofu.state import outputs_in_answer
 
@@ -215,8 +214,7 @@ class TerragruntCall(Command):
             "inherited": {name: shim.value_digest(value) for name, value in launch.process_env.items()},
         }
         write_private(self._shared / "settings.json", json.dumps(settings).encode())
-        # dash would drop an input with a name such as TF_VAR_my-name.
-        shell = shutil.which("bash") or "/bin/sh"
+        shell = shell_for_any_variable()
         start = shlex.join([sys.executable, "-P", "-S", shim.__file__, str(self._shared)])
         program = self._shared / launch.engine.path.name
         answers = write_known_answers(self._shared, launch.engine.version_line, launch.known_outputs())

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from planwave.files import cache_folder, file_name_for, write_private
+from planwave.tofu.process import shell_for_any_variable
 
 
 def sparing_version_probe(env: Mapping[str, str], engine: Path) -> Mapping[str, str]:
@@ -30,7 +31,7 @@ def sparing_version_probe(env: Mapping[str, str], engine: Path) -> Mapping[str, 
 
 def _ensure_script(script: Path, engine: Path) -> None:
     lines = (
-        f"#!{shutil.which('bash') or '/bin/sh'}",  # dash would drop an input with a name such as TF_VAR_my-name
+        f"#!{shell_for_any_variable()}",
         'if [ "$*" = -version ] && [ /dev/stdout -ef /dev/null ]; then exit; fi',
         f'exec {shlex.quote(str(engine))} "$@"\n',
     )

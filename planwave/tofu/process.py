@@ -253,11 +253,15 @@ def this_host() -> str:
         return socket.gethostname()
 
 
+def shell_for_any_variable() -> str:
+    """dash drops variables with names such as TF_VAR_my-name; bash passes them on."""
+    return shutil.which("bash") or "/bin/sh"
+
+
 def _shell_for(env: Mapping[str, str]) -> str:
-    # dash drops variables with names such as TF_VAR_my-name; bash passes them on.
     if all(name.isascii() and name.isidentifier() for name in env):
         return "/bin/sh"
-    return shutil.which("bash") or "/bin/sh"
+    return shell_for_any_variable()
 
 
 def _beneath_wrappers(process: psutil.Process) -> psutil.Process:
