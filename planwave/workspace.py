@@ -83,6 +83,7 @@ class TofuSpec:
     env_command: EnvCommand | None = None
     unit: UnitSpec | None = None
     watch: tuple[str, ...] = ()  # globs of further files that count as its code
+    generates: tuple[str, ...] = ()  # globs of the files that its own runs write, which the pin leaves out
 
     @property
     def named_workspace(self) -> str | None:

@@ -84,6 +84,7 @@ class ProcessSettings(Settings):
     env_command: CommandWords | None = Field(None, repr=False)
     env_command_timeout: Annotated[Seconds, Field(gt=0)] | None = None
     watch: PathTexts = ()
+    generates: PathTexts = ()
 
 
 class Defaults(CommonSettings, ProcessSettings):

@@ -27,12 +27,17 @@ def with_process_settings(spec: TofuSpec, fleet: Fleet, entry: ProcessSettings) 
         engine = EngineSettings(binary=binary, version=own.version)
     return replace(
         spec,
-        watch=tuple(str(beside(Path(glob.escape(str(fleet.root))), each)) for each in (*defaults.watch, *entry.watch)),
+        watch=_globs(fleet.root, (*defaults.watch, *entry.watch)),
+        generates=_globs(fleet.root, (*defaults.generates, *entry.generates)),
         env={name: value for name, value in env.items() if isinstance(value, str)},
         from_env={name: value.from_env for name, value in env.items() if isinstance(value, FromEnv)},
         env_command=EnvCommand(words, fleet.root, timeout) if words else None,
         engine=engine,
     )
+
+
+def _globs(folder: Path, patterns: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(str(beside(Path(glob.escape(str(folder))), each)) for each in patterns)
 
 
 def with_backend_settings(spec: TofuSpec, fleet: Fleet, index: int, entry: Defaults, problems: Problems) -> TofuSpec:
