@@ -5,15 +5,13 @@ import contextlib
 import os
 import shutil
 import time
-from collections import defaultdict
-from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 
 from planwave.backend import ApplyStatus, Run, StopLevel
 from planwave.errors import BadInput, RunEnded
-from planwave.fleet.graph import reachable
 from planwave.model import Operation, Outputs, Phase
 from planwave.options import Options
 from planwave.plan import NO_CHANGES, Plan
@@ -23,14 +21,11 @@ from planwave.terragrunt import steps
 from planwave.terragrunt.call import Launch, OpenLog, TerragruntCall
 from planwave.terragrunt.config_text import unsupported_feature
 from planwave.terragrunt.dependencies import OutputsLacking
-from planwave.terragrunt.known_answers import KnownOutputs
 from planwave.terragrunt.preparation import UnitPreparer
 from planwave.terragrunt.program import choose_terragrunt, terragrunt_environment
 from planwave.terragrunt.reading import opened_for_reading
-from planwave.terragrunt.recent_outputs import RecentOutputs
 from planwave.terragrunt.sources import unit_sources
 from planwave.terragrunt.stop import is_planned, stop_unit
-from planwave.terragrunt.unit import UnitSpec
 from planwave.tofu.backend import TofuBackend, own_files, plan_request
 from planwave.tofu.module import ParsedModule
 from planwave.tofu.parse import parse
@@ -52,7 +47,6 @@ class LocalBackend(TofuBackend):
         for workspace in workspaces:
             if unit := workspace.unit:
                 self._units[spec_of(workspace).path] = spec_of(workspace)
-                self._upstream_folders[spec_of(workspace).path] = unit.upstream_folders
                 if feature := unsupported_feature(unit.config_files, unit.read_files):
                     problems.append(f"{workspace.name}: {feature}.")
         try:
@@ -88,18 +82,13 @@ class LocalBackend(TofuBackend):
             return None
 
     async def await_plan(self, run: Run) -> Plan:
-        if _has_nothing_to_plan(run):
-            return NO_CHANGES
-        plan = await super().await_plan(run)
-        await self._note_outputs(run)
-        return plan
+        return NO_CHANGES if _has_nothing_to_plan(run) else await super().await_plan(run)
 
     async def confirm(self, run: Run) -> None:
         if run.workspace.unit is None or not run.request.operation.applies:
             return await super().confirm(run)
         with own_files():
             self._opened(run).outputs = None
-            self._recent_outputs.forget(spec_of(run.workspace).path)
             run.report(Phase.APPLYING)
             # What an `env_command` printed for the plan may have expired.
             return await steps.start_unit_apply(await self._unit(run, anew=True))
@@ -116,8 +105,7 @@ class LocalBackend(TofuBackend):
             except RunEnded:
                 self._opened(run).report_resources()
                 raise
-            self._opened(run).note_applied()
-            return await self._note_outputs(run)
+            return self._opened(run).note_applied()
 
     async def stop(self, run: Run, stop_level: StopLevel) -> ApplyStatus:
         with own_files():
@@ -198,15 +186,6 @@ class LocalBackend(TofuBackend):
             return await super()._finish_plan(run)
         return await steps.finish_unit_plan(await self._unit(run), plan_request(run))
 
-    async def _note_outputs(self, run: Run) -> None:
-        """Not where a hook runs after the engine, as it may change the state."""
-        if run.request.is_reattached:
-            return
-        if (unit := run.workspace.unit) and unit.rendered and not unit.rendered.has_later_hooks:
-            preparer = await self._unit(run)
-            if call := preparer.call(preparer.last_plan).engine_call:
-                self._recent_outputs.note(preparer.launch, call, self._opened(run).outputs)
-
     async def _do_without_outputs(self, run: Run, lacking: OutputsLacking) -> None:
         operation = run.request.operation
         if operation is Operation.PLAN:
@@ -250,14 +229,6 @@ class LocalBackend(TofuBackend):
         return {}
 
     @cached_property
-    def _upstream_folders(self) -> defaultdict[Path, Collection[Path]]:
-        return defaultdict(tuple)
-
-    @cached_property
-    def _recent_outputs(self) -> RecentOutputs:
-        return RecentOutputs()
-
-    @cached_property
     def _terragrunts(self) -> set[Path]:
         return set()
 
@@ -291,10 +262,6 @@ class LocalBackend(TofuBackend):
             self._preparers[run.directory] = replace(unit, calls=self._calls_by_name(run))
         return self._preparers[run.directory]
 
-    def _known_outputs(self, unit: UnitSpec, env: Mapping[str, str]) -> list[KnownOutputs]:
-        """Terragrunt asks for the outputs of the dependencies' own dependencies too."""
-        return self._recent_outputs.answers(reachable(self._upstream_folders, unit.upstream_folders), env)
-
     async def _preparer(
         self,
         workspace: Workspace,
@@ -311,7 +278,7 @@ class LocalBackend(TofuBackend):
             raise RunEnded(run_dir.redactor(" ".join(error.problems))) from error
         credentials = await self._credentials(workspace, run_dir)
         env = terragrunt_environment({**self._secret_env, **spec.env, **credentials})
-        launch = Launch(terragrunt, engine, spec.path, env, partial(self._known_outputs, spec.unit, env))
+        launch = Launch(terragrunt, engine, spec.path, env)
         return UnitPreparer(
             workspace,
             spec.unit,

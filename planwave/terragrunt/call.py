@@ -8,7 +8,6 @@ import signal
 import sys
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +18,7 @@ from planwave.files import write_private
 from planwave.locks import locked
 from planwave.model import LogLine, Outcome, Outputs
 from planwave.terragrunt import shim
-from planwave.terragrunt.known_answers import KnownOutputs, write_known_answers
 from planwave.terragrunt.program import COMMON_FLAGS, last_error, quotes_source
-from planwave.terragrunt.version_probe import sparing_version_probe
 from planwave.tofu.command import Command
 from planwave.tofu.engine import Engine
 from planwave.tofu.environment import PROVIDER_CACHE, credentials_in
@@ -59,14 +56,6 @@ class Launch:
     engine: Engine
     folder: Path
     env: Mapping[str, str]
-    known_outputs: Callable[[], Sequence[KnownOutputs]] = tuple
-
-    @cached_property
-    def process_env(self) -> Mapping[str, str]:
-        """Terragrunt's own. The engine runs in `env`, with what Terragrunt adds."""
-        # A wrapper may look for the next `tofu` on PATH, and would call our script for ever.
-        is_wrapper = self.engine.version_line is None
-        return self.env if is_wrapper else sparing_version_probe(self.env, self.engine.path)
 
     @property
     def by_hand(self) -> str:
@@ -123,12 +112,12 @@ class TerragruntCall(Command):
             program = self._write_shim(launch, arguments[0], marker)
             flags = [*COMMON_FLAGS, "--no-auto-retry", "--tf-forward-stdout", "--tf-path", str(program)]
             argv = [str(launch.terragrunt), "run", *flags, "--", *arguments]
-            await self.start(argv, launch.folder, launch.process_env, last_check=last_check)
+            await self.start(argv, launch.folder, launch.env, last_check=last_check)
 
     async def render(self, launch: Launch) -> None:
         program = self._write_shim(launch, "render", None)
         argv = [str(launch.terragrunt), "render", "--json", *COMMON_FLAGS, "--tf-path", str(program)]
-        await self.start(argv, launch.folder, launch.process_env)
+        await self.start(argv, launch.folder, launch.env)
 
     async def finish(self, *, may_log: bool) -> ProcessStatus:
         while not may_log and (status := self.status()).stage is ProcessStage.RUNNING:
@@ -211,14 +200,13 @@ class TerragruntCall(Command):
             "command": command,
             "marker": marker,
             "followed": str(self._run_dir.command(self.name).folder),
-            "inherited": {name: shim.value_digest(value) for name, value in launch.process_env.items()},
+            "inherited": {name: shim.value_digest(value) for name, value in launch.env.items()},
         }
         write_private(self._shared / "settings.json", json.dumps(settings).encode())
         shell = shell_for_any_variable()
         start = shlex.join([sys.executable, "-P", "-S", shim.__file__, str(self._shared)])
         program = self._shared / launch.engine.path.name
-        answers = write_known_answers(self._shared, launch.engine.version_line, launch.known_outputs())
-        write_private(program, os.fsencode("\n".join([f"#!{shell}", *answers, f'exec {start} "$@"\n'])))
+        write_private(program, os.fsencode(f'#!{shell}\nexec {start} "$@"\n'))
         program.chmod(0o700)
         return program
 
