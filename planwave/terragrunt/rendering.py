@@ -44,6 +44,7 @@ def read_rendered(
     return RenderedUnit(
         digest=hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest(),
         files_digest=digest_of_files((*config_files, *read_files)),
+        document=document,
         dependencies=tuple(_dependency(block, folder, code) for block in (document.get("dependency") or {}).values()),
         ordered_after=tuple(
             unit_folder(folder / path) for path in (document.get("dependencies") or {}).get("paths") or ()

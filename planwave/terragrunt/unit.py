@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from pydantic import JsonValue
 
@@ -12,6 +13,9 @@ from planwave.tofu.module import StateLocation
 
 CONFIG_FILES = ("terragrunt.hcl", "terragrunt.hcl.json")
 STACK_FILE = "terragrunt.stack.hcl"
+STACK_FOLDER = ".terragrunt-stack"
+VALUES_FILE = "terragrunt.values.hcl"
+AUTOINCLUDE_FILE = "terragrunt.autoinclude.hcl"
 CACHE_FOLDER = ".terragrunt-cache"
 
 
@@ -36,6 +40,7 @@ class RenderedUnit:
 
     digest: str  # of everything that was evaluated
     files_digest: str  # of the configuration files at that time
+    document: dict[str, Any] = field(default_factory=dict, repr=False)
     dependencies: tuple[DependencyBlock, ...] = ()
     ordered_after: tuple[Path, ...] = ()  # from `dependencies` blocks
     source: Path | None = None  # the module's folder, unless it is remote
@@ -60,6 +65,8 @@ class UnitSpec:
     excluded_from: frozenset[Operation] = frozenset()
     rendered: RenderedUnit | None = None  # None if it was not evaluated, or could not be
     root: Path = Path("/")  # the fleet's
+    workspace: str | None = None  # the fleet file's key
+    upstream_workspaces: tuple[tuple[Path, str], ...] = ()  # that key, or "", of each upstream in the fleet
 
     def name_of(self, path: Path) -> str:
         return os.path.relpath(path, self.root)
