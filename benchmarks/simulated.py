@@ -25,7 +25,7 @@ class _Rollout:
 
 def hcp(rig: Rig) -> Iterator[Figure]:
     """1,000 simulated workspaces, 100 slots, 15 s plans, 30 s applies, the documented rate limits."""
-    yield from _against_the_bound(rig, Settings(), ratio=1.13, requests=8, first_run=5)
+    yield from _against_the_bound(rig, Settings(), ratio=1.22, requests=8)
 
 
 def hcp_logs(rig: Rig) -> Iterator[Figure]:
@@ -38,15 +38,13 @@ def hcp_unfiltered(rig: Rig) -> Iterator[Figure]:
     yield from _against_the_bound(rig, Settings(ignores_filters=True, ignores_sort=True), ratio=1.25, requests=12)
 
 
-def _against_the_bound(
-    rig: Rig, server: Settings, *, ratio: float, requests: int | None = None, first_run: float | None = None
-) -> Iterator[Figure]:
+def _against_the_bound(rig: Rig, server: Settings, *, ratio: float, requests: int | None = None) -> Iterator[Figure]:
     count, slots, plan, apply = (10, 5, 1, 2) if rig.is_small else (1000, _SLOTS, 15, 30)
     rollout = _roll_out(rig, count, replace(server, slots=slots, plan_seconds=plan, apply_seconds=apply))
     timed, counters, bound = rollout.timed, rollout.counters, count / slots * (plan + apply)
     routes = ", ".join(f"{route} {n / count:.2f}" for route, n in counters["requests_by_route"].items() if n > 9)
     yield Figure("Time, of the bound", timed.seconds / bound, "", ratio, f"{timed.seconds:.0f} s against {bound:.0f} s")
-    yield Figure("Time to the first run", rollout.seconds_to_first_run, "s", first_run)
+    yield Figure("Time to the first run", rollout.seconds_to_first_run, "s")
     yield Figure("API requests a workspace", counters["api_requests"] / count, "", requests, routes)
     yield Figure("Log and plan downloads a workspace", counters["archive_requests"] / count)
     # Only a 429 can tell that log reads count.

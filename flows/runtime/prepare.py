@@ -115,17 +115,10 @@ async def connect_to(loaded: LoadedFleet) -> AsyncIterator[OpenBackends]:
         yield opened
 
 
-async def select(
-    loaded: LoadedFleet, opened: OpenBackends, *, evaluates_units: bool = True, triggers_may_wait: bool = False
-) -> PreparedRollout:
+async def select(loaded: LoadedFleet, opened: OpenBackends, *, evaluates_units: bool = True) -> PreparedRollout:
     config = loaded.config
     resolved = await resolve(
-        loaded.fleet,
-        _selection_of(config),
-        opened.catalog,
-        config.overrides.var,
-        evaluates_units=evaluates_units,
-        triggers_may_wait=triggers_may_wait,
+        loaded.fleet, _selection_of(config), opened.catalog, config.overrides.var, evaluates_units=evaluates_units
     )
     operation = config.options.operation
     excluded = [
@@ -152,7 +145,7 @@ async def select(
     elif config.options.changed:
         selected, unsure = await keep_changed(config, resolved.workspaces, selected, opened.backends)
     spec = build_spec(config, resolved.workspaces, selected, unsure)
-    spec = replace(spec, warnings=tuple(warnings_of_since), pending_triggers=resolved.pending_triggers)
+    spec = replace(spec, warnings=tuple(warnings_of_since))
     if config.options.adopt_waiting:
         spec = await keep_waiting(spec, selected, opened.backends)
     warnings = [f"Left out, as Terragrunt excludes them: {', '.join(excluded)}."] if excluded else []
@@ -199,7 +192,7 @@ async def prepare(loaded: LoadedFleet, journal: Journal | None = None) -> AsyncI
         if journal and journal.exists:
             prepared = await select_again(loaded, opened, journal.header())
         else:
-            prepared = await select(loaded, opened, triggers_may_wait=not loaded.config.needs_whole_order)
+            prepared = await select(loaded, opened)
             prepared.refuse_if_strict()
             # Not on resume, which keeps the states that it began with and may have applies to see to their end.
             findings = check_states(loaded.fleet, prepared.resolved, prepared.spec, os.environ)

@@ -44,7 +44,6 @@ class Scheduler:
         succeeded: Mapping[str, Outcome] | None = None,
         unreviewed: Mapping[str, bool] | None = None,
         with_new_settings: Set[str] = frozenset(),
-        is_order_known: bool = True,
     ) -> None:
         """`succeeded` holds what an earlier process finished, and `unreviewed` is from `unreviewed_among`.
 
@@ -63,8 +62,6 @@ class Scheduler:
         self._budget = budget
         self.failed: set[str] = set()  # those that count against the budget
         self._rank = _ranks(waves.order, after, priority or {})
-        # Those that may wait for more than `after` says, the most urgent first.
-        self.unordered = dict.fromkeys(() if is_order_known else sorted(waves.order, key=self._rank.__getitem__))
         self._followers = reverse_edges(after)
         self._waits_for = {name: {other for other in after[name] if other not in self.outcomes} for name in after}
         self._not_admitted = deque(waves.order)
@@ -123,28 +120,6 @@ class Scheduler:
             self._waits_for[name].add(other)
             self._followers[other].add(name)
             self._move_behind(name, other)
-
-    def let_start(self, names: Sequence[str]) -> None:
-        """These unordered ones have turned out to wait for nothing more."""
-        for name in names:
-            del self.unordered[name]
-            self._offer(name)
-
-    def complete_order(self, after: Mapping[str, Set[str]], priority: Mapping[str, float]) -> dict[str, str]:
-        """Gives the unordered ones their edges, in a rollout of one wave. Returns as `finish` does."""
-        unsuccessful = {name: outcome for name, outcome in self.outcomes.items() if not outcome.is_success}
-        for name in self.unordered:
-            for other in after[name]:
-                if other in unsuccessful or other not in self.outcomes:
-                    self._waits_for[name].add(other)
-                    self._followers[other].add(name)
-        skipped: dict[str, str] = {}
-        for name, outcome in unsuccessful.items():
-            skipped |= dict.fromkeys(self._skip_followers(name), f"waits for {name}, which is {outcome}")
-        self.unordered, self._rank, self._ready = {}, _ranks(self._waves.order, after, priority), []
-        for name in self._unstarted:
-            self._offer(name)
-        return skipped
 
     def between(self, first: str, last: str) -> set[str]:
         """Those on the chains by which `last` waits for `first`, ends included; none if it does not."""
@@ -277,7 +252,7 @@ class Scheduler:
         self._admit()
 
     def _may_start(self, name: str) -> bool:
-        is_waiting = self._waits_for[name] or name in self.parked or name in self.unordered
+        is_waiting = self._waits_for[name] or name in self.parked
         return name in self._open and name in self._unstarted and not is_waiting
 
     def _offer(self, name: str) -> None:

@@ -17,7 +17,6 @@ from planwave.fleet.load import Fleet
 from planwave.fleet.matching import labels_of
 from planwave.fleet.matrix import name_clash
 from planwave.fleet.name_list import read_names
-from planwave.fleet.pending_triggers import PendingTriggers, may_look_up_late
 from planwave.fleet.problems import Problems
 from planwave.fleet.schema import ENTRY_KINDS
 from planwave.fleet.selection import narrow, widen
@@ -44,7 +43,6 @@ class Resolved:
     collisions: list[Collision] = field(default_factory=list)
     passed_over: dict[str, str] = field(default_factory=dict)  # by folder, why discovery left it out
     warnings: dict[str, str] = field(default_factory=dict)  # by workspace
-    pending_triggers: PendingTriggers | None = None  # if the order does not follow run triggers yet
 
 
 async def resolve(
@@ -54,7 +52,6 @@ async def resolve(
     text_vars: Mapping[str, str] | None = None,
     *,
     evaluates_units: bool = True,
-    triggers_may_wait: bool = False,
 ) -> Resolved:
     """Applies all of the selection but `changed`. A fleet that uses HCP Terraform needs a catalog.
 
@@ -83,16 +80,13 @@ async def resolve(
         workspaces, modules, evaluated, lambda name: fleet.where("workspaces", members[name].index)
     )
     unresolved, warnings = unread_files(modules) + context.notes, {}
-    pending = None
     if not selection.no_infer:
         inferred = infer_edges(workspaces, modules, evaluated)
         uploaded = await asyncio.to_thread(infer_from_uploads, workspaces, context.parse)
         unresolved, warnings = unresolved + inferred.unresolved + uploaded.unresolved, inferred.warnings
         for name, edges in (inferred.edges | uploaded.edges).items():
             add_edges(workspaces, name, edges)
-        if catalog and triggers_may_wait and may_look_up_late(workspaces, selection, chosen):
-            pending = PendingTriggers(fleet, catalog, workspaces)
-        elif catalog and hcp.triggers_matter(fleet, workspaces, selection, chosen):
+        if catalog and hcp.triggers_matter(fleet, workspaces, selection, chosen):
             start = workspaces if selection.with_downstream else chosen
             unresolved += await hcp.add_trigger_edges(fleet, workspaces, catalog, set(start))
         _add_learned_edges(workspaces, LearnedEdges(home_of(fleet.location)))
@@ -102,9 +96,7 @@ async def resolve(
     numbers = {name: member.index for name, member in members.items()}
     passed_over = {name: why for name, why in sorted(context.passed_over.items()) if name not in workspaces}
     default_vars = frozenset(fleet.defaults.vars)
-    return Resolved(
-        workspaces, selected, unresolved, modules, default_vars, numbers, collisions, passed_over, warnings, pending
-    )
+    return Resolved(workspaces, selected, unresolved, modules, default_vars, numbers, collisions, passed_over, warnings)
 
 
 def _evaluate(

@@ -14,8 +14,7 @@ from planwave.decisions.gates import nothing_has_succeeded, nothing_was_approved
 from planwave.decisions.review import unreviewed_among
 from planwave.decisions.scheduler import Scheduler, chain_lengths
 from planwave.decisions.waves import Waves
-from planwave.errors import BadInput, RecordError
-from planwave.fleet.pending_triggers import PendingTriggers
+from planwave.errors import RecordError
 from planwave.journal.claims import Claimant, Claims
 from planwave.journal.last_states import LastStates
 from planwave.journal.records import Header
@@ -27,7 +26,6 @@ from planwave.rollout.approvals import ApprovalQueue
 from planwave.rollout.code_pin import CodePin
 from planwave.rollout.context import Hooks, RolloutContext
 from planwave.rollout.late_order import LateOrder
-from planwave.rollout.late_triggers import look_up_triggers
 from planwave.rollout.outdated import pin_code
 from planwave.rollout.outputs import UpstreamOutputs
 from planwave.rollout.recorder import WorkspaceRecorder
@@ -113,8 +111,6 @@ class RolloutRunner:
             helpers = [self._spawn(self._save_progress_and_poll_cancel())]
             if self._context.approvals:
                 helpers.append(self._spawn(self._context.approvals.serve()))
-            if self._spec.pending_triggers:
-                helpers.append(self._spawn(self._complete_order(self._spec.pending_triggers)))
             with self._stop.waking(self._wake):
                 await self._run_until_done()
             for helper in (*helpers, self._gate):
@@ -172,7 +168,6 @@ class RolloutRunner:
             succeeded=finished,
             unreviewed=unreviewed,
             with_new_settings=with_new_settings,
-            is_order_known=spec.pending_triggers is None,
         )
         if self._context.gate.is_due(scheduler):
             scheduler.close_gate()
@@ -182,17 +177,6 @@ class RolloutRunner:
         last = {name: self._context.successes.get(entry.identity) for name, entry in self._entries.items()}
         seconds = {name: success.seconds for name, success in last.items() if success}
         return chain_lengths(list(TopologicalSorter(after).static_order()), after, seconds)
-
-    async def _complete_order(self, pending: PendingTriggers) -> None:
-        try:
-            after = await look_up_triggers(pending, self._context, self._header, self._scheduler, self._wake.set)
-        except BadInput as error:
-            self._halt(str(error))
-        except RecordError as error:
-            self._on_record_error(error)
-        else:
-            self._skip(self._scheduler.complete_order(after, self._priority(after)))
-            self._wake.set()
 
     async def _run_until_done(self) -> None:
         scheduler, slots, late_order = self._scheduler, self._context.slots, self._late_order

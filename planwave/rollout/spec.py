@@ -11,7 +11,6 @@ from planwave.decisions.settings import selection_conflicts, setting_conflicts
 from planwave.decisions.waves import Waves, divide
 from planwave.errors import BadInput
 from planwave.fleet.graph import reachable, reverse_edges, upstreams_among
-from planwave.fleet.pending_triggers import PendingTriggers
 from planwave.fleet.policies import Policy
 from planwave.fleet.state_names import state_name
 from planwave.fleet_diff.patterns import FleetWords, labels_of
@@ -48,17 +47,6 @@ class RolloutConfig:
     def gate(self) -> Gate:
         return Gate.layered(self.from_file)
 
-    @property
-    def needs_whole_order(self) -> bool:
-        """Whether something is selected, divided or refused by the graph before the first run."""
-        options, gate = self.options, self.gate
-        is_chosen_by_graph = (
-            options.changed or options.since is not None or options.approve_from or options.adopt_waiting
-        )
-        has_waves = options.waves or gate.check or gate.soak
-        is_destroy = options.operation is Operation.DESTROY  # whose first workspaces only the whole graph can name
-        return bool(is_chosen_by_graph or has_waves or is_destroy or options.no_wait or options.strict)
-
     def limits(self, workspace: Workspace) -> Limits:
         return Limits.layered(self.from_file, workspace.limits, self.flags)
 
@@ -73,7 +61,6 @@ class RolloutSpec:
     waves: Waves
     reviewed: Mapping[str, Row] | None = None
     warnings: tuple[str, ...] = ()  # about the selection, for whoever reads the report
-    pending_triggers: PendingTriggers | None = None  # `after` and `entries` lack these edges
 
     @cached_property
     def names(self) -> set[str]:

@@ -284,8 +284,7 @@ async def test_after_a_kill_nothing_discards_the_run(org, simulator, then):
     assert org.is_untouched(run)
 
 
-async def test_a_run_planned_before_an_upstream_output_changed_is_held_now_and_next_time(org, simulator, monkeypatch):
-    monkeypatch.setattr("planwave.fleet.pending_triggers.MOST_LOOKED_UP_FIRST", 0)  # as in a large fleet
+async def test_a_run_planned_before_an_upstream_output_changed_is_held_now_and_next_time(org, simulator):
     org.waiting("network", Script(outputs={"vpc": "new"}))
     org.waiting("dns")
     stale = org.waiting("app", triggered_by=["network"])
