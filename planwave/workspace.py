@@ -34,6 +34,11 @@ class Edge:
         """The module fetches the outputs itself, so a new value cannot be handed to it."""
         return self.origin in (Origin.REMOTE_STATE, Origin.TFE_OUTPUTS, Origin.DEPENDENCY)
 
+    @property
+    def is_only_a_read(self) -> bool:
+        """Nobody has asked for this order, so a cycle may go against it."""
+        return self.origin in (Origin.REMOTE_STATE, Origin.TFE_OUTPUTS)
+
 
 @dataclass(frozen=True)
 class Unresolved:

@@ -52,6 +52,7 @@ class Scheduler:
         self._with_new_settings = with_new_settings
         self._unreviewed = unreviewed or {}
         self.outcomes = dict(succeeded or {})
+        self.finished = list(self.outcomes.items())  # in order, and once for each time that a workspace has ended
         self.wave_of: dict[str, int] = {}
         self.wave = 0
         self.ended: list[tuple[int, list[str]]] = []  # the waves since the last gate, each with its workspaces
@@ -67,6 +68,7 @@ class Scheduler:
         self._not_admitted = deque(waves.order)
         self._unstarted = dict.fromkeys(name for name in waves.order if name not in self.outcomes)
         self._open: set[str] = set()  # admitted and unfinished
+        self._reopened: set[str] = set()  # unfinished again; they hold up the present wave but take no place in it
         self._ready: list[tuple[tuple[float, int, int], str]] = []
         self._places_used = 0
         self._members: list[str] = []  # of the present wave
@@ -120,6 +122,30 @@ class Scheduler:
             self._waits_for[name].add(other)
             self._followers[other].add(name)
             self._move_behind(name, other)
+
+    def may_wait_for(self, name: str, other: str) -> bool:
+        return self.is_unstarted(name) and not (self.between(name, other) or self.is_in_a_later_fixed_wave(other, name))
+
+    def go_after(self, name: str, others: Sequence[str]) -> None:
+        """It has been put back, and now follows these, which waited for it."""
+        for other in others:
+            self._waits_for[other].discard(name)
+            self._followers[name].discard(other)
+            self._offer(other)
+        for follower in self._followers[others[-1]] - {name}:
+            if self.may_wait_for(follower, name):
+                self.add_edge(follower, name)
+        if self.may_wait_for(name, others[-1]):
+            self.add_edge(name, others[-1])
+
+    def reopen(self, name: str, cause: str) -> None:
+        """It has finished, and must run again before anything that waits for it or for `cause`, which is ending."""
+        del self.outcomes[name]
+        self._reopened.add(name)
+        for follower in (self._followers[name] | self._followers[cause]) & self._unstarted.keys():
+            self._waits_for[follower].add(name)
+            self._followers[name].add(follower)
+        self.put_back(name)
 
     def between(self, first: str, last: str) -> set[str]:
         """Those on the chains by which `last` waits for `first`, ends included; none if it does not."""
@@ -189,6 +215,8 @@ class Scheduler:
 
     def _record(self, name: str, outcome: Outcome, *, keeps_place: bool = False) -> None:
         self.outcomes[name] = outcome
+        self.finished.append((name, outcome))
+        self._reopened.discard(name)
         if name in self._open:
             self._open.remove(name)
             self._places_used -= not (keeps_place or self._uses_a_place(name))
@@ -214,7 +242,7 @@ class Scheduler:
                 if name not in self.outcomes:
                     self._open.add(name)
                     self._offer(name)
-            elif self._open:
+            elif self._open or self._reopened:
                 return
             else:
                 self._begin_wave(self._not_admitted[0])
@@ -253,7 +281,7 @@ class Scheduler:
 
     def _may_start(self, name: str) -> bool:
         is_waiting = self._waits_for[name] or name in self.parked
-        return name in self._open and name in self._unstarted and not is_waiting
+        return (name in self._open or name in self._reopened) and name in self._unstarted and not is_waiting
 
     def _offer(self, name: str) -> None:
         if self._may_start(name):

@@ -1,9 +1,9 @@
 """Order and reach in the dependency graph. Nothing here recurses, so a chain may be of any length."""
 
 import heapq
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
-from graphlib import CycleError, TopologicalSorter
+from functools import partial
 from itertools import pairwise
 from typing import TypeVar
 
@@ -16,32 +16,69 @@ _MOST_STEPS_SHOWN = 20
 Node = TypeVar("Node")
 
 
-def dependency_order(workspaces: Mapping[str, Workspace]) -> list[str]:
-    """Upstreams first, and otherwise the order given. A cycle is bad input."""
-    sorter = TopologicalSorter(upstream_map(workspaces))
-    try:
-        sorter.prepare()
-    except CycleError as error:
-        raise BadInput(_describe_cycle(workspaces, error.args[1][::-1])) from None
-    position = {name: index for index, name in enumerate(workspaces)}
-    ready: list[tuple[int, str]] = []
-    order = []
-    while sorter.is_active():
-        for name in sorter.get_ready():
-            heapq.heappush(ready, (position[name], name))
-        order.append(heapq.heappop(ready)[1])
-        sorter.done(order[-1])
-    return order
+def dependency_order(workspaces: Mapping[str, Workspace]) -> dict[str, set[str]]:
+    """Whom each waits for: upstreams first, and otherwise in the order given.
+
+    Workspaces may read each other's state, and the first of them then does not wait. Any other cycle is bad input.
+    """
+    return in_order(upstream_map(workspaces), partial(_read_to_ignore, workspaces))
+
+
+def in_order(
+    upstreams: Mapping[str, Iterable[str]], edge_to_ignore: Callable[[list[tuple[str, str]]], tuple[str, str]]
+) -> dict[str, set[str]]:
+    """`edge_to_ignore` is given the edges of each cycle, starting from its first name in `upstreams`."""
+    names = list(upstreams)
+    position = {name: index for index, name in enumerate(names)}
+    kept = {name: set(others) for name, others in upstreams.items()}
+    unmet, followers = {name: set(others) for name, others in kept.items()}, reverse_edges(kept)
+    ready = [position[name] for name in names if not unmet[name]]
+    ordered = {}
+    while unmet:
+        if ready:
+            name = names[heapq.heappop(ready)]
+            ordered[name] = kept[name]
+            del unmet[name]
+            met = [(follower, name) for follower in followers[name]]
+        else:
+            follower, upstream = edge_to_ignore(_a_cycle(unmet, position))
+            met = [(follower, upstream)]
+            kept[follower].remove(upstream)
+            followers[upstream].remove(follower)
+        for follower, upstream in met:
+            unmet[follower].remove(upstream)
+            if not unmet[follower]:
+                heapq.heappush(ready, position[follower])
+    return ordered
+
+
+def _a_cycle(unmet: Mapping[str, set[str]], position: Mapping[str, int]) -> list[tuple[str, str]]:
+    """Each name waits for some other, so any walk ends in a cycle."""
+    walk: dict[str, int] = {}
+    name = next(iter(unmet))
+    while name not in walk:
+        walk[name] = len(walk)
+        name = min(unmet[name], key=position.__getitem__)
+    cycle = list(walk)[walk[name] :]
+    first = cycle.index(min(cycle, key=position.__getitem__))
+    return list(pairwise([*cycle[first:], *cycle[: first + 1]]))
+
+
+def _read_to_ignore(workspaces: Mapping[str, Workspace], cycle: list[tuple[str, str]]) -> tuple[str, str]:
+    edges = {pair: [edge for edge in workspaces[pair[0]].edges if edge.upstream == pair[1]] for pair in cycle}
+    if reads := [pair for pair in cycle if all(edge.is_only_a_read for edge in edges[pair])]:
+        # One that an earlier plan has shown may be out of date.
+        return max(reads, key=lambda pair: all(edge.is_learned for edge in edges[pair]))
+    raise BadInput(_describe_cycle(workspaces, [cycle[0][0], *(upstream for _, upstream in cycle)]))
 
 
 def upstreams_among(workspaces: Mapping[str, Workspace], names: Collection[str]) -> dict[str, set[str]]:
     """For each name, those of the names that it waits for, directly or through workspaces that are left out."""
     chosen = set(names)
-    upstreams = upstream_map(workspaces)
     nearest: dict[str, set[str]] = {}
-    for name in dependency_order(workspaces):
+    for name, upstreams in dependency_order(workspaces).items():
         nearest[name] = set()
-        for upstream in upstreams[name]:
+        for upstream in upstreams:
             nearest[name] |= {upstream} if upstream in chosen else nearest[upstream]
     return {name: nearest[name] for name in names}
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from planwave.catalog import Catalog
 from planwave.fleet.collisions import Collision, find_collisions
 from planwave.fleet.evaluated import evaluate_for, evaluated_address
-from planwave.fleet.graph import add_edges, dependency_order, reachable, upstream_map
+from planwave.fleet.graph import add_edges, dependency_order
 from planwave.fleet.home import home_of
 from planwave.fleet.inference import Unresolved, infer_edges, unread_files
 from planwave.fleet.limits import MAX_WORKSPACES
@@ -119,13 +119,9 @@ def _evaluate(
 
 
 def _add_learned_edges(workspaces: dict[str, Workspace], learned: LearnedEdges) -> None:
-    """One that would close a cycle is out of date, or else the next plan will say so."""
-    upstreams = upstream_map(workspaces)
     for name, workspace in workspaces.items():
-        for edge in learned.get(workspace.identity) if workspace.folder else ():
-            if edge.upstream in workspaces and name not in reachable(upstreams, [edge.upstream]):
-                upstreams[name].append(edge.upstream)
-                add_edges(workspaces, name, [replace(edge, is_learned=True)])
+        if workspace.folder and (edges := learned.get(workspace.identity)):
+            add_edges(workspaces, name, [replace(e, is_learned=True) for e in edges if e.upstream in workspaces])
 
 
 def _attach_unresolved(workspaces: dict[str, Workspace], unresolved: list[Unresolved]) -> None:

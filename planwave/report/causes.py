@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from planwave.fleet.graph import in_order
 from planwave.model import Operation, Outcome
 from planwave.report.model import Report, Row
 
@@ -33,7 +34,8 @@ def blockers(report: Report) -> dict[str, list[str]]:
                 found[upstream].append(row.name)
             else:
                 found[row.name].append(upstream)
-    return found
+    kept = in_order(found, lambda cycle: cycle[0])
+    return {name: [other for other in others if other in kept[name]] for name, others in found.items()}
 
 
 def group_by_cause(report: Report) -> list[Cause]:

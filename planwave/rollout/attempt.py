@@ -17,6 +17,7 @@ from planwave.fleet.state_names import state_name
 from planwave.fleet_diff.patterns import labels_of
 from planwave.journal.claims import Claimant
 from planwave.journal.records import OpenAttempt
+from planwave.journal.successes import Hashes
 from planwave.model import Confirmer, LogLine, Operation, Outcome, Outputs, Phase
 from planwave.options import Limits
 from planwave.plan import Plan
@@ -26,6 +27,7 @@ from planwave.rollout.attempt_settings import AttemptSettings, has_settling_begu
 from planwave.rollout.cancellation import Cancellation, result_of, stop_level_of
 from planwave.rollout.context import RolloutContext
 from planwave.rollout.kept_state import kept_state_of
+from planwave.rollout.late_order import Postponed
 from planwave.rollout.outputs import mark_secrets
 from planwave.rollout.plan_checks import denial_of_plan, refusal_of_plan, warn_of_other_commits
 from planwave.rollout.review import bind
@@ -48,6 +50,7 @@ class Attempt:
         self.recorder = recorder = context.recorders[workspace.name]
         self.plan: Plan | None = None
         self.outputs: Outputs | None = None
+        self.read: dict[str, Hashes] | None = None  # the upstream outputs that it was planned with
         self.apply_status = ApplyStatus.NOT_APPLIED
         self.result: AttemptResult | None = None
         self.is_leftover = False  # an earlier process's run, of no more use: the next attempt is no retry
@@ -163,6 +166,7 @@ class Attempt:
         if isinstance(inputs, AttemptResult):
             is_empty = inputs.outcome is Outcome.NO_CHANGES
             return (await self.state_guard.without_plan() if is_empty else None) or inputs
+        self.read = context.upstream_outputs.hashes_as_read(self._workspace)
         sources = await context.pin.read(self._workspace.name)
         current = sources.digest(self._workspace.code_folder) if sources else None
         if self.run is None:
@@ -292,6 +296,8 @@ class Attempt:
         except RunEnded as error:
             if error.outcome is Outcome.FAILED and (instead := await self._settle_reads(AttemptResult.of(error))):
                 return instead
+            if error.outcome is Outcome.FAILED and self._context.cycles.gives_way(self._workspace.name):
+                return Postponed(Outcome.HELD, "its plan failed, and it reads a workspace that has not had its turn")
             raise
         if instead := await self._settle_reads(None):
             return instead
@@ -366,7 +372,8 @@ class Attempt:
             self._approved = True
             recorder.set_approval(ApprovalKind.SERVICE if recorder.is_confirmed else approval)
         if not is_manual:
-            await self._take_slot()
+            if await self._take_slot() and (outdated := await self._outdated_inputs()):
+                return outdated
             # A plan may have waited for hours, and its apply reads scripts and templates anew.
             if held := await self._check_pin_again(after_planning=True):
                 return held
@@ -396,10 +403,24 @@ class Attempt:
         seen = context.spec.reviewed.get(row.name) if context.spec.reviewed else None
         return ApprovalKind.REVIEW if seen and seen.outcome is Outcome.PLANNED else ApprovalKind.AUTO
 
-    async def _take_slot(self) -> None:
-        if self._workspace.name not in self._context.slots.holders:
-            self.recorder.enter(Phase.WAITING, waiting_for=None if self._context.slots.has_free else "a free slot")
-            await self._context.slots.take(self._workspace.name)
+    async def _take_slot(self) -> bool:
+        """Whether the plan has had to wait, for that or for a person."""
+        if self._workspace.name in self._context.slots.holders:
+            return False
+        self.recorder.enter(Phase.WAITING, waiting_for=None if self._context.slots.has_free else "a free slot")
+        await self._context.slots.take(self._workspace.name)
+        return True
+
+    async def _outdated_inputs(self) -> AttemptResult | None:
+        """A saved plan keeps the values that it was made with, whatever has become of them."""
+        attempt, upstream_outputs = self._open_run.attempt, self._context.upstream_outputs
+        if attempt.confirmed or attempt.read is None:
+            return None
+        await upstream_outputs.read_again(self._workspace, self.recorder.redactor)
+        if attempt.read == upstream_outputs.digest_of_read(self._workspace):
+            return None
+        self.is_leftover = True
+        return AttemptResult(Outcome.HELD, "an upstream's outputs have changed since its plan was started")
 
     async def _await_apply(self) -> None:
         await self._backend.await_apply(self._open_run)

@@ -14,6 +14,7 @@ from planwave.journal.successes import Successes
 from planwave.model import LogLine
 from planwave.rollout.approvals import ApprovalQueue
 from planwave.rollout.code_pin import CodePin
+from planwave.rollout.cycles import Cycles
 from planwave.rollout.late_order import LateOrder
 from planwave.rollout.outputs import UpstreamOutputs
 from planwave.rollout.recorder import WorkspaceRecorder
@@ -86,6 +87,7 @@ class RolloutContext:
     last_states: LastStates
     upstream_outputs: UpstreamOutputs
     late_order: LateOrder
+    cycles: Cycles
     pin: CodePin
     gate: WaveGate
     slots: Slots

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field, replace
-from itertools import islice
 
 from planwave.decisions.deferral import Pending, awaited_outputs
 from planwave.decisions.outcomes import AttemptResult
@@ -65,7 +64,7 @@ class LateOrder:
 
     def before_plan(self, name: str) -> AttemptResult | None:
         reader = self._readers[name]
-        reader.finished_before_plan = len(self.scheduler.outcomes)
+        reader.finished_before_plan = len(self.scheduler.finished)
         return reader.verdict or self._deferral(name)
 
     def note_new_state(self, name: str) -> None:
@@ -101,13 +100,13 @@ class LateOrder:
             # Either may have changed while the attempt was being closed.
             if objection := self._objection(name, upstream):
                 reader.verdict = objection
-            else:
+            elif not self.scheduler.between(name, upstream):
                 self.scheduler.add_edge(name, upstream)
         reader.waits_for = set()
 
     def wake_parked(self) -> None:
         """When nothing else can run: plan again where a state may have appeared since, or else give up on all."""
-        outcomes, parked = list(self.scheduler.outcomes.values()), list(self.scheduler.parked)
+        outcomes, parked = [outcome for _, outcome in self.scheduler.finished], list(self.scheduler.parked)
         hopeful = [name for name in parked if Outcome.APPLIED in outcomes[self._readers[name].finished_before_plan :]]
         for name in () if hopeful else parked:
             self._readers[name].verdict = self._without_its_state(name)
@@ -128,13 +127,17 @@ class LateOrder:
     ) -> AttemptResult | None:
         reader, outcomes = self._readers[name], self.scheduler.outcomes
         upstreams = sorted({edge.upstream for edge in reader.edges if edge.upstream in self._recorders})
-        for upstream in upstreams:
-            if objection := self._objection(name, upstream):
+        for upstream in list(upstreams):
+            if cycle := self.scheduler.between(name, upstream):  # it is planned again if that one changes
+                upstreams.remove(upstream)
+                if failure:
+                    self._forget(cycle)
+            elif objection := self._objection(name, upstream):
                 return objection
         # Of a plan that an earlier process began, we do not know when that was.
-        finished_since = len(outcomes) - (0 if is_reattached else reader.finished_before_plan)
+        finished_since = self.scheduler.finished[0 if is_reattached else reader.finished_before_plan :]
         # Only an apply changes a state, so a fleet plan that has read a finished upstream is as good as a new one.
-        too_late = set(islice(reversed(outcomes), finished_since if self._operation.applies else 0))
+        too_late = dict(finished_since) if self._operation.applies else {}
         early = [each for each in upstreams if each not in outcomes or each in too_late]
         if early:
             reader.waits_for = set(early)
@@ -151,7 +154,7 @@ class LateOrder:
             if upstream in self.probes or self.scheduler.is_unstarted(upstream):
                 if objection := self._objection(upstream, name):
                     self._readers[upstream].verdict = objection
-                else:
+                elif not self.scheduler.between(upstream, name):
                     self.scheduler.add_edge(upstream, name)
         if name in self.probes and failure is None:
             return PROBED
@@ -163,13 +166,6 @@ class LateOrder:
             return (
                 None if outcome.is_success else AttemptResult(Outcome.SKIPPED, f"waits for {other}, which is {outcome}")
             )
-        if cycle := self.scheduler.between(name, other):
-            self._forget(cycle)
-            reason = (
-                f"Dependency cycle: a plan shows that {name} must wait for {other}, which waits for {name}. "
-                "Remove one of these dependencies, or pass --no-infer to use declared ones only"
-            )
-            return AttemptResult(Outcome.FAILED, reason)
         if self.scheduler.is_in_a_later_fixed_wave(other, name):
             reason = (
                 f"The waves contradict the graph: a plan shows that {name} must wait for {other}, which is in a later "

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
@@ -27,6 +28,8 @@ from planwave.tofu.parse import parse
 from planwave.workspace import OutputRef, Workspace
 
 _NOTHING_IN_STATE = AttemptResult(Outcome.NO_CHANGES, "its state is empty")
+# Anybody may apply an upstream during a rollout, so only readers that start about together share one reading.
+FRESH_SECONDS = 2.0
 
 
 def mark_secrets(outputs: Outputs, redactor: Redactor) -> Outputs:
@@ -57,6 +60,7 @@ class UpstreamOutputs:
         self._sources = source_map(spec.workspaces)
         self._read_upstreams = {name for entry in spec.entries for name in self._sources[entry.name]}
         self._current: dict[str, Outputs] = {}
+        self._read_at: dict[str, float] = {}  # of those in `_current` that count as fresh
         self._known_secrets = KnownSecrets(journal.home, spec.workspaces)
         self._unjudged: dict[str, tuple[Outputs, Redactor]] = {}  # read, and waiting for their sources' secrets
         self._in_doubt: dict[str, set[str]] = {}  # outputs that may repeat a secret of a source that cannot be read
@@ -72,7 +76,7 @@ class UpstreamOutputs:
     def publish(self, name: str, outputs: Outputs) -> None:
         self._known_secrets.record(name, outputs)
         if self.is_read(name):
-            self._current[name] = outputs
+            self._current[name], self._read_at[name] = outputs, time.monotonic()
             self._note_planned(name)
 
     def add_planned(self, name: str, changes: Mapping[str, OutputChange] | None, redactor: Redactor) -> None:
@@ -93,6 +97,7 @@ class UpstreamOutputs:
         """A result in place of inputs if the workspace must wait for an upstream's apply, or has nothing to do."""
         if awaited := awaited_outputs(workspace, self._pending):
             return AttemptResult(Outcome.DEFERRED, f"waits on {', '.join(awaited)}")
+        self._expire(workspace)
         await self.learn_secrets(workspace, redactor)
         inputs = {}
         for variable, source in workspace.inputs.items():
@@ -114,9 +119,27 @@ class UpstreamOutputs:
             known[name] = hashes | hash_outputs(foreseen)
         return values_read(workspace, known.get)
 
+    def forget_readings(self) -> None:
+        """After something that may have changed any state, however quickly."""
+        self._read_at.clear()
+
+    async def read_again(self, workspace: Workspace, redactor: Redactor) -> None:
+        for name in self._sources[workspace.name]:
+            if name in self._current:
+                self._read_at.pop(name, None)
+                mark_secrets(await self._outputs_of(name), redactor)
+
+    def _expire(self, workspace: Workspace) -> None:
+        for name in self._sources[workspace.name]:
+            if time.monotonic() - self._read_at.get(name, 0.0) > FRESH_SECONDS:
+                self._read_at.pop(name, None)
+
+    def hashes_as_read(self, workspace: Workspace) -> dict[str, Hashes] | None:
+        """The upstream outputs that it reads, as `inputs_for` has found them."""
+        return values_read(workspace, lambda name: hash_outputs(self._current.get(name, {})))
+
     def digest_of_read(self, workspace: Workspace) -> str:
-        """Of the upstream outputs that it reads, as `inputs_for` has found them."""
-        return hash_of(values_read(workspace, lambda name: hash_outputs(self._current.get(name, {}))))
+        return hash_of(self.hashes_as_read(workspace))
 
     async def learn_secrets(self, workspace: Workspace, redactor: Redactor) -> None:
         # `terraform_remote_state` drops the sensitive mark, and a module may echo what it reads.
@@ -196,7 +219,7 @@ class UpstreamOutputs:
     async def _outputs_of(self, name: str) -> Outputs:
         """Goes up the graph only as far as it must, and without recursion, as a chain may be very long."""
         pending, tried_above, unreadable = [name], set[str](), set[str]()
-        while name not in self._current:
+        while name not in self._read_at:
             reading = pending[-1]
             try:
                 is_over = reading in unreadable or await self._read(reading, tried_sources=reading in tried_above)
@@ -215,7 +238,7 @@ class UpstreamOutputs:
     async def _read(self, name: str, *, tried_sources: bool) -> bool:
         """False if its sources must be read first: to find its state, or to tell which outputs repeat a secret."""
         async with self._reading[name]:
-            if name in self._current:
+            if name in self._read_at:
                 return True
             workspace, sources = self._spec.workspaces[name], self._sources[name]
             can_ask_above = not tried_sources and any(source not in self._current for source in sources)
@@ -239,7 +262,8 @@ class UpstreamOutputs:
                 self._in_doubt[name] = in_doubt
             else:
                 self._known_secrets.record(name, outputs)
-            self._current.setdefault(name, outputs)  # its own apply may have published newer ones meanwhile
+            if name not in self._read_at:  # its own apply may have published newer ones meanwhile
+                self._current[name], self._read_at[name] = outputs, time.monotonic()
             del self._unjudged[name]
             return True
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from pathlib import Path
 
 from pydantic import JsonValue
 
@@ -22,11 +23,15 @@ from planwave.model import SENSITIVE, LogLine, Outcome, Outputs, Phase
 from planwave.plan import Change, Counts, Plan
 from planwave.plan.values import ResourceDiff
 from planwave.redaction import Redactor
-from planwave.report.model import ApprovalKind, Dependency, PolicyResult, Span, UnresolvedReference
+from planwave.report.model import ApprovalKind, Dependency, PolicyResult, Row, Span, UnresolvedReference
 from planwave.setting_changes import SettingChange
 from planwave.ui import Observer
 
 _TIMED = {Phase.QUEUED: "queue", Phase.PLANNING: "plan", Phase.APPLYING: "apply", Phase.AWAITING_APPROVAL: "approval"}
+_OF_A_PLAN = (
+    *("changes", "resources", "drift", "shape", "digest", "plan_detail", "binding", "policies"),
+    *("approval", "run_id", "url", "earlier"),
+)
 
 
 class WorkspaceRecorder:
@@ -45,6 +50,7 @@ class WorkspaceRecorder:
         self._forward: LogStream | None = None
         self._diversion: LogStream | None = None
         self._flagged = self._stalled = self._unsaved = False
+        self._applied: tuple[Row, dict[Path, bytes]] | None = None  # what `reopen_for_new_inputs` has set aside
 
     @property
     def is_confirmed(self) -> bool:
@@ -66,6 +72,10 @@ class WorkspaceRecorder:
         self, outcome: Outcome, reason: str | None = None, *, needs_attention: bool = False, end_with: str | None = None
     ) -> None:
         row = self.row
+        if self._applied and outcome is Outcome.NO_CHANGES:
+            outcome = Outcome.APPLIED
+            self._show_again(*self._applied)
+        self._applied = None
         self._switch_phase(Phase.DONE)
         row.outcome, row.reason = outcome, self.redactor(reason) if reason else None
         row.is_finished, row.waiting_for, row.end_with = True, None, end_with or row.end_with
@@ -90,6 +100,23 @@ class WorkspaceRecorder:
         row.is_finished = row.needs_attention = False
         row.outcome = row.reason = row.waiting_for = row.end_with = None
         self._unsaved = True
+
+    def reopen_for_new_inputs(self) -> None:
+        """If the next plan has no changes, the row goes back to showing what was applied."""
+        row, earlier = self.row, self.row.earlier
+        if row.outcome is Outcome.APPLIED:
+            files = {path: path.read_bytes() for path in (self.files.changes, self.files.diff) if path.exists()}
+            self._applied = row.model_copy(), files
+        self.reopen()
+        if not self._applied:
+            row.earlier = earlier
+
+    def _show_again(self, applied: Row, files: dict[Path, bytes]) -> None:
+        for name in _OF_A_PLAN:
+            setattr(self.row, name, getattr(applied, name))
+        with suppress(OSError):
+            for path, content in files.items():
+                write_private(path, content)
 
     def set_wave(self, wave: int) -> None:
         self.row.wave = wave

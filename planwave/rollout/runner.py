@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from bisect import bisect_left
+from bisect import bisect_left, insort
 from collections.abc import Coroutine, Mapping, Set
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -25,6 +25,7 @@ from planwave.report.model import ApprovalKind, Report, Status
 from planwave.rollout.approvals import ApprovalQueue
 from planwave.rollout.code_pin import CodePin
 from planwave.rollout.context import Hooks, RolloutContext
+from planwave.rollout.cycles import MOST_TURNS, Cycles
 from planwave.rollout.late_order import LateOrder
 from planwave.rollout.outdated import pin_code
 from planwave.rollout.outputs import UpstreamOutputs
@@ -64,6 +65,7 @@ class RolloutRunner:
             for name, entry in self._entries.items()
         }
         self._late_order = LateOrder(spec, self._recorders)
+        self._cycles = Cycles(spec, self._recorders)
         approvals = None
         if spec.options.confirmer is Confirmer.PERSON and hooks.approver:
             approvals = ApprovalQueue(hooks.approver, spec.options, journal, self._more_plans_coming)
@@ -78,6 +80,7 @@ class RolloutRunner:
             last_states=LastStates(journal.home, spec.config.flags.fleet),
             upstream_outputs=UpstreamOutputs(spec, backends, journal),
             late_order=self._late_order,
+            cycles=self._cycles,
             pin=CodePin(spec, backends, journal, rows, header.checks),
             gate=WaveGate(journal.home, header),
             slots=Slots(spec.options.concurrency, self._wake.set),
@@ -102,7 +105,7 @@ class RolloutRunner:
         await self._note_origins()
         self._report = make_report(self._header, [t.row for t in self._recorders.values() if not t.record.dropped])
         self._report.checks = self._header.checks
-        self._row_order = {row.name: place for place, row in enumerate(self._report.workspaces)}
+        self._row_order = {name: place for place, name in enumerate(self._recorders)}
         self._write_header(Status.RUNNING, self._stop.reason)
         for recorder in self._recorders.values():
             recorder.save_progress()
@@ -119,7 +122,7 @@ class RolloutRunner:
         return self._finish()
 
     def _keep_finished(self) -> dict[str, Outcome]:
-        kept = {}
+        kept, left_behind = {}, self._cycles.left_behind() if self._takes_new_code else set()
         for name, recorder in self._recorders.items():
             if recorder.record.is_stand_in:
                 continue
@@ -129,7 +132,8 @@ class RolloutRunner:
             is_outdated = recorder.record.is_outdated and self._takes_new_code
             if is_open and is_outdated:
                 self._following.add(name)
-            if outcome and not (is_open or is_outdated) and (outcome.is_success or self._stop.reason):
+            is_due = is_open or is_outdated or name in left_behind
+            if outcome and not is_due and (outcome.is_success or self._stop.reason):
                 kept[name] = outcome
                 self._context.upstream_outputs.add_recorded(recorder.row)
             elif recorder.record.revision:
@@ -169,6 +173,7 @@ class RolloutRunner:
             unreviewed=unreviewed,
             with_new_settings=with_new_settings,
         )
+        self._cycles.arrange(scheduler)
         if self._context.gate.is_due(scheduler):
             scheduler.close_gate()
         return scheduler
@@ -221,6 +226,7 @@ class RolloutRunner:
         if self._spec.options.operation.applies:
             recorder = self._recorders[name]
             recorder.set_wave(self._scheduler.wave_of.get(name, recorder.row.wave))
+        self._cycles.note_start(name)
         self._context.slots.force_take(name)
         self._active[name] = self._spawn(self._run_workspace(name))
 
@@ -229,8 +235,10 @@ class RolloutRunner:
         with recorder.forwarding_to(self._hooks.log_about(name)):
             outcome = await WorkspaceRunner(self._context, self._entries[name]).run()
         del self._active[name]
+        self._cycles.note_reads(self._late_order.newly_read(name))
         if outcome is None:
             self._late_order.put_back(name)
+            self._cycles.put_back(name)
             self._context.slots.give_back(name)
             return
         if name in self._late_order.probes:
@@ -241,10 +249,35 @@ class RolloutRunner:
             self._drop_row(name)
         if self._stop.cancelled:
             self._abandon_if_stopped()
-        self._skip(self._tell_scheduler(name, outcome))
+        behind = self._cycles.behind_after(name, outcome)
+        # The last one first, so that each finds its followers unstarted and makes them wait.
+        for reader in sorted(behind.keys() - self._following, key=self._row_order.__getitem__, reverse=True):
+            self._plan_again(reader, behind[reader], name)
+        if not self._scheduler.is_unstarted(name) and name not in self._scheduler.outcomes:
+            self._skip(
+                self._tell_scheduler(name, Outcome.APPLIED if recorder.row.outcome is Outcome.APPLIED else outcome)
+            )
         if self._scheduler.over_budget and not self._stop.reason:
             self._halt(f"the failure budget of {self._spec.budget} is exceeded")
         self._context.slots.give_back(name)
+
+    def _plan_again(self, name: str, source: str, ending: str) -> None:
+        recorder = self._recorders[name]
+        if recorder.record.dropped:
+            insort(self._report.workspaces, recorder.row, key=lambda row: self._row_order[row.name])
+        recorder.reopen_for_new_inputs()
+        if self._cycles.is_out_of_turns(name):
+            reason = f"it reads outputs of {source} that still change after {MOST_TURNS} plans; make them settle"
+            self._never_start(name, Outcome.FAILED, reason)
+            self._skip(self._scheduler.finish(name, Outcome.FAILED))
+            return
+        with recorder.forwarding_to(self._hooks.log_about(name)):
+            recorder.say(f"To be planned again: it reads outputs of {source} that have changed since")
+        recorder.save_progress()
+        if name == ending:
+            self._scheduler.put_back(name)
+        else:
+            self._scheduler.reopen(name, ending)
 
     def _drop_row(self, name: str) -> None:
         """Most of a large fleet may be dropped, so the row is not searched for one by one."""
@@ -306,6 +339,7 @@ class RolloutRunner:
             if stopped := self._declined | scheduler.failed:
                 files = {name: self._context.pin.code_of(name) for name in scheduler.outcomes}
                 self._untried = untried_files(files, scheduler.outcomes, stopped)
+            self._context.upstream_outputs.forget_readings()
             scheduler.pass_gate()
         self._gate = None
         self._wake.set()

@@ -1,5 +1,6 @@
 """Everything that a rollout will do, worked out and checked before any of it starts."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -165,13 +166,15 @@ def with_neighbours(
     settled: Sequence[str],
 ) -> tuple[list[str], set[str]]:
     """Adds those that the flags ask for, and the settled ones that read a kept one. Returns as `keep_changed` does."""
-    after, unsure = upstreams_among(workspaces, selected), set(unsure)
+    after = upstreams_among(workspaces, selected)
     below = reachable(reverse_edges(after), changed) if options.with_downstream else changed
     above = reachable(after, changed) if options.with_upstream else changed
     certain = below | above
+    readers: defaultdict[str, list[str]] = defaultdict(list)
     for name in settled:
-        if any(source in certain or source in unsure for source in sources_of(workspaces[name])):
-            unsure.add(name)
+        for source in sources_of(workspaces[name]):
+            readers[source].append(name)
+    unsure = reachable(readers, certain | unsure)
     return [name for name in selected if name in certain or name in unsure], unsure - certain
 
 

@@ -50,7 +50,11 @@ class WorkspaceRunner:
             recorder.drop()
             return Outcome.NO_CHANGES
         outcome = await self._try_until_done()
-        if outcome is Outcome.NO_CHANGES and self._entry.only_if_changed and self._options.since is not None:
+        if (
+            recorder.row.outcome is Outcome.NO_CHANGES
+            and self._entry.only_if_changed
+            and self._options.since is not None
+        ):
             recorder.drop()
         with suppress(RecordError):
             await self._lock.give_back(run_is_open=recorder.record.attempt is not None)
@@ -184,12 +188,7 @@ class WorkspaceRunner:
             # Not from the row's timings, which lack the phase that the workspace is still in.
             seconds = sum(map(self._recorder.seconds_in, (Phase.PLANNING, Phase.APPLYING)))
             # An earlier process's run may have been planned with other inputs than those that we would read now.
-            upstream_outputs, workspace = self._context.upstream_outputs, self._workspace
-            read = (
-                None
-                if attempt.is_reattached
-                else await self._watchdog.watch(lambda: upstream_outputs.hashes_read(workspace))
-            )
+            read = None if attempt.is_reattached else attempt.read
             success = Success(
                 fingerprint=attempt.run.attempt.fingerprint,
                 read=read or {},

@@ -2,7 +2,6 @@ import json
 
 import pytest
 
-from planwave.errors import BadInput
 from planwave.fleet.load import load_fleet
 from planwave.fleet.resolve import resolve
 from planwave.options import Selection
@@ -69,10 +68,10 @@ async def test_what_cannot_be_resolved_is_reported_and_blocks_nothing(resolved, 
     assert result.selected == ["app", "net"]
 
 
-async def test_an_inferred_cycle_suggests_no_infer(resolved):
+async def test_a_declared_order_decides_a_cycle_with_a_read(resolved):
     files = {"b/main.tf.json": reading("local", {"path": "../a/terraform.tfstate"})}
-    with pytest.raises(BadInput, match=r"--no-infer.*b -> a \(terraform_remote_state\)"):
-        await resolved("workspaces: [{path: a, depends_on: b}, {path: b}]", "a", files)
+    result = await resolved("workspaces: [{path: a, depends_on: b}, {path: b}]", "a", files)
+    assert result.selected == ["b", "a"] and result.workspaces["b"].upstreams == ["a"]
 
 
 @pytest.mark.parametrize(
