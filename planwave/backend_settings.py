@@ -1,5 +1,8 @@
 """Where a fleet's backends are to be found, as the fleet file says it."""
 
+from pydantic import Field
+
+from planwave.durations import Seconds
 from planwave.options import Settings
 
 
@@ -12,6 +15,7 @@ class EngineSettings(Settings):
 class TerragruntSettings(Settings):
     binary: str | None = None
     version: str | None = None
+    timeout: Seconds = Field(60.0, gt=0)  # of each `run_cmd`, while units are listed
 
 
 class HcpSettings(Settings):

@@ -127,8 +127,6 @@ async def select(loaded: LoadedFleet, opened: OpenBackends, *, evaluates_units: 
         if (unit := resolved.workspaces[name].unit) and operation in unit.excluded_from
     ]
     selected, unsure = [name for name in resolved.selected if name not in excluded], set[str]()
-    if excluded and not selected:
-        raise BadInput(f"Terragrunt excludes every selected unit from `{operation}`: {', '.join(excluded)}.")
     warnings_of_since: list[str] = []
     if config.options.since is not None:
         if config.options.changed:

@@ -153,6 +153,8 @@ class TerragruntEntry(FleetEntry, ProcessSettings):
 
     terragrunt: PathText
     exclude: Names = ()
+    name: PatternName | None = None
+    workspace: Name | None = None
     var_files: PathTexts = ()
     parallelism: int | None = Field(None, ge=1)
     lock_timeout: Seconds | None = None

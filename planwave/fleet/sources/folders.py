@@ -26,7 +26,7 @@ from planwave.tofu.module import ParsedModule
 from planwave.tofu.module_reader import configuration_files
 from planwave.workspace import OutputRef, TofuSpec, Workspace
 
-_NEVER_SEARCHED = ("node_modules", "terraform.tfstate.d")
+_NEVER_SEARCHED = ("node_modules", "terraform.tfstate.d", ".git", ".terraform", ".terragrunt-cache", ".planwave")
 
 _FileTest = Callable[[Iterable[str]], object]  # given the names of a folder's files
 
@@ -173,18 +173,18 @@ def _tofu_member(
     return Member(index, Workspace(name, "tofu", identity, spec), module, entry=entry)
 
 
-def find_folders(root: Path, pattern: str, is_wanted: _FileTest) -> list[Path]:
+def find_folders(root: Path, pattern: str, is_wanted: _FileTest, *, hidden: bool = False) -> list[Path]:
     """Those that match and whose files pass the test. `*` stays within one name; `**` is any number of folders."""
     parts = Path(pattern).parts
     fixed = next((index for index, part in enumerate(parts) if re.search(r"[*?\[]", part)), len(parts))
     base = Path(os.path.normpath(beside(root, Path(*parts[:fixed]))))
     found: dict[str, Path] = {}
-    for folder in _walk(base, parts[fixed:], is_wanted):
+    for folder in _walk(base, parts[fixed:], is_wanted, hidden=hidden):
         found.setdefault(os.path.realpath(folder), folder)
     return sorted(found.values())
 
 
-def _walk(base: Path, parts: tuple[str, ...], is_wanted: _FileTest) -> Iterator[Path]:
+def _walk(base: Path, parts: tuple[str, ...], is_wanted: _FileTest, *, hidden: bool) -> Iterator[Path]:
     # Links wait until last, so that a folder that can be reached both ways is known by its own name.
     direct = deque([(base, 0)])
     linked: deque[tuple[Path, int]] = deque()
@@ -205,12 +205,12 @@ def _walk(base: Path, parts: tuple[str, ...], is_wanted: _FileTest) -> Iterator[
         if any_depth:
             direct.appendleft((folder, matched + 1))
         for entry in entries:
-            if _is_searched(entry) and fnmatchcase(entry.name, parts[matched]):
+            if (hidden or entry.name[0] != ".") and _is_searched(entry) and fnmatchcase(entry.name, parts[matched]):
                 (linked if entry.is_symlink() else direct).append((folder / entry.name, matched + (not any_depth)))
 
 
 def _is_searched(entry: os.DirEntry[str]) -> bool:
-    return entry.name[0] != "." and entry.name not in _NEVER_SEARCHED and os.path.isdir(entry)  # noqa: PTH112
+    return entry.name not in _NEVER_SEARCHED and os.path.isdir(entry)  # noqa: PTH112
 
 
 def _list(folder: Path) -> list[os.DirEntry[str]]:
