@@ -70,15 +70,18 @@ class Stopped(PlanwaveError):
 
 
 async def unless_stopped(stop: Stop, work: Awaitable[T]) -> T:
-    """Stays in the caller's task, so the work may enter context managers that the caller leaves."""
+    """Only a cancel cuts the work short: a rollout that has halted by itself still has its report to give.
+
+    Stays in the caller's task, so the work may enter context managers that the caller leaves.
+    """
     asked = asyncio.Event()
-    if stop.cancelled:
-        asked.set()
     try:
         async with asyncio.timeout(None) as limit:
 
             async def cut_short() -> None:
-                await asked.wait()
+                while not stop.cancelled:
+                    await asked.wait()
+                    asked.clear()
                 limit.reschedule(0)
 
             with stop.waking(asked):
