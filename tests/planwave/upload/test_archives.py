@@ -27,12 +27,15 @@ vendor/
 !vendor/needed/
 \\#odd
 children/*
+*.(pem|key)
+v[0-9]+.zip
 """
 NAMES = """
 a.log keep.log sub/b.log only-at-top.txt sub/only-at-top.txt docs/drafts/a.md sub/docs/drafts/b.md docs/final.md
 padded.txt bare-folder/inside.txt fixture1.json fixture12.json report1.csv reportx.csv deep/cache.bin deep/a/b/cache.bin
 vendor/a.txt vendor/needed/b.txt #odd children/a.txt children/more/b.txt .git/config sub/.git/config .gitignore
 sub/.terraform/providers/p sub/.terraform/modules/m/main.tf sub/.terraformignore sub/prod.tfvars .hidden/é.txt run.sh
+a.pem sub/b.key a.(pem|key) v12.zip v1+.zip
 """
 
 
