@@ -115,6 +115,8 @@ class HcpSpec:
     repository: str | None = None  # if it is connected to version control
     working_directory: str = ""
     upload: UploadSpec | None = None
+    branch: str = ""  # of the repository; empty for its default one
+    applies_triggered_runs: bool = False  # by itself, so that nothing can hold them
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,11 @@
 """Combinations of flags that cannot work."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 
 from planwave.model import Confirmer, Operation
 from planwave.option_parsing import flag_for
 from planwave.options import Approval, Options
+from planwave.workspace import HcpSpec, Origin, Workspace
 
 
 def conflicts(options: Options, *, can_ask: bool) -> list[str]:
@@ -42,6 +43,22 @@ def order_conflicts(options: Options, after: Mapping[str, Set[str]]) -> list[str
     return [
         f"--no-wait cannot keep an order, and {waiting} waits for {min(after[waiting])}. "
         "Drop --no-wait, or select workspaces that do not depend on each other."
+    ]
+
+
+def trigger_conflicts(
+    options: Options, chosen: Sequence[Workspace], has_policy: Callable[[Workspace], bool]
+) -> list[str]:
+    """A run that applies itself waits for no person, review, policy or wave."""
+    names = {workspace.name for workspace in chosen}
+    must_wait = options.waves or options.approve_from or not options.auto_approve
+    return [
+        f"{workspace.name} would apply itself unseen as soon as {edge.upstream} is applied. "
+        'Switch off "Auto-apply run triggers" in its settings.'
+        for workspace in (chosen if options.operation is Operation.APPLY else ())
+        if isinstance(workspace.spec, HcpSpec) and workspace.spec.applies_triggered_runs
+        for edge in workspace.edges
+        if edge.origin is Origin.RUN_TRIGGER and edge.upstream in names and (must_wait or has_policy(workspace))
     ]
 
 

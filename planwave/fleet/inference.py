@@ -67,8 +67,9 @@ def infer_edges(
                 )
             if len(found) != 1:
                 inferred.unresolved.append(Unresolved(name, reference.address, *_why_not(reference, address, found)))
-            elif found[0] != name:
-                inferred.edges[name].append(edge_to(found[0], reference.address, reference.outputs))
+            inferred.edges[name] += [
+                edge_to(each, reference.address, reference.outputs) for each in found if each != name
+            ]
     return inferred
 
 
@@ -93,7 +94,7 @@ def _intended_owners(workspaces: Mapping[str, Workspace], evaluated: Mapping[str
 
 def _why_not(reference: StateReference, address: StateAddress | None, found: list[str]) -> tuple[str, UnresolvedKind]:
     if found:
-        return f"it could be the state of {' or '.join(found[:5])}; add depends_on", UnresolvedKind.AMBIGUOUS
+        return f"it could be the state of {' or '.join(found[:5])}, so it follows them all", UnresolvedKind.AMBIGUOUS
     if address:
         return f"outside the fleet: no workspace is known to keep its state at {address.place}", UnresolvedKind.OUTSIDE
     if computed := reference.location.computed:

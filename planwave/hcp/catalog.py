@@ -40,6 +40,8 @@ class CatalogEntry:
     repository: str | None = None
     working_directory: str = ""
     names_current_code: bool = True
+    branch: str = ""
+    applies_triggered_runs: bool = False
 
 
 def read_entry(workspace: Resource, document: JsonApiDocument) -> CatalogEntry:
@@ -63,6 +65,8 @@ def read_entry(workspace: Resource, document: JsonApiDocument) -> CatalogEntry:
         repository=(workspace.text("vcs-repo", "identifier") or "a repository") if workspace.get("vcs-repo") else None,
         working_directory=workspace.text("working-directory"),
         names_current_code=CURRENT in (workspace.relationships or {}),
+        branch=workspace.text("vcs-repo", "branch"),
+        applies_triggered_runs=workspace.get("auto-apply-run-trigger") is True,
     )
 
 
@@ -72,7 +76,16 @@ def workspace_id_of(workspace: Workspace) -> str:
 
 
 def as_workspace(client: Client, entry: CatalogEntry) -> Workspace:
-    spec = HcpSpec(client.organization, entry.id, entry.name, entry.project, entry.repository, entry.working_directory)
+    spec = HcpSpec(
+        client.organization,
+        entry.id,
+        entry.name,
+        entry.project,
+        entry.repository,
+        entry.working_directory,
+        branch=entry.branch,
+        applies_triggered_runs=entry.applies_triggered_runs,
+    )
     return Workspace(entry.name, BACKEND, f"{BACKEND}:{client.host}/{entry.id}", spec, tags=entry.tags)
 
 

@@ -29,7 +29,7 @@ from planwave.rollout.context import RolloutContext
 from planwave.rollout.kept_state import kept_state_of
 from planwave.rollout.late_order import Postponed
 from planwave.rollout.outputs import mark_secrets
-from planwave.rollout.plan_checks import denial_of_plan, refusal_of_plan, warn_of_other_commits
+from planwave.rollout.plan_checks import commit_without_canary, denial_of_plan, refusal_of_plan
 from planwave.rollout.review import bind
 from planwave.rollout.run_handles import RecordedRun
 from planwave.rollout.state_guard import StateGuard
@@ -302,7 +302,6 @@ class Attempt:
         if instead := await self._settle_reads(None):
             return instead
         self.plan = plan
-        warn_of_other_commits(self._context, self.recorder.row)
         if self.plan.confirmed_elsewhere:
             self.recorder.set_confirmed()
         # Before the plan is recorded, or a review could approve it.
@@ -315,6 +314,13 @@ class Attempt:
         if denial := await denial_of_plan(self._context, run, self.plan):
             self.is_leftover = False
             return AttemptResult(Outcome.HELD, denial)
+        if (
+            plan.has_changes
+            and not self.recorder.is_confirmed
+            and (why := commit_without_canary(self._context, self.recorder.row))
+        ):
+            self.is_leftover = False
+            return AttemptResult(Outcome.HELD, why)
         # The engine read the files some time after we did.
         if held := await self._check_pin_again(after_planning=False):
             return held

@@ -12,6 +12,7 @@ from planwave.journal.learned_edges import LearnedEdges
 from planwave.model import Operation, Outcome, UnresolvedKind
 from planwave.plan import Detail, OutputChange
 from planwave.report.model import Dependency, Row, UnresolvedReference
+from planwave.report.text import some
 from planwave.rollout.recorder import WorkspaceRecorder
 from planwave.rollout.spec import RolloutSpec
 from planwave.tofu.state_reads import StateReads, without_keys
@@ -34,6 +35,7 @@ class _Reader:
     edges: tuple[Edge, ...] = ()  # those of its last plan that the code alone did not show
     waits_for: set[str] = field(default_factory=set)  # for the scheduler, once the attempt is closed
     failure: AttemptResult | None = None  # of a plan that lacked a state, until that state may have appeared
+    went_last: bool = False  # as even its plan does not tell which state it reads
     verdict: AttemptResult | None = None  # ends its next attempt before it plans
 
 
@@ -118,8 +120,9 @@ class LateOrder:
         unresolved = {without_keys(item.what) for item in workspace.unresolved}
         for read in found.reads:
             owners = self._owners.of(StateAddress(read.place, read.server)) if read.place else []
-            if len(owners) == 1 and owners[0] != name and (owners[0] not in in_code or read.data_source in unresolved):
-                edges.append(edge_to(owners[0], read.data_source, read.outputs))
+            for owner in owners:
+                if owner != name and (owner not in in_code or read.data_source in unresolved):
+                    edges.append(edge_to(owner, read.data_source, read.outputs))
         return tuple(dict.fromkeys(edges))
 
     def _order_after_upstreams(
@@ -127,6 +130,10 @@ class LateOrder:
     ) -> AttemptResult | None:
         reader, outcomes = self._readers[name], self.scheduler.outcomes
         upstreams = sorted({edge.upstream for edge in reader.edges if edge.upstream in self._recorders})
+        if self._operation is Operation.APPLY and not reader.went_last and any(not r.place for r in found.reads):
+            reader.went_last = True
+            others = [each for each in self._recorders if each != name and self._may_follow(name, each)]
+            upstreams = sorted({*upstreams, *others})
         for upstream in list(upstreams):
             if cycle := self.scheduler.between(name, upstream):  # it is planned again if that one changes
                 upstreams.remove(upstream)
@@ -141,13 +148,16 @@ class LateOrder:
         early = [each for each in upstreams if each not in outcomes or each in too_late]
         if early:
             reader.waits_for = set(early)
-            return Postponed(Outcome.HELD, f"its plan read the state of {', '.join(early)}, which must finish first")
+            return Postponed(Outcome.HELD, f"its plan may read the state of {some(early)}, which must finish first")
         if deferral := self._deferral(name):
             return deferral
         if failure and found.lacks_a_state and len(self._recorders) > 1:
             reader.failure = failure
             return Postponed(Outcome.HELD, "it reads a state that does not exist yet, so the others go first")
         return None
+
+    def _may_follow(self, name: str, other: str) -> bool:
+        return not (self.scheduler.between(name, other) or self._objection(name, other))
 
     def _order_destroy(self, name: str, failure: AttemptResult | None) -> AttemptResult | None:
         for upstream in {edge.upstream for edge in self._readers[name].edges}:
@@ -218,10 +228,10 @@ class LateOrder:
         reads = [read for read in found.reads if read.data_source == without_keys(item.what)]
         owners = [self._owners.of(StateAddress(read.place, read.server)) for read in reads if read.place]
         if len(owners) < len(reads):
-            why = "even its plan does not name one state; add depends_on"
+            why = "even its plan does not name one state, so an apply of it follows all others that it can"
             return item.model_copy(update={"why": why})
         if shared := next((each for each in owners if len(each) > 1), None):
-            why = f"it could be the state of {' or '.join(shared[:5])}; add depends_on"
+            why = f"it could be the state of {' or '.join(shared[:5])}, so it follows them all"
             return item.model_copy(update={"why": why, "kind": UnresolvedKind.AMBIGUOUS})
         if not all(owners):
             # Not the address: the plan may have made it from a sensitive value.

@@ -2,7 +2,7 @@
 
 import logging
 
-from planwave.decisions.commits import commit_warnings
+from planwave.decisions.commits import untried_commit
 from planwave.decisions.guard import objection
 from planwave.model import Operation, Phase
 from planwave.options import Limits
@@ -13,10 +13,12 @@ from planwave.rollout.policies import ask_policies
 from planwave.rollout.run_handles import RecordedRun
 
 
-def warn_of_other_commits(context: RolloutContext, planned: Row) -> None:
-    if context.spec.options.waves and planned.name in (repositories := context.spec.repositories):
-        for warning in commit_warnings((context.recorders[name].row for name in repositories), repositories):
-            context.warn(warning)
+def commit_without_canary(context: RolloutContext, planned: Row) -> str | None:
+    options = context.spec.options
+    if not (options.waves and options.operation.applies) or options.allow_code_change:
+        return None
+    names = context.spec.sharing_fetched_code.get(planned.name, ())
+    return untried_commit(planned, (context.recorders[name].row for name in names))
 
 
 async def denial_of_plan(context: RolloutContext, run: RecordedRun, plan: Plan) -> str | None:

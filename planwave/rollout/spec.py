@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from planwave.backend import Backend, ChangesSettings
-from planwave.decisions.option_conflicts import order_conflicts
+from planwave.decisions.option_conflicts import order_conflicts, trigger_conflicts
 from planwave.decisions.settings import selection_conflicts, setting_conflicts
 from planwave.decisions.waves import Waves, divide
 from planwave.errors import BadInput
@@ -76,10 +76,13 @@ class RolloutSpec:
         return {entry.name: entry.waiting_run for entry in self.entries if entry.waiting_run}
 
     @cached_property
-    def repositories(self) -> dict[str, str]:
-        """Of the selected workspaces that get their code from version control."""
-        specs = ((entry.name, self.workspaces[entry.name].spec) for entry in self.entries)
-        return {name: s.repository for name, s in specs if isinstance(s, HcpSpec) and s.repository and not s.upload}
+    def sharing_fetched_code(self) -> dict[str, list[str]]:
+        """For each selected workspace whose code the service fetches, all that get it from the same place."""
+        places: defaultdict[tuple[str, ...], list[str]] = defaultdict(list)
+        for name in self.after:
+            if isinstance(spec := self.workspaces[name].spec, HcpSpec) and spec.repository and not spec.upload:
+                places[spec.repository, spec.branch, spec.working_directory].append(name)
+        return {name: names for names in places.values() for name in names}
 
     @property
     def budget(self) -> int | None:
@@ -95,7 +98,9 @@ class RolloutSpec:
         if not self.options.adopt_waiting and any(row.waiting_run for row in (self.reviewed or {}).values()):
             problems.append("The report for --approve-from is a review of waiting runs. Add --adopt-waiting.")
         chosen = [self.workspaces[name] for name in self.waves.order]
-        problems += policy_problems(self.config.policies, self.config.root, chosen, self.options)
+        policies = self.config.policies
+        problems += policy_problems(policies, self.config.root, chosen, self.options)
+        problems += trigger_conflicts(self.options, chosen, lambda each: any(p.applies_to(each) for p in policies))
         overrides = self.config.overrides
         problems += setting_conflicts(self.options, overrides) + selection_conflicts(chosen, overrides)
         for key in dict.fromkeys(workspace.backend for workspace in chosen):

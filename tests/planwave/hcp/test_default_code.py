@@ -9,18 +9,18 @@ from tests.support.rollouts import Rollout
 
 
 @pytest.mark.parametrize("scene", [{}, quick_otf], indirect=True)
-async def test_rows_have_their_commits_and_one_that_no_canary_ran_draws_a_warning(scene):
+async def test_rows_have_their_commits_and_one_that_no_canary_ran_is_held(scene):
     code = {"canary": ("infra", "aaa"), "same": ("infra", "aaa"), "stale": ("infra", "bbb"), "other": ("dns", "ccc")}
     fleet = [await scene.add(name, repository=f"acme/{repository}") for name, (repository, _) in code.items()]
     for name, (_, commit) in code.items():
         scene.simulator.set_commit(name, commit)
 
-    rollout = await Rollout(scene.folder, scene.backend, fleet, waves="1,100%").run()
+    rollout = await Rollout(scene.folder, scene.backend, fleet, waves="1,100%", max_failures=1).run()
 
     assert {name: rollout.row(name).commit for name in code} == {name: commit for name, (_, commit) in code.items()}
-    (warning,) = rollout.report.warnings
-    assert warning.startswith("Wave 2 runs commit bbb of acme/infra, which its canaries in wave 1 did not run.")
-    assert rollout.journal.report().warnings == (warning,)
+    assert rollout.outcomes == {"canary": "applied", "same": "applied", "stale": "held", "other": "applied"}
+    assert rollout.row("stale").reason.startswith("it would run commit bbb, and its canary canary ran aaa")
+    assert scene.simulator.applies("stale") == 0
     assert not scene.requests("GET", ".*(configuration-versions|ingress).*")
 
 

@@ -137,6 +137,16 @@ async def test_a_read_that_is_put_off_until_the_apply(estate):
     assert (await estate.run()).outcomes == {"app": "applied", "net": "applied"}
 
 
+async def test_a_reader_whose_address_only_the_apply_knows_goes_last(estate):
+    estate.module("net")
+    await estate.run()
+    where = 'resource "terraform_data" "where" { input = "../net/terraform.tfstate" }'
+    estate.module("app", reads="net", path="${terraform_data.where.output}", extra=where)
+    estate.module("net", value='"v2"')
+    assert (await estate.run()).outcomes == {"app": "applied", "net": "applied"}
+    assert estate.value("app") == "v2"
+
+
 async def test_what_cannot_be_ordered_ends_with_a_reason(estate):
     estate.module("a")
     estate.module("b")

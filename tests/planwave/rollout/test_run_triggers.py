@@ -104,3 +104,14 @@ async def test_a_trigger_from_outside_the_fleet_is_reported(simulator, tmp_path)
 
     assert outcomes(report) == {"a": "applied", "b": "applied"}
     assert [item.what for item in report.workspaces[0].unresolved] == ["run trigger from outside"]
+
+
+@pytest.mark.parametrize("flags", [{"waves": [1]}, {"auto_approve": False}])
+async def test_a_workspace_that_would_apply_itself_ahead_of_its_wave_or_approval_is_refused(simulator, tmp_path, flags):
+    simulator.add_workspace("network")
+    simulator.add_workspace("app", triggered_by=["network"], auto_apply_run_trigger=True)
+
+    with pytest.raises(BadInput, match="app would apply itself unseen as soon as network is applied"):
+        await apply(tmp_path, **flags)
+    assert not simulator.runs()
+    assert outcomes(await apply(tmp_path, select=["app"], waves=[1])) == {"app": "applied"}
