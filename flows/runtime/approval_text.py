@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from itertools import takewhile, zip_longest
 from typing import NamedTuple
 
-from rich.cells import cell_len
+from rich.cells import cell_len, set_cell_size
 
 from planwave.fleet_diff.outliers import Outlier
 from planwave.fleet_diff.review import NO_DIFF, FleetDiff
@@ -27,6 +27,7 @@ from planwave.ui import Question
 
 _MOST_POINTS = 4  # of two lines each
 _COLUMNS = 57
+_LEAD_IN = 8  # characters before the place at which an outlier's value differs
 _OWN_DIFF_CHARACTERS = 200_000
 _MODULES = re.compile(r"^(module\.[\w-]+(\[.*?\])?\.)+")
 
@@ -161,6 +162,12 @@ def _change(group: ShapeGroup) -> str:
 def _oddity(outlier: Outlier) -> str:
     """The value matters more than the address, and the resource more than its module."""
     room = _COLUMNS - cell_len(outlier.text) - len(": ")
+    if cell_len(outlier.text) > _COLUMNS and outlier.telling:
+        at = max(len(outlier.text) - len(outlier.telling) - _LEAD_IN, 0)
+        end = outlier.text[at:]
+        end = end if cell_len(end) <= _COLUMNS // 2 else f"{set_cell_size(end, _COLUMNS // 2)}…"
+        start, columns = outlier.text[:at], _COLUMNS - cell_len(end)
+        return (start if cell_len(start) <= columns else f"{set_cell_size(start, columns - 1)}…") + end
     if not outlier.address or room < min(len(outlier.address), _COLUMNS // 4):
         return outlier.text
     address = outlier.address if len(outlier.address) <= room else _MODULES.sub("…", outlier.address)

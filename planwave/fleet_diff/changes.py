@@ -39,9 +39,9 @@ def read_changes(path: Path) -> WorkspaceChanges | None:
 
 
 @lru_cache(maxsize=8192)
-def _value(path: tuple[Key, ...], before: str | None, after: str | None, is_line: bool) -> ValueChange:
+def _value(path: tuple[Key, ...], before: str | None, after: str | None, is_line: bool, place: str = "") -> ValueChange:
     """Most values are the same in every plan, and are then in memory once."""
-    return ValueChange(path, before, after, is_line)
+    return ValueChange(path, before, after, is_line, place)
 
 
 def masked(resource: ResourceDiff, redactor: Redactor) -> ResourceDiff:
@@ -49,12 +49,11 @@ def masked(resource: ResourceDiff, redactor: Redactor) -> ResourceDiff:
         return resource
     mask = lru_cache(maxsize=None)(redactor)
     values = tuple(
-        ValueChange(
-            tuple(mask(key) if isinstance(key, str) else key for key in path),
-            before and mask(before),
-            after and mask(after),
-            is_line,
+        value._replace(
+            path=tuple(mask(key) if isinstance(key, str) else key for key in value.path),
+            before=value.before and mask(value.before),
+            after=value.after and mask(value.after),
         )
-        for path, before, after, is_line in resource.values
+        for value in resource.values
     )
     return ResourceDiff(mask(resource.address), resource.action, tuple(map(mask, resource.remarks)), values)

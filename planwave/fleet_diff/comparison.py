@@ -6,8 +6,9 @@ from typing import NamedTuple
 from planwave.fleet_diff.alignment import renumbered
 from planwave.fleet_diff.changes import WorkspaceChanges
 from planwave.fleet_diff.merge import NO_SIDES, NULL, OTHER_KEYS, MergedResource, ShapeDiff, kind_of, sides_by_name
-from planwave.fleet_diff.patterns import Labels, readable
+from planwave.fleet_diff.patterns import Labels, is_pattern, readable
 from planwave.fleet_diff.variants import Items, Spread
+from planwave.plan.spelling import NARROW, abridged, from_difference
 from planwave.plan.values import ResourceDiff, value_line
 
 
@@ -16,6 +17,7 @@ class Difference(NamedTuple):
     text: str
     is_unlisted: bool = False  # the diff does not list every value in this place, so this may be nothing unusual
     is_omission: bool = False  # the plan leaves alone a resource that the diff changes
+    telling: str = ""  # the end of the text, from where its value first differs
 
 
 def differences(plan: WorkspaceChanges, diff: ShapeDiff) -> Iterator[Difference]:
@@ -32,7 +34,8 @@ def differences(plan: WorkspaceChanges, diff: ShapeDiff) -> Iterator[Difference]
             continue
         yield Difference("", resource.heading)
         if resource.action != "delete":
-            yield from (Difference(resource.address, value.line) for value in resource.values)
+            for value in resource.values:
+                yield _difference(resource.address, value.name, (value.before or NULL,), (value.after or NULL,))
     for (action, address), left in unpaired.items():
         if left:
             yield Difference("", f"does not {action} {address}", is_omission=True)
@@ -46,15 +49,17 @@ def _in_values(resource: ResourceDiff, merged: MergedResource, labels: Labels) -
         name = next((name for name in labels.fill_in(value.name) if name in own), readable(value.name))
         before, after = own.pop(name, NO_SIDES)
         # Old values that were shown only as "differs in each" are no part of what is being written.
-        knows_before = value.before.all_differ or not (before or value.is_collection)
+        sizes = {len(variant.whole) for variant in value.before.variants}
+        knows_before = (value.before.all_differ and len(before) in sizes) or not (before or value.is_collection)
         odd = [] if knows_before or _shows(value.before, before, labels) else [value.before]
         odd += [] if _shows(value.after, after, labels) else [value.after]
         if odd:
             is_unlisted = all(each.all_differ or len(each.listed) < len(each.variants) for each in odd)
-            yield Difference(resource.address, _line(name, before, after), is_unlisted)
+            usual = value.after.variants[-1].whole if value.after.variants else value.after.common
+            yield _difference(resource.address, name, before, after, usual)._replace(is_unlisted=is_unlisted)
     is_unlisted = any(value.name == OTHER_KEYS for value in merged.values)
     for name, (before, after) in own.items():
-        yield Difference(resource.address, _line(name, before, after), is_unlisted)
+        yield _difference(resource.address, name, before, after)._replace(is_unlisted=is_unlisted)
 
 
 def _shows(spread: Spread, items: Items, labels: Labels) -> bool:
@@ -64,13 +69,19 @@ def _shows(spread: Spread, items: Items, labels: Labels) -> bool:
             matched += 1
         else:
             rest.append(item)
-    options = [variant.items for variant in spread.listed] if spread.variants else [()]
+    # Where an element holds the workspace's name, its place in a sorted list varies.
+    seen = [each.items for each in spread.listed if each.whole == items or any(map(is_pattern, each.whole))]
+    options = seen if spread.variants else [()]
     return matched == len(spread.common) and any(
         len(option) == len(rest) and all(item in labels.fill_in(each) for item, each in zip(rest, option, strict=True))
         for option in options
     )
 
 
-def _line(name: str, before: Items, after: Items) -> str:
-    old, new = (None if side in ((), (NULL,)) else ", ".join(side) for side in (before, after))
-    return value_line(name, old, new) if old or new else f"does not change {name}"
+def _difference(address: str, name: str, before: Items, after: Items, usual: Items = ()) -> Difference:
+    was, now, theirs = ("" if side == (NULL,) else readable(", ".join(side)) for side in (before, after, usual))
+    if not (was or now):
+        return Difference(address, f"does not change {name}")
+    old, new = (abridged(text, (was, now, theirs), NARROW) or None for text in (was, now))
+    telling = from_difference(new or "", abridged(theirs or was, (was, now), NARROW))
+    return Difference(address, value_line(name, old, new), telling=telling)

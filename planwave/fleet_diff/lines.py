@@ -1,17 +1,22 @@
 """A merged diff as lines of text, the same in every view. They are not yet escaped."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from enum import IntEnum
 
 from planwave.fleet_diff.merge import NULL, MergedResource, MergedValue, ShapeDiff
 from planwave.fleet_diff.outliers import Outlier
 from planwave.fleet_diff.patterns import is_pattern, readable
 from planwave.fleet_diff.variants import Items, Spread
+from planwave.plan.spelling import NARROW, WIDE, abridged
 from planwave.plan.values import UNKNOWN, value_line
-from planwave.report.text import clip, count, some
+from planwave.report.text import count, some
 
 _INDENT = "    "
 _DELETING = ("delete", "replace")
+_NO_CHANGE = "no change"
+_EXAMPLE = 100  # characters
+
+_Write = Callable[[Items], str]
 
 
 class _Rank(IntEnum):
@@ -32,9 +37,10 @@ def outlier_lines(outliers: Sequence[Outlier], most: int | None = None) -> list[
     return lines
 
 
-def shape_lines(diff: ShapeDiff, most: int | None = None) -> list[str]:
+def shape_lines(diff: ShapeDiff, most: int | None = None, *, wide: bool = False) -> list[str]:
+    """A view must not cut these lines: the change may be at their end."""
     resources = sorted(diff.resources, key=lambda resource: resource.kind[0] not in _DELETING)
-    blocks = [block for resource in resources for block in _resource_blocks(resource)]
+    blocks = [block for resource in resources for block in _resource_blocks(resource, WIDE if wide else NARROW)]
     total = sum(len(lines) for _, lines in blocks)
     kept, room = set(), total if most is None else most
     for index in sorted(range(len(blocks)), key=lambda index: blocks[index][0]):
@@ -52,14 +58,14 @@ def _spelled_out(line: str, diff: ShapeDiff) -> str:
     return f"{diff.guessed_from.fill_in(line)[0]}  # read as {', '.join(patterns)}"
 
 
-def _resource_blocks(resource: MergedResource) -> Iterator[tuple[_Rank, list[str]]]:
+def _resource_blocks(resource: MergedResource, room: int) -> Iterator[tuple[_Rank, list[str]]]:
     action, address = resource.kind
     heading = resource.heading
     varies = bool(heading.variants) or any(value.varies for value in resource.values)
     rank = _Rank.DELETE if action in _DELETING else _Rank.VARYING if varies else _Rank.HEADING
     if heading.variants:
         symbol = heading.variants[0].items[0].partition(" ")[0]
-        yield rank, [f"{symbol} {address} ({action}) {_summary(heading)}", *_variant_lines(heading)]
+        yield rank, [f"{symbol} {address} ({action}) {_summary(heading)}", *_variant_lines(heading, ", ".join)]
     else:
         yield rank, list(heading.common)
     same = _Rank.DELETED_VALUE if action == "delete" else _Rank.SAME
@@ -68,67 +74,87 @@ def _resource_blocks(resource: MergedResource) -> Iterator[tuple[_Rank, list[str
         if not value.varies and (value.before.common, value.after.common) == ((NULL,), (UNKNOWN,)):
             computed.append(value.name)
             continue
-        yield from ((same, [_INDENT + line]) for line in _common_lines(value))
+        yield from ((same, [_INDENT + line]) for line in _common_lines(value, room))
         if value.varies:
-            yield same if action == "delete" else _Rank.VARYING, list(_varying_lines(value))
+            yield same if action == "delete" else _Rank.VARYING, list(_varying_lines(value, room))
     if computed:
         yield same, [_INDENT + value_line(", ".join(computed), None, UNKNOWN)]
 
 
-def _common_lines(value: MergedValue) -> Iterator[str]:
+def _common_lines(value: MergedValue, room: int) -> Iterator[str]:
     before, after = value.before.common, value.after.common
     if not value.varies and len(before) == len(after) == 1:
-        yield value_line(value.name, _unless_null(before[0]), _unless_null(after[0]))
+        write = _writer([before, after], room)
+        yield value_line(value.name, _unless_null(write(before)), _unless_null(write(after)))
     elif value.is_collection or not value.varies:
-        yield from (value_line(value.name, item, None) for item in before)
-        yield from (value_line(value.name, None, item) for item in after)
+        yield from (value_line(value.name, abridged(item, _nearest(item, after), room), None) for item in before)
+        yield from (value_line(value.name, None, abridged(item, _nearest(item, before), room)) for item in after)
 
 
-def _varying_lines(value: MergedValue) -> Iterator[str]:
-    def side(spread: Spread) -> str | None:
+def _nearest(item: str, others: Items) -> list[str]:
+    """Those that share the longest start with it."""
+    if len(item) <= _EXAMPLE:
+        return []
+    below, above = (each for each in others if each < item), (each for each in others if each > item)
+    return [max(below, default=""), min(above, default="")]
+
+
+def _writer(shown: Sequence[Items], room: int) -> _Write:
+    """For values that are shown together."""
+    texts = [", ".join(items) for items in shown if items != (NULL,)]
+    return lambda items: abridged(", ".join(items), texts, room)
+
+
+def _varying_lines(value: MergedValue, room: int) -> Iterator[str]:
+    def side(spread: Spread, other: Spread) -> str | None:
         if spread.variants:
-            return _summary(spread)
-        return None if value.is_collection else _unless_null(", ".join(spread.common))
+            return _summary(spread, _example(other))
+        return None if value.is_collection else _unless_null(write(spread.common))
 
-    if line := _only_in_some(value):
+    spreads = (value.before, value.after)
+    write = _writer([*map(_example, spreads), *(each.items for spread in spreads for each in spread.listed)], room)
+    if line := _only_in_some(value, write):
         yield line
         return
-    yield _INDENT + value_line(value.name, side(value.before), side(value.after))
-    yield from _variant_lines(value.before, "was " if side(value.after) else "")
-    yield from _variant_lines(value.after)
+    old, new = side(value.before, value.after), side(value.after, value.before)
+    yield _INDENT + value_line(value.name, old, new)
+    yield from _variant_lines(value.before, write, "was " if new else "")
+    yield from _variant_lines(value.after, write)
 
 
-def _only_in_some(value: MergedValue) -> str | None:
+def _only_in_some(value: MergedValue, write: _Write) -> str | None:
     """One line for a change that some workspaces make alike, and the others do not make."""
     having = [variant for variant in value.after.variants if variant.items]
     if len(having) != 1 or value.before.variants:
         return None
-    items, names, is_outlier = having[0]
-    before = None if value.is_collection else _unless_null(", ".join(value.before.common))
-    line = value_line(value.name, before, _unless_null(", ".join(items)))
-    return f"{'!' if is_outlier else ' ':<4}{line}  (only in {_holders(names)})"
+    (variant,) = having
+    before = None if value.is_collection else _unless_null(write(value.before.common))
+    line = value_line(value.name, before, _unless_null(write(variant.items)))
+    return f"{'!' if variant.is_outlier else ' ':<4}{line}  (only in {_holders(variant.names)})"
 
 
 def _holders(names: Sequence[str]) -> str:
     return f"{len(names):,}: {some(names)}" if len(names) > 1 else names[0]
 
 
-def _summary(spread: Spread) -> str:
+def _example(spread: Spread) -> Items:
+    return spread.variants[-1].items if spread.variants else spread.common
+
+
+def _summary(spread: Spread, other_side: Items = ()) -> str:
     if not spread.all_differ:
         return f"({len(spread.variants):,} variants)"
-    example = "" if len(spread.listed) == len(spread.variants) else f", such as {_joined(spread.variants[-1].items)}"
-    return f"(differs in each of the {len(spread.variants):,}{clip(example, 100) if not is_pattern(example) else ''})"
+    example = readable(_writer([other_side], _EXAMPLE)(_example(spread))) or _NO_CHANGE
+    is_listed = len(spread.listed) == len(spread.variants)
+    return f"(differs in each of the {len(spread.variants):,}{'' if is_listed else f', such as {example}'})"
 
 
-def _variant_lines(spread: Spread, prefix: str = "") -> Iterator[str]:
-    for items, names, is_outlier in spread.listed:
-        yield f"{'!' if is_outlier else ' ':<8}{prefix if items else ''}{_joined(items)} in {_holders(names)}"
+def _variant_lines(spread: Spread, write: _Write, prefix: str = "") -> Iterator[str]:
+    for variant in spread.listed:
+        text = prefix + write(variant.items) if variant.items else _NO_CHANGE
+        yield f"{'!' if variant.is_outlier else ' ':<8}{text} in {_holders(variant.names)}"
     if (more := len(spread.variants) - len(spread.listed)) and not spread.all_differ:
         yield f"{2 * _INDENT}and {count(more, 'other variant')}"
-
-
-def _joined(items: Items) -> str:
-    return ", ".join(items) or "no change"
 
 
 def _unless_null(text: str) -> str | None:

@@ -97,7 +97,9 @@ def sides_by_name(values: Sequence[ValueChange]) -> dict[str, Sides]:
 
 @lru_cache(maxsize=8192)
 def _named(value: ValueChange) -> tuple[str, Sides]:
-    path, before, after, is_line = value
+    path, before, after, is_line, place = value
+    if place:
+        before, after = (before, f"{after} ({place})") if after else (f"{before} ({place})", None)
     if path and isinstance(path[-1], int):
         name = _path_text(path[:-1]) + (_LINES if is_line else _ELEMENTS)
         return name, Sides((before,) if before else (), (after,) if after else ())

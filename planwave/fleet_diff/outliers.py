@@ -3,18 +3,17 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import zip_longest
 from typing import NamedTuple
 
 from planwave.fleet_diff.changes import WorkspaceChanges
 from planwave.fleet_diff.comparison import differences
 from planwave.fleet_diff.merge import NULL, MergedResource, MergedValue, ShapeDiff, kind_of
 from planwave.fleet_diff.patterns import readable
-from planwave.fleet_diff.variants import Spread, Variant
+from planwave.fleet_diff.variants import Items, Spread, Variant
+from planwave.plan.spelling import NARROW, abridged, from_difference
 from planwave.plan.values import UNKNOWN
-from planwave.report.text import clip, count, some
+from planwave.report.text import count, some
 
-_LONGEST_VALUE, _CONTEXT = 200, 40
 _FIRST_OF_EACH = 4  # so that one workspace with a hundred differences does not push out another's only one
 _NOT_IN = "not in "
 _BLOCK = re.compile(r"[\w.-]+\[\d+\]\.")
@@ -30,6 +29,7 @@ class Outlier(NamedTuple):
     text: str
     others: str  # what the rest do
     is_minor: bool = False  # it concerns an old value, or a blank
+    telling: str = ""  # the end of the text, from where its value first differs
 
     @property
     def line(self) -> str:
@@ -54,7 +54,7 @@ def in_rare_shape(plans: Mapping[str, WorkspaceChanges], common: Sequence[ShapeD
     first = next(iter(plans.values()))
     usual = min(common, key=lambda diff: (len(list(differences(first, diff))), -len(diff.names)))
     kinds = {resource.kind for resource in usual.resources}
-    holders: dict[tuple[str, str], list[str]] = {}
+    holders: dict[tuple[str, str, str], list[str]] = {}
     for name, plan in plans.items():
         # Of a plan that has nothing in common with the others, it would be idle to list all that it does not do.
         is_related = not kinds.isdisjoint(map(kind_of, plan.resources))
@@ -65,12 +65,12 @@ def in_rare_shape(plans: Mapping[str, WorkspaceChanges], common: Sequence[ShapeD
             for each in differences(plan, usual)
             if not (each.is_unlisted or (each.address in new and each.text.endswith(f"= {UNKNOWN}")))
         )
-        found = [(each.address, each.text) for each in listed if is_related or not each.is_omission]
-        for difference in dict.fromkeys(found or [("", "has a shape of its own")]):
+        found = [(each.address, each.text, each.telling) for each in listed if is_related or not each.is_omission]
+        for difference in dict.fromkeys(found or [("", "has a shape of its own", "")]):
             holders.setdefault(difference, []).append(name)
     others = f"unlike {count(len(usual.names), 'other')}"
-    for (address, text), names in holders.items():
-        yield Outlier(tuple(names), address, clip(text, 2 * _LONGEST_VALUE), others, text.endswith(_BLANKS))
+    for (address, text, telling), names in holders.items():
+        yield Outlier(tuple(names), address, text, others, text.endswith(_BLANKS), telling)
 
 
 def by_importance(outliers: Iterable[Outlier]) -> tuple[Outlier, ...]:
@@ -94,7 +94,7 @@ def _by_block(outliers: Iterable[Outlier]) -> Iterator[Outlier]:
             yield from telling
             continue
         settings = ", ".join(outlier.text.removeprefix(block[0]) for outlier in telling)
-        yield telling[0]._replace(text=f"{block[0][:-1]} = {{ {settings} }}")
+        yield telling[0]._replace(text=f"{block[0][:-1]} = {{ {settings} }}", telling="")
 
 
 def _in_value(resource: MergedResource, value: MergedValue, written: _Written) -> Iterator[Outlier]:
@@ -102,7 +102,7 @@ def _in_value(resource: MergedResource, value: MergedValue, written: _Written) -
     verb = "set" if resource.kind[0] == "create" else "change"
     for variant in _odd(value.after):
         flagged.update(variant.names)
-        usual = value.after.variants[-1]
+        usual, telling = value.after.variants[-1], ""
         if not variant.items and _has_another_form(value, variant, written):
             continue
         if variant.items == (NULL,):
@@ -110,14 +110,17 @@ def _in_value(resource: MergedResource, value: MergedValue, written: _Written) -
         elif value.is_collection and set(variant.items) < set(usual.items) and not value.after.all_differ:
             text = f"does not add {_items(usual, variant)} to {name}"
         else:
-            text = f"{name} = {_items(variant, usual)}" if variant.items else f"does not {verb} {name}"
+            shown = _items(variant, usual, value.before)
+            text = f"{name} = {shown}" if variant.items else f"does not {verb} {name}"
+            telling = from_difference(shown, _items(usual, variant, value.before)) if variant.items else ""
         is_blank = text.endswith(_BLANKS) and not usual.items  # false where the others have true is no blank
-        yield Outlier(variant.names, address, text, _others(value.after, variant), is_blank)
+        yield Outlier(variant.names, address, text, _others(value.after, variant, value.before), is_blank, telling)
     for variant in _odd(value.before):
         if names := tuple(each for each in variant.names if each not in flagged):
-            was = _items(variant, value.before.variants[-1])
+            was = _items(variant, usual := value.before.variants[-1])
             text = f"removes {was} from {name}" if value.is_collection else f"{name} was {was}"
-            yield Outlier(names, address, text, _others(value.before, variant), not value.is_collection)
+            telling = text[text.index(was) + len(was) - len(from_difference(was, _items(usual, variant))) :]
+            yield Outlier(names, address, text, _others(value.before, variant), not value.is_collection, telling)
 
 
 def _has_another_form(value: MergedValue, lacking: Variant, written: _Written) -> bool:
@@ -142,23 +145,26 @@ def _address(resource: MergedResource) -> str:
     return readable(resource.heading.common[0]).partition(" ")[2].rpartition(f" ({resource.kind[0]}")[0]
 
 
-def _others(spread: Spread, odd: Variant) -> str:
+def _others(spread: Spread, odd: Variant, before: Spread | None = None) -> str:
     usual = spread.variants[-1]
     if len(usual.names) == 1:
         rest = [set(variant.items) for variant in spread.variants if not variant.is_outlier]
         if lacks := [item for item in usual.items if item not in odd.items and all(item in each for each in rest)]:
-            return f"the others have {clip(readable(', '.join(lacks)), _LONGEST_VALUE)}"
+            return f"the others have {_items(Variant(tuple(lacks), ()), odd)}"
         return f"each of the others has {len(usual.items)} of its own" if usual.items else "no other has it"
     others = count(len(usual.names), "other")
-    return f"{others}: {_items(usual, odd)}" if usual.items else f"{_NOT_IN}{others}"
+    return f"{others}: {_items(usual, odd, before)}" if usual.items else f"{_NOT_IN}{others}"
 
 
-def _items(variant: Variant, other: Variant | None = None) -> str:
-    """Cut down to where it differs from the other."""
+def _items(variant: Variant, other: Variant | None = None, before: Spread | None = None) -> str:
+    """Cut down to where it differs from the other, and from the old value."""
+
+    def besides(items: Items, known: Items) -> str:
+        return readable(", ".join([item for item in items if item not in known] or items))
+
     theirs = other.items if other else ()
-    text = readable(", ".join([item for item in variant.items if item not in theirs] or variant.items)) or "nothing"
-    if len(text) > _LONGEST_VALUE:
-        usual = readable(", ".join(theirs))
-        same = next((at for at, (mine, its) in enumerate(zip_longest(text, usual)) if mine != its), 0)
-        text = f"…{text[same - _CONTEXT :]}" if same > _CONTEXT else text
-    return clip(text, _LONGEST_VALUE)
+    text, usual = besides(variant.items, theirs) or "nothing", besides(theirs, variant.items)
+    if text.split() == usual.split():  # a browser shows a run of spaces as one
+        text, usual = (re.sub("(?<= ) ", r"\\u0020", each) for each in (text, usual))
+    old = readable(", ".join(before.common)) if before and before.common != (NULL,) else ""
+    return abridged(text, (usual, old), NARROW)

@@ -5,11 +5,10 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import chain, product
 
+from planwave.plan.spelling import MARK
 from planwave.plan.values import ANY_KEY, INSTANCE_KEY
 from planwave.workspace import Workspace
 
-# Around a placeholder. JSON has no such character, so a value that spells "{workspace}" is never taken for a pattern.
-_MARK = "\0"
 _SHORTEST_TELLING = 3  # a shorter label is often in a text by accident
 _SPARE_GUESSES = 6
 _SAMPLE = 100  # workspaces to guess from
@@ -51,19 +50,19 @@ class Labels:
 
     def fill_in(self, pattern: str) -> list[str]:
         """Several texts if a placeholder has several values, as `{tag}` may; none if it has none."""
-        if _MARK not in pattern:
+        if MARK not in pattern:
             return [pattern]
         template, placeholders = _template(pattern)
         return [template.format(*values) for values in product(*[self._values.get(name, ()) for name in placeholders])]
 
     def is_telling(self, pattern: str) -> bool:
-        return any(len(self._values[placeholder][0]) >= _SHORTEST_TELLING for placeholder in pattern.split(_MARK)[1::2])
+        return any(len(self._values[placeholder][0]) >= _SHORTEST_TELLING for placeholder in pattern.split(MARK)[1::2])
 
 
 @lru_cache(maxsize=1024)
 def _template(pattern: str) -> tuple[str, list[str]]:
     """For `str.format`. Each `{tag}` may be another tag; any other placeholder has one value throughout."""
-    parts = pattern.split(_MARK)
+    parts = pattern.split(MARK)
     numbers: dict[tuple[str, int], int] = {}
     for at, part in enumerate(parts):
         if at % 2:
@@ -74,11 +73,11 @@ def _template(pattern: str) -> tuple[str, list[str]]:
 
 
 def is_pattern(text: str) -> bool:
-    return _MARK in text
+    return MARK in text
 
 
 def readable(pattern: str) -> str:
-    return "".join(f"{{{part}}}" if index % 2 else part for index, part in enumerate(pattern.split(_MARK)))
+    return "".join(f"{{{part}}}" if index % 2 else part for index, part in enumerate(pattern.split(MARK)))
 
 
 def fold(texts: Sequence[Sequence[str]], labels: Sequence[Labels]) -> list[tuple[str, ...]]:
@@ -145,7 +144,7 @@ def _replace(text: str, labels: Sequence[Label], whole_words: bool) -> str:
             if value in parts[index]:
                 parts[index : index + 1] = _split(parts[index], placeholder, value, whole_words)
     # Each further value of a placeholder multiplies the ways to fill it in.
-    return _MARK.join(parts) if parts[1::2].count("tag") <= 3 else text
+    return MARK.join(parts) if parts[1::2].count("tag") <= 3 else text
 
 
 def _split(text: str, placeholder: str, value: str, whole_words: bool) -> list[str]:

@@ -17,6 +17,7 @@ class Variant(NamedTuple):
     items: Items
     names: tuple[str, ...]
     is_outlier: bool = False
+    whole: Items = ()  # with the common items in their places
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,12 +43,16 @@ def spread_of(names: Sequence[str], values: Sequence[Items], labels: Sequence[La
     if values.count(values[0]) == len(values):
         return Spread(values[0])
     folded = _in_one_order(fold(values, labels), values)
-    common = _common(set(folded))
+    if len(distinct := set(folded)) == 1:
+        return Spread(folded[0])
+    common = _common(distinct)
+    own = {items: tuple(item for item in items if item not in common) for items in distinct}
+    if len(set(own.values())) < len(own):  # two have the same items, in different places
+        common, own = {}, {items: items for items in distinct}
+    wholes = {rest: items for items, rest in own.items()}
     holders: dict[Items, list[str]] = {}
     for name, items in zip(names, folded, strict=True):
-        holders.setdefault(tuple(item for item in items if item not in common) if common else items, []).append(name)
-    if len(holders) == 1:
-        return Spread(tuple(common))
+        holders.setdefault(own[items], []).append(name)
     rare = largest_rare([len(each) for each in holders.values()])
     # Where each has an id of its own, the one with none, or with two, still stands out.
     lengths: Counter[int] = Counter()
@@ -56,7 +61,12 @@ def spread_of(names: Sequence[str], values: Sequence[Items], labels: Sequence[La
     rare_length = largest_rare(list(lengths.values()))
     lacking = _lacking_a_usual_item(holders)
     variants = [
-        Variant(items, tuple(each), len(each) <= rare or lengths[len(items)] <= rare_length or items in lacking)
+        Variant(
+            items,
+            tuple(each),
+            len(each) <= rare or lengths[len(items)] <= rare_length or items in lacking,
+            wholes[items],
+        )
         for items, each in holders.items()
     ]
     return Spread(tuple(common), tuple(sorted(variants, key=lambda each: (not each.is_outlier, len(each.names)))))

@@ -13,6 +13,7 @@ from planwave.hcp.transport import RequestRefused
 from planwave.model import Operation
 from planwave.plan import NO_CHANGES, Action, Counts, Detail, Plan
 from planwave.plan.reader import read_plan, secrets_in
+from planwave.plan.spelling import parse_number
 
 
 async def read_remote_plan(client: Client, run: Run, snapshot: Snapshot, log: RemoteEngineLog) -> Plan:
@@ -86,7 +87,7 @@ async def _json_plan(
         form = "json-output-redacted" if redacted else "json-output"
         body = await client.transport.get_file(path("plans", snapshot.plan_id, form))
         plan = read_plan(
-            json.loads(body),
+            json.loads(body, parse_float=parse_number),
             run.redactor,
             has_changes=has_changes,
             refresh_only=is_drift,

@@ -1,6 +1,5 @@
 """The values in a JSON plan, and how a change to them reads."""
 
-import hashlib
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -12,14 +11,28 @@ from typing import Any
 from pydantic import JsonValue
 
 from planwave.model import SENSITIVE
+from planwave.plan.spelling import abridged, parse_number, spelled, visible
 from planwave.plan.values import UNKNOWN, Key, ValueChange
 from planwave.redaction import Redactor
 
-_LONGEST_VALUE = 2000
-_MOST_PARTS = 1000  # of one string; with more it is shown whole, and cut
+_LONGEST_KEPT = 32_768  # of one value; views show less, but compare what is kept across workspaces
+_MOST_PARTS = 1000  # of one string; with more it is shown as one value
 _DEEPEST_JSON = 40
-_JSON_NULL = "(JSON null)"
 _REFORMATTED = "(the same JSON, written differently)"
+
+
+@dataclass(frozen=True, repr=False)
+class _Null:
+    """A null that is there. An attribute that is null is merely unset."""
+
+    text: str
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+_NULL, _JSON_NULL = _Null("(null)"), _Null("(JSON null)")
+_Pair = tuple[int | None, int | None]  # an old position and a new one
 
 KeyPath = tuple[Key, ...]
 
@@ -60,8 +73,8 @@ class Marked:
     def differs_from(self, before: "Marked") -> bool:
         if self.has_unknown or self.has_sensitive != before.has_sensitive:
             return True
-        # Python holds that 1 == True.
-        return bool(self.value != before.value) or isinstance(self.value, bool) != isinstance(before.value, bool)
+        # Python holds that [1] == [True].
+        return bool(self.value != before.value) or _as_json(self.value) != _as_json(before.value)
 
 
 def sides(change: dict[str, Any]) -> tuple[Marked, Marked]:
@@ -78,43 +91,98 @@ def changed_keys(before: Marked, after: Marked) -> list[Key]:
 
 def value_changes(before: Marked, after: Marked, redactor: Redactor, path: KeyPath = ()) -> Iterator[ValueChange]:
     """One for each innermost value that differs."""
-    if not (before.sensitive is True or after.sensitive is True) and _can_descend(before, after):
-        for key, old_part, new_part in _changed_parts(before, after):
-            yield from value_changes(old_part, new_part, redactor, (*path, redactor(key) if type(key) is str else key))
-        return
     # If either side is a secret, the other probably is one too.
     hidden = before.has_sensitive or after.has_sensitive
-    if not (hidden or after.has_unknown) and (parts := _inside_strings(before.value, after.value, redactor, path)):
+    parts: list[ValueChange] = []
+    if not (before.sensitive is True or after.sensitive is True) and _can_descend(before, after):
+        parts = list(_inside_collections(before, after, redactor, path))
+        if not (parts or path):  # a resource with no attribute set
+            return
+    elif not (hidden or after.has_unknown):
+        parts = _inside_strings(before.value, after.value, redactor, path)
+    if parts:
         yield from parts
+        if after.value in ("", [], {}) and not after.has_unknown:  # which is not the same as being removed
+            yield ValueChange(path, None, spelled(after.value))
         return
     old = None if before.value is None else _show(before, hidden, redactor)
     new = None if after.value is None and not after.has_unknown else _show(after, hidden, redactor)
     if old or new:
-        yield ValueChange(path, old, new)
+        yield _change(path, old, new)
 
 
-def _changed_parts(before: Marked, after: Marked) -> Iterator[tuple[Key, Marked, Marked]]:
-    are_lists = isinstance(before.value, list) and isinstance(after.value, list)
+def _change(path: KeyPath, old: str | None, new: str | None) -> ValueChange:
+    def kept(text: str | None, other: str | None) -> str | None:
+        return abridged(text, [other or ""], _LONGEST_KEPT) if text and len(text) > _LONGEST_KEPT else text
+
+    return ValueChange(path, kept(old, new), kept(new, old))
+
+
+def _inside_collections(before: Marked, after: Marked, redactor: Redactor, path: KeyPath) -> Iterator[ValueChange]:
+    is_list = isinstance(before.value, list) or isinstance(after.value, list)
     # Matching elements up would tell which secrets are equal.
-    if not are_lists or before.has_sensitive or after.has_sensitive:
-        yield from ((key, before[key], after[key]) for key in changed_keys(before, after))
+    if not is_list or before.has_sensitive or after.has_sensitive:
+        for key in dict.fromkeys(before.keys + after.keys):
+            old, new = before[key], after[key]
+            if old.value is None and new.value is None and (is_list or None not in (before.value, after.value)):
+                old, new = _present(before, key), _present(after, key)
+            if new.differs_from(old):
+                yield from value_changes(old, new, redactor, (*path, redactor(key) if type(key) is str else key))
         return
-    old, new = (
-        [json.dumps([side[key].value, side[key].has_unknown], sort_keys=True) for key in side.keys]
-        for side in (before, after)
-    )
-    for was, now in _unmatched(old, new):
-        if was is not None:
-            yield (was, before[was], Marked()) if now is None else (now, before[was], after[now])
-        elif now is not None:
-            yield now, Marked(), after[now]
+    was, now = ([spelled([side[key].value, side[key].has_unknown]) for key in side.keys] for side in (before, after))
+    pairs = _unmatched(was, now)
+    # A plan sorts a set, and does not say which lists are sets.
+    is_implied = _is_sorted(after.value) if _is_sorted(before.value) else _is_edited_in_place(was, now, pairs)
+    for (old_at, new_at), place in zip(pairs, _places(was, now, pairs, is_implied, "at {}", 0), strict=True):
+        at = (*path, (old_at if new_at is None else new_at) or 0)
+        for change in value_changes(_present(before, old_at), _present(after, new_at), redactor, at):
+            yield change._replace(place=place) if change.path == at else change
 
 
-def _unmatched(old: Sequence[str], new: Sequence[str]) -> Iterator[tuple[int | None, int | None]]:
-    """The positions that differ, in pairs. An inserted element leaves those after it unchanged."""
-    for verdict, old_start, old_end, new_start, new_end in SequenceMatcher(None, old, new).get_opcodes():
-        if verdict != "equal":
-            yield from zip_longest(range(old_start, old_end), range(new_start, new_end))
+def _present(side: Marked, key: Key | None) -> Marked:
+    if key is None:
+        return Marked()
+    is_there = key in (range(len(side.value)) if isinstance(side.value, list) else side.value or ())
+    return Marked(_NULL) if is_there and side[key].value is None and not side[key].has_unknown else side[key]
+
+
+def _unmatched(old: Sequence[str], new: Sequence[str]) -> list[_Pair]:
+    """The positions that differ. An inserted element leaves those after it unchanged."""
+    return [
+        (was, now)
+        for verdict, old_start, old_end, new_start, new_end in SequenceMatcher(None, old, new).get_opcodes()
+        if verdict != "equal"
+        for was, now in zip_longest(range(old_start, old_end), range(new_start, new_end))
+        if was is None or now is None or old[was] != new[now]  # in a long list, it overlooks what is frequent
+    ]
+
+
+def _is_sorted(elements: Any) -> bool:
+    kinds = set(map(type, elements or ()))
+    return bool(kinds) and (kinds == {str} or kinds <= {int, float}) and elements == sorted(elements)
+
+
+def _is_edited_in_place(old: Sequence[str], new: Sequence[str], pairs: Sequence[_Pair]) -> bool:
+    """Whether each added element takes the place of the next removed one, and any further ones come last."""
+    added, edited, done = [new[now] for _, now in reversed(pairs) if now is not None], list[str](), 0
+    for removed in (old[was] for was, _ in pairs if was is not None):
+        at = old.index(removed, done)
+        edited += [*old[done:at], added.pop()] if added else old[done:at]
+        done = at + 1
+    return [*edited, *old[done:], *reversed(added)] == list(new)
+
+
+def _places(
+    old: Sequence[str], new: Sequence[str], pairs: Sequence[_Pair], is_implied: bool, wording: str, first: int
+) -> Iterator[str]:
+    """A merged diff has no positions, which vary by workspace, unless what is removed and added does not imply them."""
+    is_implied = is_implied or sum(was is not None for was, _ in pairs) == len(old)
+    remaining = set(new)
+    for was, now in pairs:
+        if is_implied or (now is None and old[was or 0] not in remaining):
+            yield ""
+        else:
+            yield "last" if now == len(new) - 1 else wording.format(((was if now is None else now) or 0) + first)
 
 
 def _inside_strings(old: object, new: object, redactor: Redactor, path: KeyPath) -> list[ValueChange]:
@@ -129,7 +197,7 @@ def _inside_strings(old: object, new: object, redactor: Redactor, path: KeyPath)
         return []
     if not is_json:
         changes = _line_changes(old, new, path)
-    elif old and new and len({json.dumps(document, sort_keys=True) for document in documents}) == 1:
+    elif old and new and spelled(documents[0]) == spelled(documents[1]):
         return [ValueChange(path, "(JSON)", _REFORMATTED)]
     else:
         before, after = Marked(documents[0] if old else None), Marked(documents[-1] if new else None)
@@ -138,7 +206,7 @@ def _inside_strings(old: object, new: object, redactor: Redactor, path: KeyPath)
     return parts if len(parts) <= _MOST_PARTS else []
 
 
-def _parsed(text: str) -> JsonValue:
+def _parsed(text: str) -> Any:
     def refusing_repeats(pairs: list[tuple[str, JsonValue]]) -> JsonValue:
         if len(dict(pairs)) < len(pairs):
             raise ValueError("one of the two values would be hidden")
@@ -147,13 +215,14 @@ def _parsed(text: str) -> JsonValue:
     if not text.lstrip().startswith(("{", "[")) or _nesting(text) > _DEEPEST_JSON:
         return None
     try:
-        return _with_visible_nulls(json.loads(text, object_pairs_hook=refusing_repeats)) or None
-    except (ValueError, RecursionError):
+        # NaN is no JSON, and `int` refuses it.
+        document = json.loads(text, object_pairs_hook=refusing_repeats, parse_float=parse_number, parse_constant=int)
+        return _with_visible_nulls(document) or None
+    except (ValueError, ArithmeticError, RecursionError):
         return None
 
 
-def _with_visible_nulls(value: JsonValue) -> JsonValue:
-    """In a plan null means absent. In a document the two differ."""
+def _with_visible_nulls(value: JsonValue) -> Any:
     if isinstance(value, dict):
         return {key: _with_visible_nulls(part) for key, part in value.items()}
     if isinstance(value, list):
@@ -166,13 +235,17 @@ def _nesting(text: str) -> int:
 
 
 def _line_changes(old: str | None, new: str | None, path: KeyPath) -> Iterator[ValueChange]:
-    before, after = (text.split("\n") if text else [] for text in (old, new))
-    if all(lines[-1] == "" for lines in (before, after) if lines):
+    before, after = ([visible(spelled(line)) for line in text.split("\n")] if text else [] for text in (old, new))
+    if all(lines[-1] == '""' for lines in (before, after) if lines):
         before, after = before[:-1], after[:-1]
-    for was, now in _unmatched(before, after):
-        removed = None if was is None else _shortened(json.dumps(before[was], ensure_ascii=False))
-        added = None if now is None else _shortened(json.dumps(after[now], ensure_ascii=False))
-        yield ValueChange((*path, ((was if now is None else now) or 0) + 1), removed, added, is_line=True)
+    elif not before:
+        yield ValueChange(path, None, "(no line end after the last line)")
+    pairs = _unmatched(before, after)
+    places = _places(before, after, pairs, _is_edited_in_place(before, after, pairs), "line {}", 1)
+    for (was, now), place in zip(pairs, places, strict=True):
+        at = (*path, ((was if now is None else now) or 0) + 1)
+        change = _change(at, None if was is None else before[was], None if now is None else after[now])
+        yield change._replace(is_line=True, place=place)
 
 
 def _can_descend(before: Marked, after: Marked) -> bool:
@@ -185,19 +258,13 @@ def _show(side: Marked, hidden: bool, redactor: Redactor) -> str:
         return UNKNOWN
     if hidden:
         return SENSITIVE
-    if isinstance(side.value, str) and side.value is _JSON_NULL:
-        return _JSON_NULL
-    # Redact first: half of a secret would not be recognised.
-    text = _shortened(redactor(json.dumps(side.value, ensure_ascii=False)))
+    # Redact first: a secret that is cut or escaped might not be recognised.
+    text = visible(redactor(spelled(side.value)))
     return f"{text} and more {UNKNOWN}" if side.has_unknown else text
 
 
-def _shortened(masked: str) -> str:
-    """The checksum keeps apart values that differ only in the part that is cut."""
-    if len(masked) <= _LONGEST_VALUE:
-        return masked
-    checksum = hashlib.sha256(masked.encode(errors="replace")).hexdigest()[:16]
-    return f"{masked[:_LONGEST_VALUE]}... ({len(masked)} characters, checksum {checksum})"
+def _as_json(value: Any) -> str:
+    return json.dumps(value, sort_keys=True, default=repr)
 
 
 def _part(value: Any, key: Key) -> Any:

@@ -12,6 +12,7 @@ from pydantic import JsonValue
 from planwave.model import SENSITIVE, Output
 from planwave.plan import Action, Change, Counts, OutputChange, Plan
 from planwave.plan.diff import Marked, changed_keys, sides, value_changes
+from planwave.plan.spelling import with_all_digits
 from planwave.plan.values import ResourceDiff, ValueChange, diff_lines
 from planwave.redaction import Redactor
 
@@ -217,7 +218,8 @@ def _values(entry: _Entry) -> JsonValue:
 def _digest(entries: Sequence[_Entry], redactor: Redactor) -> str:
     rows = sorted(
         json.dumps(
-            [entry.change.address, entry.steps, entry.moved_from, entry.importing, _values(entry)], sort_keys=True
+            [entry.change.address, entry.steps, entry.moved_from, entry.importing, with_all_digits(_values(entry))],
+            sort_keys=True,
         )
         for entry in entries
     )

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from planwave.plan.spelling import WIDE, abridged, visible
+
 Key = str | int
 
 UNKNOWN = "(known after apply)"
@@ -28,11 +30,19 @@ class ValueChange(NamedTuple):
     before: str | None  # None if it is added
     after: str | None  # None if it is removed
     is_line: bool = False  # of a text; the path then ends in the line's number
+    place: str = ""  # of an element or a line, where the change alone does not imply it
+
+    @property
+    def name(self) -> str:
+        return f"{path_text(self.path[:-1])} (line {self.path[-1]})" if self.is_line else path_text(self.path)
 
     @property
     def line(self) -> str:
-        name = f"{path_text(self.path[:-1])} (line {self.path[-1]})" if self.is_line else path_text(self.path)
-        return value_line(name, self.before, self.after)
+        old, new = (
+            abridged(text, [other or ""], WIDE) if text and len(text) > WIDE else text
+            for text, other in ((self.before, self.after), (self.after, self.before))
+        )
+        return value_line(self.name, old, new)
 
 
 class ResourceDiff(NamedTuple):
@@ -43,7 +53,7 @@ class ResourceDiff(NamedTuple):
 
     @property
     def heading(self) -> str:
-        return f"{_SYMBOLS[self.action]} {self.address} ({', '.join([self.action, *self.remarks])})"
+        return visible(f"{_SYMBOLS[self.action]} {self.address} ({', '.join([self.action, *self.remarks])})")
 
 
 def diff_lines(resources: Iterable[ResourceDiff]) -> Iterator[str]:
@@ -65,4 +75,4 @@ def path_text(path: Iterable[Key]) -> str:
             text = f"{text}.{key}" if text else key
         else:
             text += f"[{json.dumps(key, ensure_ascii=False)}]"
-    return text or "value"
+    return visible(text) or "value"

@@ -26,7 +26,7 @@ from planwave.report.summary import (
     shown_state,
     summarize,
 )
-from planwave.report.text import clip, format_size, safe_lines, web_url
+from planwave.report.text import clip, format_size, safe_lines, web_url, whole_lines
 from planwave.report.timeline import critical_path, phase_times, slowest_resources
 from planwave.report.waiting_runs import ADOPTED_RUNS, run_origins
 
@@ -62,7 +62,7 @@ def render_html(report: Report, diff: FleetDiff = NO_DIFF) -> str:
         report=report,
         summary=summarize(report),
         outliers=outlier_lines(diff.outliers, _MOST_LINES),
-        merged={shape: shape_lines(merged, _MOST_LINES) for shape, merged in diff.shapes.items()},
+        merged={shape: shape_lines(merged, _MOST_LINES, wide=True) for shape, merged in diff.shapes.items()},
         own_diffs=_own_diffs(report, diff),
         meanings=MEANINGS,
         settings=setting_changes(report.workspaces, with_values=diff is not NO_DIFF),
@@ -90,8 +90,8 @@ def _by_state(rows: Sequence[Row], operation: Operation) -> dict[str, list[str]]
 def _own_diffs(report: Report, diff: FleetDiff) -> dict[str, str]:
     names = [row.name for row in report.workspaces if row.shape]
     room = _OWN_DIFF_CHARACTERS // max(len(names), 1)
-    rest = "\n… `planwave logs` has the rest"
-    return {name: text[:room] + rest * (len(text) > room) for name in names if (text := diff.diff_of(name))}
+    rest = "… `planwave logs` has the rest"
+    return {name: whole_lines(text, room, rest) for name in names if (text := diff.diff_of(name))}
 
 
 def _without_controls(value: object) -> object:

@@ -25,13 +25,12 @@ from planwave.report.summary import (
     shown_state,
     summarize,
 )
-from planwave.report.text import clip, count, format_size, one_line, safe_lines, some, web_url
+from planwave.report.text import clip, count, format_size, one_line, safe_lines, some, web_url, whole_lines
 from planwave.report.waiting_runs import ADOPTED_RUNS, run_origins
 
 COMMENT_LIMIT = 65_000  # GitHub takes 65,536 characters in a comment
 _KEPT_BYTES = 12_000  # for outliers, and as many for deletes, however much else is cut
 _LINES_PER_ENTRY = 40  # of diff, shared by up to five shapes, for each entry that a list gets
-_WIDEST_LINE = 600
 
 
 def render_markdown(report: Report, diff: FleetDiff = NO_DIFF, next_steps: str | None = None) -> str:
@@ -62,7 +61,11 @@ def fenced(text: str, language: str = "text", most: int = 20_000) -> str:
 
 
 def fenced_diff(diff: str, most: int = 20_000) -> str:
-    return fenced(diff, "diff", most)
+    return fenced(whole_lines("\n".join(safe_lines(diff)), most, "… {} not shown"), "diff", 2 * most)
+
+
+def diff_block(lines: Iterable[str], most: int) -> str:
+    return fenced_diff("\n".join(map(one_line, lines)), most)
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -98,7 +101,7 @@ def outlier_section(diff: FleetDiff) -> str:
     if not diff.outliers:
         return ""
     most = _fitting(safe_lines("\n".join(outlier_lines(diff.outliers, 100)))[:100])
-    return f"### Outliers\n\n{fenced_diff(_joined(outlier_lines(diff.outliers, most), 1000))}"
+    return f"### Outliers\n\n{diff_block(outlier_lines(diff.outliers, most), 2 * _KEPT_BYTES)}"
 
 
 def merged_diffs(shapes: Sequence[ShapeGroup], diff: FleetDiff, most: int, most_lines: int) -> str:
@@ -110,7 +113,7 @@ def merged_diffs(shapes: Sequence[ShapeGroup], diff: FleetDiff, most: int, most_
     for group in shown:
         merged = diff.shapes[group.shape]
         blocks.append(f"#### {count(len(merged.names), 'plan')} of shape {code(group.shape)}: {_names(merged.names)}")
-        blocks.append(fenced_diff(_joined(shape_lines(merged, most_lines)), most_lines * _WIDEST_LINE + 100))
+        blocks.append(diff_block(shape_lines(merged, most_lines), COMMENT_LIMIT // 2))
     left_out = len(known) - len(shown)
     return _blocks(*blocks, f"The HTML report has the diffs of {count(left_out, 'more shape')}." if left_out else "")
 
@@ -123,10 +126,6 @@ def _delete_section(shapes: Sequence[ShapeGroup]) -> str:
 
 def _fitting(lines: Sequence[str]) -> int:
     return max(1, sum(size <= _KEPT_BYTES for size in accumulate(len(line.encode()) + 1 for line in lines)))
-
-
-def _joined(lines: Iterable[str], widest: int = _WIDEST_LINE) -> str:
-    return "\n".join(clip(one_line(line), widest) for line in lines)
 
 
 def cause_list(causes: Sequence[Cause], most: int = 20) -> str:

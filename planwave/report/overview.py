@@ -13,7 +13,7 @@ from planwave.fleet_diff.review import NO_DIFF, FleetDiff
 from planwave.model import Operation
 from planwave.report.causes import Cause
 from planwave.report.earlier import describe_check, earlier_failures
-from planwave.report.markdown import code, fenced_diff
+from planwave.report.markdown import code, diff_block
 from planwave.report.model import Report, Row, Status
 from planwave.report.settings import setting_changes
 from planwave.report.shapes import ShapeGroup, deleted_in
@@ -159,7 +159,7 @@ class Overview:
 
     def _outliers(self) -> str:
         outliers, most = self._diff.outliers, self._room.groups
-        items = [f"- {wrapped(outlier.line)}" for outlier in outliers[:most]]
+        items = [f"- {wrapped(outlier.line, MOST_BYTES // 40)}" for outlier in outliers[:most]]
         first, rest = items[:_OPEN_OUTLIERS], items[_OPEN_OUTLIERS:]
         folded = _folded(count(len(rest), "further outlier"), "\n".join(rest))
         more = self._more(len(outliers) - most, "outlier")
@@ -182,8 +182,7 @@ class Overview:
     def _shape(self, group: ShapeGroup) -> str:
         warning = f", which {delete_warning(group)}" if group.is_destructive else ""
         if merged := self._diff.shapes.get(group.shape):
-            lines = (clip(one_line(line), _WIDEST_LINE) for line in shape_lines(merged, self._room.diff_lines))
-            change = fenced_diff("\n".join(lines), (self._room.diff_lines + 1) * (_WIDEST_LINE + 1))
+            change = diff_block(shape_lines(merged, self._room.diff_lines), (self._room.diff_lines + 1) * 1000)
         else:
             change = wrapped(group.describe(self._room.diff_lines), 10_000)
         size = count(len(group.rows), "workspace") + setbacks(group.rows)

@@ -149,7 +149,7 @@ def _choice_lines(shapes: Sequence[ShapeGroup]) -> list[Line]:
 def _diff_lines(question: Question, wanted: ShowDiff) -> list[Line]:
     merged = question.fleet_diff.shapes.get(wanted.rows[0].shape or "")
     if merged and len(wanted.rows) > 1 and set(merged.names) == {row.name for row in wanted.rows}:
-        return [[], [(f"Plans of {some(merged.names)}", "bold")], *styled_diff(shape_lines(merged)), []]
+        return [[], [(f"Plans of {some(merged.names)}", "bold")], *styled_diff(shape_lines(merged, wide=True)), []]
     first, *others = (row.name for row in wanted.rows)
     diff = safe_lines(question.diff(first) or "No diff could be read for this plan.")
     lines: list[Line] = [[], [(f"Plan of {first}", "bold")]]

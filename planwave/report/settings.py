@@ -4,11 +4,11 @@ import json
 from collections.abc import Iterable
 
 from planwave.model import SENSITIVE
+from planwave.plan.spelling import abridged, visible
 from planwave.report.model import Row
-from planwave.report.text import clip
 from planwave.setting_changes import SettingChange, SettingKind, SettingResult
 
-_WIDEST_VALUE = 300
+_WIDEST_VALUE = 250
 # In the order in which they are listed.
 _ENDINGS = {
     SettingResult.UNSETTLED: " (NOT SETTLED: the workspace may have either value)",
@@ -38,10 +38,11 @@ def _describe(change: SettingChange, with_values: bool) -> str:
     if not (with_values or is_version):
         return change.label + _ENDINGS[change.result]
     old, new = _shown(change.old, change.old_is_hcl or is_version), _shown(change.new, change.new_is_hcl or is_version)
+    old, new = abridged(old, [new], _WIDEST_VALUE), abridged(new, [old], _WIDEST_VALUE)
     return f"{change.label}: {f'{old} -> {new}' if change.differs else new}{_ENDINGS[change.result]}"
 
 
 def _shown(value: str | None, is_bare: bool) -> str:
     if value is None:
         return "(not set)"
-    return clip(value if is_bare or value == SENSITIVE else json.dumps(value, ensure_ascii=False), _WIDEST_VALUE)
+    return value if is_bare or value == SENSITIVE else visible(json.dumps(value, ensure_ascii=False))

@@ -28,7 +28,7 @@ from planwave.report.summary import (
     shown_state,
     summarize,
 )
-from planwave.report.text import clip, count, format_size, one_line, safe_lines, some
+from planwave.report.text import count, format_size, one_line, safe_lines, some
 from planwave.report.waiting_runs import ADOPTED_RUNS, run_origins
 
 __all__ = ["make_console", "print_listing", "print_rollouts", "print_status", "print_summary", "print_table"]
@@ -39,7 +39,7 @@ Line = Sequence[Cell]
 _MOST = 5  # entries in a section of the summary
 _MOST_REASON_LINES = 6
 _MOST_SETTINGS = 20
-_MOST_OUTLIERS, _MOST_DIFF_LINES, _WIDEST_DIFF_LINE = 15, 40, 600
+_MOST_OUTLIERS, _MOST_DIFF_LINES = 15, 40
 _DIFF_STYLES = {"+": "green", "-": "red", "~": "yellow", "!": "bold magenta"}
 _NARROWEST_LAST_COLUMN = 20
 
@@ -95,7 +95,7 @@ def merged_diffs(shapes: Sequence[ShapeGroup], diff: FleetDiff, most: int | None
     for number, group in enumerate(shapes, 1):
         if (merged := diff.shapes.get(group.shape)) and (most is None or number <= most or group is commonest):
             lines += [[], [(f"Shape {number}, in {some(merged.names)}", "bold")]]
-            lines += styled_diff(clip(line, _WIDEST_DIFF_LINE) for line in shape_lines(merged, _MOST_DIFF_LINES))
+            lines += styled_diff(shape_lines(merged, _MOST_DIFF_LINES))
     return lines[1:]
 
 

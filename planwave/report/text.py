@@ -24,6 +24,14 @@ def clip(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most - 1]}…"
 
 
+def whole_lines(text: str, most: int, note: str) -> str:
+    """Cuts a diff between lines, since half of one may look like no change. The note has `{}` for what is left out."""
+    if len(text) <= most:
+        return text
+    end = text.rfind("\n", 0, most + 1) + 1
+    return text[:end] + note.format(count(text.rstrip("\n").count("\n", end) + 1, "more line"))
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

@@ -11,6 +11,7 @@ from planwave.files import make_private_folder
 from planwave.model import Operation
 from planwave.plan import NO_CHANGES, OutputChange, Plan
 from planwave.plan.reader import read_plan, secrets_in
+from planwave.plan.spelling import parse_number
 from planwave.tofu import failures
 from planwave.tofu.errored_state import find_errored_state
 from planwave.tofu.folder_lock import FolderLock
@@ -106,7 +107,7 @@ async def _show(target: Target, request: PlanRequest, log: LogStream | None) -> 
         "show", ["show", "-json", "-no-color", *target.variable_arguments("show"), str(run_dir.plan_file)], log
     )
     try:
-        document = json.loads(document_in(shown))
+        document = json.loads(document_in(shown), parse_float=parse_number)
         read = read_plan(
             document,
             run_dir.redactor,
