@@ -17,7 +17,7 @@ from planwave.model import Operation
 from planwave.report.markdown import code, fenced_diff
 from planwave.report.model import Report, Status
 from planwave.report.overview import Overview, Surroundings
-from planwave.report.policies import policy_warnings
+from planwave.report.policies import PASSED, WARNED, policy_notes
 from planwave.report.settings import setting_changes
 from planwave.report.shapes import ShapeGroup, group_by_shape
 from planwave.report.summary import delete_warning
@@ -125,16 +125,17 @@ def _points_by_kind(question: Question, groups: Sequence[ShapeGroup]) -> dict[st
     """The kinds, and the points of each, are in order of importance."""
     deleting = [group for group in groups if group.is_destructive]
     others = sorted((group for group in groups if not group.is_destructive), key=lambda group: -len(group.rows))
-    warnings = policy_warnings(question.rows)
+    notes = policy_notes(question.rows)
     settings = setting_changes(question.rows, with_values=not question.no_diffs)
     return {
         "deleting shape": [
             _Point(delete_warning(group).capitalize(), group.names, _change(group)) for group in deleting
         ],
         "outlier": [_Point("Outlier", each.names, _oddity(each)) for each in _telling_outliers(question, groups)],
-        "warning": [_Point("Warning", names, words) for words, names in warnings.items()],
+        "warning": [_Point("Warning", names, words) for words, names in notes.get(WARNED, {}).items()],
         "setting": [_Point("Setting", names, words) for words, names in settings.items()],
         "other shape": [_Point("Change", group.names, _change(group)) for group in others],
+        "policy note": [_Point("Policy", names, words) for words, names in notes.get(PASSED, {}).items()],
         "origin": [_Point("Run", names, origin) for origin, names in run_origins(question.rows).items()],
     }
 

@@ -143,9 +143,9 @@ def cause_list(causes: Sequence[Cause], most: int = 20) -> str:
     return _blocks(*blocks)
 
 
-def _policy_warning_list(warnings: dict[str, list[str]], most: int = 20) -> str:
-    blocks = [_blocks(_names(names), fenced(words, most=1000)) for words, names in list(warnings.items())[:most]]
-    return _blocks("### Warnings of policies", *blocks, _more(len(warnings) - most, "warning")) if warnings else ""
+def _policy_list(title: str, notes: dict[str, list[str]], most: int) -> str:
+    blocks = [_blocks(_names(names), fenced(words, most=1000)) for words, names in list(notes.items())[:most]]
+    return _blocks(f"### {title}", *blocks, _more(len(notes) - most, "note"))
 
 
 def run_origin_list(origins: dict[str, list[str]], most: int = 20) -> str:
@@ -194,7 +194,7 @@ def _render(report: Report, summary: Summary, diff: FleetDiff, steps: str, most:
         cause_list(summary.causes, most),
         *(_check(check, most) for check in report.checks[-most:] if most),
         _bullets("Before it was resumed", earlier_failures(report), most),
-        _policy_warning_list(summary.policy_warnings, most),
+        *(_policy_list(title, notes, most) for title, notes in summary.policy_notes.items()),
         setting_list(report.workspaces, most, with_values=diff is not NO_DIFF),
         run_origin_list(run_origins(report.workspaces), most),
         _bullets("Runs left going, and how to end each", {r.name: r.end_with or "" for r in summary.left_going}, most),

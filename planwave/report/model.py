@@ -76,7 +76,7 @@ class CheckResult(BaseModel):
 class PolicyResult(Frozen):
     name: str
     result: Literal["passed", "warned", "denied"]
-    message: str | None = None  # the policy's words, masked; None if the plan passed
+    message: str | None = None  # the policy's words, masked; None if it passed and printed nothing
 
 
 class Row(BaseModel):

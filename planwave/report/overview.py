@@ -98,7 +98,7 @@ class Overview:
             self._notes("Runs left going, and how to end each", _by_note(left_going)),
             f"### Next\n\n{steps}" if steps else "",
             self._notes("Warnings", {warning: [] for warning in summary.warnings}),
-            self._notes("Warnings of policies", summary.policy_warnings),
+            *(self._notes(title, notes) for title, notes in summary.policy_notes.items()),
             self._notes(ADOPTED_RUNS, run_origins(report.workspaces)),
             self._settings(),
             self._notes("Deletes", deleted_in(summary.shapes)),
@@ -117,7 +117,7 @@ class Overview:
         return _blocks(
             self._notes("Deletes", deleted_in(self.summary.shapes)),
             self._outliers(),
-            self._notes("Warnings of policies", self.summary.policy_warnings),
+            *(self._notes(title, notes) for title, notes in self.summary.policy_notes.items()),
             self._notes(ADOPTED_RUNS, run_origins(self._report.workspaces)),
             self._settings(),
             self._notes("Forgotten (out of the state, not destroyed)", self.summary.forgotten),

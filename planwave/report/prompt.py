@@ -15,7 +15,7 @@ from planwave.model import Operation
 from planwave.report.answers import ShowDiff, UnclearAnswer, interpret
 from planwave.report.console import console_for, make_console, unread_bytes
 from planwave.report.live import View
-from planwave.report.policies import policy_warnings
+from planwave.report.policies import policy_notes
 from planwave.report.shapes import ShapeGroup, group_by_shape
 from planwave.report.streams import terminal_on_stdin
 from planwave.report.summary import brief_counts, delete_warning
@@ -23,7 +23,7 @@ from planwave.report.terminal import (
     Line,
     merged_diffs,
     outlier_section,
-    policy_warning_lines,
+    policy_lines,
     print_lines,
     run_origin_lines,
     setting_lines,
@@ -73,7 +73,7 @@ class TerminalApprover:
         shapes = group_by_shape(question.rows)
         with self._view.paused():
             console = await _prompt_console()
-            warnings = policy_warning_lines(policy_warnings(question.rows))
+            warnings = policy_lines(policy_notes(question.rows))
             origins = list(run_origin_lines(run_origins(question.rows)))
             origins = [[], *origins] if origins else []
             print_lines([*_overview(question, shapes), *warnings, *origins, [], *_choice_lines(shapes)], console)

@@ -10,7 +10,7 @@ from planwave.model import Operation, Outcome, Phase
 from planwave.plan import Action, Counts
 from planwave.report.causes import Cause, group_by_cause, group_by_reason
 from planwave.report.model import Report, Row, Status
-from planwave.report.policies import policy_warnings
+from planwave.report.policies import PolicyNotes, policy_notes
 from planwave.report.shapes import ShapeGroup, group_by_shape
 from planwave.report.text import count
 from planwave.report.warnings import all_warnings
@@ -46,7 +46,7 @@ class Summary:
     needing_attention: list[Row]
     steps: list[NextStep]
     warnings: list[str]
-    policy_warnings: dict[str, list[str]]  # a policy's words to the workspaces that they are about
+    policy_notes: PolicyNotes
     unresolved: list[str]  # references and files that may hide a dependency
 
     @property
@@ -72,7 +72,7 @@ def summarize(report: Report) -> Summary:
         needing_attention=[row for row in rows if row.needs_attention and row.outcome is None],
         steps=next_steps(report, causes),
         warnings=all_warnings(report),
-        policy_warnings=policy_warnings(rows),
+        policy_notes=policy_notes(rows),
         unresolved=[f"{row.name}: {item.what}: {item.why}" for row in rows for item in row.unresolved],
     )
 

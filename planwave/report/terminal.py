@@ -15,6 +15,7 @@ from planwave.report.causes import Cause
 from planwave.report.console import STYLES, make_console
 from planwave.report.earlier import describe_check, earlier_failures
 from planwave.report.model import Report, Row
+from planwave.report.policies import PolicyNotes
 from planwave.report.settings import setting_changes
 from planwave.report.shapes import ShapeGroup
 from planwave.report.summary import (
@@ -110,7 +111,7 @@ def print_summary(report: Report, console: Console, diff: FleetDiff = NO_DIFF) -
         _address_lines("Forgotten (out of the state, not destroyed)", summary.forgotten),
         _unresolved_lines(summary.unresolved),
         _warning_lines(summary.warnings),
-        policy_warning_lines(summary.policy_warnings),
+        policy_lines(summary.policy_notes),
         run_origin_lines(run_origins(report.workspaces), _MOST),
         _cause_lines(summary.deferred),
         _cause_lines(summary.causes),
@@ -264,16 +265,16 @@ def _warning_lines(warnings: Sequence[str]) -> Iterator[Line]:
     yield from _more(len(warnings), "warning")
 
 
-def policy_warning_lines(warnings: dict[str, list[str]]) -> Iterator[Line]:
-    if warnings:
-        yield [("Warnings of policies", "bold yellow")]
-    for words, names in list(warnings.items())[:_MOST]:
-        first, *rest = safe_lines(words)
-        yield ["  ", (some(names), "bold"), f": {first}"]
-        yield from ([f"    {line}"] for line in rest[:_MOST_REASON_LINES])
-        if len(rest) > _MOST_REASON_LINES:
-            yield [("    … the log has the rest", "dim")]
-    yield from _more(len(warnings), "warning")
+def policy_lines(notes: PolicyNotes) -> Iterator[Line]:
+    for title, names_by_words in notes.items():
+        yield [(title, "bold yellow")]
+        for words, names in list(names_by_words.items())[:_MOST]:
+            first, *rest = safe_lines(words)
+            yield ["  ", (some(names), "bold"), f": {first}"]
+            yield from ([f"    {line}"] for line in rest[:_MOST_REASON_LINES])
+            if len(rest) > _MOST_REASON_LINES:
+                yield [("    … the log has the rest", "dim")]
+        yield from _more(len(names_by_words), "note")
 
 
 def _cause_lines(causes: Sequence[Cause]) -> Iterator[Line]:

@@ -20,6 +20,7 @@ from planwave.workspace import Workspace
 _MOST_MESSAGE_CHARACTERS = 4000
 _MOST_LOGGED_LINES = 1000
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_NO_CONFTEST_RULES = "0 tests, 0 passed,"  # it exits with 0 for a namespace or a folder that is misspelt
 
 
 def policy_problems(policies: Sequence[Policy], root: Path, chosen: Sequence[Workspace], options: Options) -> list[str]:
@@ -76,9 +77,12 @@ def _judge(policy: Policy, answer: PolicyAnswer, run: Run) -> PolicyResult:
     lines = [line for line in safe_lines(run.redactor(_COLOUR.sub("", answer.output))) if line.strip()]
     for line in lines[:_MOST_LOGGED_LINES]:
         run.say(f"{policy.name}: {line}")
+    if answer.failure is None and any(line.startswith(_NO_CONFTEST_RULES) for line in lines):
+        answer = PolicyAnswer(failure="it found no rule to test; check its --policy and --namespace", is_verdict=False)
     if answer.failure is None:
         run.say(f"The plan passed the policy {policy.name}.")
-        return PolicyResult(name=policy.name, result="passed")
+        message = clip("\n".join(lines), _MOST_MESSAGE_CHARACTERS)
+        return PolicyResult(name=policy.name, result="passed", message=message or None)
     failure = run.redactor(answer.failure)
     words = lines if lines and answer.is_verdict else [failure, *lines]
     is_denial = policy.level == "deny"
