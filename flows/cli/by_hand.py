@@ -1,7 +1,6 @@
 """`exec` and `outputs`."""
 
 import asyncio
-import os
 import sys
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -24,6 +23,8 @@ from planwave.options import Selection
 from planwave.report.streams import OutputLost
 from planwave.report.text import safe_lines
 from planwave.rollout.state_preflight import check_states
+from planwave.tofu.backend import TofuBackend
+from planwave.tofu.given_settings import Asked
 from planwave.values import as_exact_json, exact_value, hcl_literal
 
 _NO_SELECTION = ("no_infer",)
@@ -71,21 +72,20 @@ async def _selected(values: Mapping[str, Any]) -> AsyncIterator[tuple[LoadedFlee
         yield loaded, await select(loaded, opened)
 
 
-async def _check(loaded: LoadedFleet, prepared: PreparedRollout, *, needs_the_right_state: bool) -> None:
-    spec = prepared.spec
+async def _check(loaded: LoadedFleet, prepared: PreparedRollout, asked: Asked) -> None:
+    spec, backend = prepared.spec, prepared.backends["tofu"]
+    assert isinstance(backend, TofuBackend)
+    backend.asked = asked
     chosen = [spec.workspaces[entry.name] for entry in spec.entries]
-    problems = await prepared.backends["tofu"].preflight(chosen, spec.options)
-    states = check_states(loaded.fleet, prepared.resolved, spec, os.environ)
-    if problems := problems + (states.errors if needs_the_right_state else []):
+    problems = check_states(loaded.fleet, prepared.resolved, spec, asked) if asked.commands else []
+    if problems := problems or await backend.preflight(chosen, spec.options):
         raise BadInput(*problems)
-    for warning in states.errors + states.warnings:
-        _say(f"Warning: {warning}")
 
 
 async def _read_outputs(values: Mapping[str, Any]) -> dict[str, Outputs | PlanwaveError]:
     with Foreground().listening():
         async with _selected(values) as (loaded, prepared):
-            await _check(loaded, prepared, needs_the_right_state=True)
+            await _check(loaded, prepared, Asked(("init", "output")))
             return await current_outputs(prepared.spec, prepared.backends)
 
 
@@ -101,7 +101,7 @@ async def _execute(name: str | None, arguments: EngineArguments, values: Mapping
                     f"`exec` runs the engine on this machine, and HCP Terraform runs {', '.join(remote)}. Leave that "
                     "out, and use `planwave outputs`, a rollout, or the engine in a folder with a `cloud` block."
                 )
-            await _check(loaded, prepared, needs_the_right_state=arguments.changes_resources)
+            await _check(loaded, prepared, Asked(("init",) if arguments.opens_state else ()))
             execution = Execution(prepared.spec, prepared.backends, arguments, foreground)
             if name is not None and not as_json:
                 return await execution.run(entries[0], _say)

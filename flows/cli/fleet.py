@@ -1,7 +1,6 @@
 """`list`, `validate` and `graph`: what a fleet means, without running it."""
 
 import asyncio
-import os
 import sys
 from collections import defaultdict
 from collections.abc import AsyncIterator, Mapping
@@ -54,8 +53,8 @@ def validate(values: Mapping[str, Any], *, as_json: bool) -> None:
     fleet = load(options_from(values)).fleet
     findings.errors.extend(asyncio.run(settings_errors(fleet, prepared.resolved, prepared.spec)))
     findings.warnings.extend(settings_warnings(fleet, prepared.resolved, prepared.spec))
-    states = check_states(fleet, prepared.resolved, prepared.spec, os.environ)
-    warnings = findings.warnings + states.warnings + prepared.inference_warnings
+    states = check_states(fleet, prepared.resolved, prepared.spec)
+    warnings = findings.warnings + prepared.inference_warnings
     warnings += prepared.spec.warnings
     warnings += unused_policies(config.policies, list(prepared.spec.workspaces.values()))
     warnings += [note for note in _collisions(prepared) if note not in prepared.collisions]
@@ -65,7 +64,7 @@ def validate(values: Mapping[str, Any], *, as_json: bool) -> None:
     print_lines([[f"Warning: {warning}"] for warning in warnings], make_console(stderr=True))
     chosen = [prepared.spec.workspaces[entry.name] for entry in prepared.spec.entries]
     findings.errors.extend(policy_problems(config.policies, config.root, chosen, prepared.spec.options))
-    if errors := prepared.collisions + findings.errors + states.errors + missing_check(config.gate, config.root):
+    if errors := prepared.collisions + findings.errors + states + missing_check(config.gate, config.root):
         raise BadInput(*errors)
     if as_json:
         checks = {key: check.model_dump(mode="json") for key, check in servers.items()}

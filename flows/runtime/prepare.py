@@ -1,6 +1,5 @@
 """From flags to a rollout that is ready to start, or to `BadInput`. Needs Prefect only for blocks and workers."""
 
-import os
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field, replace
@@ -193,10 +192,9 @@ async def prepare(loaded: LoadedFleet, journal: Journal | None = None) -> AsyncI
             prepared = await select(loaded, opened)
             prepared.refuse_if_strict()
             # Not on resume, which keeps the states that it began with and may have applies to see to their end.
-            findings = check_states(loaded.fleet, prepared.resolved, prepared.spec, os.environ)
-            if findings.errors:
-                raise BadInput(*findings.errors)
-            warnings = findings.warnings + settings_warnings(loaded.fleet, prepared.resolved, prepared.spec)
+            if problems := check_states(loaded.fleet, prepared.resolved, prepared.spec):
+                raise BadInput(*problems)
+            warnings = settings_warnings(loaded.fleet, prepared.resolved, prepared.spec)
             prepared = replace(prepared, warnings=prepared.warnings + warnings + prepared.inference_warnings)
         unused = unused_policies(loaded.fleet.policies, list(prepared.spec.workspaces.values()))
         prepared = replace(prepared, warnings=prepared.warnings + unused + review_warnings(prepared.spec.reviewed))

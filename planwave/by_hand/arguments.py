@@ -2,24 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from planwave.errors import BadInput
+from planwave.tofu.arguments import read_arguments
+from planwave.tofu.settings_table import row_of_argument, takes_value
 
 _GROUPS = ("state", "workspace", "providers", "metadata")
 _NEEDS_NO_INIT = ("", "init", "version", "fmt", "login", "logout", "metadata functions", "state", "workspace")
-_CHANGES_RESOURCES = ("apply", "destroy", "refresh", "import")
-_NEEDS_EVERY_INPUT = (*_CHANGES_RESOURCES, "plan", "test", "query")
+_NEEDS_EVERY_INPUT = ("apply", "destroy", "refresh", "import", "plan", "test", "query")
 _LEAVES_STATE_ALONE = (
     *(name for name in _NEEDS_NO_INIT if name != "init"),
     *("plan", "console", "show", "output", "graph", "validate", "get", "test", "query", "force-unlock"),
     *("state list", "state show", "state pull", "state identities", "workspace list", "workspace show"),
     *("providers", "providers lock", "providers mirror", "providers schema", "modules"),
 )
-_TAKE_A_VALUE = (
-    *("var", "var-file", "state", "state-out", "backup", "lock-timeout", "parallelism"),
-    *("target", "target-file", "replace", "exclude", "exclude-file"),
-)
+_NEEDS_NO_STATE = ("plan", "console", "graph", "validate", "get", "test", "modules", "providers", "query")
 
 
 @dataclass(frozen=True)
@@ -36,8 +34,16 @@ class EngineArguments:
         if self.subcommand in ("workspace new", "workspace select"):
             raise BadInput(
                 f"`{self.subcommand}` would point later commands at another state. Set `workspace` in the fleet file "
-                "instead: planwave creates and selects it."
+                "instead: `planwave apply` creates it."
             )
+        if unknown := [flag for flag in self.flags if row_of_argument(flag) is None]:
+            raise BadInput(f"{unknown[0]} is no argument of the engine that planwave knows. Leave it out.")
+
+    @property
+    def flags(self) -> list[str]:
+        """The engine looks for none after the first other word."""
+        rest = self.words[len(self.subcommand.split()) :]
+        return list(takewhile(bool, (argument.flag for argument in read_arguments(rest))))
 
     @property
     def subcommand(self) -> str:
@@ -52,13 +58,23 @@ class EngineArguments:
         return self.subcommand not in _NEEDS_NO_INIT
 
     @property
+    def opens_state(self) -> bool:
+        return self.needs_init and self.subcommand not in ("workspace list", "workspace show", "workspace delete")
+
+    @property
+    def may_create_workspace(self) -> bool:
+        return self.subcommand == "apply" and not (self.destroys or "-refresh-only" in self.flags)
+
+    @property
+    def works_on_an_empty_state(self) -> bool:
+        """And saves nothing, so that it can run for a workspace that does not exist yet."""
+        needs_the_real_one = {"-out", "-destroy", "-refresh-only"} & set(self.flags)
+        return self.subcommand.split()[0] in _NEEDS_NO_STATE and not needs_the_real_one
+
+    @property
     def needs_every_input(self) -> bool:
         """Without one, the variable's default would take its place."""
         return self.subcommand in _NEEDS_EVERY_INPUT
-
-    @property
-    def changes_resources(self) -> bool:
-        return self.subcommand in _CHANGES_RESOURCES
 
     @property
     def may_change_state(self) -> bool:
@@ -74,7 +90,7 @@ class EngineArguments:
         if self.subcommand != "apply" or len(self.words) < 2:
             return False
         before, last = self.words[-2:]
-        is_a_value = "=" not in before and _flag(before) in _TAKE_A_VALUE
+        is_a_value = "=" not in before and takes_value(f"-{_flag(before)}")
         return not (last.startswith("-") or is_a_value)
 
     @property

@@ -26,6 +26,8 @@ from planwave.tofu.exec_command import exec_command
 from planwave.tofu.features import takes_var_files_by_hand
 from planwave.tofu.folder_lock import FolderLock
 from planwave.tofu.init import backend_arguments, forget_init, init
+from planwave.tofu.named_workspace import missing_reason, others_if_missing, without_creating
+from planwave.tofu.remote_execution import SERVICE_BACKENDS
 from planwave.tofu.target import Target
 from planwave.tofu.variables import set_refusal
 from planwave.workspace import OutputRef, Workspace
@@ -65,6 +67,7 @@ class Execution:
             elif self.arguments.subcommand == "init":
                 forget_init(target)
                 stack.callback(forget_init, target)  # a reader of its outputs may have run init meanwhile
+            target = await self._in_its_workspace(target, stack)
             if self.arguments.may_change_state:
                 Successes(config.home).forget(workspace.identity)
             if self.arguments.may_change_state and self.arguments.needs_init:
@@ -78,6 +81,18 @@ class Execution:
             stack.callback(folder_lock.release)
             await folder_lock.acquire()
             return await self.foreground.run(argv, target.spec.path, env, locks, masked)
+
+    async def _in_its_workspace(self, target: Target, stack: AsyncExitStack) -> Target:
+        arguments, backend = self.arguments, target.module.backend
+        if arguments.subcommand == "init" and not (backend and backend.backend in SERVICE_BACKENDS):
+            return replace(target, env={name: value for name, value in target.env.items() if name != "TF_WORKSPACE"})
+        if not arguments.opens_state or arguments.may_create_workspace:
+            return target
+        if arguments.works_on_an_empty_state:
+            return await stack.enter_async_context(without_creating(target, "exec"))
+        if (existing := await others_if_missing(target, "exec")) is not None:
+            raise RunEnded(missing_reason(target, existing))
+        return target
 
     def _check(self, workspace: Workspace, target: Target, say: LineReader) -> None:
         arguments = self.arguments
@@ -145,4 +160,5 @@ async def _value_of(reader: UpstreamOutputs, workspace: Workspace, source: Outpu
 
 def _environment(target: Target, *, can_ask: bool) -> dict[str, str]:
     debugging = {name: value for name, value in os.environ.items() if name.startswith("TF_LOG")}
-    return debugging | {name: value for name, value in target.env.items() if not (can_ask and name in _FOR_AUTOMATION)}
+    env = {name: value for name, value in target.env.items() if not (can_ask and name in _FOR_AUTOMATION)}
+    return debugging | env | target.given.cli_args  # the command is the person's own, so these act as by hand

@@ -208,7 +208,7 @@ class UpstreamOutputs:
         raise RunEnded(f"{source.workspace} has no output {source.output!r} (it has {known})")
 
     async def _is_empty(self, workspace: Workspace) -> bool:
-        async with self._detached_run(workspace) as (backend, run):
+        async with self._detached_run(workspace, operation=self._operation) as (backend, run):
             return await backend.is_empty(run)
 
     async def to_show(self, name: str) -> Outputs:
@@ -282,13 +282,13 @@ class UpstreamOutputs:
 
     @asynccontextmanager
     async def _detached_run(
-        self, workspace: Workspace, inputs: Outputs | None = None
+        self, workspace: Workspace, inputs: Outputs | None = None, operation: Operation = Operation.PLAN
     ) -> AsyncIterator[tuple[Backend, DetachedRun]]:
         text_vars = self._spec.config.overrides.var
         request = Request(
             self._journal.id,
             0,
-            Operation.PLAN,
+            operation,
             Confirmer.NOBODY,
             datetime.now(UTC),
             text_vars=text_vars,

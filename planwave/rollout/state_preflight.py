@@ -2,10 +2,9 @@
 
 import json
 import os
-import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,52 +14,47 @@ from planwave.fleet.load import Fleet
 from planwave.fleet.resolve import Resolved
 from planwave.fleet.schema import FolderEntry
 from planwave.fleet.state_address import address_keys, address_of
-from planwave.fleet.state_names import local_file_of, location_of, name_of_location, state_name, without_secrets
+from planwave.fleet.state_names import location_of, name_of_location, state_name, without_secrets
 from planwave.journal.last_states import LastStates
 from planwave.rollout.spec import RolloutSpec
 from planwave.rollout.state_guard import local_contents_at
 from planwave.tofu import hand_use
+from planwave.tofu.given_settings import Asked, GivenSettings, settings_problems
+from planwave.tofu.hand_use import as_yaml
 from planwave.tofu.module import ParsedModule, StateLocation
 from planwave.tofu.module_reader import configuration_files
 from planwave.workspace import TofuSpec, Workspace
 
-_PLAIN_WORD = re.compile(r"(?!(?i:y|n|yes|no|on|off|true|false|null)$)[A-Za-z_][\w./-]*")
 
-
-@dataclass
-class StateFindings:
-    errors: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-
-
-def check_states(fleet: Fleet, resolved: Resolved, spec: RolloutSpec, shell: Mapping[str, str]) -> StateFindings:
-    """Reads a few small files for each selected workspace, and starts no engine."""
+def check_states(fleet: Fleet, resolved: Resolved, spec: RolloutSpec, asked: Asked | None = None) -> list[str]:
+    """Why not to start. Reads a few small files for each selected workspace, and starts no engine."""
     by_folder = defaultdict(list)
     for workspace in resolved.workspaces.values():
         if isinstance(workspace.spec, TofuSpec):
             by_folder[os.path.realpath(workspace.spec.path)].append(workspace.spec)
-    last_states, findings = LastStates(spec.config.home, fleet.location), StateFindings()
-    if any(isinstance(resolved.workspaces[name].spec, TofuSpec) for name in resolved.selected):
-        findings.warnings += [
-            f"The -{flag} in {variable} is ignored, so plans may differ from those made by hand. "
-            f"Use {hand_use.PLAN_FLAGS[flag]}."
-            for variable, flag in hand_use.plan_arguments(shell)
-        ]
+    last_states = LastStates(spec.config.home, fleet.location)
+    # Also of those that --changed or --since has left out, as a dropped setting may be all that differs.
+    chosen = dict.fromkeys([*(entry.name for entry in spec.entries), *resolved.selected])
+    given = [
+        GivenSettings(each, each.spec, resolved.modules.get(each.name), spec.config.overrides.var, root=fleet.root)
+        for each in map(resolved.workspaces.__getitem__, chosen)
+        if isinstance(each.spec, TofuSpec)
+    ]
+    problems = settings_problems(given, asked or Asked.of(spec.options))
     new_entries = []
     for name in (entry.name for entry in spec.entries if entry.name in resolved.modules):
         workspace = resolved.workspaces[name]
         if not isinstance(workspace.spec, TofuSpec):
             continue
         siblings = by_folder[os.path.realpath(workspace.spec.path)]
-        comparison = _Comparison(workspace, workspace.spec, resolved.modules[name], siblings, shell)
+        comparison = _Comparison(workspace, workspace.spec, resolved.modules[name], siblings)
         comparison.run(spec, last_states)
-        findings.warnings += comparison.warnings
         if not comparison.objections:
             continue
         lines = [f"{name}: planwave would use the state {state_name(workspace)}.", *comparison.objections]
-        if keys := [f"{key}: {_yaml(value)}" for key, value in comparison.fix.items()]:
+        if keys := [f"{key}: {as_yaml(value)}" for key, value in comparison.fix.items()]:
             index = resolved.entry_numbers[name]
-            entry = [f"  - path: {_yaml(name)}", *(f"    {key}" for key in keys)]
+            entry = [f"  - path: {as_yaml(name)}", *(f"    {key}" for key in keys)]
             if not fleet.document:
                 new_entries += entry
             elif isinstance(fleet.entries[index], FolderEntry):
@@ -72,57 +66,39 @@ def check_states(fleet: Fleet, resolved: Resolved, spec: RolloutSpec, shell: Map
                     "with any other keys of the pattern that found it:"
                 )
                 lines += entry
-        findings.errors.append("\n".join(lines))
+        problems.append("\n".join(lines))
     if new_entries:
         is_all = sum(line.startswith("  - ") for line in new_entries) == len(resolved.modules)
         new_entries += ['  - terragrunt: "**"'] * (len(resolved.modules) < len(resolved.workspaces))
         heading = f"To use the state that is used by hand, save this as {fleet.root / 'planwave.yaml'}:"
-        findings.errors.append(
-            "\n".join([heading, "workspaces:", *new_entries, *['  - discover: "**"'] * (not is_all)])
-        )
-    findings.warnings = list(dict.fromkeys(findings.warnings))
-    return findings
+        problems.append("\n".join([heading, "workspaces:", *new_entries, *['  - discover: "**"'] * (not is_all)]))
+    return problems
 
 
 class _Comparison:
-    """One workspace against its folder and the shell."""
+    """One workspace against what was selected and initialised in its folder."""
 
     def __init__(
-        self,
-        workspace: Workspace,
-        spec: TofuSpec,
-        module: ParsedModule,
-        siblings: Sequence[TofuSpec],
-        shell: Mapping[str, str],
+        self, workspace: Workspace, spec: TofuSpec, module: ParsedModule, siblings: Sequence[TofuSpec]
     ) -> None:
         self.objections: list[str] = []
-        self.warnings: list[str] = []
         self.fix: dict[str, Any] = {}  # keys for the fleet file
         self._workspace = workspace
         self._spec = spec
         self._module = module
         self._siblings = siblings
-        self._shell = shell
-        # Unlike the shell's, the arguments in an entry's `env` do reach the engine.
-        own = hand_use.backend_arguments(spec.env, spec.path)
-        if own:
-            self._spec = replace(spec, backend_config={**own.settings, **spec.backend_config})
-        self._has_unread_settings = bool(own and own.unread)
-        self._path_in_env = own.settings.get("path") if own and "path" not in spec.backend_config else None
         self._ours = location_of(module, self._spec)
 
     def run(self, rollout: RolloutSpec, last_states: LastStates) -> None:
         data_dir = self._data_dir(rollout.config.home)
         self._compare_workspace(data_dir)
-        if self._has_unread_settings or (self._module.backend is None and self._module.problems):
+        if self._module.backend is None and self._module.problems:
             return
-        self._compare_own_arguments()
-        self._compare_arguments()
         if recorded := hand_use.recorded_backend(data_dir):
             self._compare_init(recorded, data_dir, last_states, allow_new_state=rollout.options.allow_new_state)
 
     def _data_dir(self, home: Path) -> Path:
-        if given := self._shell.get("TF_DATA_DIR"):
+        if given := os.environ.get("TF_DATA_DIR"):
             folder = self._spec.path / given
             is_ours = Path(os.path.realpath(folder)).is_relative_to(os.path.realpath(home))
             if not is_ours and (hand_use.selected_workspace(folder) or hand_use.recorded_backend(folder)):
@@ -130,16 +106,13 @@ class _Comparison:
         return self._spec.path / ".terraform"
 
     def _compare_workspace(self, data_dir: Path) -> None:
-        selected, in_shell = hand_use.selected_workspace(data_dir), self._shell.get("TF_WORKSPACE")
-        if in_shell == "default" or self._spec.workspace:
-            return
-        if in_shell and self._is_unsettled(in_shell) and (in_shell == selected or self._may_have(in_shell)):
-            self._object_to_workspace(in_shell, "TF_WORKSPACE names")
-            return
-        if in_shell:
-            self.warnings.append(f"TF_WORKSPACE={in_shell} is ignored. The fleet file's `workspace` key chooses one.")
-        if selected and self._is_unsettled(selected):
-            self._object_to_workspace(selected, f"{data_dir} has selected")
+        selected = hand_use.selected_workspace(data_dir)
+        if selected and not (self._spec.workspace or os.environ.get("TF_WORKSPACE")) and self._is_unsettled(selected):
+            self.objections.append(
+                f"But {data_dir} has selected the workspace {selected!r}. `workspace: default` keeps planwave's choice."
+            )
+            self.fix["workspace"] = selected
+            self._spec = replace(self._spec, workspace=selected)
 
     def _is_unsettled(self, name: str) -> bool:
         """A `cloud` block with a `name` leads to one state, whatever is selected."""
@@ -147,69 +120,11 @@ class _Comparison:
         in_folder = [sibling.workspace for sibling in self._siblings]
         return state_conflicts.is_workspace_unsettled(name, None, in_folder) and (named is None or named != default)
 
-    def _may_have(self, name: str) -> bool:
-        """It would take the engine to list the workspaces of a remote backend, so those may have any."""
-        address = address_of(self._ours, name, self._spec)
-        if address and (file := local_file_of(address.identity)):
-            return os.path.isdir(Path(file).parent)  # noqa: PTH112 (Path.is_dir may raise)
-        return self._ours.backend != "http"
-
-    def _object_to_workspace(self, name: str, source: str) -> None:
-        self.objections.append(f"But {source} the workspace {name!r}. `workspace: default` keeps planwave's choice.")
-        self.fix["workspace"] = name
-        self._spec = replace(self._spec, workspace=name)
-
-    def _compare_own_arguments(self) -> None:
-        """A local state is named and watched by its file, which the arguments in the entry's `env` would change."""
-        if self._ours.backend != "local":
-            return
-        named = local_file_of(self._workspace.identity)
-        given = hand_use.state_argument(self._spec.env)
-        if given and os.path.realpath(self._spec.path / str(given.settings["path"])) != named:
-            self.warnings.append(
-                f"{self._workspace.name}: the -state in its `env` leads to another file than "
-                f"{state_name(self._workspace)}, which planwave names and checks. "
-                'Use a `backend "local" {}` block and `backend_config` instead.'
-            )
-        path, block = self._path_in_env, self._module.backend
-        is_plain = not (self._ours.computed or self._ours.config.get("workspace_dir"))
-        if path and is_plain and block and path != block.config.get("path"):
-            self.objections.append(
-                f"But the -backend-config in its `env` has path = {json.dumps(path, ensure_ascii=False)}. "
-                "A local backend takes that only from `backend_config`, so move it there."
-            )
-            self.fix["backend_config"] = {"path": path}
-
-    def _compare_arguments(self) -> None:
-        backend, spec = self._ours.backend, self._spec
-        if self._module.backend and (given := hand_use.backend_arguments(self._shell, spec.path)):
-            source = f"the -backend-config in {given.variable}, which planwave does not pass on,"
-            by_hand = self._ours.model_copy(update={"config": {**self._ours.config, **given.settings}})
-            if given.unread and not spec.backend_config.keys() & address_keys(backend, spec.named_workspace).keys():
-                self.objections.append(
-                    f"But {source} names {given.unread}, which it cannot read. Put those settings in the entry's "
-                    f"`backend_config` or that file in its `backend_config_files`, or unset {given.variable}."
-                )
-            elif differing := self._unsettled_settings(by_hand):
-                self._object_to_settings(differing, source, f"Unset {given.variable} to keep planwave's choice.")
-            else:
-                self.warnings.append(
-                    f"The -backend-config in {given.variable} is ignored. "
-                    "Use `backend_config` or `backend_config_files`."
-                )
-        if backend == "local" and (given := hand_use.state_argument(self._shell)):
-            file = os.path.realpath(spec.path / str(given.settings["path"]))
-            if file != local_file_of(self._workspace.identity) and "path" not in self._ours_from_fleet():
-                block = "" if self._module.backend else 'A `path` needs a `backend "local" {}` block in the module. '
-                source = f"the -state in {given.variable}, which planwave does not pass on,"
-                advice = f"{block}Unset {given.variable} to keep planwave's choice."
-                self._object_to_settings(given.settings, source, advice)
-
     def _ours_from_fleet(self) -> Mapping[str, object]:
         return self._spec.backend_config if self._module.backend else {}
 
     def _unsettled_settings(self, by_hand: StateLocation) -> dict[str, Any]:
-        differing = differing_settings(by_hand, self._ours, self._spec, {**self._shell, **self._spec.env})
+        differing = differing_settings(by_hand, self._ours, self._spec, {**os.environ, **self._spec.env})
         matching = [
             other.backend_config
             for other in self._siblings
@@ -275,9 +190,3 @@ def _modified_at(path: Path) -> float:
         return path.stat().st_mtime
     except OSError:
         return 0.0
-
-
-def _yaml(value: object) -> str:
-    if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{_yaml(key)}: {_yaml(item)}" for key, item in value.items()) + "}"
-    return value if isinstance(value, str) and _PLAIN_WORD.fullmatch(value) else json.dumps(value, ensure_ascii=False)

@@ -1,25 +1,17 @@
 """What a unit's `extra_arguments` add to a command."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+
+from planwave.tofu.arguments import read_arguments
 
 _VARIABLE_FLAGS = ("-var", "-var-file")
-_OURS = ("-out", "-detailed-exitcode", "-json", "-input", "-no-color")
-_TAKE_A_VALUE = (*_VARIABLE_FLAGS, "-out", "-lock-timeout", "-parallelism", "-target", "-replace", "-exclude")
+_OURS = ("", "-out", "-detailed-exitcode", "-json", "-input", "-no-color")  # the command and the plan are no flags
 
 
 def extra_variables(arguments: Iterable[str]) -> list[str]:
-    return [flag for flag in _flags(arguments) if flag.partition("=")[0] in _VARIABLE_FLAGS]
+    return [str(each) for each in read_arguments(arguments) if each.flag in _VARIABLE_FLAGS]
 
 
 def extra_flags(arguments: Iterable[str], ours: Iterable[str]) -> list[str]:
     passed_over = {*_VARIABLE_FLAGS, *_OURS, *ours}
-    return [flag for flag in _flags(arguments) if flag.partition("=")[0] not in passed_over]
-
-
-def _flags(arguments: Iterable[str]) -> Iterator[str]:
-    """Each as one word with one dash. The command and the saved plan are no flags."""
-    words = iter(arguments)
-    for word in words:
-        if word.startswith("-"):
-            flag = f"-{word.lstrip('-')}"
-            yield f"{flag}={next(words, '')}" if flag in _TAKE_A_VALUE else flag
+    return [str(each) for each in read_arguments(arguments) if each.flag not in passed_over]

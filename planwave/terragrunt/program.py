@@ -9,16 +9,11 @@ from pathlib import Path
 from planwave.backend_settings import TerragruntSettings
 from planwave.errors import BadInput
 from planwave.tofu.conda_forge import install_package
-from planwave.tofu.environment import engine_environment
+from planwave.tofu.environment import engine_environment, without_terragrunt_options
 
 PINNED_TERRAGRUNT = "1.0.6"
 COMMON_FLAGS = ("--non-interactive", "--no-color", "--log-custom-format", "%level(case=capitalize): %msg")
 
-# With these, a shell could make one call run other units or other code, empty the cache, or bypass the engine.
-_NOT_INHERITED = re.compile(
-    r"(TG|TERRAGRUNT)_(ALL|GRAPH.*|WORKING_DIR|CONFIG|SOURCE|SOURCE_UPDATE|FILTERS?(_.*)?|QUEUE_.*|LOG_.*|JSON.*|OUT_DIR"
-    r"|REPORT_.*|NO_AUTO_INIT|INPUTS_DEBUG|DEBUG|TF_?PATH|(DEPENDENCY_FETCH|FETCH_DEPENDENCY)_OUTPUT_FROM_STATE)"
-)
 _LEVEL = re.compile(r"(Error|Warn|Info|Debug|Trace|Stdout|Stderr): ?")
 _QUOTED_SOURCE = re.compile(r"(Error|Warn): +\d+: ")
 
@@ -48,8 +43,7 @@ def terragrunt_environment(own: Mapping[str, str]) -> dict[str, str]:
     env = engine_environment(os.environ, own, Path())
     # Terragrunt would pass it on to the engine in each dependency's folder, which would then read this unit's state.
     del env["TF_DATA_DIR"]
-    kept = {name: value for name, value in env.items() if not _NOT_INHERITED.fullmatch(name)}
-    return kept | {"TG_NO_AUTO_PROVIDER_CACHE_DIR": "true", "TG_NO_TIPS": "true"}
+    return without_terragrunt_options(env)
 
 
 def quotes_source(line: str) -> bool:

@@ -15,6 +15,7 @@ from planwave.tofu.folder_lock import FolderLock
 from planwave.tofu.generated_secrets import learn_from_state, note_secrets_to_come, pull_state
 from planwave.tofu.graph import forget_graph
 from planwave.tofu.inner_secrets import has_inner_secrets
+from planwave.tofu.named_workspace import refuse_to_apply_a_preview
 from planwave.tofu.plan import refuse_over_errored_state
 from planwave.tofu.process import ProcessStage, ProcessStatus
 from planwave.tofu.run_dir import WITHHELD, RunDirectory
@@ -44,6 +45,7 @@ async def start_apply(target: Target, log: LogStream | None = None) -> None:
     def last_check() -> None:
         run_dir.refuse_if_discarded()
         refuse_over_errored_state(target)
+        refuse_to_apply_a_preview(target)
         if not run_dir.plan_file.exists():
             raise RunEnded("There is no saved plan to apply.", retryable=True)
         note_secrets_to_come(run_dir)

@@ -21,9 +21,11 @@ from planwave.tofu.apply import finish_apply, start_apply
 from planwave.tofu.credentials import credential_problems, fetch_credentials
 from planwave.tofu.engine_choice import EngineChooser, UnmetRequirement
 from planwave.tofu.exec_command import exec_command
+from planwave.tofu.given_settings import Asked, GivenSettings, settings_problems
 from planwave.tofu.graph import ResourceGraph, graph
 from planwave.tofu.init import init
 from planwave.tofu.module import ParsedModule
+from planwave.tofu.named_workspace import refuse_a_slip
 from planwave.tofu.parse import parse
 from planwave.tofu.plan import PlanRequest, finish_plan, refuse_over_errored_state, start_plan
 from planwave.tofu.process import ProcessStage
@@ -69,6 +71,7 @@ class _Open:
 
 class TofuBackend:
     _runs_engine_here = True
+    asked: Asked | None = None  # set by `exec` and `outputs`, whose options name no real operation
 
     def __init__(
         self,
@@ -101,6 +104,8 @@ class TofuBackend:
         if len(ours) == len(workspaces):
             problems += preflight.undeclared_flag_problems(self._overrides.var, list(modules.values()))
         problems += await self.engine_problems([spec.path for spec in map(spec_of, ours) if spec.engine is None])
+        given = [await self._given(workspace, modules[spec_of(workspace).path]) for workspace in ours]
+        problems += settings_problems(given, self.asked or Asked.of(options))
         if not self._runs_engine_here:
             return problems
         problems += preflight.unspellable_problems("The OpenTofu block", self._secret_env)
@@ -206,6 +211,7 @@ class TofuBackend:
     async def is_empty(self, run: Run) -> bool:
         async with self._reading(run) as target:
             refuse_over_errored_state(target)
+            await refuse_a_slip(target, run.request.operation)
             return not await state.holds_resources(target)
 
     async def sources(self, workspace: Workspace) -> Sources | None:
@@ -257,6 +263,12 @@ class TofuBackend:
             target = self._offering_exec(opened, run)
             await init(target, upgrade_for=upgrade_for(run))
             yield target
+
+    async def _given(self, workspace: Workspace, module: ParsedModule) -> GivenSettings:
+        spec, engine = spec_of(workspace), None
+        with contextlib.suppress(BadInput):  # `engine_problems` says why
+            engine = (await self._engines.program_for(spec)).path if spec.unit and self._runs_engine_here else None
+        return GivenSettings(workspace, spec, module, self._overrides.var, self._secret_env, engine=engine)
 
     async def _module_at(self, path: Path) -> ParsedModule:
         return await parse(path)
@@ -346,6 +358,7 @@ def plan_request(run: Run) -> PlanRequest:
         run.request.replacements,
         run.request.refresh_only,
         no_lock=run.request.no_lock,
+        upgrade=run.request.upgrade,
     )
 
 

@@ -18,7 +18,7 @@ _VAR_FILES: dict[str, _Since] = {
     "graph": {"tofu": (1, 8), "terraform": (1, 15)},
     "state pull": {"tofu": (1, 8), "terraform": (1, 15)},
     "output": {"tofu": (1, 8)},
-    "workspace select": {"tofu": (1, 8)},
+    "workspace list": {"tofu": (1, 8)},
 }
 _TOFU: _Since = {"tofu": (1, 8)}
 _BOTH: _Since = {"tofu": (1, 8), "terraform": (1, 15)}
@@ -28,7 +28,7 @@ _VAR_FILES_BY_HAND: dict[str, _Since] = {
     **dict.fromkeys(("validate", "get", "taint", "providers", "providers lock", "providers mirror"), _BOTH),
     **dict.fromkeys(("providers schema", "state mv", "state rm", "state push", "state replace-provider"), _BOTH),
     **dict.fromkeys(("untaint", "force-unlock", "state list", "state show"), _TOFU),
-    **dict.fromkeys(("workspace list", "workspace delete"), _TOFU),
+    "workspace delete": _TOFU,
     "test": {"tofu": (1, 6), "terraform": (1, 6)},
     "query": {"terraform": (1, 14)},
 }

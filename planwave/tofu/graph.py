@@ -12,6 +12,7 @@ from planwave.backend import LogStream
 from planwave.files import write_private
 from planwave.model import Frozen
 from planwave.tofu.fingerprint import sources_digest
+from planwave.tofu.named_workspace import without_creating
 from planwave.tofu.target import Target
 
 _NAME = r'"((?:[^"\\]|\\.)*)"'
@@ -40,7 +41,8 @@ async def graph(target: Target, log: LogStream | None = None, *, from_plan: bool
     entry = target.data_dir / "graph" / hashlib.sha256(f"{target.engine.path} {sources}".encode()).hexdigest()
     with contextlib.suppress(OSError, ValueError):
         return ResourceGraph.model_validate_json(entry.read_bytes())
-    drawn = await _draw(target, "graph", [], log)
+    async with without_creating(target, "graph") as opened:
+        drawn = await _draw(opened, "graph", [], log)
     forget_graph(target)
     write_private(entry, drawn.model_dump_json().encode())
     return drawn

@@ -14,6 +14,7 @@ from planwave.locks import locked
 from planwave.tofu import provider_cache
 from planwave.tofu.environment import PROVIDER_CACHE
 from planwave.tofu.features import evaluates_variables_in_init, has_json_init
+from planwave.tofu.named_workspace import note_folder_of_preview, remove_folder_of_preview
 from planwave.tofu.remote_execution import SERVICE_BACKENDS
 from planwave.tofu.target import Target
 from planwave.tofu.variables import write_backend_config
@@ -70,9 +71,10 @@ async def _initialise(target: Target, log: LogStream | None, name: str, *, upgra
         # For a version that is not locked, Terraform rewrites cached programs, also under the plans that run them.
         del env[PROVIDER_CACHE]
     backend = target.module.backend
-    # Other backends refuse to initialise with a workspace that does not exist yet.
-    selects = backend is not None and backend.backend not in SERVICE_BACKENDS
-    workspace = env.pop("TF_WORKSPACE", None) if selects else None
+    if backend is None:
+        note_folder_of_preview(target)
+    elif backend.backend not in SERVICE_BACKENDS:
+        env.pop("TF_WORKSPACE", None)  # it would refuse a workspace that does not exist yet, or create it
     arguments = ["-input=false", "-no-color", *target.variable_arguments("init")]
     if has_json_init(target.engine.name, target.engine.version):
         arguments.insert(0, "-json")
@@ -90,11 +92,7 @@ async def _initialise(target: Target, log: LogStream | None, name: str, *, upgra
 
     command = await target.start(name, ["init", *arguments], log, env)
     status = await command.follow()
-    if status.code == 0 and workspace not in (None, "default"):
-        variables = target.variable_arguments("workspace select")
-        select = ["workspace", "select", "-no-color", "-or-create", *variables, str(workspace)]
-        command = await target.start(f"{name}-workspace", select, log, env)
-        status = await command.follow()
+    remove_folder_of_preview(target)
     if status.code != 0:
         raise target.failure(command, status)
 
@@ -157,7 +155,7 @@ def _fingerprint(target: Target) -> str:
     spec, program = target.spec, target.engine.path.stat()
     parts = [
         [target.engine.path, program.st_size, program.st_mtime_ns, target.engine.title],
-        [spec.path, spec.workspace, spec.backend_config, spec.env],
+        [spec.path, spec.workspace, spec.backend_config, spec.env, target.env.get("TF_CLI_ARGS_init")],
         [target.module.init_fingerprint, provider_cache.read_lock_file(spec.path)],
     ]
     if _may_depend_on_variables(target):

@@ -6,9 +6,12 @@ async with backend.open(workspace) as target:
         await apply(target, log)
 """
 
+from planwave.backend import LogStream
+from planwave.tofu import init as _init
 from planwave.tofu.apply import ApplyResult, apply
+from planwave.tofu.given_settings import Asked
 from planwave.tofu.graph import ResourceGraph, graph
-from planwave.tofu.init import InitResult, init
+from planwave.tofu.init import InitResult
 from planwave.tofu.module import ParsedModule
 from planwave.tofu.parse import parse
 from planwave.tofu.plan import PlanRequest, PlanResult, plan
@@ -28,3 +31,11 @@ __all__ = [
     "parse",
     "plan",
 ]
+
+
+async def init(
+    target: Target, log: LogStream | None = None, *, force: bool = False, upgrade_for: str | None = None
+) -> InitResult:
+    """Set up the workspace's own data directory, unless a setting is refused. Raises `RunEnded`."""
+    target.given.refuse(Asked(upgrade=upgrade_for is not None))
+    return await _init.init(target, log, force=force, upgrade_for=upgrade_for)

@@ -13,9 +13,12 @@ from planwave.plan import NO_CHANGES, OutputChange, Plan
 from planwave.plan.reader import read_plan, secrets_in
 from planwave.plan.spelling import parse_number
 from planwave.tofu import failures
+from planwave.tofu.arguments import commands_by_hand
 from planwave.tofu.errored_state import find_errored_state
 from planwave.tofu.folder_lock import FolderLock
+from planwave.tofu.given_settings import Asked
 from planwave.tofu.init import init
+from planwave.tofu.named_workspace import remove_folder_of_preview, target_for_plan
 from planwave.tofu.plan_binding import binding_of
 from planwave.tofu.remote_execution import local_only_arguments, remote_execution_reason
 from planwave.tofu.state import document_in
@@ -34,6 +37,18 @@ class PlanRequest:
     replacements: Sequence[str] = ()
     refresh_only: bool = False
     no_lock: bool = False
+    upgrade: bool = False  # only says that `init` was asked to
+
+    @property
+    def asked(self) -> Asked:
+        return Asked(
+            ("init", *commands_by_hand(self.operation, refresh_only=self.refresh_only)),
+            destroys=self.operation is Operation.DESTROY,
+            refresh_only=self.refresh_only or self.operation is Operation.DRIFT,
+            targets=self.targets,
+            replacements=self.replacements,
+            upgrade=self.upgrade,
+        )
 
     @property
     def arguments(self) -> list[str]:
@@ -68,7 +83,12 @@ async def start_plan(target: Target, request: PlanRequest, log: LogStream | None
     # Not sooner: init gives the engine's own diagnostic for a file that is really broken.
     if target.variables.refusals:
         raise RunEnded(" ".join(target.variables.refusals))
+    target.given.refuse(request.asked, target.pacing_arguments)
     make_private_folder(target.run_dir.inputs)
+    if request.operation is Operation.DESTROY:
+        target.destroy_marker.touch(0o600)
+    target = await target_for_plan(target, request.operation, name)
+    target = replace(target, env=target.given.environment_for(target.env, "plan", request.asked.commands[1:]))
     fixed = ["plan", "-json", "-input=false", "-no-color", "-detailed-exitcode", f"-out={target.run_dir.plan_file}"]
     pacing = [*target.pacing_arguments, *local_only_arguments(target.module, target.spec)]
     arguments = [*fixed, *request.arguments, *pacing, *target.variable_arguments("plan")]
@@ -87,6 +107,7 @@ async def finish_plan(target: Target, request: PlanRequest, log: LogStream | Non
             await start_plan(target, request, log, "plan-again")
         command = run_dir.command("plan-again", log)
         status = await command.follow()
+    remove_folder_of_preview(target)
     if reason := remote_execution_reason(command.errors, target.module, target.spec):
         raise RunEnded(reason)
     # A crash of the engine, or a flag that it does not know, may exit with 2 as well.

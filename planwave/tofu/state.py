@@ -8,6 +8,7 @@ from typing import Any
 
 from planwave.errors import RunEnded
 from planwave.model import Output, Outputs
+from planwave.tofu.named_workspace import others_if_missing
 from planwave.tofu.target import Target
 from planwave.values import load_exactly, output_from
 
@@ -66,6 +67,8 @@ def document_in(output: bytes) -> bytes:
 
 
 async def _capture_json(target: Target, name: str, arguments: list[str]) -> dict[str, Any]:
+    if await others_if_missing(target, name) is not None:
+        return {}
     text = await target.capture(name, arguments)
     if name.startswith("state") and not text.strip():  # there is no state at all
         return {}

@@ -22,6 +22,7 @@ from planwave.tofu.engine import Engine
 from planwave.tofu.environment import credentials_in, engine_environment
 from planwave.tofu.features import takes_var_files
 from planwave.tofu.folder_lock import FolderLock
+from planwave.tofu.given_settings import GivenSettings
 from planwave.tofu.module import ParsedModule
 from planwave.tofu.plain_errors import read_plain_errors
 from planwave.tofu.process import CANNOT_START, ProcessStatus
@@ -64,6 +65,7 @@ class Target:
     data_dir: Path
     env: Mapping[str, str]
     variables: Variables
+    given: GivenSettings = field(kw_only=True)
     exec_command: str | None = field(default=None, kw_only=True)  # None outside a fleet
     credential_names: frozenset[str] = frozenset()  # those in `env` that may differ from one call to the next
 
@@ -100,7 +102,9 @@ class Target:
             ]
         )
         env |= encryption_environment(engine, module, resolved, spec.var_files, env)
-        return cls(workspace.name, spec, module, engine, run_dir, data_dir, env, resolved, frozenset(credentials or ()))
+        given = GivenSettings(workspace, spec, module, text_vars, secret_env, credentials or {}, engine.path)
+        names = frozenset(credentials or ())
+        return cls(workspace.name, spec, module, engine, run_dir, data_dir, env, resolved, names, given=given)
 
     @property
     def attempt(self) -> RunDirectory:
@@ -126,8 +130,15 @@ class Target:
         planned = printed & {f"TF_VAR_{name}" for name, each in module.variables.items() if not each.ephemeral}
         is_needed_early = module.has_computed_sources or (module.backend and module.backend.computed)
         if not planned or is_needed_early or uses_encryption(module, self.env):
-            return self.env
-        return {name: value for name, value in self.env.items() if name not in planned}
+            planned = frozenset()
+        by_hand = ["apply", "destroy"] if self.destroy_marker.exists() else ["apply"]
+        env = self.given.environment_for(self.env, "apply", by_hand)
+        return {name: value for name, value in env.items() if name not in planned}
+
+    @property
+    def destroy_marker(self) -> Path:
+        """Exists if the saved plan is for a destroy."""
+        return self.run_dir.inputs / "destroys"
 
     @property
     def pacing_arguments(self) -> list[str]:

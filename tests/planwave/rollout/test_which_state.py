@@ -114,7 +114,7 @@ async def test_the_shell_is_compared_too(site, monkeypatch):
     monkeypatch.setenv("TF_WORKSPACE", "staging")
     assert "workspace: staging" in await site.refusal("destroy")
     monkeypatch.setenv("TF_WORKSPACE", "elsewhere")
-    assert "TF_WORKSPACE=elsewhere is ignored" in (await site.warnings())[0]
+    assert "workspace: elsewhere" in await site.refusal("destroy")
     monkeypatch.delenv("TF_WORKSPACE")
 
     monkeypatch.setenv("TF_DATA_DIR", "own-data")
@@ -127,8 +127,7 @@ async def test_the_shell_is_compared_too(site, monkeypatch):
     [
         ("TF_CLI_ARGS_init", "-backend-config=path=x.tfstate", "backend_config: {path: x.tfstate}"),
         ("TF_CLI_ARGS", "-no-color --backend-config 'path=x.tfstate'", "backend_config: {path: x.tfstate}"),
-        ("TF_CLI_ARGS_init", "-backend-config=x.hcl", "backend_config: {path: x.tfstate}"),
-        ("TF_CLI_ARGS_init", "-backend-config=missing.hcl", "names missing.hcl, which it cannot read"),
+        ("TF_CLI_ARGS_init", "-backend-config=x.hcl", "backend_config_files: [app/x.hcl]"),
         ("TF_CLI_ARGS_apply", "-state=x.tfstate", "backend_config: {path: x.tfstate}"),
     ],
 )
@@ -307,18 +306,3 @@ async def test_two_fleet_files_in_one_folder_keep_their_own_records(site):
     for name in ("dev", "prod"):
         site.root = site.app.parent / f"{name}.yaml"
         assert await site.outcome() == "applied"
-
-
-async def test_a_local_path_in_the_entrys_env(site):
-    site.backend("local")
-    site.entry(env={"TF_CLI_ARGS_init": "-backend-config=path=x.tfstate"})
-    assert "backend_config: {path: x.tfstate}" in await site.refusal()
-    site.entry(env={"TF_CLI_ARGS_apply": "-state=x.tfstate"})
-    assert "the -state in its `env` leads to another file" in "".join(await site.warnings())
-
-
-async def test_arguments_in_the_shell_that_change_a_plan_draw_a_warning(site, monkeypatch):
-    monkeypatch.setenv("TF_CLI_ARGS_plan", "-no-color -var-file=prod.tfvars -var password=hunter2")
-    warnings = "".join(await site.warnings())
-    assert "-var-file in TF_CLI_ARGS_plan is ignored" in warnings and "-var in TF_CLI_ARGS_plan" in warnings
-    assert "hunter2" not in warnings

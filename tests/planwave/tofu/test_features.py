@@ -9,7 +9,7 @@ from planwave.tofu.version import read_version
 from tests.support.engines import RELEASES, engine_binary
 
 READERS = ["show", "graph", "state pull"]
-OTHERS = ["output", "workspace select"]
+OTHERS = ["output", "workspace list"]
 
 
 @pytest.mark.parametrize(

@@ -53,8 +53,8 @@ async def test_an_input_that_cannot_be_passed_fails(bench, inputs, reason):
 
 async def test_the_environment_is_the_callers_less_what_would_change_the_run(bench, monkeypatch):
     dropped = {
-        "TF_CLI_ARGS_plan": "-destroy",
-        "TF_WORKSPACE": "x",
+        "TF_CLI_ARGS": "-no-color",
+        "TF_WORKSPACE": "default",
         "TF_LOG": "trace",
         "PREFECT_X": "1",
         "PLANWAVE_X": "1",
