@@ -19,7 +19,7 @@ from planwave.redaction import Redactor
 from planwave.sources import Sources, hash_of
 from planwave.terragrunt import steps
 from planwave.terragrunt.call import Launch, OpenLog, TerragruntCall
-from planwave.terragrunt.config_text import unsupported_feature
+from planwave.terragrunt.config_files import unsupported_feature
 from planwave.terragrunt.dependencies import OutputsLacking
 from planwave.terragrunt.preparation import UnitPreparer
 from planwave.terragrunt.program import choose_terragrunt, terragrunt_environment

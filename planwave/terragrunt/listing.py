@@ -4,28 +4,24 @@ import asyncio
 import contextlib
 import json
 import os
-import signal
-from asyncio.subprocess import DEVNULL, PIPE
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from planwave.backend_settings import TerragruntSettings
-from planwave.errors import BadInput
 from planwave.model import Operation
-from planwave.redaction import Redactor
+from planwave.terragrunt.asking import Terragrunt, all_of
 from planwave.terragrunt.blank_outputs import blank_engine_flags, can_answer
-from planwave.terragrunt.config_text import config_file_in
-from planwave.terragrunt.program import COMMON_FLAGS, choose_terragrunt, last_error, terragrunt_environment, too_old
-from planwave.terragrunt.rendering import Document, read_rendered, unit_folder
-from planwave.terragrunt.unit import CONFIG_FILES, UnitSpec
-from planwave.tofu.environment import credentials_in
+from planwave.terragrunt.config_files import at, config_file_in, members
+from planwave.terragrunt.config_scope import scopes_of
+from planwave.terragrunt.rendering import Document, documents_in, read_rendered, unit_folder
+from planwave.terragrunt.unit import AUTOINCLUDE_FILE, CACHE_FOLDER, CONFIG_FILES, DependencyBlock, UnitSpec
 
-_FIND = ("find", "--json", "--dependencies", "--include", "--reading", "--exclude", "--no-hidden", "--no-filters-file")
-_RENDER = ("render", "--json", "--log-level", "info")
+_FIND = ("find", "--json", "--dependencies", "--include", "--reading", "--exclude", "--no-filters-file")
+_RENDER = ("render", "--json")
 # Nothing can be downloaded into that folder, so Terragrunt gives up on each dependency's outputs and renders the rest.
 _NO_OUTPUTS = ("--download-dir", f"{os.devnull}/none", "--tf-path", "false")
-_RENDERED = "Info: Rendering config "
+_RENDERED = re.compile(r"(?:Info|Debug): Rendering config (.+)")
 _FILTER_FILES = (".terragrunt-filters", ".terragrunt-excludes")
 _COMMANDS = {Operation.PLAN: "plan", Operation.DRIFT: "plan", Operation.APPLY: "apply", Operation.DESTROY: "destroy"}
 
@@ -35,149 +31,139 @@ class ListedUnit:
     spec: UnitSpec
     problem: str | None = None  # why it could not be rendered
     is_found: bool = True  # by Terragrunt, whose `run --all` otherwise passes it over
+    read_dependencies: tuple[
+        DependencyBlock, ...
+    ] = ()  # of the files that it reads, by which Terragrunt does not order
+    unknown_dependencies: tuple[tuple[Path, str], ...] = ()  # the file and label of each whose path is not known
 
 
-@dataclass(frozen=True)
-class _Reply:
-    code: int | None
-    out: str
-    err: list[str]
-
-
-async def list_units(
-    folders: Sequence[Path], root: Path, settings: TerragruntSettings, env: Mapping[str, str], redact: Redactor
-) -> dict[Path, ListedUnit]:
+async def list_units(folders: Sequence[Path], root: Path, terragrunt: Terragrunt) -> dict[Path, ListedUnit]:
     """By folder, which is a real path. One whose file the others merely include is left out."""
-    terragrunt = _Terragrunt(await choose_terragrunt(settings), terragrunt_environment(env), redact)
     tops = await asyncio.to_thread(_covering, folders)
+    counts = {top: sum(folder.is_relative_to(top) for folder in folders) for top in tops}
     found: dict[Path, UnitSpec] = {}
     documents: dict[Path, Document] = {}
-    listings = await asyncio.gather(*(terragrunt.find(top, settings) for top in tops))
-    for listing in listings:
+    for listing in await all_of(_find_units(terragrunt, top, counts[top]) for top in tops):
         found |= listing
     included = {file for spec in found.values() for file in spec.config_files[1:]}
     wanted = [folder for folder in folders if config_file_in(folder) not in included]
 
     async def render_beneath(top: Path) -> None:
-        documents.update(await terragrunt.render_all(top, _NO_OUTPUTS))
+        documents.update(await _render_all(terragrunt, top, counts[top], _NO_OUTPUTS))
         units = {folder: found[folder] for folder in wanted if folder in found and folder.is_relative_to(top)}
         if any(units[folder].upstream_folders for folder in units.keys() - documents.keys()) and can_answer(
             units.values(), found
         ):
             with blank_engine_flags(units.values()) as flags:
-                again = await terragrunt.render_all(top, flags)
+                again = await _render_all(terragrunt, top, counts[top], flags)
             documents.update({folder: again[folder] for folder in again.keys() - documents.keys()})
 
-    await asyncio.gather(*(render_beneath(top) for top, is_whole in tops.items() if is_whole))
-    filtered_out = await terragrunt.filtered_out(wanted, root)
+    await all_of(render_beneath(top) for top, is_whole in tops.items() if is_whole)
+    filtered_out = await _filtered_out(terragrunt, wanted, root)
 
     async def listed(folder: Path) -> ListedUnit:
-        if (spec := found.get(folder) or (await terragrunt.find(folder, settings)).get(folder)) is None:
-            return ListedUnit(UnitSpec(settings), is_found=False)
+        if (spec := found.get(folder) or (await _find_units(terragrunt, folder, 1)).get(folder)) is None:
+            return ListedUnit(UnitSpec(terragrunt.settings), is_found=False)
         if folder in filtered_out:
             spec = replace(spec, excluded_from=frozenset(Operation))
-        document = documents.get(folder) or await terragrunt.render(folder)
-        if isinstance(document, str):
-            return ListedUnit(spec, document)
-        rendered = await asyncio.to_thread(read_rendered, document, folder, spec.config_files, spec.read_files)
-        return ListedUnit(replace(spec, rendered=rendered))
+        document = documents.get(folder) or await _render(terragrunt, folder)
+        return await asyncio.to_thread(_listed, folder, spec, document, terragrunt.env)
 
-    return dict(zip(wanted, await asyncio.gather(*map(listed, wanted)), strict=True))
+    return dict(zip(wanted, await all_of(map(listed, wanted)), strict=True))
 
 
-class _Terragrunt:
-    def __init__(self, program: Path, env: Mapping[str, str], redact: Redactor) -> None:
-        self._program, self._env, self._redact = program, env, redact
-        self._turns = asyncio.Semaphore(os.cpu_count() or 1)
-        self._redact.add(credentials_in(env))
+def paired_documents(output: str, top: Path) -> dict[Path, Document]:
+    """A document does not name its unit, so each must come straight after the log line that does. Else none counts."""
+    documents, folder = {}, None
+    for line in output.split("\n"):
+        for document in documents_in(line):
+            if folder is None:
+                return {}
+            documents[folder], folder = document, None
+        if named := _RENDERED.search(line):
+            if folder is not None:
+                return {}
+            folder = unit_folder(top / named[1])
+    return documents if folder is None else {}
 
-    async def find(self, top: Path, settings: TerragruntSettings) -> dict[Path, UnitSpec]:
-        entries = await self._find(top, _FIND)
-        excluded = {unit_folder(top / entry["path"]): _excluded_from(entry.get("exclude") or {}) for entry in entries}
-        units = {}
-        for entry in entries:
+
+def _listed(folder: Path, spec: UnitSpec, document: Document | str, env: Mapping[str, str]) -> ListedUnit:
+    scopes = scopes_of(
+        spec.config_files, spec.read_files, env, {} if isinstance(document, str) else document.get("locals")
+    )
+    read = scopes[len(spec.config_files) :]
+    spec = replace(spec, read_files=tuple(sorted({*spec.read_files, *(scope.file for scope in read)})))
+    blocks, unknown = [], []
+    for scope in read:
+        for name, block in (each for group in at(scope.body, "dependency") for each in members(group)):
+            if any(scope.evaluate(enabled) is False for enabled in at(block, "enabled")):
+                continue
+            for path in map(scope.path_to, at(block, "config_path")):
+                if path is None:
+                    unknown.append((scope.file, name))
+                elif unit_folder(path) != folder:
+                    blocks.append(DependencyBlock(name, unit_folder(path), reads=None))
+    listed = ListedUnit(spec, read_dependencies=tuple(blocks), unknown_dependencies=tuple(unknown))
+    if isinstance(document, str):
+        return replace(listed, problem=document)
+    return replace(
+        listed, spec=replace(spec, rendered=read_rendered(document, folder, spec.config_files, spec.read_files))
+    )
+
+
+async def _find_units(terragrunt: Terragrunt, top: Path, count: int) -> dict[Path, UnitSpec]:
+    entries = await _find(terragrunt, top, count, _FIND)
+    excluded = {unit_folder(top / entry["path"]): _excluded_from(entry.get("exclude") or {}) for entry in entries}
+    units = {}
+    for entry in entries:
+        folder = unit_folder(top / entry["path"])
+        if own := config_file_in(folder):
+            included = [Path(os.path.realpath(top / path)) for path in (entry.get("include") or {}).values()]
+            files = (own, *included, *folder.glob(AUTOINCLUDE_FILE))
+            read = {Path(os.path.realpath(top / path)) for path in entry.get("reading") or ()} - set(files)
+            upstreams = tuple(unit_folder(top / path) for path in entry.get("dependencies") or ())
+            units[folder] = UnitSpec(terragrunt.settings, files, tuple(sorted(read)), upstreams, excluded[folder])
+    for entry in entries:
+        if (entry.get("exclude") or {}).get("exclude_dependencies"):
             folder = unit_folder(top / entry["path"])
-            if own := config_file_in(folder):
-                included = [Path(os.path.realpath(top / path)) for path in (entry.get("include") or {}).values()]
-                read = {Path(os.path.realpath(top / path)) for path in entry.get("reading") or ()} - {own, *included}
-                upstreams = tuple(unit_folder(top / path) for path in entry.get("dependencies") or ())
-                units[folder] = UnitSpec(settings, (own, *included), tuple(sorted(read)), upstreams, excluded[folder])
-        for entry in entries:
-            if (entry.get("exclude") or {}).get("exclude_dependencies"):
-                folder = unit_folder(top / entry["path"])
-                for upstream in filter(units.__contains__, units[folder].upstream_folders):
-                    operations = units[upstream].excluded_from | excluded[folder]
-                    units[upstream] = replace(units[upstream], excluded_from=operations)
-        return units
-
-    async def render_all(self, top: Path, flags: Sequence[str]) -> dict[Path, Document]:
-        """The documents do not name their units, but a log line goes with each."""
-        reply = await self._ask(top, [*_RENDER, *flags, "--all"])
-        files = [line.removeprefix(_RENDERED) for line in reply.err if line.startswith(_RENDERED)]
-        documents = list(documents_in(reply.out))
-        if len(files) != len(documents):
-            return {}
-        return {unit_folder(top / file): document for file, document in zip(files, documents, strict=True)}
-
-    async def render(self, folder: Path) -> Document | str:
-        """The document, or why there is none."""
-        reply = await self._ask(folder, [*_RENDER, *_NO_OUTPUTS])
-        documents = [] if reply.code else list(documents_in(reply.out))
-        return documents[-1] if documents else self._why(reply)
-
-    async def filtered_out(self, folders: Sequence[Path], root: Path) -> set[Path]:
-        """Those that `run --all` would pass over for a file of filters in a folder above them."""
-        left_out: set[Path] = set()
-        for top in {parent for folder in folders for parent in folder.parents if parent.is_relative_to(root)}:
-            if any((top / name).is_file() for name in _FILTER_FILES):
-                kept = {unit_folder(top / entry["path"]) for entry in await self._find(top, ["find", "--json"])}
-                left_out |= {folder for folder in folders if folder.is_relative_to(top)} - kept
-        return left_out
-
-    async def _find(self, top: Path, arguments: Sequence[str]) -> list[Document]:
-        reply = await self._ask(top, arguments)
-        if reply.code == 0:
-            with contextlib.suppress(ValueError):
-                # What `run_cmd` prints comes first.
-                start = max(0, f"\n{reply.out}".rfind("\n["))
-                return [entry for entry in json.loads(reply.out[start:]) if entry["type"] == "unit"]
-        if "--reading" not in (await self._ask(top, ["find", "--help"], flags=())).out:
-            raise BadInput(too_old(self._program))
-        raise BadInput(f"{top}: Terragrunt cannot list its units: {self._why(reply)}")
-
-    def _why(self, reply: _Reply) -> str:
-        return self._redact(last_error(reply.err)) or f"it exited with status {reply.code}"
-
-    async def _ask(self, folder: Path, arguments: Sequence[str], flags: Sequence[str] = COMMON_FLAGS) -> _Reply:
-        async with self._turns:
-            try:
-                process = await asyncio.create_subprocess_exec(
-                    *(str(self._program), *arguments, *flags),
-                    cwd=folder,
-                    env=self._env,
-                    stdin=DEVNULL,
-                    stdout=PIPE,
-                    stderr=PIPE,
-                    start_new_session=True,
-                )
-            except OSError as error:
-                raise BadInput(f"{self._program} cannot be started: {error.strerror}.") from None
-            try:
-                out, err = await process.communicate()
-            finally:
-                if process.returncode is None:
-                    with contextlib.suppress(ProcessLookupError):
-                        os.killpg(process.pid, signal.SIGKILL)
-                    await process.wait()
-        return _Reply(process.returncode, out.decode(errors="replace"), err.decode(errors="replace").splitlines())
+            for upstream in filter(units.__contains__, units[folder].upstream_folders):
+                operations = units[upstream].excluded_from | excluded[folder]
+                units[upstream] = replace(units[upstream], excluded_from=operations)
+    return units
 
 
-def documents_in(text: str) -> Iterator[Document]:
-    """Among what `run_cmd` prints."""
-    for line in text.split("\n"):
-        if (start := line.find('{"dependencies":')) >= 0:
-            with contextlib.suppress(ValueError):
-                yield json.loads(line[start:])
+async def _render_all(terragrunt: Terragrunt, top: Path, count: int, flags: Sequence[str]) -> dict[Path, Document]:
+    # From Terragrunt 1.1 on, the line that names a unit is for debugging.
+    arguments = (*_RENDER, *flags, "--all", "--log-level", "debug")
+    return paired_documents((await terragrunt.ask(top, *arguments, units=count, as_one_stream=True)).out, top)
+
+
+async def _render(terragrunt: Terragrunt, folder: Path) -> Document | str:
+    """The document, or why there is none."""
+    reply = await terragrunt.ask(folder, *_RENDER, *_NO_OUTPUTS)
+    documents = [] if reply.code else list(documents_in(reply.out))
+    return documents[-1] if documents else terragrunt.why(reply)
+
+
+async def _filtered_out(terragrunt: Terragrunt, folders: Sequence[Path], root: Path) -> set[Path]:
+    """Those that `run --all` would pass over for a file of filters in a folder above them."""
+    left_out: set[Path] = set()
+    for top in {parent for folder in folders for parent in folder.parents if parent.is_relative_to(root)}:
+        if any((top / name).is_file() for name in _FILTER_FILES):
+            entries = await _find(terragrunt, top, len(folders), ["find", "--json"])
+            kept = {unit_folder(top / entry["path"]) for entry in entries}
+            left_out |= {folder for folder in folders if folder.is_relative_to(top)} - kept
+    return left_out
+
+
+async def _find(terragrunt: Terragrunt, top: Path, count: int, arguments: Sequence[str]) -> list[Document]:
+    reply = await terragrunt.ask(top, *arguments, units=count)
+    if reply.code == 0:
+        with contextlib.suppress(ValueError):
+            # What `run_cmd` prints comes first.
+            start = max(0, f"\n{reply.out}".rfind("\n["))
+            return [entry for entry in json.loads(reply.out[start:]) if entry["type"] == "unit"]
+    raise await terragrunt.refusal(f"{top}: Terragrunt cannot list its units", reply)
 
 
 def _excluded_from(block: Document) -> frozenset[Operation]:
@@ -204,6 +190,6 @@ def _covering(folders: Collection[Path]) -> dict[Path, bool]:
 
 def _configured_beneath(top: Path) -> Iterator[Path]:
     for folder, subfolders, files in os.walk(top):
-        subfolders[:] = [name for name in subfolders if name not in (".git", ".terraform", ".terragrunt-cache")]
+        subfolders[:] = [name for name in subfolders if name not in (".git", ".terraform", CACHE_FOLDER)]
         if any(name in files for name in CONFIG_FILES):
             yield Path(folder)

@@ -14,10 +14,9 @@ from planwave.model import Outputs
 from planwave.terragrunt.arguments import extra_flags, extra_variables
 from planwave.terragrunt.cache import cached_files
 from planwave.terragrunt.call import EngineCall, Launch, OpenLog, TerragruntCall
-from planwave.terragrunt.config_text import digest_of_files, unsupported_feature
+from planwave.terragrunt.config_files import digest_of_files, unsupported_feature
 from planwave.terragrunt.dependencies import refuse_missing, refuse_mocks
-from planwave.terragrunt.listing import documents_in
-from planwave.terragrunt.rendering import read_rendered
+from planwave.terragrunt.rendering import documents_in, read_rendered
 from planwave.terragrunt.target import UnitTarget
 from planwave.terragrunt.unit import DependencyBlock, RenderedUnit, UnitSpec
 from planwave.terragrunt.working_folder import note_place, place_of

@@ -1,6 +1,6 @@
 """Reads what `terragrunt render --json` says of a unit."""
 
-import hashlib
+import contextlib
 import json
 import os
 import re
@@ -9,10 +9,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from planwave.terragrunt import config_text
+from planwave.git import top_of
+from planwave.sources import hash_of
 from planwave.terragrunt.arguments import extra_variables
-from planwave.terragrunt.config_text import code_of, digest_of_files
-from planwave.terragrunt.unit import CONFIG_FILES, DependencyBlock, RenderedUnit
+from planwave.terragrunt.config_files import (
+    configurations_among,
+    dependency_uses,
+    digest_of_files,
+    in_files,
+    outputs_read,
+)
+from planwave.terragrunt.unit import CONFIG_FILES, STACK_FILE, DependencyBlock, RenderedUnit
 from planwave.tofu.module import ParsedModule, StateLocation
 from planwave.tofu.module_reader import parse
 
@@ -26,7 +33,6 @@ _ROLE_SETTINGS = ("iam_role", "iam_assume_role_duration", "iam_assume_role_sessi
 def read_rendered(
     document: Document, folder: Path, config_files: Sequence[Path], read_files: Sequence[Path]
 ) -> RenderedUnit:
-    code = code_of(*config_files)
     terraform = document.get("terraform") or {}
     generate = {
         name: block
@@ -42,10 +48,12 @@ def read_rendered(
     )
     location = _location(document, backends.values(), folder, source, config_files) if has_backend else None
     return RenderedUnit(
-        digest=hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest(),
+        digest=digest_in_any_clone(json.dumps(document, sort_keys=True, ensure_ascii=False), folder),
         files_digest=digest_of_files((*config_files, *read_files)),
         document=document,
-        dependencies=tuple(_dependency(block, folder, code) for block in (document.get("dependency") or {}).values()),
+        dependencies=tuple(
+            _dependency(block, folder, config_files) for block in (document.get("dependency") or {}).values()
+        ),
         ordered_after=tuple(
             unit_folder(folder / path) for path in (document.get("dependencies") or {}).get("paths") or ()
         ),
@@ -59,13 +67,26 @@ def read_rendered(
         state_access=_state_access(document, backends, location),
         generated=tuple(block["contents"] for block in readers.values()),
         has_later_hooks=bool(terraform.get("after_hook")),
-        reads_mocks=any("mock_outputs" in code_of(file) for file in read_files if file.suffix == ".hcl"),
+        reads_mocks=bool(in_files(configurations_among(read_files), "dependency", "*", "mock_outputs")),
     )
+
+
+def documents_in(text: str) -> Iterator[Document]:
+    """Among what `run_cmd` prints."""
+    for line in text.split("\n"):
+        if (start := line.find('{"dependencies":')) >= 0:
+            with contextlib.suppress(ValueError):
+                yield json.JSONDecoder().raw_decode(line, start)[0]
+
+
+def digest_in_any_clone(text: str, folder: Path) -> str:
+    top = top_of(folder)
+    return hash_of(text.replace(str(top), "") if top else text)
 
 
 def unit_folder(path: Path) -> Path:
     """A dependency may be named by its folder or by its file."""
-    return Path(os.path.realpath(path.parent if path.name in CONFIG_FILES else path))
+    return Path(os.path.realpath(path.parent if path.name in (*CONFIG_FILES, STACK_FILE) else path))
 
 
 def parse_generated(contents: Iterable[str]) -> ParsedModule:
@@ -75,7 +96,7 @@ def parse_generated(contents: Iterable[str]) -> ParsedModule:
         return parse(Path(folder))
 
 
-def _dependency(block: Document, folder: Path, code: str) -> DependencyBlock:
+def _dependency(block: Document, folder: Path, config_files: Sequence[Path]) -> DependencyBlock:
     allowed = block.get("mock_outputs_allowed_terraform_commands") or ("plan",)
     merges = "shallow" if block.get("mock_outputs_merge_with_state") else "no_merge"
     strategy = block.get("mock_outputs_merge_strategy_with_state") or merges
@@ -83,7 +104,7 @@ def _dependency(block: Document, folder: Path, code: str) -> DependencyBlock:
     return DependencyBlock(
         name=block["name"],
         folder=unit_folder(folder / (block.get("config_path") or "")),
-        reads=config_text.outputs_read(code, block["name"]),
+        reads=outputs_read(config_files, block["name"]),
         is_enabled=block.get("enabled") is not False,
         skips_outputs=bool(block.get("skip")),
         mocks=mocks if isinstance(mocks, dict) else None,
@@ -101,7 +122,7 @@ def _location(
 ) -> StateLocation | None:
     remote_state = document.get("remote_state") or {}
     generated = [block["contents"] for block in backends]
-    if config_text.blocks_use_dependencies(config_files, "remote_state" if remote_state else "generate"):
+    if dependency_uses(config_files, "remote_state" if remote_state else "generate"):
         return None
     if remote_state.get("generate"):
         location = StateLocation(backend=remote_state["backend"], config=remote_state.get("config") or {})

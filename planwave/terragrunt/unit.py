@@ -57,14 +57,24 @@ class RenderedUnit:
 
 
 @dataclass(frozen=True)
+class Generation:
+    """How a stack file made a unit."""
+
+    stacks: tuple[Path, ...] = ()  # the folder of each stack file that led to it, outermost first
+    templates: tuple[Path, ...] = ()  # those that are local
+    files: tuple[Path, ...] = ()  # that were generated for it, and for the stacks around it
+
+
+@dataclass(frozen=True)
 class UnitSpec:
     settings: TerragruntSettings = field(default_factory=TerragruntSettings)
     config_files: tuple[Path, ...] = ()  # its own, then those that it includes
-    read_files: tuple[Path, ...] = ()  # as far as Terragrunt tracks them
+    read_files: tuple[Path, ...] = ()  # by `read_terragrunt_config`, and what else Terragrunt tracks
     upstream_folders: tuple[Path, ...] = ()
     excluded_from: frozenset[Operation] = frozenset()
     rendered: RenderedUnit | None = None  # None if it was not evaluated, or could not be
     root: Path = Path("/")  # the fleet's
+    generation: Generation = Generation()
     workspace: str | None = None  # the fleet file's key
     upstream_workspaces: tuple[tuple[Path, str], ...] = ()  # that key, or "", of each upstream in the fleet
 

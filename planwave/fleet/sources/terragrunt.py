@@ -1,38 +1,41 @@
 """Workspaces from Terragrunt units, each named by its path."""
 
 import asyncio
+import json
 import os
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from planwave.backend_settings import EngineSettings
 from planwave.errors import BadInput
-from planwave.fleet.matching import matches
+from planwave.fleet.load import Fleet
 from planwave.fleet.placeholders import with_path
 from planwave.fleet.schema import TerragruntEntry
-from planwave.fleet.sources.discovery import is_in_examples
-from planwave.fleet.sources.folders import find_folders, var_files_of
+from planwave.fleet.sources.folders import var_files_of
 from planwave.fleet.sources.local_settings import with_process_settings
 from planwave.fleet.sources.member import Member, SourceContext
+from planwave.fleet.sources.stacks import Stacks
+from planwave.fleet.sources.unit_search import stacks_on_the_way, unit_name, units_of
 from planwave.fleet.state_names import name_of_location
 from planwave.model import UnresolvedKind
 from planwave.redaction import Redactor
-from planwave.terragrunt import config_text, search
+from planwave.terragrunt import search
+from planwave.terragrunt.asking import Terragrunt
+from planwave.terragrunt.config_files import unsupported_feature
 from planwave.terragrunt.listing import ListedUnit, list_units
 from planwave.terragrunt.rendering import parse_generated
-from planwave.terragrunt.unit import CACHE_FOLDER, CONFIG_FILES, STACK_FILE, UnitSpec
+from planwave.terragrunt.unit import CACHE_FOLDER, STACK_FILE, Generation, UnitSpec
 from planwave.tofu.credentials import values_from_env
 from planwave.tofu.module import StateReference
 from planwave.tofu.module_reader import SAME_WORKSPACE
 from planwave.workspace import Edge, Origin, TofuSpec, Unresolved, Workspace
 
-_STACKS = (
-    "Terragrunt stack files are not supported. Run `terragrunt stack generate`, and name its units in a fleet file"
-)
 _NOT_FOUND = (
     "`terragrunt find` does not take it for a unit, so it is left out. "
-    "A unit needs a terragrunt.hcl, not a terragrunt.hcl.json, and no stack file beside it"
+    "A unit needs a terragrunt.hcl, not a terragrunt.hcl.json"
 )
 
 
@@ -40,86 +43,113 @@ class UnitsNotEvaluated(BadInput):
     """Terragrunt cannot be had, or fails for a whole tree. The units can still be found by their files."""
 
 
+@dataclass(frozen=True)
+class _Unit:
+    index: int
+    entry: TerragruntEntry  # with {path} filled in
+    name: str
+    folder: Path
+    listed: ListedUnit
+
+
 async def unit_members(entries: dict[int, TerragruntEntry], context: SourceContext) -> list[Member]:
-    fleet = context.fleet
-    found = {index: await asyncio.to_thread(_search, index, entry, context) for index, entry in entries.items()}
-    listed: dict[int, dict[Path, ListedUnit]] = {}
+    fleet, stacks = context.fleet, Stacks(context.fleet)
     redact = Redactor()  # a unit may put a credential into a command that fails, or into its state's address
-    for index, folders in found.items():
-        if folders and context.evaluates_units:
-            process = with_process_settings(TofuSpec(fleet.root), fleet, entries[index])
-            credentials = values_from_env(process)
-            redact.add(list(credentials.values()))
-            env = process.env | credentials
-            try:
-                units = await list_units(list(folders), fleet.root, fleet.terragrunt, env, redact)
-            except BadInput as error:
-                raise UnitsNotEvaluated(*error.problems) from None
-            listed[index] = {folder: unit for folder, unit in units.items() if unit.is_found}
-            left_out = [folders[folder] for folder, unit in units.items() if not unit.is_found]
-            notes = [Unresolved(name, "its configuration", _NOT_FOUND, UnresolvedKind.UNREAD) for name in left_out]
-            context.notes.extend(notes)
-            if notes and not listed[index] and fleet.document:
-                context.problems.add(f"{fleet.where('workspaces', index)}: {notes[0]}")
-        else:
-            listed[index] = {folder: ListedUnit(UnitSpec(fleet.terragrunt)) for folder in folders}
-    names = {folder: found[index][folder] for index, units in listed.items() for folder in units}
-    members = [
-        await asyncio.to_thread(_member, index, entries[index], folder, unit, names, context, redact)
-        for index, units in listed.items()
-        for folder, unit in units.items()
-    ]
-    rendered = {folder: unit.spec.rendered for units in listed.values() for folder, unit in units.items()}
+    programs: dict[str, Terragrunt] = {}
+
+    def terragrunt_for(entry: TerragruntEntry) -> Terragrunt:
+        process = with_process_settings(TofuSpec(fleet.root), fleet, entry)
+        credentials = values_from_env(process)
+        redact.add(list(credentials.values()))
+        env = process.env | credentials
+        if (key := json.dumps([env, entry.workspace])) not in programs:
+            programs[key] = Terragrunt(fleet.terragrunt, env, entry.workspace, redact)
+        return programs[key]
+
+    for entry in entries.values():
+        found = await asyncio.to_thread(stacks_on_the_way, entry, stacks, context)
+        if found and context.evaluates_units:
+            terragrunt = terragrunt_for(entry)
+            with _evaluating():
+                await stacks.generate(found, terragrunt)
+    units: list[_Unit] = []
+    for index, entry in entries.items():
+        groups: defaultdict[Terragrunt | None, dict[Path, _Unit]] = defaultdict(dict)
+        for folder, path in (await asyncio.to_thread(units_of, index, entry, stacks, context)).items():
+            own = with_path(entry, path) if entry.matrix else entry
+            unit = _Unit(index, own, unit_name(entry, path), folder, ListedUnit(UnitSpec(fleet.terragrunt)))
+            groups[terragrunt_for(own) if context.evaluates_units else None][folder] = unit
+        for program, group in groups.items():
+            units += await _evaluate(group, program, context) if program else group.values()
+    in_folder: defaultdict[Path, list[_Unit]] = defaultdict(list)
+    for unit in units:
+        in_folder[unit.folder].append(unit)
+    members = [await asyncio.to_thread(_member, unit, in_folder, stacks, context, redact) for unit in units]
+    rendered = {unit.folder: unit.listed.spec.rendered for unit in units}
     context.unit_modules.update(each.source for each in rendered.values() if each and each.source)
     unevaluated = [folder for folder, each in rendered.items() if each is None]
-    context.unit_modules.update(await asyncio.to_thread(list, search.likely_sources(unevaluated, fleet.root)))
+    context.unit_modules.update(await asyncio.to_thread(list, search.likely_sources(unevaluated)))
     children = await asyncio.to_thread(lambda: [context.parse(each).local_modules for each in context.unit_modules])
     context.unit_modules.update(*children)
     return members
 
 
-def _search(index: int, entry: TerragruntEntry, context: SourceContext) -> dict[Path, str]:
-    """The names of the entry's units, by their real paths."""
-    fleet = context.fleet
-    folders = find_folders(fleet.root, entry.terragrunt, lambda names: bool({*CONFIG_FILES, STACK_FILE} & set(names)))
-    names = {folder: os.path.relpath(folder, fleet.root) for folder in folders}
-    wanted = {folder for folder in folders if matches(Workspace(names[folder], "tofu", ""), exclude=entry.exclude)}
-    examples = {folder for folder in wanted if is_in_examples(names[folder], entry.terragrunt)}
-    context.passed_over.update({names[folder]: "an example, a test or a fixture" for folder in examples})
-    wanted -= examples
-    stacks = [folder for folder in folders if folder in wanted and (folder / STACK_FILE).exists()]
-    context.notes.extend(Unresolved(names[folder], STACK_FILE, _STACKS, UnresolvedKind.UNREAD) for folder in stacks)
-    units = search.units_among(folders)
-    if fleet.document and all(folder in examples for folder in units):
-        why = _STACKS if stacks else "a unit is a folder with a terragrunt.hcl"
-        context.problems.add(f"{fleet.where('workspaces', index)}: no unit matches {entry.terragrunt!r}. {why}")
-    context.unit_modules.update(Path(os.path.realpath(folder)) for folder in units if folder not in examples)
-    context.unit_modules.update(
-        search.likely_sources([folder for folder in units if folder not in wanted | examples], fleet.root)
-    )
-    return {Path(os.path.realpath(folder)): names[folder] for folder in units if folder in wanted}
+@contextmanager
+def _evaluating() -> Iterator[None]:
+    try:
+        yield
+    except BadInput as error:
+        raise UnitsNotEvaluated(*error.problems) from None
+
+
+async def _evaluate(group: Mapping[Path, _Unit], terragrunt: Terragrunt, context: SourceContext) -> list[_Unit]:
+    with _evaluating():
+        listed = await list_units(list(group), context.fleet.root, terragrunt)
+    units = [replace(group[folder], listed=each) for folder, each in listed.items()]
+    left_out = [unit for unit in units if not unit.listed.is_found]
+    notes = [Unresolved(unit.name, "its configuration", _NOT_FOUND, UnresolvedKind.UNREAD) for unit in left_out]
+    context.notes.extend(notes)
+    if notes and len(notes) == len(units) and context.fleet.document:
+        context.problems.add(f"{context.fleet.where('workspaces', units[0].index)}: {notes[0]}")
+    return [unit for unit in units if unit.listed.is_found]
 
 
 def _member(
-    index: int,
-    entry: TerragruntEntry,
-    folder: Path,
-    listed: ListedUnit,
-    names: Mapping[Path, str],
-    context: SourceContext,
-    redact: Redactor,
+    found: _Unit, in_folder: Mapping[Path, Sequence[_Unit]], stacks: Stacks, context: SourceContext, redact: Redactor
 ) -> Member:
-    fleet, name, rendered = context.fleet, names[folder], listed.spec.rendered
-    entry = with_path(entry, name) if entry.matrix else entry
-    blocks = [block for block in rendered.dependencies if block.is_enabled] if rendered else []
-    upstreams = (
-        (*(block.folder for block in blocks), *rendered.ordered_after) if rendered else listed.spec.upstream_folders
+    fleet, entry, folder, rendered = context.fleet, found.entry, found.folder, found.listed.spec.rendered
+    problems = list(_problems(found, fleet))
+    links = dict[Path, list[tuple[Origin, frozenset[str] | None]]]()
+    for target, origin, outputs in _dependencies(found.listed):
+        links.setdefault(target, [])
+        for each in stacks.units_in(target) - {folder} if target in stacks.generated else [target]:
+            # A stack's outputs go by the names of its units.
+            links.setdefault(each, []).append((origin, outputs if each == target else None))
+    upstreams: dict[Path, _Unit] = {}
+    for each in filter(in_folder.__contains__, links):
+        same = [other for other in in_folder[each] if _key(other.entry) == _key(entry)]
+        if not same and len({_key(other.entry) for other in in_folder[each]}) > 1:
+            problems.append(
+                f"its dependency {in_folder[each][0].name} has several workspaces; give one the same `workspace`"
+            )
+        upstreams[each] = (same or in_folder[each])[0]
+    edges = [
+        Edge(other.name, origin, outputs)
+        for each, other in upstreams.items()
+        for origin, outputs in [link for link in links[each] if link[0] is Origin.DEPENDENCY] or links[each][:1]
+    ]
+    unit = replace(
+        found.listed.spec,
+        upstream_folders=(*links, *(() if rendered else _stacks_around(links))),
+        root=fleet.root,
+        generation=stacks.units.get(folder, Generation()),
+        workspace=entry.workspace,
+        upstream_workspaces=tuple((each, other.entry.workspace or "") for each, other in upstreams.items()),
     )
-    unit = replace(listed.spec, upstream_folders=tuple(dict.fromkeys(upstreams)), root=fleet.root)
     spec = TofuSpec(
         path=folder,
-        workspace=rendered.workspace if rendered else None,
-        var_files=var_files_of(fleet, index, entry, context.problems),
+        workspace=entry.workspace or (rendered.workspace if rendered else None),
+        var_files=var_files_of(fleet, found.index, entry, context.problems),
         parallelism=entry.parallelism or fleet.defaults.parallelism,
         lock_timeout=fleet.defaults.lock_timeout if entry.lock_timeout is None else entry.lock_timeout,
         unit=unit,
@@ -128,23 +158,15 @@ def _member(
     if rendered and rendered.engine and not (spec.engine or fleet.tofu != EngineSettings()):
         binary = str(folder / rendered.engine) if "/" in rendered.engine else rendered.engine
         spec = replace(spec, engine=EngineSettings(binary=binary))
-    edges = [
-        Edge(names[b.folder], Origin.DEPENDENCY, b.reads)
-        for b in blocks
-        if b.folder in names and b.is_read and not b.skips_outputs
-    ]
-    ordered_only = [
-        names[each]
-        for each in unit.upstream_folders
-        if each in names and names[each] not in {e.upstream for e in edges}
-    ]
-    edges += [Edge(upstream, Origin.DEPENDENCIES if rendered else Origin.DEPENDENCY) for upstream in ordered_only]
-    context.notes.extend(Unresolved(name, *note) for note in _notes(unit, listed.problem, names))
-    state = redact(_state_name(spec, unit))
+    for problem in problems:
+        context.problems.add(f"{fleet.where('workspaces', found.index)}: {found.name}: {problem}")
+    outside = [each for each in links if each not in upstreams and each not in stacks.generated]
+    context.notes.extend(Unresolved(found.name, *note) for note in _notes(unit, found.listed.problem, outside))
     # By its folder: the address is not known without evaluation, and must not change what locks and records go by.
-    workspace = Workspace(name, "tofu", f"terragrunt:{folder}", spec, edges=tuple(edges), state=state)
+    identity = f"terragrunt:{folder}" + ("" if _key(entry) == "default" else f"#{entry.workspace}")
+    workspace = Workspace(found.name, "tofu", identity, spec, edges=tuple(edges), state=redact(_state_name(spec, unit)))
     return Member(
-        index,
+        found.index,
         workspace,
         by_pattern=True,
         entry=entry,
@@ -153,6 +175,40 @@ def _member(
             for each in _references(folder, unit, context)
         ),
     )
+
+
+def _stacks_around(folders: Iterable[Path]) -> list[Path]:
+    """`terragrunt find` gives the units of a stack in place of a dependency on it."""
+    return sorted({parent for folder in folders for parent in folder.parents if os.path.lexists(parent / STACK_FILE)})
+
+
+def _key(entry: TerragruntEntry) -> str:
+    return entry.workspace or "default"
+
+
+def _dependencies(listed: ListedUnit) -> Iterator[tuple[Path, Origin, frozenset[str] | None]]:
+    rendered = listed.spec.rendered
+    for block in (*(rendered.dependencies if rendered else ()), *listed.read_dependencies):
+        if block.is_enabled and block.is_read and not block.skips_outputs:
+            yield block.folder, Origin.DEPENDENCY, block.reads
+        elif block.is_enabled:
+            yield block.folder, Origin.DEPENDENCIES, None
+    for folder in rendered.ordered_after if rendered else listed.spec.upstream_folders:
+        yield folder, Origin.DEPENDENCIES if rendered else Origin.DEPENDENCY, None
+
+
+def _problems(unit: _Unit, fleet: Fleet) -> Iterator[str]:
+    key, rendered = unit.entry.workspace, unit.listed.spec.rendered
+    if key and rendered and rendered.workspace not in (None, key):
+        yield f"`workspace` is {key!r}, but its extra_arguments set TF_WORKSPACE to {rendered.workspace!r}; keep one"
+    # Neither can be assumed: it may be meant for root modules alone, and the other choice is another state.
+    if not key and (default := fleet.defaults.workspace) not in (None, "default", rendered and rendered.workspace):
+        yield f"`defaults` has a `workspace`; write `workspace: {default}` or `workspace: default` in this entry"
+    for file, label in () if unit.entry.depends_on else unit.listed.unknown_dependencies:
+        yield (
+            f"it reads {os.path.relpath(file, fleet.root)}, whose dependency {label!r} has a `config_path` that "
+            "cannot be worked out, so its order is not known; write `depends_on: [THAT_UNIT]` in the unit's entry"
+        )
 
 
 def _state_name(spec: TofuSpec, unit: UnitSpec) -> str:
@@ -171,16 +227,11 @@ def _references(folder: Path, unit: UnitSpec, context: SourceContext) -> Iterato
             yield from parse_generated(rendered.generated).references
 
 
-def _notes(unit: UnitSpec, problem: str | None, names: Mapping[Path, str]) -> Iterator[tuple[str, str, UnresolvedKind]]:
-    if feature := config_text.unsupported_feature(unit.config_files, unit.read_files):
+def _notes(unit: UnitSpec, problem: str | None, outside: Sequence[Path]) -> Iterator[tuple[str, str, UnresolvedKind]]:
+    if feature := unsupported_feature(unit.config_files, unit.read_files):
         yield unit.config_files[0].name, feature, UnresolvedKind.UNREAD
     elif problem:
         yield unit.config_files[0].name, f"Terragrunt cannot evaluate it yet: {problem}", UnresolvedKind.UNREAD
-    for folder in unit.upstream_folders:
-        if folder not in names:
-            kind = "a stack, which is not supported" if (folder / STACK_FILE).exists() else "not a unit of this fleet"
-            yield f"dependency {unit.name_of(folder)}", f"it is {kind}, so it is taken as it is", UnresolvedKind.OUTSIDE
-    for file in unit.read_files:
-        if file.suffix == ".hcl" and config_text.has_block(config_text.code_of(file), "dependency"):
-            why = "its `dependency` blocks are read, not included, so they give no order; add depends_on"
-            yield unit.name_of(file), why, UnresolvedKind.AMBIGUOUS
+    for folder in outside:
+        why = "it is not a unit of this fleet, so it is taken as it is"
+        yield f"dependency {unit.name_of(folder)}", why, UnresolvedKind.OUTSIDE

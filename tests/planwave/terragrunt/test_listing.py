@@ -2,6 +2,7 @@
 
 import json
 
+import psutil
 import pytest
 
 from flows.cli.fleet import show_list
@@ -10,9 +11,10 @@ from planwave.fleet.load import load_fleet
 from planwave.fleet.resolve import resolve
 from planwave.model import Operation
 from planwave.options import Selection
+from planwave.terragrunt.listing import paired_documents
 from planwave.workspace import Edge, Origin
 from tests.support.modules import fleet_file, module
-from tests.support.units import dependency, terragrunt_binary, unit
+from tests.support.units import dependency, rolled, terragrunt_binary, unit
 
 BASE, READER = "../../modules//base", "../../modules//reader"
 
@@ -87,12 +89,9 @@ async def test_units_outside_the_entry_are_not_evaluated(fleet, live):
 async def test_what_is_not_supported_or_not_sound_is_named(fleet, live):
     unit(live / "broken", BASE, 'inputs = { password = "hunter2-hunter2", other = nothing() }')
     unit(live / "plugged", BASE, 'engine { source = "/nowhere" }')
-    (live / "stacked").mkdir()
-    (live / "stacked" / "terragrunt.stack.hcl").write_text("")
 
     notes = {note.workspace: note.why for note in (await resolved(fleet)).unresolved}
 
-    assert "stack files are not supported" in notes["live/stacked"]
     assert "`engine` blocks are not supported" in notes["live/plugged"]
     assert "nothing" in notes["live/broken"] and "hunter2" not in notes["live/broken"]
 
@@ -113,14 +112,13 @@ async def test_a_value_of_from_env_is_masked_in_reasons_and_addresses(fleet, liv
 
 async def test_a_folder_that_terragrunt_does_not_find_is_left_out_by_name(fleet, live):
     unit(live / "sound", BASE)
-    (unit(live / "both", BASE) / "terragrunt.stack.hcl").write_text("")
     (live / "json").mkdir()
     (live / "json" / "terragrunt.hcl.json").write_text(json.dumps({"terraform": {"source": BASE}}))
 
     found = await resolved(fleet)
 
     assert found.selected == ["live/sound"]
-    assert {note.workspace for note in found.unresolved if "left out" in note.why} == {"live/both", "live/json"}
+    assert {note.workspace for note in found.unresolved if "left out" in note.why} == {"live/json"}
     fleet_file(fleet, [{"terragrunt": "live/json"}])
     with pytest.raises(BadInput, match=r"live/json.*not a terragrunt\.hcl\.json"):
         await resolved(fleet)
@@ -148,12 +146,6 @@ def test_a_list_that_evaluates_nothing_says_that_it_has_no_order(fleet, live, ca
     assert "1 unit found by file name alone" in capsys.readouterr().out
 
 
-async def test_a_tree_of_stack_files_alone_is_refused_by_name(fleet):
-    (fleet / "terragrunt.stack.hcl").write_text("")
-    with pytest.raises(BadInput, match="stack files are not supported"):
-        await resolved(fleet)
-
-
 async def test_two_units_with_one_state_collide(fleet, live):
     (live / "root.hcl").write_text((live / "root.hcl").read_text().replace("${path_relative_to_include()}", "same"))
     unit(live / "a", BASE)
@@ -167,3 +159,89 @@ async def test_a_terragrunt_that_is_too_old_or_missing_is_named(fleet, live):
         fleet_file(fleet, [{"terragrunt": "live/*"}], terragrunt={"binary": str(binary)})
         with pytest.raises(BadInput, match=message):
             await resolved(fleet)
+
+
+async def test_a_command_that_hangs_is_stopped_and_its_unit_is_named(fleet, live):
+    unit(live / "sound", BASE)
+    script = f"setsid sleep 600 & echo $! $$ > {fleet}/pids; exec sleep 600"
+    unit(live / "stuck", BASE, f'locals {{ ran = run_cmd("sh", "-c", "{script}") }}')
+    fleet_file(fleet, [{"terragrunt": "live/*"}], terragrunt={"timeout": 1})
+
+    with pytest.raises(BadInput, match=r"live/stuck: `sleep`.*timeout"):
+        await resolved(fleet)
+
+    pids = set(map(int, (fleet / "pids").read_text().split()))
+    assert not [
+        each for each in psutil.process_iter(["status"]) if each.pid in pids and each.info["status"] != "zombie"
+    ]
+
+
+async def test_units_under_a_hidden_folder_are_found(fleet, live, calls):
+    unit(live / ".old" / "a", f"../{BASE}")
+    unit(live / "b", BASE)
+    assert (await resolved(fleet)).selected == ["live/.old/a", "live/b"]
+    assert calls() == ["find live", "render live"]
+
+
+async def test_with_every_unit_excluded_there_is_nothing_to_do(fleet, live):
+    unit(live / "a", BASE, 'exclude {\nif = true\nactions = ["all"]\n}')
+    rollout = await rolled(fleet)
+    assert rollout.outcomes == {}
+    assert "Left out, as Terragrunt excludes them: live/a." in rollout.prepared.warnings
+
+
+@pytest.mark.parametrize(
+    ("lines", "paired"),
+    [("aAbB", "ab"), ("bB-aA", "ab"), ("abBA", ""), ("abAB", ""), ("AaBb", ""), ("AB", ""), ("aAb", "")],
+)
+def test_a_document_counts_only_straight_after_the_name_of_its_unit(tmp_path, lines, paired):
+    printed = {name: f"Debug: Rendering config ./{name}/terragrunt.hcl" for name in "ab"} | {"-": "what a command says"}
+    printed |= {name.upper(): json.dumps({"dependencies": None, "of": name}) for name in "ab"}
+    documents = paired_documents("\n".join(printed[each] for each in lines), tmp_path)
+    assert {folder.name: each["of"] for folder, each in documents.items()} == {name: name for name in paired}
+
+
+async def test_documents_that_come_in_another_order_go_to_their_own_units(fleet, live):
+    program = fleet / "terragrunt"
+    real = f'{terragrunt_binary()} "$@"'
+    program.write_text(f'#!/bin/sh\ncase "$*" in *--all*) {real} | tac;; *) exec {real};; esac\n')
+    program.chmod(0o700)
+    for name in "ab":
+        unit(live / name, BASE)
+    fleet_file(fleet, [{"terragrunt": "live/*"}], terragrunt={"binary": str(program)})
+    states = {name: each.state for name, each in (await resolved(fleet)).workspaces.items()}
+    assert states == {f"live/{name}": f"local:{fleet}/states/{name}.tfstate" for name in "ab"}
+
+
+async def test_a_dependency_in_a_read_file_or_an_autoinclude_gives_order(fleet, live):
+    unit(live / "net", BASE)
+    block = 'dependency "net" {\nconfig_path = %s\nmock_outputs = { id = "mock" }\n}\n'
+    reads = "inputs = { up = dependency.net.outputs.id }"
+    (live / "common.hcl").write_text(block % '"${get_original_terragrunt_dir()}/../net"' + reads)
+    unit(live / "a", READER, 'inputs = read_terragrunt_config(find_in_parent_folders("common.hcl")).inputs')
+    (unit(live / "b", READER) / "terragrunt.autoinclude.hcl").write_text(block % '"../net"' + reads)
+    fleet_file(fleet, [{"terragrunt": "live/*", "env": {"TG_EXPERIMENT": "stack-dependencies"}}])
+
+    found = (await resolved(fleet)).workspaces
+
+    assert found["live/a"].edges == (Edge("live/net", Origin.DEPENDENCY),)
+    assert found["live/b"].edges == (Edge("live/net", Origin.DEPENDENCY, frozenset({"id"})),)
+    (live / "common.hcl").write_text(block % 'run_cmd("echo", "net")' + reads)
+    with pytest.raises(BadInput, match=r"live/a: it reads live/common\.hcl.*depends_on"):
+        await resolved(fleet)
+
+
+async def test_each_workspace_of_a_unit_has_its_own_identity_and_upstream(fleet, live):
+    unit(live / "net", BASE)
+    unit(live / "app", READER, dependency("net") + "inputs = { up = dependency.net.outputs.id }")
+    entry = {"terragrunt": "live/*", "name": "{path}-{w}", "workspace": "{w}", "matrix": {"w": ["default", "qa"]}}
+    fleet_file(fleet, [entry])
+
+    found = (await resolved(fleet)).workspaces
+
+    assert [edge.upstream for edge in found["live/app-qa"].edges] == ["live/net-qa"]
+    assert found["live/app-default"].identity == f"terragrunt:{live}/app"
+    assert found["live/app-qa"].identity == f"terragrunt:{live}/app#qa"
+    fleet_file(fleet, [{"terragrunt": "live/net"}], defaults={"workspace": "qa"})
+    with pytest.raises(BadInput, match="write `workspace: qa` or `workspace: default`"):
+        await resolved(fleet)

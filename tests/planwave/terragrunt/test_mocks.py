@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from planwave.terragrunt.config_text import outputs_read
+from planwave.terragrunt.config_files import outputs_read
 from planwave.terragrunt.mocks import mock_in_use
 from planwave.terragrunt.unit import DependencyBlock
 from tests.support.modules import fleet_file, module
@@ -32,17 +32,18 @@ def states(fleet):
         ('x = [dependency.a.outputs.id, "${dependency["a"].outputs["arn"]}"]', {"id", "arn"}),
         ("x = include.root.dependency.a.outputs.ids[0]", {"ids"}),
         ('x = [10-dependency.a.outputs.used, 10/dependency["a"].outputs.zones]', {"used", "zones"}),
-        ("x = -dependency[local.name].outputs.id", None),
+        ("x = -dependency[local.name].outputs.id", {"id"}),
         ('x = ["../dependency.a", "common/dependency", local.my-dependency]', set()),
         ("x = dependency.a.inputs.name", set()),
         ("x = merge(dependency.a.outputs, {})", None),
         ("x = dependency.a.outputs[local.key]", None),
-        ("x = dependency[local.name].outputs.id", None),
+        ("x = dependency[local.name].outputs.id", {"id"}),
         ("x = [for each in dependency : each.outputs]", None),
     ],
 )
-def test_which_outputs_the_text_reads(code, expected):
-    assert outputs_read(code, "a") == expected
+def test_which_outputs_the_text_reads(tmp_path, code, expected):
+    (tmp_path / "terragrunt.hcl").write_text(code)
+    assert outputs_read([tmp_path / "terragrunt.hcl"], "a") == expected
 
 
 @pytest.mark.parametrize(

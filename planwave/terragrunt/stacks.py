@@ -1,0 +1,119 @@
+"""Evaluates a stack file, and has Terragrunt generate its units afresh.
+
+Generating in place would delete and rewrite files under a running rollout, and can replace a unit's whole folder,
+state and all. So Terragrunt generates in a scratch folder, and only the differences are brought over.
+"""
+
+import asyncio
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from planwave.errors import BadInput
+from planwave.hcl.evaluator import Evaluator
+from planwave.hcl.values import from_json
+from planwave.terragrunt.asking import Terragrunt
+from planwave.terragrunt.config_files import members, parse_body
+from planwave.terragrunt.rendering import documents_in
+from planwave.terragrunt.stack_files import FreshFile, FreshFolder, read_fresh
+from planwave.terragrunt.unit import STACK_FILE, STACK_FOLDER, VALUES_FILE
+
+# Values come as JSON texts, since `render` rounds large numbers.
+_QUESTION = """
+locals {
+  stack = read_terragrunt_config(%s)
+  parts = [for kind in ["unit", "stack"] : [for each in try(local.stack[kind], {}) : {
+    kind   = kind
+    source = each.source
+    path   = each.path
+    beside = try(each.no_dot_terragrunt_stack, false)
+    values = try({ for key, value in each.values : key => jsonencode(value) }, null)
+  }]]
+}
+"""
+
+
+@dataclass(frozen=True)
+class Component:
+    """A `unit` or a `stack` block."""
+
+    folder: Path
+    is_stack: bool
+    template: Path | None  # None if it is remote
+    values: Mapping[str, str] | None = field(repr=False)  # each as JSON
+
+
+async def components_of(stack: Path, terragrunt: Terragrunt, origin: Path | None = None) -> list[Component]:
+    """`origin` is the template that the stack itself was generated from."""
+    with tempfile.TemporaryDirectory() as scratch:
+        question = Path(scratch, "terragrunt.hcl")
+        question.write_text(_QUESTION % _as_hcl(json.dumps(str(stack / STACK_FILE), ensure_ascii=False)), "utf-8")
+        reply = await terragrunt.ask(stack, "render", "--json", "--config", str(question))
+    if reply.code or not (documents := list(documents_in(reply.out))):
+        raise await terragrunt.refusal(f"{stack / STACK_FILE}: Terragrunt cannot evaluate it", reply)
+    return [
+        Component(
+            folder=Path(os.path.normpath(stack / ("" if each["beside"] else STACK_FOLDER) / each["path"])),
+            is_stack=each["kind"] == "stack",
+            template=_template(each["source"], stack, origin or stack),
+            values=each["values"],
+        )
+        for of_a_kind in documents[-1]["locals"]["parts"]
+        for each in of_a_kind
+    ]
+
+
+async def generate(stack: Path, components: Collection[Component], terragrunt: Terragrunt) -> dict[Path, FreshFolder]:
+    """What each component's folder should hold. Writes nothing in the tree, and leaves nested stacks to the caller."""
+    with tempfile.TemporaryDirectory(prefix="planwave-stack-") as folder:
+        scratch = os.path.realpath(folder)
+        copy = await asyncio.to_thread(_mirror, stack, components, scratch)
+        reply = await terragrunt.ask(copy, "stack", "generate", "--filter", ". | type=stack", units=len(components))
+        if reply.code:
+            why = terragrunt.why(reply).replace(scratch, "")
+            raise BadInput(f"{stack / STACK_FILE}: Terragrunt cannot generate it: {why}")
+        return {each.folder: await asyncio.to_thread(_fresh, each, stack, scratch) for each in components}
+
+
+def _mirror(stack: Path, components: Collection[Component], scratch: str) -> Path:
+    """The stack's whole path under `scratch`, with links to all that lies along it. No link leads to a component."""
+    targets = {stack / STACK_FILE, stack / STACK_FOLDER, *(each.folder for each in components)}
+    along = {parent for target in targets for parent in target.parents if targets.isdisjoint(parent.parents)} - targets
+    for folder in sorted(along | {stack}):
+        Path(f"{scratch}{folder}").mkdir(parents=True, exist_ok=True)
+    for folder in along:
+        try:
+            entries = set(folder.iterdir()) - along - targets - {stack}
+        except OSError:
+            continue
+        for entry in entries:
+            Path(f"{scratch}{entry}").symlink_to(entry)
+    shutil.copyfile(stack / STACK_FILE, f"{scratch}{stack / STACK_FILE}")
+    return Path(f"{scratch}{stack}")
+
+
+def _fresh(component: Component, stack: Path, scratch: str) -> FreshFolder:
+    folder = Path(f"{scratch}{component.folder}")
+    if not folder.is_dir():
+        raise BadInput(f"{stack / STACK_FILE}: a `path` differs from one evaluation to the next. Write a fixed one.")
+    fresh = read_fresh(folder, scratch)
+    # A value may be computed from the folder's path, so those count that were evaluated in the real one.
+    if component.values is not None and isinstance(file := fresh.get(VALUES_FILE), FreshFile):
+        written = {key: Evaluator().evaluate(value) for key, value in members(parse_body(file.content))}
+        if written != {key: from_json(json.loads(text)) for key, text in component.values.items()}:
+            lines = "".join(f"{key} = {_as_hcl(text)}\n" for key, text in component.values.items())
+            fresh[VALUES_FILE] = FreshFile(f"# Generated from {STACK_FILE}. Do not edit.\n{lines}".encode(), file.mode)
+    return fresh
+
+
+def _template(source: str, *starts: Path) -> Path | None:
+    paths = (os.path.realpath(start / source.removeprefix("file://").replace("\0", "")) for start in starts)
+    return next(map(Path, filter(os.path.isdir, paths)), None)
+
+
+def _as_hcl(json_text: str) -> str:
+    return json_text.replace("${", "$${").replace("%{", "%%{")
