@@ -19,7 +19,6 @@ STATE_DUMP = b'"@message":"Emergency state dump"'  # begins the event in which a
 _INSTEAD_OF_DUMP = b"The engine printed a state that it could not save. It holds secrets, so it is not logged."
 _HOLDING = "This apply generates secrets, so errors and provisioners' output are shown when it has ended."
 _MOST_ERRORS = 100
-_AFTER_CONFIGURATION = ("refresh_start", "apply_start", "planned_change", "change_summary")
 _LEVELS = {"trace": logging.DEBUG, "debug": logging.DEBUG, "warn": logging.WARNING, "error": logging.ERROR}
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
 _PLAIN_DIAGNOSTIC = re.compile(r"(?:│ )?(Error|Warning): (.*)")
@@ -93,7 +92,6 @@ class EngineLog:
         self.held: list[LogLine] | None = None  # if a list, it takes the text that may quote a generated secret
         self.began_changing = False  # a resource operation was started
         self.was_working_last = False  # an engine prints its errors at the end, and none came after the last work
-        self.has_read_configuration = False  # the engine has got as far as resources or outputs
         self.last_text = ""  # the last plain line that was not blank
         self.has_unknown_secrets = False  # values that are in no plan or state, and so cannot be masked
         self._given_secrets: set[str] = set()  # resources whose provisioner's output the engine suppressed
@@ -140,7 +138,6 @@ class EngineLog:
 
     def _read_event(self, event: Event) -> list[LogLine]:
         kind = event.get("type")
-        self.has_read_configuration |= kind in _AFTER_CONFIGURATION
         level = _LEVELS.get(str(event.get("@level")), logging.INFO)
         self.was_working_last &= level != logging.ERROR
         if kind != "provision_progress" or _SUPPRESSED in event["@message"]:

@@ -24,12 +24,11 @@ from planwave.tofu.backend import TofuBackend
 from planwave.tofu.errored_state import find_errored_state
 from planwave.tofu.exec_command import exec_command
 from planwave.tofu.features import takes_var_files_by_hand
-from planwave.tofu.folder_lock import FolderLock
 from planwave.tofu.init import backend_arguments, forget_init, init
 from planwave.tofu.named_workspace import missing_reason, others_if_missing, without_creating
 from planwave.tofu.remote_execution import SERVICE_BACKENDS
+from planwave.tofu.sets import remove_leftover_overrides, set_refusal
 from planwave.tofu.target import Target
-from planwave.tofu.variables import set_refusal
 from planwave.workspace import OutputRef, Workspace
 
 _FOR_AUTOMATION = ("TF_INPUT", "TF_IN_AUTOMATION")
@@ -76,10 +75,7 @@ class Execution:
             argv = [str(target.engine.path), *self.arguments.with_own(self._own_arguments(target))]
             masked = (masking(readers[0]), masking(readers[1])) if readers else None
             env = _environment(target, can_ask=readers is None)
-            # For the whole command, as its output is not ours to watch for when it has read the configuration.
-            folder_lock = self._folder_lock(target)
-            stack.callback(folder_lock.release)
-            await folder_lock.acquire()
+            remove_leftover_overrides(target.module)
             return await self.foreground.run(argv, target.spec.path, env, locks, masked)
 
     async def _in_its_workspace(self, target: Target, stack: AsyncExitStack) -> Target:
@@ -103,17 +99,13 @@ class Execution:
             )
         if arguments.needs_every_input and target.variables.refusals:
             raise RunEnded(" ".join(target.variables.refusals))
+        sets = {
+            name: each for name, each in target.variables.set_types.items() if name not in arguments.variables_given
+        }
+        if sets and arguments.needs_every_input and not arguments.applies_saved_plan:
+            raise RunEnded(set_refusal(sets, "`exec` runs the engine in the module's own folder"))
         if arguments.needs_every_input and (errored := find_errored_state(target.spec.path)):
             say(f"Warning: an apply left its state in {errored}. Unless you have pushed that, the engine ignores it.")
-
-    def _folder_lock(self, target: Target) -> FolderLock:
-        """A command that plans gets its sets as a rollout's plan does, except those that the person's -var replaces."""
-        if not self.arguments.needs_every_input or self.arguments.applies_saved_plan:
-            return FolderLock(target.module)
-        given = self.arguments.variables_given
-        set_types = {name: written for name, written in target.variables.set_types.items() if name not in given}
-        override = replace(target.variables, set_types=set_types).override
-        return FolderLock(target.module, override, set_refusal(set_types))
 
     def _own_arguments(self, target: Target) -> list[str]:
         subcommand, engine = self.arguments.subcommand, target.engine

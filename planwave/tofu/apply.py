@@ -11,7 +11,6 @@ from planwave.model import Outcome, Outputs
 from planwave.plan import Counts
 from planwave.tofu import failures
 from planwave.tofu.errored_state import read_state
-from planwave.tofu.folder_lock import FolderLock
 from planwave.tofu.generated_secrets import learn_from_state, note_secrets_to_come, pull_state
 from planwave.tofu.graph import forget_graph
 from planwave.tofu.inner_secrets import has_inner_secrets
@@ -57,9 +56,7 @@ async def start_apply(target: Target, log: LogStream | None = None) -> None:
     variables = target.variable_arguments("apply")
     arguments = ["apply", "-json", "-input=false", "-no-color", *target.pacing_arguments, *variables]
     argv = [str(target.engine.path), *arguments, str(run_dir.plan_file)]
-    await run_dir.command("apply", log).start(
-        argv, target.spec.path, target.apply_env, last_check=last_check, folder_lock=FolderLock(target.module)
-    )
+    await run_dir.command("apply", log).start(argv, target.spec.path, target.apply_env, last_check=last_check)
 
 
 async def finish_apply(target: Target, log: LogStream | None = None) -> ApplyResult:

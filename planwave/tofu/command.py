@@ -107,8 +107,6 @@ class Command(Process):
             for _ in tail.catch_up(final=status.stage in (ProcessStage.EXITED, ProcessStage.VANISHED)):
                 wrote = True
                 await asyncio.sleep(0)
-        if self.log.has_read_configuration or status.stage in (ProcessStage.EXITED, ProcessStage.VANISHED):
-            self.release_folder()
         if wrote and self._reserved and status.stage is ProcessStage.RUNNING:
             with contextlib.suppress(OSError):  # the disk is full, and what was reserved before is now of use
                 self.reserve_output(self._reserved)

@@ -20,7 +20,7 @@ from planwave.tofu.module import ParsedModule, StateLocation, StateReference, Va
 MAX_FILE_BYTES = 4 * 2**20
 MAX_CHILD_MODULES = 1000
 SAME_WORKSPACE = "${terraform.workspace}"  # as a reference's workspace: whichever the reader itself is in
-TEMPORARY_OVERRIDE = re.compile(r"~planwave-[0-9a-f]{8}_override\.tf")  # see `folder_lock`; no part of the module
+TEMPORARY_OVERRIDE = re.compile(r"~planwave-[0-9a-f]{8}_override\.tf")  # an earlier release left it
 
 _CONFIGURATION = re.compile(r"([^.].*)\.(tf|tofu)(\.json)?", re.DOTALL)
 _TEMPLATE = re.compile(r"(?<!\$)\$\{|(?<!%)%\{")

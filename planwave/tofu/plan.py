@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -15,18 +16,18 @@ from planwave.plan.spelling import parse_number
 from planwave.tofu import failures
 from planwave.tofu.arguments import commands_by_hand
 from planwave.tofu.errored_state import find_errored_state
-from planwave.tofu.folder_lock import FolderLock
 from planwave.tofu.given_settings import Asked
 from planwave.tofu.init import init
 from planwave.tofu.named_workspace import remove_folder_of_preview, target_for_plan
 from planwave.tofu.plan_binding import binding_of
 from planwave.tofu.remote_execution import local_only_arguments, remote_execution_reason
+from planwave.tofu.sets import remove_leftover_overrides, shadow_folder
 from planwave.tofu.state import document_in
 from planwave.tofu.target import Target
-from planwave.tofu.variables import set_refusal
 from planwave.values import load_exactly, output_from
 
 _CLEAN, _CHANGES = 0, 2
+_SHADOW = "shadow"
 _MODES = {Operation.DESTROY: ["-destroy"], Operation.DRIFT: ["-refresh-only"]}
 
 
@@ -92,9 +93,11 @@ async def start_plan(target: Target, request: PlanRequest, log: LogStream | None
     fixed = ["plan", "-json", "-input=false", "-no-color", "-detailed-exitcode", f"-out={target.run_dir.plan_file}"]
     pacing = [*target.pacing_arguments, *local_only_arguments(target.module, target.spec)]
     arguments = [*fixed, *request.arguments, *pacing, *target.variable_arguments("plan")]
-    # Only the plan needs the override file: a saved plan holds a copy of the configuration.
-    folder_lock = FolderLock(target.module, target.variables.override, set_refusal(target.variables.set_types))
-    await target.start(name, arguments, log, folder_lock=folder_lock)
+    remove_leftover_overrides(target.module)
+    if (types := target.variables.set_types) and target.run_dir.command(name, log).is_unstarted:
+        data_dir = target.spec.path / target.env.get("TF_DATA_DIR", ".terraform")  # a unit has Terragrunt's
+        arguments.insert(0, f"-chdir={shadow_folder(target.module, types, data_dir, target.run_dir.inputs / _SHADOW)}")
+    await target.start(name, arguments, log)
 
 
 async def finish_plan(target: Target, request: PlanRequest, log: LogStream | None = None) -> PlanResult:
@@ -108,6 +111,7 @@ async def finish_plan(target: Target, request: PlanRequest, log: LogStream | Non
         command = run_dir.command("plan-again", log)
         status = await command.follow()
     remove_folder_of_preview(target)
+    shutil.rmtree(run_dir.inputs / _SHADOW, ignore_errors=True)
     if reason := remote_execution_reason(command.errors, target.module, target.spec):
         raise RunEnded(reason)
     # A crash of the engine, or a flag that it does not know, may exit with 2 as well.

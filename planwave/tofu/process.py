@@ -3,7 +3,6 @@
     lock           flocked from before the spawn until the supervisor is gone: alive, as seen from any machine
     host           where it was started
     claim          the engine's pid and the supervisor's, written before the engine runs: it runs at most once
-    override       the name of its temporary file in the module's folder, which the supervisor removes
     out, err       its output
     interruptible  renamed to `interrupted` by whoever sends the one SIGINT
     exit-N         its status; a name alone is atomic, and needs no free block on the disk
@@ -28,19 +27,16 @@ import psutil
 
 from planwave.files import make_private_folder, write_private
 from planwave.locks import open_lock, try_lock
-from planwave.tofu.folder_lock import FolderLock
 
 CANNOT_START = (126, 127)  # the shell's statuses for that
 
 # $0 is the shell, $1 the command's folder, $2 the working folder; standard input is the lock. The engine runs in the
 # foreground, as a background job would ignore SIGINT. What an interrupted engine leaves behind is swept afterwards.
 # An errored state is copied at once, as the next workspace to fail in that folder overwrites it.
-# Descriptor 9 is the lock on that folder, which nothing that the engine leaves running may keep.
 _SUPERVISOR = """\
 trap : HUP INT TERM
-"$0" -c 'set -C; echo $$ $PPID >"$1/claim" && cd "$2" && shift 2 && exec "$@"; exit 126' "$0" "$@" </dev/null 9<&-
-set -- "$1" $? "$2/errored.tfstate" "$2"
-if [ -s "$1/override" ] && read -r name <"$1/override"; then rm -f "$4/$name"; fi
+"$0" -c 'set -C; echo $$ $PPID >"$1/claim" && cd "$2" && shift 2 && exec "$@"; exit 126' "$0" "$@" </dev/null
+set -- "$1" $? "$2/errored.tfstate"
 if [ "$2" != 0 ] && [ -s "$3" ]; then (umask 077; cat "$3" >"$1/errored.tfstate") 2>/dev/null; fi
 if [ -e "$1/interrupted" ]; then kill -TERM 0; fi
 : >"$1/exit-$2"
@@ -66,11 +62,14 @@ class Process:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._reaped = asyncio.Event()
-        self._folder_lock: FolderLock | None = None
 
     @property
     def was_interrupted(self) -> bool:
         return (self.folder / "interrupted").exists()
+
+    @property
+    def is_unstarted(self) -> bool:
+        return self.status().stage is ProcessStage.NOT_STARTED
 
     @property
     def is_elsewhere(self) -> bool:
@@ -106,38 +105,18 @@ class Process:
             os.close(lock)
 
     async def start(
-        self,
-        argv: Sequence[str],
-        cwd: Path,
-        env: Mapping[str, str],
-        *,
-        last_check: Callable[[], None] | None = None,
-        folder_lock: FolderLock | None = None,
+        self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], *, last_check: Callable[[], None] | None = None
     ) -> None:
         """At most once ever. `last_check` may raise; with one, that holds across a power cut too."""
-        async with contextlib.AsyncExitStack() as stack:
-            release_unless_started = stack.enter_context(contextlib.ExitStack())
-            # Before the command's own lock, so that a plan can be discarded while its apply waits for the folder.
-            if folder_lock and self._pids() is None:
-                release_unless_started.callback(folder_lock.release)
-                await folder_lock.acquire()
-            if (lock := await stack.enter_async_context(self.unstarted())) is None:
+        async with self.unstarted() as lock:
+            if lock is None:
                 return
             if last_check:
                 last_check()
             (self.folder / "claim").unlink(missing_ok=True)  # an empty one, from a full disk
             (self.folder / "interruptible").touch(0o600)
             write_private(self.folder / "host", this_host().encode(), durable=last_check is not None)
-            if folder_lock and folder_lock.file_name:
-                write_private(self.folder / "override", f"{folder_lock.file_name}\n".encode())
-            self._folder_lock = folder_lock
             self._reap(self._spawn(lock, argv, cwd, env))
-            release_unless_started.pop_all()
-
-    def release_folder(self) -> None:
-        """Once the engine has read the configuration."""
-        if self._folder_lock:
-            self._folder_lock.release()
 
     async def pause(self, seconds: float) -> None:
         """Sleep, but no longer than until a command that this object started has ended."""
@@ -214,7 +193,6 @@ class Process:
     def _spawn(self, lock: int, argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> int:
         shell = _shell_for(env)
         append = os.O_WRONLY | os.O_CREAT | os.O_APPEND
-        folder_lock = self._folder_lock.descriptor if self._folder_lock else None
         return os.posix_spawn(
             shell,
             [shell, "-c", _SUPERVISOR, shell, str(self.folder.absolute()), str(cwd), *argv],
@@ -223,7 +201,6 @@ class Process:
                 (os.POSIX_SPAWN_DUP2, lock, 0),
                 (os.POSIX_SPAWN_OPEN, 1, str(self.folder / "out"), append, 0o600),
                 (os.POSIX_SPAWN_OPEN, 2, str(self.folder / "err"), append, 0o600),
-                *([] if folder_lock is None else [(os.POSIX_SPAWN_DUP2, folder_lock, 9)]),
             ],
             setsid=True,
             setsigdef=_RESET_SIGNALS,
@@ -237,7 +214,6 @@ class Process:
         def wait() -> None:
             with contextlib.suppress(ChildProcessError):
                 os.waitpid(pid, 0)
-            self.release_folder()
             with contextlib.suppress(RuntimeError):  # the loop has closed
                 loop.call_soon_threadsafe(self._reaped.set)
 

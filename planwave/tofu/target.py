@@ -21,7 +21,6 @@ from planwave.tofu.encryption import encryption_environment, uses_encryption
 from planwave.tofu.engine import Engine
 from planwave.tofu.environment import credentials_in, engine_environment
 from planwave.tofu.features import takes_var_files
-from planwave.tofu.folder_lock import FolderLock
 from planwave.tofu.given_settings import GivenSettings
 from planwave.tofu.module import ParsedModule
 from planwave.tofu.plain_errors import read_plain_errors
@@ -156,18 +155,12 @@ class Target:
         return " ".join([*settings, shlex.join([str(self.engine.path), f"-chdir={self.spec.path}"])])
 
     async def start(
-        self,
-        name: str,
-        arguments: Sequence[str],
-        log: LogStream | None = None,
-        env: Mapping[str, str] | None = None,
-        *,
-        folder_lock: FolderLock | None = None,
+        self, name: str, arguments: Sequence[str], log: LogStream | None = None, env: Mapping[str, str] | None = None
     ) -> Command:
         """Start the command of that name, unless it has been started before."""
         command = self.run_dir.command(name, log)
         argv = [str(self.engine.path), *arguments]
-        await command.start(argv, self.spec.path, env or self.env, folder_lock=folder_lock or FolderLock(self.module))
+        await command.start(argv, self.spec.path, env or self.env)
         return command
 
     async def capture(self, name: str, arguments: Sequence[str], log: LogStream | None = None) -> bytes:

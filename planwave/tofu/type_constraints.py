@@ -34,9 +34,13 @@ def has_any(constraint: Any) -> bool:
     return ANY in _kinds_in(constraint)
 
 
+def holds_a_set(value_type: Any) -> bool:
+    return "set" in _kinds_in(value_type)
+
+
 def loses_a_set(value_type: Any, constraint: Any) -> bool:
     """Whether a set lies where the constraint says `any`. Nothing in a variable file can make a set."""
-    return any("set" in _kinds_in(found) for _, found in _under_any(value_type, constraint))
+    return any(holds_a_set(found) for _, found in _under_any(value_type, constraint))
 
 
 def constraint_keeping_sets(value_type: Any, written: str | None) -> str:
@@ -74,7 +78,7 @@ def _spell(types: list[Any]) -> str:
     kinds, inners = {split_type(each)[0] for each in known}, [split_type(each)[1] for each in known]
     if len(kinds) == 1 and inners[0] is None:
         return str(known[0])
-    if not any("set" in _kinds_in(each) for each in known):
+    if not any(map(holds_a_set, known)):
         return "any"
     if kinds == {"tuple"} and len(set(map(len, inners))) == 1:
         return f"tuple([{', '.join(_spell(list(each)) for each in zip(*inners, strict=True))}])"

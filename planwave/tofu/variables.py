@@ -2,7 +2,7 @@
 
 import contextlib
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,7 +15,8 @@ from planwave.hcl.source_text import decode_source
 from planwave.model import Outputs
 from planwave.tofu.module import ParsedModule
 from planwave.tofu.module_reader import variable_defaults
-from planwave.tofu.type_constraints import constraint_keeping_sets, has_any, loses_a_set, read_constraint
+from planwave.tofu.sets import can_tell_from_a_list, set_refusal
+from planwave.tofu.type_constraints import ANY, constraint_keeping_sets, has_any, loses_a_set, read_constraint
 from planwave.values import exact_value, hcl_literal
 
 _BACKEND_BLOCKS = ("workspaces", "exec")  # of `remote` and `kubernetes`; all other settings are attributes
@@ -30,21 +31,6 @@ class Variables:
     inputs: dict[str, str] = field(default_factory=dict, repr=False)  # HCL, for those `values` that JSON would alter
     refusals: tuple[str, ...] = ()  # why there must be no plan with these
     set_types: dict[str, str] = field(default_factory=dict, repr=False)  # types to declare, so that sets stay sets
-
-    @property
-    def override(self) -> str:
-        """An override file that declares `set_types`. A default goes unused, but might not fit the narrower type."""
-        return "".join(
-            f'variable "{name}" {{\n  type = {written}\n  default = null\n  nullable = true\n}}\n'
-            for name, written in self.set_types.items()
-        )
-
-
-def set_refusal(names: Iterable[str]) -> str:
-    return (
-        f"The input {' and '.join(map(repr, names))} holds a set, which would arrive as a list in a variable of type "
-        "`any` or of no type. Declare the variable's type, such as set(string), or use tolist() in the output."
-    )
 
 
 def declares(module: ParsedModule, name: str) -> bool:
@@ -75,13 +61,14 @@ def resolve(
         constraint = read_constraint(_type_of(module, name))
         if name in text_vars:
             continue
-        if output.value is not None and loses_a_set(output.type, constraint):
+        is_lost = output.value is not None and loses_a_set(output.type, constraint)
+        if is_lost and (constraint != ANY or can_tell_from_a_list(module, name, output.type)):
             try:
                 if unread := _unread_declaration(module, name):
                     raise ValueError(f"planwave could not read {unread}")
                 set_types[name] = constraint_keeping_sets(output.type, _type_of(module, name))
             except ValueError as error:
-                refusals.append(f"{set_refusal([name])} planwave cannot declare it for you: {error}.")
+                refusals.append(set_refusal({name: "TYPE"}, str(error)) + " TYPE is the value's, such as set(string).")
         keeps_own_type = isinstance(output.value, list | dict) and has_any(constraint)
         if keeps_own_type or output.exact_json:
             exact[name] = hcl_literal(exact_value(output), output.type if keeps_own_type else None)

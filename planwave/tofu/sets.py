@@ -1,0 +1,105 @@
+"""Gets a set into a variable of type `any`, although no variable file can spell one.
+
+A list will do where the module cannot tell the two apart. Otherwise an override file declares the type. It lies in a
+private copy of the module's folder, made of links, and only the plan needs it: a saved plan holds its configuration.
+"""
+
+import contextlib
+import json
+import os
+import re
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from planwave.errors import RunEnded
+from planwave.files import make_private_folder, write_private
+from planwave.tofu.module import ParsedModule
+from planwave.tofu.module_reader import TEMPORARY_OVERRIDE
+from planwave.tofu.type_constraints import holds_a_set
+from planwave.values import element_type, split_type
+
+_OVERRIDE = "~planwave_override.tf"  # the engine merges override files in the order of their names
+_CONFIGURATION = ("*.tf", "*.tofu", "*.tf.json", "*.tofu.json")
+_VARIABLE = re.compile(
+    r"(?P<conversion>(?<![\w:-])(?:toset|tolist|sort|length)\(\s*)?"
+    r"\bvar(?:\.(?P<name>[\w-]+)(?P<path>(?:\.[\w-]+)*)(?P<closed>\s*\))?|\s*(?:[.\[#]|/[/*]))"
+)
+# What sees, during a plan, where the folder is or that its entries are links; or writes there.
+_SEES_THE_FOLDER = re.compile(r'\b(?:abspath|fileset)(?=\s*\()|\barchive_file\b|\bdata[\s".]+external\b')
+
+
+def can_tell_from_a_list(module: ParsedModule, name: str, value_type: Any) -> bool:
+    """Whether the code reaches a set in that variable, other than to convert or count it. In doubt, it does."""
+    for use in _VARIABLE.finditer(_code_in(module.path)):
+        if use["name"] is None:
+            return True
+        if use["name"] == name:
+            reached = value_type
+            for attribute in use["path"].split(".")[1:]:
+                if split_type(reached)[0] in ("object", "map"):
+                    reached = element_type(reached, attribute)
+                elif holds_a_set(reached):
+                    return True
+            kind, inner = split_type(reached)
+            if holds_a_set(inner if kind == "set" and use["conversion"] and use["closed"] else reached):
+                return True
+    return False
+
+
+def set_refusal(types: Mapping[str, str], why: str) -> str:
+    return " ".join(
+        f"The input {name!r} holds a set, which would arrive as a list, as {why}. "
+        f'Write `type = {written}` in variable "{name}", or use tolist() in the output.'
+        for name, written in types.items()
+    )
+
+
+def shadow_folder(module: ParsedModule, types: Mapping[str, str], data_dir: Path, private: Path) -> Path:
+    """A folder beneath `private` from which to plan. The folders above it are copied too, for paths with `..`."""
+    for folder in (module.path, *_called_modules(module, data_dir)):
+        if found := _SEES_THE_FOLDER.search(_code_in(folder)):
+            what = found[0].split('"')[-1]
+            raise RunEnded(set_refusal(types, f"`{what}` in {folder} rules out a plan from another folder"))
+    shutil.rmtree(private, ignore_errors=True)
+    real = module.path.resolve()
+    shadow = make_private_folder(private / real.relative_to(real.anchor))
+    for folder, copy in zip((real, *real.parents), (shadow, *shadow.parents), strict=False):
+        with contextlib.suppress(PermissionError):
+            for entry in folder.iterdir():
+                with contextlib.suppress(FileExistsError):  # the way down
+                    (copy / entry.name).symlink_to(entry)
+    # A default goes unused, but might not fit the narrower type.
+    blocks = (
+        f'variable "{name}" {{\n  type = {written}\n  default = null\n  nullable = true\n}}\n'
+        for name, written in types.items()
+    )
+    write_private(shadow / _OVERRIDE, "".join(blocks).encode())
+    return shadow
+
+
+def remove_leftover_overrides(module: ParsedModule) -> None:
+    """Earlier releases wrote the override file into the module, where a killed plan left it."""
+    for folder in (module.path, *module.local_modules):
+        for path in folder.glob("~planwave-*"):
+            try:
+                if TEMPORARY_OVERRIDE.fullmatch(path.name):
+                    path.unlink(missing_ok=True)
+            except OSError as error:
+                raise RunEnded(
+                    f"Cannot remove {path}, which a killed plan left: {error.strerror}. Delete it."
+                ) from None
+
+
+def _called_modules(module: ParsedModule, data_dir: Path) -> list[Path]:
+    try:
+        manifest = json.loads((data_dir / "modules" / "modules.json").read_bytes())
+    except FileNotFoundError:
+        return []
+    return [module.path / each["Dir"] for each in manifest["Modules"] if each["Key"]]
+
+
+def _code_in(folder: Path) -> str:
+    files = (path for pattern in _CONFIGURATION for path in folder.glob(pattern) if os.access(path, os.R_OK))
+    return "\n".join(path.read_text("utf-8", "replace") for path in files if path.is_file())
