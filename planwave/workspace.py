@@ -135,6 +135,7 @@ class Workspace:
     # The evaluated address of its state, to which references are matched: see `StateAddress`.
     place: str | None = None
     server: dict[str, str] = field(default_factory=dict, repr=False)
+    possible_places: str | None = None  # a regular expression, where `place` is unknown or only likely
     unresolved: tuple[Unresolved, ...] = ()
 
     @property

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from planwave.fleet.evaluated import with_evaluated_backend
-from planwave.fleet.state_address import identity_of, remote_address, unit_address
+from planwave.fleet.state_address import StateAddress, identity_of, told_apart
 from planwave.tofu.module import EvaluatedModule, ParsedModule
-from planwave.workspace import HcpSpec, TofuSpec, Workspace
+from planwave.workspace import TofuSpec, Workspace
 
 
 @dataclass(frozen=True)
@@ -34,14 +34,17 @@ def find_collisions(
     collisions: dict[tuple[str, str], Collision] = {}
     for name, workspace in workspaces.items():
         spec, states = workspace.spec, [workspace.identity]
-        if isinstance(spec, HcpSpec):  # a module with a `cloud` block may name this workspace
-            states = [remote_address(spec.organization, spec.name).identity]
-        elif isinstance(spec, TofuSpec) and spec.unit:
-            states += [address.identity] if (address := unit_address(spec)) else []
-        elif isinstance(spec, TofuSpec) and name in evaluated and evaluated[name].backend != modules[name].backend:
+        if (
+            isinstance(spec, TofuSpec)
+            and name in evaluated
+            and not spec.unit
+            and evaluated[name].backend != modules[name].backend
+        ):
             # The stored identity stays as it is: it follows the settings as written, not their values.
             module = with_evaluated_backend(modules[name], evaluated[name])
-            states.insert(0, identity_of(module, spec, {**workspace.vars, **workspace.inputs}))
+            states.insert(0, told_apart(identity_of(module, spec, {**workspace.vars, **workspace.inputs}), spec))
+        if workspace.place and not workspace.possible_places:
+            states.append(StateAddress(workspace.place, workspace.server).identity)
         for state in states:
             if (first := firsts.setdefault(state, name)) != name:
                 collisions.setdefault((first, name), Collision((first, name), state, where(name)))

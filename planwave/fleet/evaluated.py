@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping
 
-from planwave.fleet.state_address import StateAddress, own_address
 from planwave.tofu.evaluation import evaluate_module, needs_evaluation
 from planwave.tofu.known_values import known_values
 from planwave.tofu.module import EvaluatedModule, ParsedModule
@@ -21,7 +20,3 @@ def evaluate_for(workspace: Workspace, module: ParsedModule, text_vars: Mapping[
 
 def with_evaluated_backend(module: ParsedModule, evaluated: EvaluatedModule) -> ParsedModule:
     return module if evaluated.backend == module.backend else module.model_copy(update={"backend": evaluated.backend})
-
-
-def evaluated_address(module: ParsedModule, evaluated: EvaluatedModule, spec: TofuSpec) -> StateAddress | None:
-    return own_address(with_evaluated_backend(module, evaluated), spec)

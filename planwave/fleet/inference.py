@@ -1,5 +1,6 @@
 """Edges that the code itself implies: who reads whose state."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -17,6 +18,9 @@ class Owners:
 
     def __init__(self, workspaces: Mapping[str, Workspace]) -> None:
         self._by_place: defaultdict[str, list[tuple[str, StateAddress]]] = defaultdict(list)
+        self._uncertain = {
+            name: re.compile(each.possible_places) for name, each in workspaces.items() if each.possible_places
+        }
         for name, workspace in workspaces.items():
             if workspace.place:
                 self.add(name, StateAddress(workspace.place, workspace.server))
@@ -24,10 +28,14 @@ class Owners:
     def add(self, name: str, address: StateAddress) -> None:
         self._by_place[address.place].append((name, address))
 
-    def of(self, address: StateAddress) -> list[str]:
+    def of(self, address: StateAddress, reader: Workspace | None = None) -> list[str]:
+        """All that may own it, unless the reader's `depends_on` chooses among them."""
         candidates = self._by_place.get(address.place, [])
         exact = [name for name, owned in candidates if owned == address]
-        return exact or [name for name, owned in candidates if owned.may_share_server(address)]
+        found = exact or [name for name, owned in candidates if owned.may_share_server(address)]
+        found = found or [name for name, places in self._uncertain.items() if places.fullmatch(address.place)]
+        declared = {edge.upstream for edge in (reader.edges if reader else ()) if edge.origin is Origin.DEPENDS_ON}
+        return [name for name in found if name in declared] or found
 
 
 @dataclass
@@ -59,7 +67,7 @@ def infer_edges(
                 inferred.unresolved.append(Unresolved(name, what, why, UnresolvedKind.UNKNOWN))
         for reference in module.references:
             address = address_of(reference.location, reference.workspace, spec)
-            found = owners.of(address) if address else []
+            found = owners.of(address, workspaces[name]) if address else []
             if address and not found and len(found := intended.of(address)) == 1:
                 inferred.warnings[found[0]] = (
                     f"{found[0]}: others read the state that its `backend_config` names, so they follow it; "

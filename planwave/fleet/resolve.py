@@ -2,13 +2,13 @@
 
 import asyncio
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from planwave.catalog import Catalog
 from planwave.fleet.collisions import Collision, find_collisions
-from planwave.fleet.evaluated import evaluate_for, evaluated_address
+from planwave.fleet.evaluated import evaluate_for, with_evaluated_backend
 from planwave.fleet.graph import add_edges, dependency_order
 from planwave.fleet.home import home_of
 from planwave.fleet.inference import Unresolved, infer_edges, unread_files
@@ -22,7 +22,7 @@ from planwave.fleet.schema import ENTRY_KINDS
 from planwave.fleet.selection import narrow, widen
 from planwave.fleet.sources import SOURCES, hcp
 from planwave.fleet.sources.member import Member, SourceContext
-from planwave.fleet.state_address import remote_address, unit_address
+from planwave.fleet.state_address import address_of, location_of, possible_places, remote_address, told_apart
 from planwave.fleet.state_names import name_of_module_state
 from planwave.fleet.uploaded_modules import infer_from_uploads
 from planwave.journal.learned_edges import LearnedEdges
@@ -104,17 +104,26 @@ def _evaluate(
 ) -> dict[str, EvaluatedModule]:
     """Also gives each workspace the address of its state."""
     evaluated = {}
+    holders = Counter(workspace.identity for workspace in workspaces.values())
     for name, workspace in workspaces.items():
-        spec, address = workspace.spec, None
+        spec, location, address = workspace.spec, None, None
         if isinstance(spec, HcpSpec):
             address = remote_address(spec.organization, spec.name)
-        elif isinstance(spec, TofuSpec) and spec.unit:
-            address = unit_address(spec)
-        elif isinstance(spec, TofuSpec) and name in modules:
-            evaluated[name] = evaluate_for(workspace, modules[name], text_vars)
-            address = evaluated_address(modules[name], evaluated[name], spec)
-        if address:
-            workspaces[name] = replace(workspace, place=address.place, server=dict(address.server))
+        elif isinstance(spec, TofuSpec):
+            if spec.unit:
+                location = spec.unit.rendered.location if spec.unit.rendered else None
+            elif name in modules:
+                evaluated[name] = evaluate_for(workspace, modules[name], text_vars)
+                if modules[name].backend or not modules[name].problems:
+                    location = location_of(with_evaluated_backend(modules[name], evaluated[name]), spec)
+            if location:
+                address = address_of(location, spec.workspace, spec)
+                workspace = replace(workspace, possible_places=possible_places(location, spec))
+            if holders[workspace.identity] > 1:
+                workspace = replace(workspace, identity=told_apart(workspace.identity, spec))
+        workspaces[name] = (
+            replace(workspace, place=address.place, server=dict(address.server)) if address else workspace
+        )
     return evaluated
 
 

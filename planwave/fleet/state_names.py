@@ -5,8 +5,16 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from planwave.fleet.state_address import address_keys, address_of
-from planwave.tofu.config_file import blocks
+from planwave.fleet.state_address import (
+    address_keys,
+    address_of,
+    connection_settings,
+    environment_of,
+    location_of,
+    variable_for,
+)
+from planwave.fleet.state_backends import STATE_BACKENDS
+from planwave.tofu.config_file import blocks, digest_of
 from planwave.tofu.module import ParsedModule, StateLocation
 from planwave.workspace import HcpSpec, TofuSpec, Workspace
 
@@ -19,15 +27,6 @@ def state_name(workspace: Workspace) -> str:
         host = workspace.identity.partition(":")[2].rpartition("/")[0]
         return f"hcp:{host}/{spec.organization}/{spec.name}"
     return workspace.state or workspace.identity
-
-
-def location_of(module: ParsedModule, spec: TofuSpec) -> StateLocation:
-    """The module's backend with the fleet's settings. Without a block, the engine ignores those."""
-    if module.backend is None:
-        return LOCAL
-    computed = tuple(name for name in module.backend.computed if name not in spec.backend_config)
-    config = module.backend.config | spec.backend_config
-    return StateLocation(backend=module.backend.backend, config=config, computed=computed)
 
 
 def name_of_module_state(module: ParsedModule, spec: TofuSpec) -> str:
@@ -44,11 +43,19 @@ def name_of_location(location: StateLocation, spec: TofuSpec) -> str:
     if address and backend in ("remote", "cloud"):
         owner = [address.server[key] for key in ("hostname", "organization") if key in address.server]
         return f"{backend}:{'/'.join([*map(without_secrets, owner), address.place.partition(':')[2]])}"
-    settings = {}
+    settings, env = {}, environment_of(spec)
     for key, default in address_keys(backend, named).items():
         value = without_nulls(location.config.get(key))
+        # Not the server's variables: a review binds this name, and each job may reach the server its own way.
+        is_named = backend in STATE_BACKENDS and key in STATE_BACKENDS[backend].settings
+        variable = variable_for(location, key, env) if is_named else None
         if key in location.computed:
             settings[key] = "(computed)"
+        elif variable and variable not in spec.env:  # any part of it may be a secret
+            digest = f" {digest_of(address.place)[:8]}" if address else ""
+            settings[key] = f"(${variable}{digest})"
+        elif variable:
+            settings[key] = without_secrets(env[variable])
         elif value not in (None, default):
             settings[key] = _text_of(without_secrets(value))
     if backend == "http" and "address" in settings:
@@ -86,7 +93,7 @@ def without_secrets(value: Any) -> Any:
             return url[1] + _LEFT_OUT
         return url[1] + re.sub(r"([?#;]).*", rf"\1{_LEFT_OUT}", rest, flags=re.DOTALL)
     if re.search(r"(?:^|\s)(?:password|sslpassword|dbname|host|user)\s*=", value):
-        pairs = re.findall(r"(\w+)\s*=\s*('(?:\\.|[^'])*'|(?:\\.|\S)*)", value)
+        pairs = connection_settings(value).items()
         return " ".join(f"{key}={text}" for key, text in pairs if key in ("host", "port", "dbname")) or _LEFT_OUT
     return value
 

@@ -119,7 +119,7 @@ class LateOrder:
         in_code = {edge.upstream for edge in workspace.edges if edge.reads_state and not edge.is_learned}
         unresolved = {without_keys(item.what) for item in workspace.unresolved}
         for read in found.reads:
-            owners = self._owners.of(StateAddress(read.place, read.server)) if read.place else []
+            owners = self._owners.of(StateAddress(read.place, read.server), workspace) if read.place else []
             for owner in owners:
                 if owner != name and (owner not in in_code or read.data_source in unresolved):
                     edges.append(edge_to(owner, read.data_source, read.outputs))

@@ -13,8 +13,8 @@ from planwave.decisions.state_conflicts import InitEvidence, differing_settings
 from planwave.fleet.load import Fleet
 from planwave.fleet.resolve import Resolved
 from planwave.fleet.schema import FolderEntry
-from planwave.fleet.state_address import address_keys, address_of
-from planwave.fleet.state_names import location_of, name_of_location, state_name, without_secrets
+from planwave.fleet.state_address import address_keys, address_of, location_of
+from planwave.fleet.state_names import name_of_location, state_name, without_secrets
 from planwave.journal.last_states import LastStates
 from planwave.rollout.spec import RolloutSpec
 from planwave.rollout.state_guard import local_contents_at

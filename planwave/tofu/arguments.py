@@ -5,12 +5,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from planwave.fleet.state_address import address_keys
+from planwave.fleet.state_backends import STATE_BACKENDS
 from planwave.model import Operation
 from planwave.tofu.settings_table import row_of_argument, takes_value
 
 CLI_ARGS = "TF_CLI_ARGS"
-_BACKENDS = ("local", "remote", "s3", "gcs", "azurerm", "oss", "cos", "oci", "consul", "http", "pg", "kubernetes")
+_BACKENDS = ("local", "remote", *STATE_BACKENDS)
 ADDRESS_KEYS = frozenset(key for backend in _BACKENDS for named in (None, "x") for key in address_keys(backend, named))
+ADDRESS_KEYS -= {"region"}  # of oci; the other backends need theirs passed on
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from typing import Any, Self
 
 from planwave.decisions.state_conflicts import differing_settings
 from planwave.errors import RunEnded
-from planwave.fleet.state_address import own_address
-from planwave.fleet.state_names import local_file_of, location_of, without_secrets
+from planwave.fleet.state_address import location_of, own_address
+from planwave.fleet.state_names import local_file_of, without_secrets
 from planwave.model import Operation
 from planwave.options import Options
 from planwave.terragrunt.cache import cached_files

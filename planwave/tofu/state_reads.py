@@ -138,7 +138,8 @@ def _read(target: Target, address: str, arguments: dict[str, Any] | None, output
             config = {"organization": arguments.get("organization"), "workspaces": {"name": workspace}}
             backend, workspace = "remote", None
         with suppress(ValueError):
-            found = address_of(StateLocation(backend=str(backend), config=config or {}), workspace, target.spec)
+            location = StateLocation(backend=str(backend), config=config or {})
+            found = address_of(location, workspace, target.spec, target.env)
     if found is None:
         return StateRead(data_source=address, outputs=outputs)
     return StateRead(data_source=address, place=found.place, server=dict(found.server), outputs=outputs)
