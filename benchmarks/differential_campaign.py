@@ -1,13 +1,15 @@
 """Runs seeded modules by hand and through planwave, on five engines, and compares their states and outputs.
 
-    python -m benchmarks.differential_campaign [--seeds 500] [--first 0] [--lanes 2] [--command COMMAND]
+    python -m benchmarks.differential_campaign [--seeds 500] [--first 0] [--lanes 2] [--command COMMAND] [--units]
     python -m benchmarks.differential_campaign --replay SEED
 
-A seed decides the whole case, its engine included. Both copies of a case that fails, or is replayed, are kept.
+A seed decides the whole case, its engine included. With --units it is a tree of Terragrunt units.
+Both copies of a case that fails, or is replayed, are kept.
 """
 
 import argparse
 import asyncio
+import importlib
 import multiprocessing
 import os
 import shlex
@@ -25,12 +27,12 @@ from pathlib import Path
 
 from flows.server import Server
 from flows.server.default_settings import CLIENT_SETTINGS
-from tests.differential.cases import make_case
 from tests.differential.engines import ENGINES
-from tests.differential.trial import Finding, Verdict, try_seed
+from tests.differential.trial import Finding, Verdict
 from tests.support.engines import install, mirror_config
 
 _LINES_SHOWN = 6  # of a failure, unless it is replayed
+_NOT_INHERITED = ("TF_", "TFE_", "TOFU_", "TG_", "TERRAGRUNT_", "PREFECT_", "PLANWAVE_")
 
 
 @contextmanager
@@ -38,7 +40,7 @@ def _surroundings(scratch: Path, *, needs_prefect: bool) -> Iterator[None]:
     """All on loopback, and none of the user's."""
     for engine in ENGINES:
         install(engine.package, engine.version)
-    for name in [name for name in os.environ if name.startswith(("TF_", "TFE_", "TOFU_", "PREFECT_", "PLANWAVE_"))]:
+    for name in [name for name in os.environ if name.startswith(_NOT_INHERITED)]:
         del os.environ[name]
     os.environ.update(CLIENT_SETTINGS, PREFECT_HOME=str(scratch / "prefect"), CHECKPOINT_DISABLE="1")
     os.environ.update(TF_CLI_CONFIG_FILE=str(mirror_config()), TFE_ADDRESS="http://127.0.0.1:9")
@@ -51,9 +53,9 @@ def _surroundings(scratch: Path, *, needs_prefect: bool) -> Iterator[None]:
         yield
 
 
-def _try(seed: int, scratch: Path, command: Sequence[str] | None, keep: bool) -> Finding:
+def _try(seed: int, package: str, scratch: Path, command: Sequence[str] | None, keep: bool) -> Finding:
     try:
-        finding = try_seed(seed, scratch / str(seed), command)
+        finding: Finding = importlib.import_module(f"{package}.trial").try_seed(seed, scratch / str(seed), command)
     except Exception:  # a crash is one more failure, and the campaign goes on
         finding = Finding(Verdict.FAILED, traceback.format_exc())
     if finding.passes and not keep:
@@ -74,19 +76,25 @@ def main() -> int:
     parser.add_argument("--replay", type=int, metavar="SEED", help="run this case alone, and describe it")
     parser.add_argument("--lanes", type=int, default=2, help="how many cases run at once")
     parser.add_argument("--command", type=shlex.split, help="a planwave to run, in place of this one in-process")
+    parser.add_argument("--units", action="store_true", help="compare trees of units with plain Terragrunt")
     given = parser.parse_args()
+    package = "tests.differential.units" if given.units else "tests.differential"
+    make_case = importlib.import_module(f"{package}.cases").make_case
     is_replay = given.replay is not None
     seeds = [given.replay] if is_replay else range(given.first, given.first + given.seeds)
     began, scratch = time.monotonic(), Path(tempfile.mkdtemp(prefix="planwave-differential-"))
-    counts, failures = Counter[tuple[str, Verdict]](), 0
+    counts, causes, failures = Counter[tuple[str, Verdict]](), Counter[str](), 0
     with (
         _surroundings(scratch, needs_prefect=bool(given.command)),
         ProcessPoolExecutor(given.lanes, multiprocessing.get_context("spawn")) as lanes,
     ):
-        findings = lanes.map(partial(_try, scratch=scratch, command=given.command, keep=is_replay), seeds)
+        findings = lanes.map(
+            partial(_try, package=package, scratch=scratch, command=given.command, keep=is_replay), seeds
+        )
         for seed, finding in zip(seeds, findings, strict=True):
             case = make_case(seed)
             counts.update([(str(case.engine), finding.verdict), ("all", finding.verdict)])
+            causes.update([finding.cause] * (finding.verdict is Verdict.REFUSED))
             failures += not finding.passes
             if is_replay or not finding.passes:
                 print(f"Seed {seed}, {case.engine}: {finding.verdict}. The copies are in {scratch / str(seed)}.")
@@ -94,6 +102,7 @@ def main() -> int:
                 shown = [", ".join(sorted(case.kinds)), *lines] if is_replay else lines[:_LINES_SHOWN]
                 print(*shown, "", sep="\n", flush=True)
     _print_counts(counts)
+    print("Refused because:", *(f"{count:>5}  {cause}" for cause, count in causes.most_common()), sep="\n")
     print(f"{failures} of {len(seeds)} cases failed, in {time.monotonic() - began:.0f} s.")
     if not failures and not is_replay:
         shutil.rmtree(scratch)

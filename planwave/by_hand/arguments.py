@@ -17,6 +17,7 @@ _LEAVES_STATE_ALONE = (
     *("state list", "state show", "state pull", "state identities", "workspace list", "workspace show"),
     *("providers", "providers lock", "providers mirror", "providers schema", "modules"),
 )
+_NEED_A_STATE = {"-destroy", "-refresh-only"}
 _NEEDS_NO_STATE = ("plan", "console", "graph", "validate", "get", "test", "modules", "providers", "query")
 
 
@@ -63,13 +64,14 @@ class EngineArguments:
 
     @property
     def may_create_workspace(self) -> bool:
-        return self.subcommand == "apply" and not (self.destroys or "-refresh-only" in self.flags)
+        """An apply, or the plan that is saved for one."""
+        is_for_apply = self.subcommand == "apply" or (self.subcommand == "plan" and "-out" in self.flags)
+        return is_for_apply and not _NEED_A_STATE & set(self.flags)
 
     @property
     def works_on_an_empty_state(self) -> bool:
         """And saves nothing, so that it can run for a workspace that does not exist yet."""
-        needs_the_real_one = {"-out", "-destroy", "-refresh-only"} & set(self.flags)
-        return self.subcommand.split()[0] in _NEEDS_NO_STATE and not needs_the_real_one
+        return self.subcommand.split()[0] in _NEEDS_NO_STATE and not _NEED_A_STATE & set(self.flags)
 
     @property
     def needs_every_input(self) -> bool:

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from planwave.fleet.state_address import address_keys
+from planwave.fleet.state_backends import ADDRESS_VARIABLES
 from planwave.fleet.state_names import without_nulls, without_secrets
 from planwave.tofu.module import StateLocation
 from planwave.tofu.state_contents import StateContents
 from planwave.workspace import TofuSpec
-
-_FROM_ENVIRONMENT = ("TF_HTTP_ADDRESS", "TF_CLOUD_", "PG_", "AWS_ENDPOINT", "AWS_S3_", "ARM_", "CONSUL_", "KUBE_")
 
 
 def is_workspace_unsettled(by_hand: str | None, own: str | None, in_same_folder: Collection[str | None]) -> bool:
@@ -23,7 +22,7 @@ def differing_settings(
     by_hand: StateLocation, ours: StateLocation, spec: TofuSpec, env: Mapping[str, str]
 ) -> dict[str, Any]:
     """Of two locations in one kind of backend: the values by hand that lead elsewhere. None stands for unset."""
-    inherited = [_comparable("", value, spec) for name, value in env.items() if name.startswith(_FROM_ENVIRONMENT)]
+    inherited = [_comparable("", value, spec) for name, value in env.items() if name in ADDRESS_VARIABLES]
     differing = {}
     for key, default in address_keys(ours.backend, spec.named_workspace).items():
         theirs, own = (without_nulls(location.config.get(key)) for location in (by_hand, ours))

@@ -42,7 +42,8 @@ def check_states(fleet: Fleet, resolved: Resolved, spec: RolloutSpec, asked: Ask
     ]
     problems = settings_problems(given, asked or Asked.of(spec.options))
     new_entries = []
-    for name in (entry.name for entry in spec.entries if entry.name in resolved.modules):
+    read = [source.workspace for entry in spec.entries for source in resolved.workspaces[entry.name].inputs.values()]
+    for name in filter(resolved.modules.__contains__, dict.fromkeys([*(entry.name for entry in spec.entries), *read])):
         workspace = resolved.workspaces[name]
         if not isinstance(workspace.spec, TofuSpec):
             continue

@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from planwave.decisions.state_conflicts import differing_settings
 from planwave.errors import RunEnded
-from planwave.fleet.state_address import location_of, own_address
+from planwave.fleet.state_address import address_keys, location_of, own_address
 from planwave.fleet.state_names import local_file_of, without_secrets
 from planwave.model import Operation
 from planwave.options import Options
@@ -124,8 +124,9 @@ class GivenSettings:
         """Each overrides those before it. The flag says that its values are secret."""
         yield Origin.SHELL, "the environment", os.environ, False
         yield Origin.ENV, "the OpenTofu block's `env`", self.secret_env, True
-        # Terragrunt's `env_vars` are among a running unit's own, and may choose its workspace.
-        own = {name: value for name, value in self.spec.env.items() if not (self.spec.unit and name in OWNED)}
+        # A preflight refuses those outright, and a running unit has them from Terragrunt's `env_vars`.
+        left_out = OWNED if self.spec.unit or self.credentials is None else ()
+        own = {name: value for name, value in self.spec.env.items() if name not in left_out}
         yield Origin.ENV, "its `env`", own, False
         credentials = values_from_env(self.spec) if self.credentials is None else self.credentials
         yield Origin.ENV, "its `from_env` or `env_command`", credentials, True
@@ -175,6 +176,9 @@ class GivenSettings:
                 return value in asked.targets
             case "-replace":
                 return value in asked.replacements
+            case "-exclude" | "-exclude-file" | "-refresh":
+                own = (arguments_in(spec.env.get(each, "")) for each in variables_read_by(asked.commands))
+                return any(Argument(name, value) in arguments for arguments in own)
             case "-destroy":
                 return asked.destroys
             case "-refresh-only":
@@ -216,7 +220,7 @@ class GivenSettings:
             return False
         config = ours.config if ours else spec.backend_config
         differing = {key for key, each in given.items() if key not in config or str(config[key]) != str(each)}
-        if ours is None or not differing <= ADDRESS_KEYS or differing & set(ours.computed):
+        if ours is None or differing - (address_keys(ours.backend, spec.named_workspace).keys() - set(ours.computed)):
             return not differing
         by_hand = ours.model_copy(update={"config": {**config, **given}})
         return not differing_settings(by_hand, ours, spec, {**os.environ, **spec.env})

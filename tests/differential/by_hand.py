@@ -20,7 +20,10 @@ def take_by_hand(case, step, place, folder, shell):
     has_upstream = bool(case.given["inputs"])
     if has_upstream and step.operation == "apply":
         _run(case, folder / UPSTREAM, {}, "apply", "-auto-approve")
-    app, env = folder / APP, shell | case.environment("TF_VAR_") | case.environment("env")
+    app, env = folder / APP, shell | case.environment("TF_VAR_") | case.environment("env") | case.env
+    # One command here does the work of `plan -out` and `apply`, so it gets the arguments of both.
+    own = f"TF_CLI_ARGS_{step.operation}"
+    env[own] = f"{env.get('TF_CLI_ARGS_plan', '').replace('-out=tfplan', '')} {env.get(own, '')}"
     variables = _variable_arguments(case, folder)
     early = variables if "variable in source" in case.kinds else []
     # No variable file can say that a value is a set, a list or a map, so a person would declare it.
@@ -30,9 +33,9 @@ def take_by_hand(case, step, place, folder, shell):
         env.pop(f"TF_VAR_{name}", None)  # overridden, and written for the other type
     try:
         settings = [f"-backend-config={name}={value}" for name, value in place.backend_config.items()]
-        if _needs_init(app, step):
+        if _needs_init(app / env.get("TF_DATA_DIR", ".terraform"), step):
             _run(case, app, env, "init", *settings, *early)
-        if place.workspace:
+        if place.workspace and "TF_WORKSPACE" not in env:
             accepted = early if case.engine.package == "opentofu" else []
             _run(case, app, env, "workspace", "select", "-or-create", *accepted, place.workspace)
         _run(case, app, env, step.operation, "-auto-approve", *variables)
@@ -42,9 +45,9 @@ def take_by_hand(case, step, place, folder, shell):
         _run(case, folder / UPSTREAM, {}, "destroy", "-auto-approve")
 
 
-def _needs_init(app, step):
+def _needs_init(data_dir, step):
     """Nobody repeats `init` without the settings of the first. Another one with them would change nothing."""
-    return step.engine_refuses or not (app / ".terraform").exists()
+    return step.engine_refuses or not data_dir.exists()
 
 
 def _variable_arguments(case, folder):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from tests.differential.engines import ENGINES, EngineRelease
 from tests.differential.values import CONCRETE, UNTYPED, as_hcl, as_json, as_text, is_read_literally, value_of
 
-APP, UPSTREAM = "app", "upstream"
+APP, UPSTREAM, DATA_DIR = "app", "upstream", ".data"
 _FILES = {
     "terraform.tfvars": f"{APP}/terraform.tfvars",
     "auto.tfvars": f"{APP}/a.auto.tfvars",
@@ -25,6 +25,28 @@ _AWKWARD_HCL = {
     "nested quotes": '"${join("}", ["${"{"}", "\\""])}$${x}"',
     "splat and operators": "[[{ a = 1 }][*].a, !true ? -1 : 1e3 % 7, max([1, 2]...)]",
     "core functions": 'core::upper("a")',
+}
+
+# Why planwave may refuse, each with what the refusal must then say.
+CAUSES = {
+    "the folder has selected a workspace that the fleet file does not name": "workspace: staging",
+    "the folder was initialised with settings that the fleet file lacks": "backend_config: {",
+    "the backend was edited, which the engine refuses too": "-migrate-state",
+    "destroy of a workspace that does not exist": "only `apply` creates one",
+    "TF_WORKSPACE names another workspace than the fleet file": "Write `workspace: ",
+    "TF_CLI_ARGS chooses a state that the fleet file does not": "backend_config: {",
+    "TF_CLI_ARGS has values that the fleet file lacks": "in its entry",
+    "TF_CLI_ARGS changes which resources are planned": "which planwave does not pass on",
+}
+_SELECTED, _INITIALISED, _EDITED, _MISSING, _OTHER_WORKSPACE, _OTHER_STATE, _OTHER_VALUES, _OTHER_RESOURCES = CAUSES
+_HABITS = {
+    "plain output": {"TF_CLI_ARGS": "-no-color", "TF_IN_AUTOMATION": "true", "TF_INPUT": "false"},
+    "pacing": dict.fromkeys(("TF_CLI_ARGS_apply", "TF_CLI_ARGS_destroy"), "-parallelism=2 -lock-timeout 30s"),
+    "quick plans": {"TF_CLI_ARGS_plan": "-lock=false -input=false -compact-warnings -out=tfplan"},
+    "quiet init": {"TF_CLI_ARGS_init": "-input=false -upgrade=false -lock-timeout=1m"},
+    "logging": {"TF_LOG": "error"},
+    "own data directory": {"TF_DATA_DIR": DATA_DIR},
+    "unread": {"TF_BUILD": "True", "TF_VAR_undeclared": "1", "TG_FILTER": "none", "TF_CLI_ARGS_fmt": "-recursive"},
 }
 
 
@@ -53,13 +75,18 @@ class Case:
     prior: Step | None = None  # taken by hand in both copies
     prior_place: Place = Place()
     place: Place = Place()  # what the fleet file says
-    shell: dict[str, str] = field(default_factory=dict)
+    habits: dict[str, str] = field(default_factory=dict)  # in the shell from first to last
+    shell: dict[str, str] = field(default_factory=dict)  # in the shell for the last step
+    env: dict[str, str] = field(default_factory=dict)  # the entry's, apart from its variables
     steps: list[Step] = field(default_factory=list)
-    is_ambiguous: bool = False  # only then may planwave refuse what the engine does
+    cause: str = ""  # the only one of CAUSES for which planwave may refuse the last step
 
     @property
     def var_files(self):
         return [path for source, path in _FILES.items() if source.startswith("var_files") and self.given[source]]
+
+    def shell_for(self, step):
+        return self.habits | (self.shell if step is self.steps[-1] else {})
 
     def environment(self, source):
         return {f"TF_VAR_{name}": text for name, text in self.given[source].items()}
@@ -83,7 +110,6 @@ class _Builder:
             self.add_variable(f"v{number}")
         self.add_child_module()
         self.add_awkward_hcl()
-        self.add_var_files()
         history = self.pick("history", "none", "by hand", "by hand", "by hand", "through planwave")
         operation = self.pick("operation", "apply", *["apply", "destroy"] * (history != "none"))
         backend = self.pick("backend", "none", "local path", "local backend_config", "http", "http backend_config")
@@ -91,7 +117,11 @@ class _Builder:
         self.choose_places(backend, is_used_by_hand=history == "by hand")
         is_moved = history == "through planwave" and backend in ("local path", "http") and not case.place.workspace
         if is_moved := is_moved and self.maybe("backend edited", 0.6):
-            case.is_ambiguous = True
+            case.cause = _EDITED
+        if operation == "destroy" and case.place.workspace == "production":
+            case.cause = _MISSING
+        self.fill_shell(operation, backend, history)
+        self.add_var_files()
         first = Step("apply", {**self.files, f"{APP}/main.tf": earlier, **self.backend_file(backend, "one")})
         last = {**self.files, f"{APP}/main.tf": later, **self.backend_file(backend, "two" if is_moved else "one")}
         case.prior = first if history == "by hand" else None
@@ -227,13 +257,75 @@ class _Builder:
         if workspace:
             match self.pick("selected workspace", "repeated", "unsaid", "unsaid", "overruled", "in the shell"):
                 case "unsaid":
-                    case.place, case.is_ambiguous = Place(None, config), True
+                    case.place, case.cause = Place(None, config), _SELECTED
                 case "overruled":
                     case.place = Place(self.chance.choice(["default", "production"]), config)
                 case "in the shell":
-                    case.place, case.is_ambiguous, case.shell = Place(None, config), True, {"TF_WORKSPACE": workspace}
+                    case.place, case.cause = Place(None, config), _OTHER_WORKSPACE
+                    case.shell = {"TF_WORKSPACE": workspace}
         elif config and self.pick("backend_config by hand", "repeated", "unsaid") == "unsaid":
-            case.place, case.is_ambiguous = Place(), True
+            case.place, case.cause = Place(), _INITIALISED
+
+    def fill_shell(self, operation, backend, history):
+        case = self.case
+        for name, variables in _HABITS.items():
+            if self.maybe(f"habit: {name}", 0.25):
+                case.habits |= variables
+        if case.cause:
+            return
+        agrees = self.chance.random() < 0.75
+        setting = self.chance.choice(["none", "none", "workspace", "values", "resources", "state"])
+        command = self.chance.choice(["plan", operation])
+        if setting == "workspace" and not backend.startswith("http"):
+            self.name_workspace(agrees)
+        elif setting == "values" and not (agrees and case.given["inputs"]):  # the upstream lacks that variable
+            self.give_value(command, agrees)
+        elif setting == "resources":
+            self.choose_resources(operation, command, agrees)
+        elif setting == "state" and backend.endswith("backend_config") and history == "none":
+            flags = (f"-backend-config={name}={value}" for name, value in case.place.backend_config.items())
+            self.add_arguments("init", "-backend-config", " ".join(flags), agrees, _OTHER_STATE)
+            case.place = case.place if agrees else Place(case.place.workspace)
+        elif setting == "state" and backend == "none" and not (case.place.workspace or agrees):
+            self.add_arguments(command, "-state", "-state=other.tfstate", False, _OTHER_STATE)
+
+    def name_workspace(self, agrees):
+        case, own = self.case, self.case.place.workspace or "default"
+        # One shell cannot agree with both the upstream's default workspace and a named one.
+        if agrees and own != "default" and case.given["inputs"]:
+            return
+        case.kinds.add(f"shell: TF_WORKSPACE {'agrees' if agrees else 'differs'}")
+        case.shell, case.cause = {"TF_WORKSPACE": own if agrees else "pr-123"}, "" if agrees else _OTHER_WORKSPACE
+
+    def give_value(self, command, agrees):
+        case = self.case
+        self.files[f"{APP}/extra.tf"] = 'variable "extra" { default = "usual" }\n' + _stored_use("extra", False)
+        if self.chance.random() < 0.5:
+            self.add_arguments(command, "-var", "-var 'extra=a b'", agrees, _OTHER_VALUES)
+            case.given["vars"] |= {"extra": "a b"} if agrees else {}
+        else:
+            self.add_arguments(command, "-var-file", f"-var-file=../{_FILES['var_files']}", agrees, _OTHER_VALUES)
+            case.given["var_files"] |= {"extra": "a b"} if agrees else {}
+            if not agrees:
+                self.files["settings/other.tfvars"] = 'extra = "a b"\n'
+                case.shell = {name: text.replace("first", "other") for name, text in case.shell.items()}
+
+    def choose_resources(self, operation, command, is_allowed):
+        target = "-target=terraform_data.replaced"
+        if is_allowed and self.case.engine.package == "opentofu" and not {"moved", "removed"} & self.case.kinds:
+            self.case.kinds.add("env: -exclude")
+            self.case.env[f"TF_CLI_ARGS_{command}"] = "-exclude=terraform_data.replaced"
+        elif is_allowed and operation == "apply":
+            self.add_arguments("destroy", "another command's", target, True, "")
+        else:
+            flags = ["-refresh=false", *["-replace=terraform_data.updated", "-destroy"] * (operation == "apply")]
+            flag = self.chance.choice([*flags, *[target] * ("moved" not in self.case.kinds)])
+            self.add_arguments(command, "a choice of resources", flag, False, _OTHER_RESOURCES)
+
+    def add_arguments(self, command, kind, text, agrees, cause):
+        case, name = self.case, f"TF_CLI_ARGS_{command}"
+        case.kinds.add(f"shell: {kind} {'agrees' if agrees else 'differs'}")
+        case.shell, case.cause = {name: f"{case.habits.get(name, '')} {text}"}, "" if agrees else cause
 
 
 def _block(header, *lines):

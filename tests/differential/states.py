@@ -4,6 +4,8 @@ import json
 import re
 from decimal import Decimal
 
+from tests.differential.cases import DATA_DIR
+
 _RANDOM_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
@@ -17,7 +19,7 @@ def read_states(folder, server):
 
 
 def _is_bookkeeping(path):
-    return any(part in (".terraform", ".planwave") for part in path.parts)
+    return any(part in (".terraform", ".planwave", DATA_DIR) for part in path.parts)
 
 
 def _content(state):

@@ -9,7 +9,7 @@ from tests.differential.cases import make_case
 from tests.differential.through_planwave import Ending
 from tests.differential.trial import Verdict, judge, try_seed
 
-SEEDS = (23, 30, 75, 90, 107, 124, 141, 264, 282, 408, 439)
+SEEDS = (1, 3, 9, 25, 26, 28, 30, 39, 43, 46, 56, 59, 70, 116, 122, 156, 157, 264)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -43,7 +43,7 @@ def test_an_output_of_another_type_is_noticed(tmp_path, monkeypatch):
     plain = {"backend: none", "history: none", "opentofu-1.11.5"}
     unwanted = {"named workspace", "ephemeral", "source: inputs"}
     cases = map(make_case, range(5000))
-    case = next(each for each in cases if plain <= each.kinds and not unwanted & each.kinds)
+    case = next(each for each in cases if plain <= each.kinds and not (unwanted & each.kinds or each.cause))
     finding = try_seed(case.seed, tmp_path)
     assert finding.verdict is Verdict.DIFFERENT and "app/terraform.tfstate: output." in finding.detail
 

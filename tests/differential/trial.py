@@ -1,13 +1,13 @@
 """Runs a case by hand in one copy and through planwave in another, and judges the result."""
 
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from tests.differential.by_hand import EngineFailed, take_by_hand
-from tests.differential.cases import UPSTREAM, make_case
+from tests.differential.cases import CAUSES, UPSTREAM, make_case
 from tests.differential.states import comparable, differences, read_states
-from tests.differential.through_planwave import take_through_planwave
+from tests.differential.through_planwave import lines_to_write, take_through_planwave
 from tests.planwave.tofu.state_server import state_server
 
 
@@ -24,6 +24,7 @@ class Verdict(StrEnum):
 class Finding:
     verdict: Verdict
     detail: str = ""
+    cause: str = ""  # of a refusal
 
     @property
     def passes(self):
@@ -39,7 +40,7 @@ def try_seed(seed, scratch, command=None):
         try:
             if case.prior:
                 _write(case.prior, folder)
-                take_by_hand(case, case.prior, case.prior_place, folder, {})
+                take_by_hand(case, case.prior, case.prior_place, folder, case.habits)
             shutil.copytree(folder, start)
             served = dict(server.states)
             expected = [_states_by_hand(case, step, folder, server) for step in case.steps]
@@ -53,11 +54,22 @@ def try_seed(seed, scratch, command=None):
             before = read_states(folder, server)
             ending = take_through_planwave(case, number, folder, command)
             found = comparable(read_states(folder, server), before)
-            may_refuse = case.is_ambiguous and step is case.steps[-1]
+            may_refuse = bool(case.cause) and step is case.steps[-1] and CAUSES[case.cause] in ending.reason
             finding = judge(ending, comparable(before, before), expected[number], found, may_refuse=may_refuse)
             if finding.verdict is not Verdict.EQUAL:
                 break
-        return finding
+        if finding.verdict is not Verdict.REFUSED:
+            return finding
+        # The shell differs from the upstream's entry too, and another workspace may be a move that is held in its turn.
+        needs_more = "TF_WORKSPACE" in case.shell or (case.shell and case.given["inputs"])
+        if needs_more or not (added := lines_to_write(ending.reason)):
+            return replace(finding, cause=case.cause)
+        ending = take_through_planwave(case, number, folder, command, added)
+        found = comparable(read_states(folder, server), before)
+        again = judge(ending, comparable(before, before), expected[number], found, may_refuse=False)
+        if again.verdict is not Verdict.EQUAL:
+            return replace(again, detail=f"with {added}, as the refusal advised: {again.detail}")
+        return replace(finding, cause=f"{case.cause}; equal with the line that it gave")
 
 
 def judge(ending, before, expected, found, *, may_refuse):
@@ -89,7 +101,7 @@ def _states_by_hand(case, step, folder, server):
     _write(step, folder)
     before = read_states(folder, server)
     try:
-        take_by_hand(case, step, case.place, folder, case.shell)
+        take_by_hand(case, step, case.place, folder, case.shell_for(step))
     except EngineFailed as error:
         if step.engine_refuses and "Backend configuration changed" in str(error):
             return None

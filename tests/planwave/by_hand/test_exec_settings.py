@@ -6,7 +6,7 @@ from tests.support.modules import fleet_file, module
 def test_only_an_apply_creates_the_workspace(site, command, monkeypatch):
     app = module(site.folder / "app")
     fleet_file(site.folder, [{"path": "app", "workspace": "eu"}])
-    for words in (["destroy", "-auto-approve"], ["state", "list"], ["plan", "-out=saved"]):
+    for words in (["destroy", "-auto-approve"], ["state", "list"], ["plan", "-destroy", "-out=saved"]):
         refused = command("exec", "app", "--", *words)
         assert refused.code == 1 and "only `apply` creates one" in refused.stderr, refused
     assert [command("exec", "app", "--", word).code for word in ("init", "plan")] == [0, 0]

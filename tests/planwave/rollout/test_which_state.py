@@ -108,6 +108,14 @@ async def test_a_workspace_selected_by_hand_is_refused_until_the_fleet_file_sett
     assert await site.warnings() == []
 
 
+async def test_so_is_one_in_an_upstream_that_is_only_read(site):
+    site.by_hand("apply -auto-approve", "workspace new staging")
+    module(site.root / "reader", inputs=["id"])
+    fleet_file(site.root, ["app", {"path": "reader", "inputs": {"id": "app.id"}}])
+    with pytest.raises(BadInput, match="workspace: staging"):
+        await site.rows(select=["reader"])
+
+
 async def test_the_shell_is_compared_too(site, monkeypatch):
     site.by_hand("workspace new staging", "workspace select default")
     assert await site.warnings() == []

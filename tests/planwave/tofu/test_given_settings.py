@@ -31,7 +31,9 @@ def problems(operation="apply", *, flags=None, backend=S3, block=None, blocks=No
         spec["unit"] = UnitSpec(rendered=RenderedUnit("", "", document=document))
     workspace = Workspace("app", "tofu", "s3:states/app", TofuSpec(APP, **spec), {"size": "small", "count": 2})
     parsed = ParsedModule(path=APP, backend=backend)
-    given = GivenSettings(workspace, workspace.spec, parsed, {}, block or {}, engine=Path("/bin/sh"), root=APP.parent)
+    given = GivenSettings(
+        workspace, workspace.spec, parsed, {}, block or {}, {}, engine=Path("/bin/sh"), root=APP.parent
+    )
     return " ".join(given.problems(Asked.of(Options(operation=operation, **flags or {}))))
 
 
@@ -49,6 +51,7 @@ def problems(operation="apply", *, flags=None, backend=S3, block=None, blocks=No
         ("TF_CLI_ARGS_init", "-upgrade", "`--upgrade`"),
         ("TF_CLI_ARGS_init", "-backend-config=key=other", "`backend_config: {key: other}`"),
         ("TF_CLI_ARGS_init", "-backend-config=missing.hcl", "`backend_config_files: [app/missing.hcl]`"),
+        ("TF_CLI_ARGS_init", "-backend-config=path=other", "`backend_config: {path: other}`"),
         ("TF_CLI_ARGS_init", "-backend=false", "planwave exec"),
         ("TF_CLI_ARGS_plan", "-from-the-future=hunter2", "-from-the-future, which is no argument"),
         ("TF_CLI_ARGS_apply", "hunter2.tfplan", "no argument"),
