@@ -227,6 +227,17 @@ class GivesPlanJson(Protocol):
 
 
 @runtime_checkable
+class KnowsConditions(Protocol):
+    """A backend whose plans depend on more than the sources and the upstream outputs."""
+
+    async def conditions(self, run: Run) -> str | None:
+        """A hash, safe to store, of the state's version and of the values that credentials bring; None if not known.
+
+        Called after a run that succeeded, and by `--changed` for a run never created.
+        """
+
+
+@runtime_checkable
 class UploadsCode(Protocol):
     """A backend whose workspaces store the code that runs get by default."""
 

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,26 +40,46 @@ def working_tree(top: Path) -> WorkingTree | None:
     )
 
 
-def files_between(top: Path, earlier: str, later: str) -> frozenset[str] | None:
-    names = [] if earlier == later else _git(top, "diff", "--name-only", "--no-renames", earlier, later, "--")
-    return None if names is None else frozenset(f"{top}/{name}" for name in names)
+def tracked_among(paths: Iterable[str]) -> set[str]:
+    found = set()
+    for top, names in _by_repository(paths).items():
+        found |= {names[name] for name in _git(top, "ls-files") or () if name in names}
+    return found
+
+
+def ignored_among(paths: Iterable[str]) -> set[str]:
+    """They need not exist. A tracked file is never ignored."""
+    found = set()
+    for top, names in _by_repository(paths).items():
+        given = b"".join(os.fsencode(name) + b"\0" for name in names)
+        found |= {names[name] for name in _git(top, "check-ignore", "--stdin", given=given) or () if name in names}
+    return found
+
+
+def _by_repository(paths: Iterable[str]) -> dict[Path, dict[str, str]]:
+    """Each path by its name in its repository."""
+    found: dict[Path, dict[str, str]] = {}
+    for path in paths:
+        if top := top_of(folder := Path(os.path.realpath(Path(path).parent))):
+            found.setdefault(top, {})[str((folder / Path(path).name).relative_to(top))] = path
+    return found
 
 
 def run_git(
-    top: Path, *arguments: str, timeout: float, env: dict[str, str] | None = None
+    top: Path, *arguments: str, timeout: float, env: dict[str, str] | None = None, given: bytes = b""
 ) -> subprocess.CompletedProcess[bytes]:
     # In a git hook, these would point at the hook's repository.
     dropped = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
     inherited = {name: value for name, value in os.environ.items() if name not in dropped}
     argv = ["git", "--no-optional-locks", "-C", str(top), *arguments]
     return subprocess.run(
-        argv, input=b"", capture_output=True, env=inherited | (env or {}), timeout=timeout, check=False
+        argv, input=given, capture_output=True, env=inherited | (env or {}), timeout=timeout, check=False
     )
 
 
-def _git(top: Path, command: str, *arguments: str) -> list[str] | None:
+def _git(top: Path, command: str, *arguments: str, given: bytes = b"") -> list[str] | None:
     with suppress(OSError, subprocess.SubprocessError):
-        done = run_git(top, command, "-z", *arguments, timeout=_TIMEOUT)
+        done = run_git(top, command, "-z", *arguments, timeout=_TIMEOUT, given=given)
         done.check_returncode()
         return [os.fsdecode(name) for name in done.stdout.split(b"\0") if name]
     return None

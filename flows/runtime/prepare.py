@@ -30,7 +30,6 @@ from planwave.rollout.adoption import keep_adopted, keep_waiting
 from planwave.rollout.changed import source_map
 from planwave.rollout.context import ConcurrencyLeases
 from planwave.rollout.policies import unused_policies
-from planwave.rollout.review import review_warnings
 from planwave.rollout.settings_preflight import settings_warnings
 from planwave.rollout.since import differences_since
 from planwave.rollout.spec import RolloutConfig, RolloutSpec, build_spec, keep_changed, with_neighbours
@@ -197,7 +196,7 @@ async def prepare(loaded: LoadedFleet, journal: Journal | None = None) -> AsyncI
             warnings = settings_warnings(loaded.fleet, prepared.resolved, prepared.spec)
             prepared = replace(prepared, warnings=prepared.warnings + warnings + prepared.inference_warnings)
         unused = unused_policies(loaded.fleet.policies, list(prepared.spec.workspaces.values()))
-        prepared = replace(prepared, warnings=prepared.warnings + unused + review_warnings(prepared.spec.reviewed))
+        prepared = replace(prepared, warnings=prepared.warnings + unused)
         if prepared.collisions:
             raise BadInput(*prepared.collisions)
         prepared = replace(prepared, backends={key: prepared.backends[key] for key in _backends_used(prepared.spec)})

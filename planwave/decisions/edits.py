@@ -1,13 +1,13 @@
-"""Tells somebody's edit of a workspace's sources from what the rollout's own runs wrote."""
+"""Which differences from the pin are edits, and what a hold says of them."""
 
+import fnmatch
+import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from pathlib import PurePath
+from functools import lru_cache
 
-_CONFIGURATION = re.compile(r".*\.(tf|tofu)(\.json)?", re.DOTALL)
-_VARIABLES = re.compile(r".*\.tfvars(\.json)?", re.DOTALL)
-_LOCK_FILE = ".terraform.lock.hcl"
+_CONFIGURATION = re.compile(r".*\.((tf|tofu)(\.json)?|hcl)", re.DOTALL)
 _NAMED = 5
 
 
@@ -15,41 +15,43 @@ _NAMED = 5
 class FileChange:
     """A file that is not as it was when the code was pinned."""
 
-    path: str
     is_new: bool = False
-    is_gone: bool = False
     is_read: bool = True  # the code is known to read it
-    by_git: bool = False  # it differs between the commit of the pin and the present one
+    is_declared: bool = False  # by `generates`, or by the configuration with its exact path
     is_tracked: bool = False
-    is_ignored: bool = False  # by git; of a file that is gone, git can only tell that it does not track it
-    during_a_run: bool = False  # of this rollout, its checks included
-    is_announced: bool = False  # the code of a workspace that was running then says that it writes this file
-    is_their_input: bool = False  # only other workspaces were running then, if any, and each reads it too
+    is_ignored: bool = False  # by git
 
 
 def is_edit(change: FileChange) -> bool:
-    if change.by_git:
-        return True
-    if PurePath(change.path).name == _LOCK_FILE:
-        return not (change.is_new or change.during_a_run)
-    if change.is_new and not (change.is_read or change.is_tracked):
-        return False
-    if not change.during_a_run:
-        return True
-    if change.is_announced:
-        return False
-    if change.is_ignored and change.is_gone:
-        return change.is_read or is_kept_in_a_plan(change.path)
-    if change.is_ignored:
-        # Variable and override files are often ignored, and it is people who edit them.
-        return change.is_their_input and not change.is_new and is_kept_in_a_plan(change.path)
-    # A person can save a file while an apply runs, so the time alone excuses no file that was there, and no code.
-    return change.is_tracked or not change.is_new or _CONFIGURATION.fullmatch(change.path) is not None
+    """When it changed, and who was running then, makes no difference."""
+    is_left_over = not change.is_read and (change.is_ignored or (change.is_new and not change.is_tracked))
+    return not (change.is_declared or is_left_over)
 
 
-def is_kept_in_a_plan(path: str) -> bool:
-    """A saved plan holds its own copy, so an edit after planning cannot reach the apply."""
-    return bool(_CONFIGURATION.fullmatch(path) or _VARIABLES.fullmatch(path))
+def is_declared(path: str, writes: Iterable[str]) -> bool:
+    parts = tuple(path.split("/"))
+    return any(_matches(parts, tuple(pattern.split("/"))) for pattern in writes)
+
+
+@lru_cache(maxsize=4096)
+def _matches(parts: tuple[str, ...], pattern: tuple[str, ...]) -> bool:
+    """A pattern for a folder covers all that is in it."""
+    if not (parts and pattern):
+        return not pattern
+    if pattern[0] == "**":
+        return _matches(parts, pattern[1:]) or _matches(parts[1:], pattern)
+    return fnmatch.fnmatchcase(parts[0], pattern[0]) and _matches(parts[1:], pattern[1:])
+
+
+def reason_for_edits(edits: list[str]) -> str:
+    """`edits` are paths from the fleet's folder, and settings, which begin with "its"."""
+    reason = (
+        f"the code has changed since the rollout began: {listed(edits)}; undo that, or resume to roll out the "
+        "new code from the first wave, or pass --allow-code-change"
+    )
+    if files := [each for each in edits if not (each.startswith("its ") or _CONFIGURATION.fullmatch(each))]:
+        reason += f"\nIf a run wrote that, add this to the entry: generates: {json.dumps(files[:_NAMED])}"
+    return reason
 
 
 def differing(pinned: Mapping[str, str], now: Mapping[str, str]) -> list[str]:

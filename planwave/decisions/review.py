@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from planwave.model import Outcome
 from planwave.options import Options
-from planwave.plan.binding import LINEAGE, PORTABLE_DIGEST, STATE, UPLOADED_CODE
+from planwave.plan.binding import CODE, LINEAGE, PORTABLE_DIGEST, STATE, UPLOADED_CODE
 from planwave.report.model import Row
 
 
@@ -22,8 +22,9 @@ def differs_from_review(row: Row, seen: Row) -> str | None:
         return None if is_same else "another run waits now than the reviewed one; review again"
     if row.digest is None or seen.digest is None:
         return "the plan's values could not be read, so it cannot be matched with the reviewed one"
-    # A report of an earlier release binds the digest alone.
-    now, then = (row.binding or {}, seen.binding) if seen.binding is not None else ({}, {})
+    now, then = row.binding or {}, seen.binding
+    if then is None or (CODE in now and CODE not in then):
+        return "the reviewed report is from an earlier release, which did not bind all the code; plan and review again"
     changed = sorted(key for key in now.keys() | then.keys() if now.get(key) != then.get(key))
     if STATE in changed:
         return f"the plan was reviewed for the state {seen.state}, not for {row.state}; plan and review again"

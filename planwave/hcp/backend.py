@@ -271,6 +271,12 @@ class HcpBackend:
     async def sources(self, workspace: Workspace) -> Sources | None:
         return self._uploads.sources(workspace)
 
+    async def conditions(self, run: Run) -> str | None:
+        if run.workspace.upload is None:
+            return None
+        with _refusal_ends_run():
+            return await state.version_of(self._client, workspace_id_of(run.workspace))
+
     async def unfinished_runs(self) -> list[FoundRun]:
         with as_bad_input(self._client):
             return await unfinished_runs(self._client, self.catalog)

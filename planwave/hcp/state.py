@@ -41,6 +41,11 @@ async def is_empty(client: Client, workspace_id: str) -> bool:
     return state is None or (count == 0 and state.get("resources-processed") is not False)
 
 
+async def version_of(client: Client, workspace_id: str) -> str:
+    state = await _current_state(client, workspace_id)
+    return f"{state.id} {state.get('serial')}" if state else "no state"
+
+
 async def _current_state(client: Client, workspace_id: str) -> Resource | None:
     try:
         return (await client.get(path("workspaces", workspace_id, "current-state-version"))).item

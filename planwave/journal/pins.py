@@ -1,44 +1,71 @@
 """The code that a rollout began with, or was last resumed with."""
 
+from collections.abc import Mapping
+from functools import cache
+
 from pydantic import Field
 
 from planwave.journal.records import Document, read_document, write_document
 from planwave.journal.rollouts import Journal
 from planwave.model import Frozen
+from planwave.secret_hashes import keyed_hash
 from planwave.sources import Sources
 
 
 class PinnedWorkspace(Frozen):
     files: tuple[int, ...]  # positions in `Pin.files`
     settings: dict[str, str]
+    read: tuple[int, ...] = ()
 
 
 class Pin(Document):
     # Listed once, since thousands of workspaces may share a module. Paths are escaped, as they need not be text.
     files: list[tuple[str, str]] = Field(default_factory=list)
     workspaces: dict[str, PinnedWorkspace] = Field(default_factory=dict)
-    commits: dict[str, str] = Field(default_factory=dict)  # by the repository's top folder
+    commits: dict[str, str] = Field(default_factory=dict)  # only an earlier release wrote any
 
 
-def read_pin(journal: Journal) -> tuple[dict[str, Sources], dict[str, str]]:
-    """By workspace, its sources, and by repository, its commit. A rollout of an earlier release has neither."""
-    pin = read_document(journal.folder / "pin.json", Pin) or Pin()
+class Fetched(Document):
+    first: dict[str, str] = Field(default_factory=dict)  # by module or provider, the version that was first planned
+    moved: list[str] = Field(default_factory=list)  # the modules that a later workspace got in another version
+
+
+def read_pin(journal: Journal, now: Mapping[str, Sources]) -> dict[str, Sources]:
+    """The stored hashes are keyed, so those that match the present ones are given as those."""
+    pin, keyed = read_document(journal.folder / "pin.json", Pin) or Pin(), cache(keyed_hash)
     files = [(path.encode().decode("unicode_escape"), digest) for path, digest in pin.files]
-    sources = {
-        name: Sources(dict(files[position] for position in each.files), each.settings)
+
+    def plain(stored: Mapping[str, str], present: Mapping[str, str]) -> dict[str, str]:
+        return {key: present[key] if each == keyed(present.get(key)) else each for key, each in stored.items()}
+
+    return {
+        name: Sources(
+            plain(dict(files[position] for position in each.files), now.get(name, Sources()).files),
+            plain(each.settings, now.get(name, Sources()).settings),
+            frozenset(files[position][0] for position in each.read),
+        )
         for name, each in pin.workspaces.items()
     }
-    return sources, pin.commits
 
 
-def write_pin(journal: Journal, sources: dict[str, Sources], commits: dict[str, str]) -> None:
+def write_pin(journal: Journal, sources: dict[str, Sources]) -> None:
     positions: dict[tuple[str, str], int] = {}
+    keyed = cache(keyed_hash)
     workspaces = {
         name: PinnedWorkspace(
             files=tuple(positions.setdefault(file, len(positions)) for file in each.files.items()),
-            settings=dict(each.settings),
+            settings={setting: keyed(digest) for setting, digest in each.settings.items()},
+            read=tuple(positions[file] for file in each.files.items() if file[0] in each.read),
         )
         for name, each in sources.items()
     }
-    files = [(path.encode("unicode_escape").decode(), digest) for path, digest in positions]
-    write_document(journal.folder / "pin.json", Pin(files=files, workspaces=workspaces, commits=commits))
+    files = [(path.encode("unicode_escape").decode(), keyed(digest)) for path, digest in positions]
+    write_document(journal.folder / "pin.json", Pin(files=files, workspaces=workspaces))
+
+
+def read_fetched(journal: Journal) -> Fetched:
+    return read_document(journal.folder / "fetched.json", Fetched) or Fetched()
+
+
+def write_fetched(journal: Journal, fetched: Fetched) -> None:
+    write_document(journal.folder / "fetched.json", fetched)

@@ -17,6 +17,8 @@ class Success(Document):
     read: dict[str, Hashes] = Field(default_factory=dict)  # by upstream
     outputs: Hashes | None = None
     seconds: float = 0.0
+    fetched: dict[str, str] | None = None  # see `Sources`
+    conditions: str | None = None  # see `KnowsConditions`
 
 
 class Successes:

@@ -1,20 +1,25 @@
 """A binding is a set of named hashes of what a review covers beside the plan's digest. Reports publish it."""
 
-import hashlib
+import json
 import re
-from functools import lru_cache
+
+from planwave.secret_hashes import check_digits
+from planwave.sources import hash_of
 
 STATE = "state"
 LINEAGE = "lineage"
+CODE = "code"
 PORTABLE_DIGEST = "plan"  # the digest without this clone's folders, if the plan names any
 UPLOADED_CODE = "uploaded code"  # also a setting of the workspace's sources
 
-_MAY_HOLD_A_SECRET = re.compile(rb"pass|secret|token|key|credential|auth|@", re.IGNORECASE)
+_MAY_HOLD_A_SECRET = re.compile(r"pass|secret|token|key|credential|auth|@", re.IGNORECASE)
 
 
-@lru_cache(maxsize=256)
-def published_hash(material: bytes) -> str:
-    """Slow to compute where it could otherwise serve to test guesses at a secret."""
-    if _MAY_HOLD_A_SECRET.search(material):
-        return hashlib.scrypt(material, salt=b"planwave binding", n=2**14, r=8, p=1, dklen=16).hex()
-    return hashlib.sha256(material).hexdigest()[:32]
+def public_hash(value: object) -> str:
+    """Of what holds no secret."""
+    return hash_of(value)[:32]
+
+
+def settings_hash(value: object) -> str:
+    """Of values from which the known secrets are gone, but which may hold one that nothing marks."""
+    return check_digits(value) if _MAY_HOLD_A_SECRET.search(json.dumps(value)) else public_hash(value)

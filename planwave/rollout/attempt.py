@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 
 from planwave.backend import ApplyStatus, Request, StopLevel, UploadsCode
 from planwave.decisions.adoption import verdict_before_adopting
-from planwave.decisions.edits import listed
+from planwave.decisions.edits import listed, reason_for_edits
 from planwave.decisions.outcomes import AttemptResult, backoff, final_result, leaves_run_open
 from planwave.decisions.review import unreviewed_upload
 from planwave.errors import PlanwaveError, RunEnded, TransientError
@@ -51,6 +51,7 @@ class Attempt:
         self.plan: Plan | None = None
         self.outputs: Outputs | None = None
         self.read: dict[str, Hashes] | None = None  # the upstream outputs that it was planned with
+        self.sources: Sources | None = None  # as they were right after the plan
         self.apply_status = ApplyStatus.NOT_APPLIED
         self.result: AttemptResult | None = None
         self.is_leftover = False  # an earlier process's run, of no more use: the next attempt is no retry
@@ -202,25 +203,23 @@ class Attempt:
         waiting = context.spec.waiting_runs.get(workspace.name)
         return verdict_before_adopting(workspace, waiting, records, self._options.operation)
 
-    async def _edits(self, sources: Sources | None, *, after_planning: bool = False) -> list[str]:
-        if not self._options.operation.applies:
-            return []
-        return await self._context.pin.edits(self._workspace.name, sources, after_planning=after_planning)
+    async def _edits(self, sources: Sources | None) -> list[str]:
+        return await self._context.pin.edits(self._workspace.name, sources) if self._options.operation.applies else []
 
     def _held_for(self, edits: list[str]) -> AttemptResult | None:
         if not edits or self._options.allow_code_change:
             return None
-        return AttemptResult(
-            Outcome.HELD,
-            f"the code has changed since the rollout began: {listed(edits)}; undo that, or resume to roll out the "
-            "new code from the first wave, or pass --allow-code-change",
-        )
+        return AttemptResult(Outcome.HELD, reason_for_edits(edits))
 
-    async def _check_pin_again(self, *, after_planning: bool) -> AttemptResult | None:
+    async def _check_pin_again(self, sources: Sources | None) -> AttemptResult | None:
         if self.recorder.is_confirmed or not self._options.operation.applies:
             return None
-        sources = await self._context.pin.read(self._workspace.name)
-        return self._held_for(await self._edits(sources, after_planning=after_planning))
+        if held := self._held_for(await self._edits(sources)):
+            return held
+        moved = self._context.pin.fetched_otherwise(self._workspace.name, sources)
+        if moved and self.plan and self.plan.has_changes and not self._options.allow_code_change:
+            return AttemptResult(Outcome.HELD, moved)
+        return None
 
     def _open(self, current: str | None, *, is_outdated: bool) -> RecordedRun:
         deadline = datetime.now(UTC) + timedelta(seconds=self._limits.approval_timeout)
@@ -307,9 +306,11 @@ class Attempt:
         # Before the plan is recorded, or a review could approve it.
         if held := await self.state_guard.after_plan(run, self.plan):
             return held
+        root, pin = self._context.spec.config.root, self._context.pin
+        self.sources = sources = await pin.read(self._workspace.name)
+        binding = await bind(plan, self._workspace, self.recorder.row.state, root, sources, pin.in_git)
         self.recorder.set_plan(self.plan, labels_of(self._workspace), self._context.spec.words)
-        root = self._context.spec.config.root
-        self.recorder.set_binding(bind(self.plan, self._workspace, self.recorder.row.state, root))
+        self.recorder.set_binding(binding)
         run.open_log("diff")([LogLine(line) for line in self.plan.diff])
         if denial := await denial_of_plan(self._context, run, self.plan):
             self.is_leftover = False
@@ -322,7 +323,7 @@ class Attempt:
             self.is_leftover = False
             return AttemptResult(Outcome.HELD, why)
         # The engine read the files some time after we did.
-        if held := await self._check_pin_again(after_planning=False):
+        if held := await self._check_pin_again(sources):
             return held
         if self._options.operation is Operation.APPLY and not (plan.has_changes or self._options.target):
             return await self._keep_without_changes(run, plan)
@@ -381,7 +382,7 @@ class Attempt:
             if await self._take_slot() and (outdated := await self._outdated_inputs()):
                 return outdated
             # A plan may have waited for hours, and its apply reads scripts and templates anew.
-            if held := await self._check_pin_again(after_planning=True):
+            if held := await self._check_pin_again(await self._context.pin.read(self._workspace.name)):
                 return held
             await self.settings.place(run)
         if is_manual or (self.plan and self.plan.confirmed_elsewhere and recorder.row.approval is None):

@@ -1,21 +1,73 @@
 """`--changed`: compares a workspace with its last successful apply."""
 
+import asyncio
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
 
-from planwave.backend import Backend
-from planwave.journal.successes import Hashes, Success
-from planwave.model import Output, Outputs
+from planwave.backend import Backend, KnowsConditions, Request, Run
+from planwave.errors import PlanwaveError
+from planwave.journal.successes import Hashes, Success, Successes
+from planwave.model import Confirmer, Operation, Output, Outputs
+from planwave.options import Options
+from planwave.rollout.run_handles import DetachedRun
 from planwave.sources import hash_of
 from planwave.workspace import Workspace
 
 
-async def fingerprint(workspace: Workspace, backend: Backend) -> str | None:
-    """None if the workspace has no sources, and a value that equals no other if some of them are not known."""
+async def fingerprint(workspace: Workspace, backend: Backend, last: Success | None) -> str | None:
+    """None unless all of its sources are known, and what it fetches is what `last` was applied with."""
     sources = await backend.sources(workspace)
-    if sources is None:
+    if sources is None or sources.gaps or sources.moving or (last and (last.fetched or {}) != sources.fetched):
         return None
-    return os.urandom(16).hex() if sources.gaps else sources.digest(workspace.code_folder)
+    return sources.digest(workspace.code_folder)
+
+
+async def conditions_of(run: Run, backend: Backend) -> str | None:
+    try:
+        return await backend.conditions(run) if isinstance(backend, KnowsConditions) else ""
+    except (PlanwaveError, OSError):
+        return None
+
+
+async def compare_with_last_applies(
+    workspaces: Mapping[str, Workspace],
+    selected: Sequence[str],
+    backends: Mapping[str, Backend],
+    options: Options,
+    text_vars: Mapping[str, str],
+    home: Path,
+) -> tuple[set[str], set[str], list[str]]:
+    """Those that may have changed, those that have if the outputs that they read have, and the rest."""
+    successes, same = Successes(home), dict[str, Success]()
+    for name in selected:
+        workspace = workspaces[name]
+        last = successes.get(workspace.identity)
+        current = await fingerprint(workspace, backends[workspace.backend], last)
+        is_on_a_worker = options.work_pool and workspace.folder  # whose variables cannot be seen from here
+        if last and current and last.fingerprint == current and not (is_on_a_worker or may_read_any_output(workspace)):
+            same[name] = last
+    request = Request("", 0, Operation.PLAN, Confirmer.NOBODY, datetime.now(UTC), text_vars=text_vars)
+    slots, untouched = asyncio.Semaphore(options.concurrency), dict[str, Hashes | None]()
+
+    async def look_at(name: str) -> None:
+        workspace = workspaces[name]
+        if (last := successes.get(workspace.identity)) and last.conditions is not None:
+            run = DetachedRun(workspace, request, home / "scratch" / os.urandom(8).hex())
+            async with slots:
+                if await conditions_of(run, backends[workspace.backend]) == last.conditions:
+                    untouched[name] = last.outputs
+
+    upstreams = {source for name in same for source in sources_of(workspaces[name])} & workspaces.keys()
+    await asyncio.gather(*map(look_at, same.keys() | upstreams))
+    same = {name: last for name, last in same.items() if name in untouched}
+    settled = [
+        name
+        for name, last in same.items()
+        if is_unchanged(last, last.fingerprint, values_read(workspaces[name], untouched.get))
+    ]
+    return set(selected) - same.keys(), same.keys() - settled, settled
 
 
 def hash_outputs(outputs: Outputs) -> Hashes:

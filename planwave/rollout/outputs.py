@@ -14,7 +14,7 @@ from planwave.decisions.deferral import awaited_outputs
 from planwave.decisions.outcomes import AttemptResult
 from planwave.errors import PlanwaveError, RunEnded
 from planwave.journal.rollouts import Journal
-from planwave.journal.successes import Hashes, Successes
+from planwave.journal.successes import Hashes
 from planwave.model import Confirmer, Operation, Outcome, Output, Outputs
 from planwave.plan import Detail, OutputChange
 from planwave.redaction import Redactor
@@ -22,7 +22,7 @@ from planwave.report.model import Row
 from planwave.rollout.changed import hash_outputs, source_map, sources_of, values_read
 from planwave.rollout.known_secrets import KnownSecrets
 from planwave.rollout.run_handles import DetachedRun
-from planwave.rollout.spec import RolloutSpec, recorded_hashes
+from planwave.rollout.spec import RolloutSpec
 from planwave.sources import hash_of
 from planwave.tofu.parse import parse
 from planwave.workspace import OutputRef, Workspace
@@ -56,7 +56,6 @@ class UpstreamOutputs:
         self._operation = spec.options.operation
         self._backends = backends
         self._journal = journal
-        self._recorded = recorded_hashes(Successes(journal.home), spec.workspaces)
         self._sources = source_map(spec.workspaces)
         self._read_upstreams = {name for entry in spec.entries for name in self._sources[entry.name]}
         self._current: dict[str, Outputs] = {}
@@ -108,13 +107,12 @@ class UpstreamOutputs:
         return mark_secrets(inputs, redactor)
 
     async def hashes_read(self, workspace: Workspace) -> dict[str, Hashes] | None:
-        """For `--changed`. Spares the engine a call where an upstream's last apply left a record."""
+        """For `--changed`."""
         if awaited_outputs(workspace, self._pending):
             return None
         known = {}
         for name in sources_of(workspace):
-            recorded = None if name in self._current else self._recorded(name)
-            hashes = hash_outputs(await self._outputs_of(name)) if recorded is None else recorded
+            hashes = hash_outputs(await self._outputs_of(name))
             foreseen = {key: c.after for key, c in (self._pending.get(name) or {}).items() if c.after}
             known[name] = hashes | hash_outputs(foreseen)
         return values_read(workspace, known.get)

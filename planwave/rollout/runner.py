@@ -69,7 +69,6 @@ class RolloutRunner:
         approvals = None
         if spec.options.confirmer is Confirmer.PERSON and hooks.approver:
             approvals = ApprovalQueue(hooks.approver, spec.options, journal, self._more_plans_coming)
-        rows = {name: recorder.row for name, recorder in self._recorders.items()}
         self._context = RolloutContext(
             spec=spec,
             backends=backends,
@@ -81,7 +80,7 @@ class RolloutRunner:
             upstream_outputs=UpstreamOutputs(spec, backends, journal),
             late_order=self._late_order,
             cycles=self._cycles,
-            pin=CodePin(spec, backends, journal, rows, header.checks),
+            pin=CodePin(spec, backends, journal),
             gate=WaveGate(journal.home, header),
             slots=Slots(spec.options.concurrency, self._wake.set),
             approvals=approvals,

@@ -22,7 +22,7 @@ from planwave.sources import Sources
 from planwave.workspace import TofuSpec, Workspace
 
 # The other settings follow from files or from the environment, and may name the folder of the copy.
-_SETTINGS_IN_GIT = ("entry in the fleet file", "engine")
+_SETTINGS_IN_GIT = ("entry in the fleet file", "engine", "Terragrunt configuration", "generated files")
 
 
 @dataclass
@@ -69,7 +69,7 @@ async def differences_since(
         raise BadInput("--since compares files, and a whole organization has none. Use a fleet file, or --select.")
     base = await asyncio.to_thread(MergeBase.find, fleet.root, ref)
     if not (paths := await asyncio.to_thread(base.changed_paths)):
-        return Differences()
+        return await _compare(resolved, None, _ChangedPaths(paths), backends)
     with tempfile.TemporaryDirectory(prefix="planwave-since-") as scratch:
         copy = await asyncio.to_thread(base.copy_into, Path(os.path.realpath(scratch)))
         earlier = _Earlier(copy, base.top, {})
@@ -108,20 +108,19 @@ async def _workspaces_in(
 
 
 async def _compare(
-    resolved: Resolved, earlier: _Earlier, paths: _ChangedPaths, backends: Mapping[str, Backend]
+    resolved: Resolved, earlier: _Earlier | None, paths: _ChangedPaths, backends: Mapping[str, Backend]
 ) -> Differences:
+    """`earlier` is None if no file differs, which leaves only what is fetched."""
     found, unknowable = Differences(), dict[str, list[str]]()
     for name in resolved.selected:
-        now, then = resolved.workspaces[name], earlier.workspaces.get(name)
+        now = resolved.workspaces[name]
         backend = backends[now.backend]
         sources = await backend.sources(now)
-        if then is None or _entry_differs(now, then, earlier) or (sources and paths.include_any(sources.files)):
+        if earlier and await _differs(now, sources, earlier, paths, backend):
             found.changed.add(name)
         elif sources is None:
             continue
-        elif _had_other_sources(sources, await backend.sources(then), earlier, paths):
-            found.changed.add(name)
-        elif gap := _first_gap(sources, now, earlier.top):
+        elif gap := next(iter(sources.moving), None) or (earlier and _first_gap(sources, now, earlier.top)):
             found.changed.add(name)
             unknowable.setdefault(gap, []).append(name)
         else:
@@ -132,6 +131,15 @@ async def _compare(
         unknowable |= {"which states it reads is not known until it is planned": readers} if readers else {}
     found.warnings = [f"--since selects {some(names)} to be safe: {gap}." for gap, names in unknowable.items()]
     return found
+
+
+async def _differs(
+    now: Workspace, sources: Sources | None, earlier: _Earlier, paths: _ChangedPaths, backend: Backend
+) -> bool:
+    then = earlier.workspaces.get(now.name)
+    if then is None or _entry_differs(now, then, earlier) or (sources and paths.include_any(sources.files)):
+        return True
+    return sources is not None and _had_other_sources(sources, await backend.sources(then), earlier, paths)
 
 
 def _entry_differs(now: Workspace, then: Workspace, earlier: _Earlier) -> bool:

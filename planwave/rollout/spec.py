@@ -1,7 +1,7 @@
 """Everything that a rollout will do, worked out and checked before any of it starts."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -16,11 +16,13 @@ from planwave.fleet.policies import Policy
 from planwave.fleet.state_names import state_name
 from planwave.fleet_diff.patterns import FleetWords, labels_of
 from planwave.journal.records import Entry
-from planwave.journal.successes import Hashes, Successes
 from planwave.model import Operation
 from planwave.options import Gate, Limits, Options, Overrides, Settings, share_of
 from planwave.report.model import Dependency, Row, UnresolvedReference
-from planwave.rollout.changed import fingerprint, is_unchanged, may_read_any_output, sources_of, values_read
+from planwave.rollout.changed import (
+    compare_with_last_applies,
+    sources_of,
+)
 from planwave.rollout.check_command import missing_check
 from planwave.rollout.policies import policy_problems
 from planwave.rollout.review import read_reviewed
@@ -144,21 +146,9 @@ async def keep_changed(
     config: RolloutConfig, workspaces: Mapping[str, Workspace], selected: Sequence[str], backends: Mapping[str, Backend]
 ) -> tuple[list[str], set[str]]:
     """The workspaces to keep, and those among them that change only if an upstream's outputs do."""
-    successes = Successes(config.home)
-    changed, unsure, settled = set(), set(), []
-    for name in selected:
-        workspace = workspaces[name]
-        current = await fingerprint(workspace, backends[workspace.backend])
-        if current is None:
-            continue
-        last = successes.get(workspace.identity)
-        read = values_read(workspace, recorded_hashes(successes, workspaces))
-        if last is None or last.fingerprint != current or may_read_any_output(workspace):
-            changed.add(name)
-        elif is_unchanged(last, current, read):
-            settled.append(name)
-        else:
-            unsure.add(name)
+    changed, unsure, settled = await compare_with_last_applies(
+        workspaces, selected, backends, config.options, config.overrides.var, config.home
+    )
     return with_neighbours(config.options, workspaces, selected, changed, unsure, settled)
 
 
@@ -181,16 +171,6 @@ def with_neighbours(
             readers[source].append(name)
     unsure = reachable(readers, certain | unsure)
     return [name for name in selected if name in certain or name in unsure], unsure - certain
-
-
-def recorded_hashes(successes: Successes, workspaces: Mapping[str, Workspace]) -> Callable[[str], Hashes | None]:
-    """An upstream's outputs as its last apply left them. A service's workspace may have moved on without us."""
-
-    def hashes_of(name: str) -> Hashes | None:
-        last = successes.get(workspaces[name].identity)
-        return last.outputs if last and last.fingerprint else None
-
-    return hashes_of
 
 
 def entry_of(workspace: Workspace, wave: int, only_if_changed: bool) -> Entry:

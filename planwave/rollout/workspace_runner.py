@@ -17,7 +17,7 @@ from planwave.journal.records import Entry
 from planwave.journal.successes import Success
 from planwave.model import Operation, Outcome, Phase
 from planwave.rollout.attempt import Attempt
-from planwave.rollout.changed import fingerprint, hash_outputs, is_unchanged, sources_of
+from planwave.rollout.changed import conditions_of, fingerprint, hash_outputs, is_unchanged, sources_of
 from planwave.rollout.context import RolloutContext
 from planwave.rollout.late_order import PROBED, Postponed
 from planwave.rollout.watchdog import Interrupted, Watchdog
@@ -70,10 +70,11 @@ class WorkspaceRunner:
             )
         try:
             read = await self._watchdog.watch(lambda: context.upstream_outputs.hashes_read(workspace))
-            current = await fingerprint(workspace, self._backend)
+            last = context.successes.get(workspace.identity)
+            current = await fingerprint(workspace, self._backend, last)
         except (PlanwaveError, OSError):
             return False
-        return is_unchanged(context.successes.get(workspace.identity), current, read)
+        return is_unchanged(last, current, read)
 
     async def _try_until_done(self) -> Outcome | None:
         retries = leftovers = 0
@@ -189,10 +190,16 @@ class WorkspaceRunner:
             seconds = sum(map(self._recorder.seconds_in, (Phase.PLANNING, Phase.APPLYING)))
             # An earlier process's run may have been planned with other inputs than those that we would read now.
             read = None if attempt.is_reattached else attempt.read
+            run, conditions = attempt.run, None
+            with suppress(PlanwaveError):
+                conditions = await self._watchdog.watch(lambda: conditions_of(run, self._backend))
             success = Success(
                 fingerprint=attempt.run.attempt.fingerprint,
                 read=read or {},
                 outputs=None if attempt.outputs is None else hash_outputs(attempt.outputs),
                 seconds=round(seconds, 3),
+                fetched=dict(attempt.sources.fetched) if attempt.sources else None,
+                # An earlier process may have planned with other credentials.
+                conditions=None if attempt.is_reattached else conditions,
             )
             self._context.successes.put(self._workspace.identity, success)

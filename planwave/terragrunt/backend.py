@@ -26,6 +26,7 @@ from planwave.terragrunt.program import choose_terragrunt, terragrunt_environmen
 from planwave.terragrunt.reading import opened_for_reading
 from planwave.terragrunt.sources import unit_sources
 from planwave.terragrunt.stop import is_planned, stop_unit
+from planwave.terragrunt.working_folder import noted_place
 from planwave.tofu.backend import TofuBackend, own_files, plan_request
 from planwave.tofu.module import ParsedModule
 from planwave.tofu.parse import parse
@@ -177,6 +178,10 @@ class LocalBackend(TofuBackend):
             inputs = {name: each for name, each in run.request.inputs.items() if not each.withheld}
             async with self.open(run.workspace, inputs, run.redactor) as target:
                 yield target
+
+    def _state_identity(self, workspace: Workspace) -> str:
+        place = noted_place(self._home, workspace.identity) if workspace.unit else None
+        return (place and place.identity) or workspace.identity
 
     async def _target(self, run: Run) -> Target:
         return await (await self._unit(run)).target("plan") if run.workspace.unit else await super()._target(run)

@@ -62,13 +62,12 @@ class UnitPreparer:
         """Terragrunt waits meanwhile. Start the engine's command of that name inside, and it goes on when that ends."""
         call = self.call(name)
         self._learn_given_secrets()
-        had_lock_file = bool(provider_cache.read_lock_file(self.launch.folder))
         try:
             async with call.wanted():
-                await call.launch(self.launch, arguments, marker, last_check)
-                if engine_call := await call.handed_over(self._log_gate(call)):
-                    if not had_lock_file and self.launch.folder == spec_of(self.workspace).path:
-                        provider_cache.note_first_lock_file(self.launch.folder, self.home / "data")
+                with provider_cache.own_init(self.launch.folder, self.home / "data"):
+                    await call.launch(self.launch, arguments, marker, last_check)
+                    engine_call = await call.handed_over(self._log_gate(call))
+                if engine_call:
                     target = await self.target(name, engine_call)
                     await call.look()
                     yield target
@@ -82,8 +81,10 @@ class UnitPreparer:
         """Never with `-reconfigure`: the cache is also the user's, who may want to migrate a state."""
         call = self.call(name)
         self._learn_given_secrets()
-        await call.launch(self.launch, ["init", *flags])
-        if (await call.finish(may_log=False)).code != 0:
+        with provider_cache.own_init(self.launch.folder, self.home / "data"):
+            await call.launch(self.launch, ["init", *flags])
+            status = await call.finish(may_log=False)
+        if status.code != 0:
             raise await self._why_not_handed_over(call)
         await asyncio.to_thread(self._learn_from_cache, call)
         await call.follow()

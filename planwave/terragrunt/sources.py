@@ -1,11 +1,11 @@
 """A unit's sources: its Terragrunt files, the files that they read, and its local module."""
 
+import glob
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from planwave.hcl.values import from_json
 from planwave.sources import Sources, hash_of
 from planwave.terragrunt.config_files import dependency_uses
 from planwave.terragrunt.config_paths import ConfigUses
@@ -13,11 +13,10 @@ from planwave.terragrunt.config_scope import scopes_of
 from planwave.terragrunt.unit import UnitSpec
 from planwave.tofu import provider_cache
 from planwave.tofu.engine import LOCK_FILE
-from planwave.tofu.file_uses import FileUses, find_file_uses, uses_files
+from planwave.tofu.file_uses import FileUses
 from planwave.tofu.fingerprint import hash_file, module_files
 from planwave.tofu.module import ParsedModule
 from planwave.tofu.module_reader import configuration_files, read_content
-from planwave.tofu.shell_words import names_written
 from planwave.tofu.sources import files_matching, watched_files
 from planwave.workspace import TofuSpec
 
@@ -51,8 +50,7 @@ def unit_sources(
         files[os.path.realpath(spec.path / LOCK_FILE)] = hash_of(provider_cache.locked_versions(providers))
     declared = [*(name for module in modules for name in module.variables), *(rendered.inputs if rendered else ())]
     wanted = {*uses.variables, *(f"TF_VAR_{name}" for name in declared)}
-    writes = {*_GENERATED_NAME.findall(code), *_written_by_commands(code, beside)}
-    writes |= _written_by_resources(modules, spec.workspace, rendered.inputs if rendered else {})
+    writes = {glob.escape(os.path.realpath(spec.path / name)) for name in _GENERATED_NAME.findall(code)}
     return Sources(
         files=files,
         settings={
@@ -68,22 +66,3 @@ def unit_sources(
 
 def _is_generated(file: Path) -> bool:
     return file.suffix in (".tf", ".tofu") and _SIGNATURE in (read_content(file) or b"").partition(b"\n")[0]
-
-
-def _written_by_resources(
-    modules: Sequence[ParsedModule], workspace: str | None, inputs: Mapping[str, object]
-) -> set[str]:
-    """Names without their folders, since a module may run in Terragrunt's copy of it."""
-    names: set[str] = set()
-    for module in modules:
-        root = Path(os.path.realpath(module.path))
-        if any(map(uses_files, (root, *module.local_modules))):
-            values = {name: from_json(value) for name, value in inputs.items() if isinstance(value, str)}
-            names |= {path.rpartition("/")[2] for path in find_file_uses(root, workspace, values).writes}
-    return {re.sub(r"\*+", "*", name) for name in names if name.strip("*.")}
-
-
-def _written_by_commands(code: str, files: set[Path]) -> set[str]:
-    """By hooks, and by the provisioners of its module."""
-    texts = ((read_content(file) or b"").decode(errors="replace") for file in files if file.suffix in (".tf", ".sh"))
-    return {name for text in (code, *texts) for name in names_written(text)}

@@ -5,32 +5,35 @@ import contextlib
 import os
 import shutil
 from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from pathlib import Path
 
 from planwave.backend import ApplyStatus, FoundRun, LogStream, Run, StopLevel
 from planwave.backend_settings import EngineSettings
 from planwave.errors import BadInput, RecordError, RunEnded
+from planwave.fleet.state_names import local_file_of
 from planwave.model import Outcome, Outputs, Phase
 from planwave.options import Options, Overrides
 from planwave.plan import Plan
 from planwave.redaction import Redactor
+from planwave.secret_hashes import keyed_hash
 from planwave.sources import Sources
 from planwave.tofu import preflight, state
 from planwave.tofu.apply import finish_apply, start_apply
-from planwave.tofu.credentials import credential_problems, fetch_credentials
+from planwave.tofu.credentials import credential_problems, fetch_credentials, values_from_env
 from planwave.tofu.engine_choice import EngineChooser, UnmetRequirement
 from planwave.tofu.exec_command import exec_command
 from planwave.tofu.given_settings import Asked, GivenSettings, settings_problems
 from planwave.tofu.graph import ResourceGraph, graph
-from planwave.tofu.init import init
+from planwave.tofu.init import forget_moving_modules, init
 from planwave.tofu.module import ParsedModule
 from planwave.tofu.named_workspace import refuse_a_slip
 from planwave.tofu.parse import parse
 from planwave.tofu.plan import PlanRequest, finish_plan, refuse_over_errored_state, start_plan
 from planwave.tofu.process import ProcessStage
 from planwave.tofu.run_dir import RunDirectory, ignore
-from planwave.tofu.sources import read_sources
+from planwave.tofu.sources import places_among, read_sources
+from planwave.tofu.state_contents import contents_before_plan, contents_of_file
 from planwave.tofu.state_reads import note_state_reads
 from planwave.tofu.stop import remove_private_files, stop_commands
 from planwave.tofu.target import Target, spec_of
@@ -85,6 +88,7 @@ class TofuBackend:
         self._secret_env = dict(secret_env or {})
         self._engines = EngineChooser(engine or EngineSettings(), self._overrides, self._home, self._secret_env)
         self._open: dict[Path, _Open] = {}
+        self._logins: dict[str, dict[str, str]] = {}  # by identity, the first credentials, as a plan keeps its values
 
     def describe(self) -> str:
         """Which engine was chosen, once `preflight` has run."""
@@ -137,6 +141,8 @@ class TofuBackend:
                 raise RunEnded(problem)
             if target.variables.left_out:
                 run.say(f"Not passed, as the module does not declare them: {', '.join(target.variables.left_out)}")
+            if run.request.attempt:  # only then does it hold the workspace
+                await forget_moving_modules(target)
             run.add_timing("init", (await init(target, upgrade_for=upgrade_for(run))).seconds)
             await start_plan(target, plan_request(run))
             run.report(Phase.PLANNING)
@@ -223,6 +229,23 @@ class TofuBackend:
                 read_sources, workspace, module, engine=engine, text_vars=self._overrides.var, data=data
             )
 
+    async def conditions(self, run: Run) -> str | None:
+        if not self._runs_engine_here:
+            return None
+        workspace, spec, contents = run.workspace, spec_of(run.workspace), None
+        if file := local_file_of(self._state_identity(workspace)):
+            contents = await asyncio.to_thread(contents_of_file, Path(file))
+        elif run.directory in self._open and not self._opened(run).run_dir.has("apply"):
+            planned_from = await asyncio.to_thread(contents_before_plan, run.directory)
+            contents = None if planned_from.resources is None else planned_from
+        if contents is None or (spec.env_command and workspace.identity not in self._logins):
+            async with self._reading(run) as target:
+                contents = contents or await state.pull_contents(target)
+        login = self._logins.get(workspace.identity, {})
+        # The rest of what a login prints is new each time.
+        lasting = places_among(login) | {name: value for name, value in login.items() if name.startswith("TF_VAR_")}
+        return keyed_hash([astuple(contents), self._secret_env, lasting | values_from_env(spec)])
+
     async def unfinished_runs(self) -> list[FoundRun]:
         """None: a local run is known through its rollout's journal alone."""
         return []
@@ -269,6 +292,9 @@ class TofuBackend:
         with contextlib.suppress(BadInput):  # `engine_problems` says why
             engine = (await self._engines.program_for(spec)).path if spec.unit and self._runs_engine_here else None
         return GivenSettings(workspace, spec, module, self._overrides.var, self._secret_env, engine=engine)
+
+    def _state_identity(self, workspace: Workspace) -> str:
+        return workspace.identity
 
     async def _module_at(self, path: Path) -> ParsedModule:
         return await parse(path)
@@ -325,7 +351,9 @@ class TofuBackend:
         """A login that fails cannot fail an apply that has begun, after which the state is read only for masking."""
         spec = spec_of(workspace)
         if not run_dir.has("apply") or run_dir.command("apply").status().stage is ProcessStage.NOT_STARTED:
-            return await fetch_credentials(workspace.name, spec, run_dir, self._secret_env)
+            credentials = await fetch_credentials(workspace.name, spec, run_dir, self._secret_env)
+            self._logins.setdefault(workspace.identity, credentials)
+            return credentials
         if run_dir.secrets_to_come.exists():
             with contextlib.suppress(RunEnded):
                 return await fetch_credentials(workspace.name, spec, run_dir, self._secret_env)

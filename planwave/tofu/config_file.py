@@ -47,6 +47,7 @@ class FileFacts(Frozen):
     backend: tuple[str, Body] | None = None
     reads: dict[str, list[str]] = {}  # each state source's outputs in use; "" stands for any
     providers: list[str] = []
+    required_providers: dict[str, Body] = {}
     top_level_names: list[str] = []  # in a .tfvars file, the variables that it sets
     settings_digest: str = ""  # of the `terraform` blocks
     values_digest: str = ""  # of what OpenTofu may evaluate during init
@@ -134,7 +135,7 @@ def _add_block(parent: Body, block: Block, body: Body) -> None:
 def _wanted_body(block: Block) -> Body:
     body: Body = {}
     for inner in block.blocks if block.kind in ("terraform", "check") else ():
-        if inner.kind in ("backend", "cloud", "data"):
+        if inner.kind in ("backend", "cloud", "data", "required_providers"):
             _add_block(body, inner, _wanted_body(inner) if inner.kind == "data" else _whole_body(inner))
     if block.kind not in _WANTED:
         return body
@@ -208,6 +209,13 @@ def _summarize(document: Body, code: list[str], settings: object, values: object
         reads=_reads(code),
         top_level_names=list(document),
         providers=_providers(document, data),
+        required_providers={
+            name: _only(each, "source", "version") if isinstance(each, dict) else {"version": each}
+            for block in blocks(document.get("terraform"))
+            for required in blocks(block.get("required_providers"))
+            for name, each in required.items()
+            if name != "//"
+        },
         settings_digest=digest_of(settings) if settings else "",
         values_digest=digest_of(values),
     )

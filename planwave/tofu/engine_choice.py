@@ -32,7 +32,7 @@ class EngineChooser:
         self._fleet, self._overrides, self._home, self._secret_env = fleet, overrides, home, secret_env or {}
         self.programs: dict[tuple[Path, EngineSettings], EngineProgram] = {}
         self._by_file: dict[tuple[VersionFile, Path | None], _Choice] = {}
-        self._engines: dict[tuple[EngineProgram, Path, frozenset[tuple[str, str]]], Engine] = {}
+        self._engines: dict[tuple[EngineProgram, Path, frozenset[tuple[str, str]], int], Engine] = {}
         self._first_answers: dict[EngineProgram, Engine] = {}
 
     def settings_for(self, spec: TofuSpec) -> EngineSettings:
@@ -97,7 +97,9 @@ class EngineChooser:
         return self._by_file[key]
 
     async def _identify(self, program: EngineProgram, spec: TofuSpec) -> Engine:
-        if (key := (program, spec.path, frozenset(spec.env.items()))) not in self._engines:
+        # A package manager may replace the program during a soak.
+        changed_at = program.path.stat().st_mtime_ns if program.path.exists() else 0
+        if (key := (program, spec.path, frozenset(spec.env.items()), changed_at)) not in self._engines:
             env = engine_environment(os.environ, {**self._secret_env, **spec.env}, self._home / "data")
             self._engines[key] = await identify(program, spec.path, env)
         return self._engines[key]

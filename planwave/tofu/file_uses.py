@@ -8,6 +8,7 @@ import dataclasses
 import glob
 import os
 import re
+import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache, lru_cache, partial
@@ -28,7 +29,7 @@ _MAX_TEXTS = 64  # that one expression may stand for
 _READING_FUNCTION = re.compile(r"templatefile|file(base64|exists|set|md5|(base64)?sha(1|256|512))?")
 _READING_ARGUMENTS = ("filename", "source", "source_file", "source_dir", "chart", "script")
 _WRITING_RESOURCES = ("local_file", "local_sensitive_file")
-_COMMAND_ARGUMENTS = ("command", "program")
+_COMMAND_ARGUMENTS = ("command", "program", "interpreter", "scripts")
 _MAY_READ_IN_A_TEMPLATE = re.compile(rb"file\w*\s*\(")
 _MAY_USE_FILES = re.compile(rb"file|source_dir|chart|script|command|program|output_path|\bsource\b")
 
@@ -39,12 +40,14 @@ class _Use:
     path: Expression
     what: str
     is_template: bool = False  # which may read further files
+    is_for_login: bool = False  # of a provider or a connection
 
 
 @dataclass
 class FileUses:
     reads: set[str] = field(default_factory=set)
     may_read: set[str] = field(default_factory=set)  # arguments that often name a file or a folder
+    credentials: set[str] = field(default_factory=set)  # those of `reads` that a provider or a connection is given
     writes: set[str] = field(default_factory=set)
     commands: set[str] = field(default_factory=set)
     working_folders: set[str] = field(default_factory=set)  # of commands
@@ -87,6 +90,7 @@ def _add(found: FileUses, use: _Use, scope: ModuleScope, within: frozenset[str] 
         return
     anchored = {text for text in texts if not text.startswith("*")}
     {"reads": found.reads, "may read": found.may_read, "writes": found.writes}[use.kind].update(anchored)
+    found.credentials.update(anchored if use.is_for_login else ())
     if use.kind == "reads" and anchored != texts:
         where = os.path.normpath(Path(os.path.relpath(scope.folder, scope.root), use.what))
         found.gaps[f"{where}: its path is not known"] = None
@@ -113,6 +117,8 @@ def _texts(expression: Expression, scope: ModuleScope, evaluator: Evaluator, see
         return {glob.escape(value)}
     if value is None:
         return set()
+    if isinstance(value, list | tuple) and all(isinstance(word, str) for word in value):
+        return {shlex.join(glob.escape(str(word)) for word in value)}
     inner = partial(_texts, scope=scope, evaluator=evaluator, seen=seen)
     match expression:
         case _Pattern(pattern):
@@ -123,7 +129,7 @@ def _texts(expression: Expression, scope: ModuleScope, evaluator: Evaluator, see
         case forms.Conditional(_, if_true, if_false):
             return inner(if_true) | inner(if_false)
         case forms.TupleOf(words):
-            return inner(forms.Template(tuple(part for word in words for part in (word, " "))))
+            return inner(forms.Template(tuple(part for word in words for part in ("'", word, "' "))))
         case forms.Index(forms.Name("local"), forms.Constant(str(name))) if name not in seen:
             if name in scope.definitions.locals:
                 return _texts(scope.definitions.locals[name], scope, evaluator, seen | {name})
@@ -188,16 +194,18 @@ def _in_json(value: object, place: tuple[str, ...]) -> Iterator[tuple[tuple[str,
 
 def _uses_in_argument(file: str, place: tuple[str, ...], value: Expression) -> Iterator[_Use]:
     name = place[-1]
-    if place[0] in ("resource", "data") and len(place) > 3:
+    is_in_resource = place[0] in ("resource", "data", "ephemeral", "action") and len(place) > 3
+    if is_in_resource or place[0] in ("removed", "provider"):
         if name == "output_path" or (name == "filename" and place[0] == "resource" and place[1] in _WRITING_RESOURCES):
             yield _Use("writes", value, file)
-        elif name in _READING_ARGUMENTS:
+        elif name in _READING_ARGUMENTS and place[0] != "provider":
             yield _Use("may read", value, file)
         elif name in _COMMAND_ARGUMENTS:
             yield _Use("runs", value, file)
         elif name == "working_dir":
             yield _Use("runs in", value, file)
-    yield from _reads_in(file, value)
+    is_for_login = place[0] == "provider" or "connection" in place[3:-1]
+    yield from (dataclasses.replace(use, is_for_login=is_for_login) for use in _reads_in(file, value))
 
 
 def _reads_in(file: str, value: Expression) -> Iterator[_Use]:

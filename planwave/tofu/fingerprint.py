@@ -40,6 +40,10 @@ def module_files(module: ParsedModule, further_children: Iterable[Path] = ()) ->
         yield from _files_beneath(folder, seen, left_out)
 
 
+def files_in(folder: Path) -> Iterator[Path]:
+    return _files_beneath(folder, {folder}, set())
+
+
 def is_written_by_a_run(name: str) -> bool:
     return name != _VERSION_FILE and any(each.fullmatch(name) for each in (_WRITTEN_BY_A_RUN, TEMPORARY_OVERRIDE))
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from planwave.backend import LogStream
 from planwave.files import write_private
 from planwave.locks import locked
-from planwave.tofu import provider_cache
+from planwave.tofu import fetched, provider_cache
 from planwave.tofu.environment import PROVIDER_CACHE
 from planwave.tofu.features import evaluates_variables_in_init, has_json_init
 from planwave.tofu.named_workspace import note_folder_of_preview, remove_folder_of_preview
@@ -54,15 +54,22 @@ async def init(
             if not provider_cache.may_write_cache(target.module, cache):  # whoever went first has filled it
                 await turn.aclose()
         _marker(target).unlink(missing_ok=True)
-        had_lock_file = bool(provider_cache.read_lock_file(target.spec.path))
-        await _initialise(target, log, "init-again" if force else "init", upgrades=upgrades)
+        with provider_cache.own_init(target.spec.path, target.data_dir.parent):
+            await _initialise(target, log, "init-again" if force else "init", upgrades=upgrades)
         if upgrades:
             write_private(_upgrade_marker(target), str(upgrade_for).encode())
-        if not had_lock_file:
-            provider_cache.note_first_lock_file(target.spec.path, target.data_dir.parent)
+        await asyncio.to_thread(fetched.note_installed_modules, target.spec.path, target.data_dir)
         await asyncio.to_thread(provider_cache.settle, target.data_dir, cache)
         write_private(_marker(target), _fingerprint(target).encode())
     return InitResult(True, time.monotonic() - started)
+
+
+async def forget_moving_modules(target: Target) -> None:
+    """Before a plan, which is to get what a fresh clone would. The engine never fetches a branch again by itself."""
+    if target.module.module_sources and not target.run_dir.has("init"):
+        async with locked(target.data_dir / "init.lock"):
+            if await asyncio.to_thread(fetched.forget_moving_modules, target.module, target.data_dir):
+                forget_init(target)
 
 
 async def _initialise(target: Target, log: LogStream | None, name: str, *, upgrades: bool) -> None:

@@ -7,30 +7,48 @@ from pathlib import Path
 from pydantic import JsonValue
 
 from planwave.git import top_of
-from planwave.plan.binding import LINEAGE, PORTABLE_DIGEST, published_hash
+from planwave.plan.binding import LINEAGE, PORTABLE_DIGEST, public_hash, settings_hash
 from planwave.plan.reader import Document, read_plan
 from planwave.redaction import Redactor
 from planwave.tofu.environment import credentials_in
+from planwave.tofu.module_reader import configuration_files, read_content, read_file
+from planwave.tofu.sources import places_among
 from planwave.tofu.state_contents import contents_before_plan
 from planwave.tofu.target import Target
-from planwave.tofu.unshown_code import unshown_code
 
 
 def binding_of(target: Target, document: Document, plan_json: bytes) -> dict[str, str]:
     """Reads files, and starts no process."""
-    try:
-        code = unshown_code(target.spec.path, target.data_dir, _settings_among_variables(target, document))
-    except (OSError, ValueError, LookupError, TypeError, RecursionError):
-        code = {"unreadable modules": os.urandom(16).hex()}  # no review will match
-    binding = {kind: published_hash(_portable(text.encode(), target)) for kind, text in code.items()}
+    binding = {"engine": public_hash(target.engine.title)}  # a worker's is known only here
+    printed = places_among({name: target.env[name] for name in target.credential_names if name in target.env})
+    parts = {"variables": _settings_among_variables(target, document), "login's region or account": printed}
+    if target.spec.unit:
+        parts["generated code"] = _working_code(target)
+    for name, values in parts.items():
+        if values:
+            binding[name] = settings_hash(_portable(_as_json(values), target).decode())
     # It tells two states apart even where the environment supplies the address.
     if (before := contents_before_plan(target.run_dir.folder)).resources and before.lineage:
-        binding[LINEAGE] = published_hash(before.lineage.encode())
+        binding[LINEAGE] = public_hash(before.lineage)
     if (portable := _portable(plan_json, target)) != plan_json:
         redactor = Redactor()  # the run's own is in use on the event loop
         redactor.restore(target.run_dir.redactor.export())
         binding[PORTABLE_DIGEST] = read_plan(json.loads(portable), redactor).digest or ""
     return binding
+
+
+def _as_json(values: object) -> bytes:
+    return json.dumps(values, sort_keys=True, ensure_ascii=False).encode(errors="replace")
+
+
+def _working_code(target: Target) -> dict[str, JsonValue]:
+    """What Terragrunt has put together, by its quoted parts. A backend alone is bound by the state that it names."""
+    folder, code = target.spec.path, dict[str, JsonValue]()
+    for name in configuration_files(path.name for path in folder.iterdir()):
+        if (facts := read_file(folder / name)).providers or not facts.backend:
+            text = target.run_dir.redactor((read_content(folder / name) or b"").decode(errors="replace"))
+            code[name] = list(text.split('"'))
+    return code
 
 
 def _settings_among_variables(target: Target, document: Document) -> dict[str, JsonValue]:
@@ -49,6 +67,7 @@ def _portable(text: bytes, target: Target) -> bytes:
     """`abspath()`, `path.cwd` and a fetched module's `path.module` name folders that only this clone has."""
     real = Path(os.path.realpath(target.spec.path))
     folders = [(target.data_dir, b"<data>"), (real, b"<module>"), (top_of(real) or real, b"<repository>")]
+    folders += [(target.spec.unit.root, b"<fleet>")] if target.spec.unit else []
     for folder, stand_in in folders:
         written = json.dumps(str(folder), ensure_ascii=False)[1:-1].encode(errors="replace")
         for end in (b"/", b'"'):

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from planwave.files import file_name_for, write_private
@@ -13,7 +14,9 @@ from planwave.tofu.engine import LOCK_FILE
 from planwave.tofu.module import ParsedModule
 from planwave.tofu.module_reader import configuration_files
 
+_BEING_WRITTEN = "being written"
 _LOCKED_PROVIDER = re.compile(r'^provider\s+"([^"]+)"\s*\{\s*version\s*=\s*"([^"]+)"', re.MULTILINE)
+_CONSTRAINED_PROVIDER = re.compile(_LOCKED_PROVIDER.pattern + r'(?:\s*constraints\s*=\s*"([^"]*)")?', re.MULTILINE)
 
 
 def read_lock_file(module: Path) -> str:
@@ -23,16 +26,31 @@ def read_lock_file(module: Path) -> str:
         return ""
 
 
-def note_first_lock_file(module: Path, data: Path) -> None:
-    """Call after an init that found none. `data` holds the data directories."""
-    if text := read_lock_file(module):
-        write_private(_first_lock_file(module, data), text.encode())
+@contextlib.contextmanager
+def own_init(module: Path, data: Path) -> Iterator[None]:
+    """Notes what an init makes of the lock file. `data` holds the data directories."""
+    chosen, note = chosen_providers(module, data), _own_lock_file(module, data)
+    # The folder's other workspaces read their sources meanwhile.
+    write_private(note, f"{_BEING_WRITTEN}\0{chosen}".encode())
+    try:
+        yield
+    finally:
+        write_private(note, f"{read_lock_file(module)}\0{chosen}".encode())
 
 
 def chosen_providers(module: Path, data: Path) -> str:
-    """The lock file, unless it is still the one that our own first init wrote, which is nobody's edit."""
-    text, first = read_lock_file(module), _first_lock_file(module, data)
-    return "" if first.exists() and first.read_text() == text else text
+    """The lock file as a person last left it: what our own init has written since is nobody's edit."""
+    text, note = read_lock_file(module), _own_lock_file(module, data)
+    written, _, before = (note.read_text() if note.exists() else "").partition("\0")
+    return before if written == _BEING_WRITTEN or locked_versions(written) == locked_versions(text) else text
+
+
+def locked_providers(lock_file: str) -> dict[str, str]:
+    """Each version, under a name that is the same for all who ask for the same range."""
+    return {
+        f"provider {address}" + (f" ({constraints})" if constraints else ""): version
+        for address, version, constraints in _CONSTRAINED_PROVIDER.findall(lock_file)
+    }
 
 
 def locked_versions(lock_file: str) -> list[tuple[str, str]]:
@@ -40,7 +58,7 @@ def locked_versions(lock_file: str) -> list[tuple[str, str]]:
     return _LOCKED_PROVIDER.findall(lock_file)
 
 
-def _first_lock_file(module: Path, data: Path) -> Path:
+def _own_lock_file(module: Path, data: Path) -> Path:
     return data / "first-lock-files" / file_name_for(str(module))
 
 

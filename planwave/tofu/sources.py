@@ -1,23 +1,26 @@
-"""A tofu workspace's sources: its modules' files, the files that their code reads, its variables and its engine."""
+"""A tofu workspace's sources: its entry's, its modules', those that its commands name and those that are fetched."""
 
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice, product
+import shlex
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
+from planwave import git
+from planwave.hcl.values import Value
 from planwave.sources import Sources, hash_of
-from planwave.tofu import provider_cache
-from planwave.tofu.engine import LOCK_FILE
 from planwave.tofu.evaluation import evaluate_module
+from planwave.tofu.fetched import fetched_sources, provider_sources
 from planwave.tofu.file_uses import FileUses, find_file_uses, uses_files
 from planwave.tofu.fingerprint import UNREADABLE, hash_file, is_written_by_a_run, module_files
 from planwave.tofu.known_values import known_values
 from planwave.tofu.module import ParsedModule
-from planwave.tofu.module_reader import configuration_files, read_content
-from planwave.tofu.shell_words import folders_entered, names_written, programs_named, scripts_named
-from planwave.tofu.target import spec_of
+from planwave.tofu.module_reader import configuration_files
+from planwave.tofu.named_files import NamedFiles, files_named_by, text_of
+from planwave.tofu.target import data_dir_of, spec_of
 from planwave.workspace import TofuSpec, Workspace
 
 MAX_MATCHES = 20_000  # of one pattern
@@ -25,56 +28,89 @@ MAX_MATCHES = 20_000  # of one pattern
 # In a folder that workspaces share, each of these belongs only to those that name it.
 _OF_SOME_WORKSPACES = re.compile(r".*\.(tfvars(\.json)?|tfbackend)|planwave\.ya?ml", re.DOTALL)
 _LOADED_UNASKED = re.compile(r"(terraform|.*\.auto)\.tfvars(\.json)?", re.DOTALL)
+_OF_A_PROVIDER = re.compile(r"(AWS|ARM|GOOGLE|GCLOUD|CLOUDSDK|KUBE)_")
+_NAMES_A_PLACE = re.compile(
+    r"(^|_)(REGION|ZONE|LOCATION|(PROJECT|ACCOUNT|SUBSCRIPTION|TENANT)(_ID)?|NAMESPACE|CTX|CONTEXT|STAGE|ENVIRONMENT)$"
+)
 
 
 def read_sources(
     workspace: Workspace, module: ParsedModule, *, engine: str, text_vars: Mapping[str, str], data: Path
 ) -> Sources:
-    """Reads files and starts no process. `data` holds the engine's data directories."""
+    """`data` holds the engine's data directories."""
     spec, root = spec_of(workspace), Path(os.path.realpath(module.path))
-    children, uses = _evaluate(workspace, module, root, text_vars)
-    beside = set(module_files(module, children))
-    scripts = files_matching(root, _scripts_run(uses), uses)
-    named = {Path(os.path.realpath(path)) for path in spec.var_files}
-    named |= files_matching(root, (*_patterns_read(uses), *spec.watch), uses)
-    writes = {os.path.normpath(Path(glob.escape(str(root)), path)) for path in uses.writes}
-    # What its own run makes, such as an archive that it then uploads, is a result and no source.
-    results = {Path(path) for path in writes}
-    read = ((named | scripts) - results) | {file for file in beside if is_loaded(file, root)}
-    counted = read | {file for file in beside - results if not _OF_SOME_WORKSPACES.fullmatch(file.name)}
-    files = {str(file): hash_file(file) for file in counted}
-    if providers := provider_cache.chosen_providers(spec.path, data):
-        files[str(root / LOCK_FILE)] = hash_of(provider_cache.locked_versions(providers))
-    for text in (*uses.commands, *((read_content(script) or b"").decode(errors="replace") for script in scripts)):
-        writes |= names_written(text)
-    unreadable = [f"{file}: it cannot be read" for file in sorted(read) if files[str(file)] == UNREADABLE]
-    return Sources(
-        files=files,
-        settings=_settings(workspace, module, engine, text_vars),
-        read=frozenset(map(str, read)),
-        # A pattern for all of a module's folder would pass off any edit there as generated.
-        writes=frozenset(writes - {f"{glob.escape(str(folder))}/*" for folder in (root, *children)}),
-        gaps=(*uses.gaps, *unreadable),
+    children, gaps, values = module.local_modules, module.problems, dict[str, Value]()
+    if module.has_computed_sources or any(map(uses_files, (root, *children))):
+        values = known_values(module, workspace, environment=os.environ, text_vars=text_vars)
+    if module.has_computed_sources:
+        evaluated = evaluate_module(module, spec.workspace, values)
+        children, gaps = evaluated.local_modules, evaluated.gaps
+    given = {name: (os.environ.get(f"TF_VAR_{name}"), text_vars.get(name)) for name in module.variables}
+    variables = {name: each for name, each in given.items() if each != (None, None)}
+    return (
+        code_sources(module, spec.workspace, values, children)
+        | entry_sources(workspace, engine=engine, data=data)
+        | fetched_sources((root, *children), root, data_dir_of(data.parent, workspace), root)
+        | Sources(settings={"variables": hash_of(variables)}, gaps=gaps)
     )
 
 
-def _evaluate(
-    workspace: Workspace, module: ParsedModule, root: Path, text_vars: Mapping[str, str]
-) -> tuple[tuple[Path, ...], FileUses]:
-    children, uses, gaps = module.local_modules, FileUses(), module.problems
-    if module.has_computed_sources or any(map(uses_files, (root, *children))):
-        values = known_values(module, workspace, environment=os.environ, text_vars=text_vars)
-        uses = find_file_uses(root, spec_of(workspace).workspace, values)
-        if module.has_computed_sources:
-            evaluated = evaluate_module(module, spec_of(workspace).workspace, values)
-            children, gaps = evaluated.local_modules, evaluated.gaps
-    uses.gaps |= dict.fromkeys(gaps)
-    return children, uses
+def code_sources(
+    module: ParsedModule, workspace: str | None, values: Mapping[str, Value], further_children: Sequence[Path] = ()
+) -> Sources:
+    """The files in a module and its local children, and those that their code reads, runs or writes."""
+    root = Path(os.path.realpath(module.path))
+    may_use_files = module.has_computed_sources or any(map(uses_files, (root, *module.local_modules)))
+    uses = find_file_uses(root, workspace, values) if may_use_files else FileUses()
+    beside = set(module_files(module, further_children))
+    loaded = {file for file in beside if is_loaded(file, root)}
+    read = files_matching(root, _patterns_read(uses), uses)
+    of_the_machine = (each for each in _patterns_read(uses) if each.startswith(("/", "~")))
+    private = files_matching(root, (*uses.credentials, *of_the_machine), uses)
+    private |= {file for file in loaded if not configuration_files([file.name])}
+    # A path with an unknown part could stand for anybody's file.
+    writes = {os.path.normpath(Path(glob.escape(str(root)), path)) for path in uses.writes if "*" not in path}
+    named = _files_of_commands(root, uses)
+    found = _files(read | loaded, {file for file in beside if not _OF_SOME_WORKSPACES.fullmatch(file.name)}, private)
+    found |= _named_sources(named)
+    # What its own run makes, such as an archive that it then uploads, is a result and no source.
+    files = {path: each for path, each in found.files.items() if glob.escape(path) not in writes}
+    gaps = (*uses.gaps, *found.gaps)
+    return replace(found, files=files, read=found.read.intersection(files), writes=frozenset(writes), gaps=gaps)
+
+
+def entry_sources(workspace: Workspace, *, engine: str, data: Path) -> Sources:
+    """What the fleet file, the shell and the lock file add to a root module or a unit."""
+    spec = spec_of(workspace)
+    var_files = {Path(os.path.realpath(path)) for path in spec.var_files}
+    found = _files(var_files | watched_files(spec), set(), var_files) | provider_sources(spec.path, data)
+    if command := spec.env_command:
+        named = files_named_by([_as_command(command.words)], [command.folder], spec.env.get("PATH"))
+        # Any other file that a login reads is as likely to be a token that is renewed.
+        found |= _named_sources(replace(named, others=set(map(Path, git.tracked_among(map(str, named.others))))))
+    settings = {"entry in the fleet file": entry_hash(workspace), "engine": hash_of(engine)}
+    inherited = {name: value for name, value in os.environ.items() if _OF_A_PROVIDER.match(name)}
+    copied = {name: os.environ.get(source, "") for name, source in spec.from_env.items()}
+    if places := places_among({name: value for name, value in inherited.items() if name not in spec.env} | copied):
+        settings["environment"] = hash_of(places)
+    return found | Sources(settings=settings, writes=frozenset(spec.generates))
+
+
+def command_sources(commands: Iterable[str | Sequence[str]], folders: Iterable[Path]) -> Sources:
+    """Each command is a shell's text, or a program and its arguments."""
+    texts = [each if isinstance(each, str) else _as_command(each) for each in commands]
+    return _named_sources(files_named_by(texts, folders))
+
+
+def places_among(env: Mapping[str, str]) -> dict[str, str]:
+    """The variables that say where an apply lands. Unlike credentials, they are the same in every job."""
+    return {name: value for name, value in env.items() if _NAMES_A_PLACE.search(name)}
 
 
 def files_named(root: Path, uses: FileUses) -> set[Path]:
     """Those that the code reads, may read or runs."""
-    return files_matching(root, (*_patterns_read(uses), *_scripts_run(uses)), uses)
+    named = _files_of_commands(root, uses)
+    return files_matching(root, _patterns_read(uses), uses) | named.scripts | named.others
 
 
 def watched_files(spec: TofuSpec) -> set[Path]:
@@ -95,29 +131,34 @@ def credential_sources(spec: TofuSpec) -> list[object]:
     return [spec.from_env, words] if spec.from_env or words else []
 
 
-def _settings(workspace: Workspace, module: ParsedModule, engine: str, text_vars: Mapping[str, str]) -> dict[str, str]:
-    given = {name: (os.environ.get(f"TF_VAR_{name}"), text_vars.get(name)) for name in module.variables}
-    return {
-        "variables": hash_of({name: values for name, values in given.items() if values != (None, None)}),
-        "entry in the fleet file": entry_hash(workspace),
-        "engine": hash_of(engine),
-    }
-
-
 def is_loaded(file: Path, root: Path) -> bool:
     return bool(configuration_files([file.name]) or (file.parent == root and _LOADED_UNASKED.fullmatch(file.name)))
 
 
+def _files(read: set[Path], others: set[Path], private: set[Path]) -> Sources:
+    files = {str(file): hash_file(file) for file in read | others}
+    gaps = tuple(f"{file}: it cannot be read" for file in sorted(read) if files[str(file)] == UNREADABLE)
+    return Sources(files, read=frozenset(map(str, read)), private=frozenset(map(str, private)), gaps=gaps)
+
+
+def _named_sources(named: NamedFiles) -> Sources:
+    """A program of the machine is not among the files that are read, by which workspaces share code."""
+    others = {file for file in named.others if not any(map(_is_never_a_source, file.parts))}
+    compiled = {program for program in named.programs if text_of(program, 1024) is None}
+    return _files(named.scripts, others | named.programs, compiled)
+
+
+def _as_command(words: Sequence[str]) -> str:
+    return shlex.join(map(glob.escape, words))
+
+
+def _files_of_commands(root: Path, uses: FileUses) -> NamedFiles:
+    entered = (root / path for each in uses.working_folders for path in glob.iglob(each, root_dir=root))  # noqa: PTH207
+    return files_named_by(uses.commands, {root, *(Path(os.path.normpath(folder)) for folder in entered)})
+
+
 def _patterns_read(uses: FileUses) -> tuple[str, ...]:
     return (*uses.reads, *_with_contents(uses.may_read))
-
-
-def _scripts_run(uses: FileUses) -> Iterator[str]:
-    for command in uses.commands:
-        folders = product({".", *uses.working_folders}, {".", *folders_entered(command)})
-        programs = (program for program in programs_named(command) if not program.endswith("*"))
-        for (start, entered), script in product(folders, {*scripts_named(command), *programs}):
-            yield str(Path(start, entered, script))
 
 
 def _with_contents(paths: Iterable[str]) -> Iterator[str]:

@@ -9,6 +9,7 @@ from typing import Any
 from planwave.errors import RunEnded
 from planwave.model import Output, Outputs
 from planwave.tofu.named_workspace import others_if_missing
+from planwave.tofu.state_contents import NO_STATE, StateContents, contents_of
 from planwave.tofu.target import Target
 from planwave.values import load_exactly, output_from
 
@@ -56,6 +57,11 @@ async def holds_resources(target: Target, command_name: str = "state") -> bool:
     """To ask again on one target, give another name that begins with "state"."""
     state = await _capture_json(target, command_name, ["state", "pull", *target.variable_arguments("state pull")])
     return any(item.get("mode") == "managed" and item.get("instances") for item in state.get("resources") or ())
+
+
+async def pull_contents(target: Target) -> StateContents:
+    state = await _capture_json(target, "state", ["state", "pull", *target.variable_arguments("state pull")])
+    return contents_of(state) if state else NO_STATE
 
 
 def document_in(output: bytes) -> bytes:

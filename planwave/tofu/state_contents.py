@@ -32,7 +32,7 @@ def contents_of_file(path: Path) -> StateContents:
             return StateContents()
         if not (text := path.read_bytes().strip()):  # a migration leaves an empty file behind
             return NO_STATE
-        return replace(_contents(json.loads(text)), modified_at=path.stat().st_mtime)
+        return replace(contents_of(json.loads(text)), modified_at=path.stat().st_mtime)
     except _NOT_WHAT_WE_EXPECT:
         return StateContents()
 
@@ -42,13 +42,13 @@ def contents_before_plan(run_folder: Path) -> StateContents:
     try:
         with zipfile.ZipFile(RunDirectory(run_folder, Redactor(), lambda name: ignore).plan_file) as archive:
             # Only `tfstate` has the lineage, but it lacks the resources that the refresh found to be gone.
-            refreshed, stored = (_contents(json.loads(archive.read(name))) for name in ("tfstate", "tfstate-prev"))
+            refreshed, stored = (contents_of(json.loads(archive.read(name))) for name in ("tfstate", "tfstate-prev"))
         return replace(refreshed, resources=stored.resources)
     except (*_NOT_WHAT_WE_EXPECT, zipfile.BadZipFile, zlib.error):
         return StateContents()
 
 
-def _contents(state: Any) -> StateContents:
+def contents_of(state: Any) -> StateContents:
     serial, resources = int(state.get("serial") or 0), None
     if state.get("version") == 4 and "encrypted_data" not in state:
         managed = (item for item in state.get("resources") or () if item.get("mode") == "managed")

@@ -72,7 +72,8 @@ class Bundles:
             "variables": hash_of(upload.text_vars),
             "entry in the fleet file": hash_of([workspace.vars, inputs, upload.working_directory]),
         }
-        return Sources(files, settings, read, gaps=tuple(f"its upload: {problem}" for problem in needs.problems))
+        gaps = tuple(f"its upload: {problem}" for problem in needs.problems)
+        return Sources(files, settings, read, gaps=gaps, moving=needs.moving)
 
     def close(self) -> None:
         self._store.close()

@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 from planwave.hcl.literals import constant_value
 from planwave.hcl.values import UNKNOWN
 from planwave.tofu.engine import LOCK_FILE
+from planwave.tofu.fetched import moving_modules, open_providers
 from planwave.tofu.file_uses import FileUses, find_file_uses, uses_files
 from planwave.tofu.module_reader import configuration_files, read_definitions
 from planwave.tofu.sources import files_matching, files_named, is_loaded
@@ -27,6 +28,7 @@ class Needs:
     read: frozenset[PurePosixPath]  # known to be read; every one, if the code does not tell which
     beside: frozenset[PurePosixPath]  # all that lie in its modules' folders
     problems: tuple[str, ...]
+    moving: tuple[str, ...]  # see `Sources`
 
 
 @dataclass
@@ -82,7 +84,8 @@ class NeedsFinder:
                 break
         if uses.gaps or not modules.are_all_known:
             read = {_TOP}
-        return Needs(self._with_targets(read), self._with_targets(set(modules.folders)), tuple(problems))
+        moving = (*moving_modules(modules.folders.values()), *open_providers(modules.folders.values(), root))
+        return Needs(self._with_targets(read), self._with_targets(set(modules.folders)), tuple(problems), moving)
 
     def _find_modules(self, module: PurePosixPath) -> _CalledModules:
         """Follows each call both here and in the archive, where a link that led outside has become a folder."""

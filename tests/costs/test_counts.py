@@ -49,7 +49,7 @@ async def test_engine_calls(fleet, tmp_path, tofu):
     assert await cost(changed=True) == ({}, {"version": 4})
     with (fleet / "m0" / "main.tf").open("a") as source:
         source.write('resource "terraform_data" "added" {}\n')
-    assert await cost(changed=True) == ({"applied": 1}, {"version": 4, "plan": 1, "show": 1, "apply": 1})
+    assert await cost(changed=True) == ({"applied": 1}, {"version": 4, "plan": 1, "show": 1, "apply": 1, "output": 1})
 
 
 async def test_inputs_are_read_from_direct_upstreams_alone(fleet, tmp_path, tofu):

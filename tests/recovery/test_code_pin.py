@@ -57,7 +57,7 @@ async def test_what_an_upstream_generates_is_no_edit_and_hides_none(site, fleet,
     module(fleet / "net", run=f"{GENERATES}; {blocked_until(site.gate)}")
     module(fleet / "app", inputs=["made"])
     (fleet / "app/made.auto.tfvars").write_text('made = "long ago"\n')
-    fleet_file(fleet, ["net", {"path": "app", "depends_on": ["net"]}])
+    fleet_file(fleet, [{"path": "net", "generates": ["app/made.*"]}, {"path": "app", "depends_on": ["net"]}])
     two_branches(fleet)
 
     running = site.rollout().start()
@@ -73,8 +73,8 @@ async def test_what_an_upstream_generates_is_no_edit_and_hides_none(site, fleet,
     assert not meanwhile or ("app/main.tf" in row.reason and "made.auto.tfvars" not in row.reason)
 
 
-@pytest.mark.parametrize(("edited", "outcome"), [("deploy.sh", "held"), ("main.tf", "applied")])
-async def test_after_approval_only_what_the_saved_plan_lacks_matters(site, fleet, edited, outcome):
+@pytest.mark.parametrize("edited", ["deploy.sh", "main.tf"])
+async def test_an_edit_while_a_person_decides_holds_the_plan(site, fleet, edited):
     (module(fleet / "app", run="sh deploy.sh") / "deploy.sh").write_text("true\n")
     fleet_file(fleet, ["app"])
 
@@ -83,7 +83,7 @@ async def test_after_approval_only_what_the_saved_plan_lacks_matters(site, fleet
             file.write("# edited\n")
         return approve_all(question)
 
-    assert (await site.rollout(person=Person(edit_and_approve)).run()).outcomes == {"app": outcome}
+    assert (await site.rollout(person=Person(edit_and_approve)).run()).outcomes == {"app": "held"}
 
 
 async def test_an_apply_of_the_old_code_is_followed_and_then_waits_for_the_canary(site, fleet, crash):

@@ -22,8 +22,7 @@ def shared_folder(fleet, *, check="true", run=None, **more):
 
 
 async def test_an_edit_of_ignored_variables_counts_and_a_removed_leftover_does_not(site, fleet):
-    # The pause takes the edit out of the slack that the pin allows between clocks.
-    edit = """echo 'v = "two"' > app/terraform.tfvars; sleep 1.1"""
+    edit = """echo 'v = "two"' > app/terraform.tfvars"""
     shared_folder(fleet, check=edit, run="rm -f $(ls | grep out)")
     (fleet / "app/terraform.tfvars").write_text('v = "one"\n')
     (fleet / "app/old.out").touch()

@@ -17,4 +17,4 @@ async def test_a_workers_plan_is_judged_and_bound(rollout_of, fleet):  # noqa: F
     row = (await rollout.run()).row("app")
 
     assert (row.outcome, row.reason) == ("held", "denied by the policy no:\n(sensitive)")
-    assert "provisioners" in row.binding and not (fleet / "app" / "applied").exists()
+    assert "code" in row.binding and not (fleet / "app" / "applied").exists()

@@ -2,59 +2,11 @@
 
 import pytest
 
-from planwave.decisions.edits import FileChange, is_edit
 from planwave.decisions.gates import checks_due, nothing_was_approved, untried_files
 from planwave.decisions.meant_rollout import to_cancel, to_resume
 from planwave.decisions.waves import Waves, led_by
 from planwave.model import Outcome
 from planwave.report.model import Report, Row
-from planwave.tofu.shell_words import names_written
-
-
-@pytest.mark.parametrize(
-    ("path", "facts", "expected"),
-    [
-        ("main.tf", "", True),
-        ("main.tf", "during_a_run", True),
-        ("user-data.sh", "during_a_run", True),
-        ("more.tf", "is_new during_a_run", True),
-        ("providers.tf", "is_new during_a_run is_announced", False),
-        ("x.auto.tfvars", "is_new during_a_run", False),
-        ("x.auto.tfvars", "is_new", True),
-        ("x.auto.tfvars", "is_new during_a_run is_tracked", True),
-        ("out.json", "during_a_run is_announced is_tracked", False),
-        ("out.json", "during_a_run is_announced is_tracked by_git", True),
-        ("dist/app.js", "during_a_run is_ignored", False),
-        ("dist/app.js", "is_ignored", True),
-        ("terraform.tfvars", "during_a_run is_ignored is_their_input", True),
-        ("terraform.tfvars", "during_a_run is_ignored is_their_input is_announced", False),
-        ("terraform.tfvars", "during_a_run is_ignored", False),
-        ("out/old.txt", "during_a_run is_gone is_ignored unread", False),
-        ("out/old.txt", "during_a_run is_gone is_ignored", True),
-        ("override.tf", "during_a_run is_gone is_ignored unread", True),
-        ("notes", "is_new unread", False),
-        ("deploy.sh", "is_new unread is_tracked", True),
-        (".terraform.lock.hcl", "is_new", False),
-        (".terraform.lock.hcl", "during_a_run is_tracked", False),
-        (".terraform.lock.hcl", "during_a_run by_git", True),
-    ],
-)
-def test_what_counts_as_an_edit(path, facts, expected):
-    given = dict.fromkeys(facts.split(), True)
-    assert is_edit(FileChange(f"/app/{path}", is_read=not given.pop("unread", False), **given)) is expected
-
-
-@pytest.mark.parametrize(
-    ("command", "written"),
-    [
-        ("tar czf out/app.tgz src", {"app.tgz"}),
-        ('tar -C conf -cz -f "app-$STAGE.tgz" conf', {"app-*.tgz"}),
-        ("tar --create --file=app.tar src", {"app.tar"}),
-        ("tar xzf app.tgz src conf", set()),
-    ],
-)
-def test_an_archive_is_written_by_the_tar_that_creates_it(command, written):
-    assert names_written(command) == written
 
 
 def by_size(names):

@@ -8,9 +8,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from flows.runtime.prepare import load, prepare
 from planwave.errors import BadInput
-from planwave.options import Options
 from tests.recovery.site import HELD_LOCK, Rollout, Site
 from tests.support.modules import fleet_file, module
 from tests.support.repositories import commit_all
@@ -59,13 +57,13 @@ async def test_a_review_is_bound_to_the_state_the_provisioners_and_the_providers
         module(fleet / "variable", extra=provider)
         module(fleet / "account")
         module(fleet / "role")
-        module(fleet / "comment", run="echo same", extra=f"# {version}")
+        module(fleet / "token", run="echo same")
         entries = [
             {"path": "moved", "workspace": workspace},
             {"path": "variable", "vars": {"region": version}},
             {"path": "account", "env": {"AWS_PROFILE": version}},
             {"path": "role", "env_command": ["sh", "-c", "echo {}", version]},
-            {"path": "comment", "env": {"API_TOKEN": f"token-of-{version}"}},
+            {"path": "token", "env": {"API_TOKEN": f"token-of-{version}"}},
         ]
         fleet_file(fleet, ["command", *entries])
 
@@ -74,11 +72,11 @@ async def test_a_review_is_bound_to_the_state_the_provisioners_and_the_providers
     write("two", "production")
     applied = await jobs.run(approve_from=review)
 
-    assert [name for name, outcome in applied.outcomes.items() if outcome != "held"] == ["comment"]
-    assert applied.outcomes["comment"] == "applied"
+    assert [name for name, outcome in applied.outcomes.items() if outcome != "held"] == ["token"]
+    assert applied.outcomes["token"] == "applied"
     reasons = {name: row.reason for name, row in applied.rows.items()}
     assert "staging/terraform.tfstate, not for" in reasons["moved"]
-    assert "its provisioners changed" in reasons["command"] and "its provisioners changed" in reasons["variable"]
+    assert "its code changed" in reasons["command"] and "its variables changed" in reasons["variable"]
     assert "its env settings changed" in reasons["account"]
     assert "its source of credentials changed" in reasons["role"]
 
@@ -98,7 +96,7 @@ async def test_a_fetched_module_is_bound_and_its_folder_is_not(fleet, jobs, tmp_
     edited = await jobs.run(approve_from=review)
 
     assert same.outcomes == {"app": "applied"}
-    assert "its provisioners changed" in edited.rows["app"].reason
+    assert f"its module git::file://{library} changed" in edited.rows["app"].reason
 
 
 async def test_another_state_at_the_same_address_was_not_reviewed(fleet, jobs, tmp_path):
@@ -114,21 +112,17 @@ async def test_another_state_at_the_same_address_was_not_reviewed(fleet, jobs, t
     assert "another state at the same address" in (await jobs.run(approve_from=review)).rows["app"].reason
 
 
-async def test_a_report_of_the_first_release_is_taken_with_a_warning(fleet, jobs):
+@pytest.mark.parametrize("binding", [None, {"provisioners": "0" * 32}])
+async def test_a_report_of_an_earlier_release_approves_nothing(fleet, jobs, binding):
     module(fleet / "app", run="true")
     fleet_file(fleet, ["app"])
     review = await jobs.review()
-    flags = Options(operation="apply", fleet=fleet, approve_from=review)
-    async with prepare(load(flags)) as ready:
-        assert not ready.warnings
     report = json.loads(review.read_text())
-    for key in ("state", "binding", "policies", "awaits_review"):
-        del report["workspaces"][0][key]
+    report["workspaces"][0]["binding"] = binding
     review.write_text(json.dumps(report))
 
-    async with prepare(load(flags)) as ready:
-        assert "earlier release" in ready.warnings[0]
-    assert (await jobs.run(approve_from=review)).outcomes == {"app": "applied"}
+    row = (await jobs.run(approve_from=review)).rows["app"]
+    assert (row.outcome, "from an earlier release" in row.reason) == ("held", True)
 
 
 async def test_an_unreviewed_workspace_never_takes_the_canarys_place(fleet, jobs, tmp_path):

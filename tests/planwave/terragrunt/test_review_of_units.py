@@ -23,5 +23,5 @@ async def test_units_meet_the_policies_and_a_review_binds_their_hooks_in_another
     applied = await Rollout(clone, approve_from=review, **NO_CONSENT).run()
 
     assert applied.outcomes == {"live/same": "applied", "live/edited": "held", "live/denied": "held"}
-    assert "its Terragrunt hooks changed" in applied.rows["live/edited"].reason
+    assert "its other files changed" in applied.rows["live/edited"].reason
     assert applied.rows["live/denied"].reason == "denied by the policy no:\nit exited with 1"

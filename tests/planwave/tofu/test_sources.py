@@ -7,7 +7,6 @@ from pathlib import PurePath
 import pytest
 
 from planwave.tofu.module_reader import parse
-from planwave.tofu.shell_words import names_written
 from planwave.tofu.sources import read_sources
 from planwave.workspace import EnvCommand, TofuSpec, Workspace
 
@@ -30,7 +29,7 @@ def sources_of(root, code, files=None, engine="tofu 1.11.5", **spec):
 
 
 def names(sources, root):
-    return {os.path.relpath(path, root) for path in sources.files}
+    return {os.path.relpath(path, root) for path in sources.files if path.startswith(str(root))}
 
 
 def value(expression):
@@ -109,16 +108,3 @@ def test_the_digest_is_the_same_in_a_clone_and_follows_the_engine(tmp_path):
         )
 
     assert digest("one") == digest("two") != digest("two", engine="tofu 1.9.1")
-
-
-@pytest.mark.parametrize(
-    ("command", "written"),
-    [
-        ("./deploy.sh --quick template.txt", set()),
-        ('echo x >> "../app/$ENV.auto.tfvars"', {"*.auto.tfvars"}),
-        ("cp template.txt ../app/made.txt && cat main.tf", {"made.txt"}),
-        ("curl -o out/data.json $URL > $LOG", {"data.json"}),
-    ],
-)
-def test_the_names_that_a_command_writes(command, written):
-    assert names_written(command) == written
