@@ -32,7 +32,7 @@ def differs_from_review(row: Row, seen: Row) -> str | None:
         return "the plan differs from the reviewed one; plan and review again"
     if LINEAGE in changed:
         return "the plan was reviewed for another state at the same address; plan and review again"
-    if kinds := [key for key in changed if key != PORTABLE_DIGEST]:
+    if kinds := [key for key in changed if key != PORTABLE_DIGEST and (key != CODE or UPLOADED_CODE not in changed)]:
         return f"its {' and '.join(kinds)} changed after the review, which no plan shows; plan and review again"
     return None
 

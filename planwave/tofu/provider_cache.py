@@ -42,7 +42,7 @@ def chosen_providers(module: Path, data: Path) -> str:
     """The lock file as a person last left it: what our own init has written since is nobody's edit."""
     text, note = read_lock_file(module), _own_lock_file(module, data)
     written, _, before = (note.read_text() if note.exists() else "").partition("\0")
-    return before if written == _BEING_WRITTEN or locked_versions(written) == locked_versions(text) else text
+    return before if written in (_BEING_WRITTEN, text) else text
 
 
 def locked_providers(lock_file: str) -> dict[str, str]:

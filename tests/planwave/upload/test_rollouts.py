@@ -334,7 +334,7 @@ async def test_workspaces_share_an_archive_but_each_has_its_own_sources(site):
     assert site.simulator.run("a").configuration.archive == site.simulator.run("b").configuration.archive
     assert site.default().keys() == {*MONOREPO, "planwave.yaml", "app/main.tf"}
     assert [row.commit for row in rollout.rows.values()] == [head, head, None]
-    assert await site.selected(changed=True, var={"env": "prod"}) == {"a", "b"}
+    assert await site.selected(changed=True, var={"env": "prod"}) == {"a", "b", "plain"}
     for edit, expected in [
         ({"README.md": "more", "modules/m/more.tf": ""}, {"a"}),
         ({"common.tf": "# more"}, {"a"}),
@@ -342,7 +342,8 @@ async def test_workspaces_share_an_archive_but_each_has_its_own_sources(site):
         ({".terraformignore": "prod.json"}, {"a", "b"}),
     ]:
         write(site.folder, edit)
-        assert (await site.selected(changed=True), await site.selected(since="HEAD")) == (expected, expected), edit
+        assert await site.selected(changed=True) == {*expected, "plain"}, edit  # whose code cannot be seen
+        assert await site.selected(since="HEAD") == expected, edit
         git(site.folder, "checkout", ".")
         git(site.folder, "clean", "-fd")
 
