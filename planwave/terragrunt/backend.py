@@ -18,8 +18,8 @@ from planwave.plan import NO_CHANGES, Plan
 from planwave.redaction import Redactor
 from planwave.sources import Sources, hash_of
 from planwave.terragrunt import steps
+from planwave.terragrunt.as_by_hand import unit_problem
 from planwave.terragrunt.call import Launch, OpenLog, TerragruntCall
-from planwave.terragrunt.config_files import unsupported_feature
 from planwave.terragrunt.dependencies import OutputsLacking
 from planwave.terragrunt.preparation import UnitPreparer
 from planwave.terragrunt.program import choose_terragrunt, terragrunt_environment
@@ -48,8 +48,8 @@ class LocalBackend(TofuBackend):
         for workspace in workspaces:
             if unit := workspace.unit:
                 self._units[spec_of(workspace).path] = spec_of(workspace)
-                if feature := unsupported_feature(unit.config_files, unit.read_files):
-                    problems.append(f"{workspace.name}: {feature}.")
+                if problem := unit_problem(unit, unit.rendered, options.operation):
+                    problems.append(f"{workspace.name}: {problem}.")
         try:
             for settings in {
                 spec.unit.settings for spec in self._units.values() if spec.unit and self._runs_engine_here
@@ -172,7 +172,7 @@ class LocalBackend(TofuBackend):
             # Terragrunt has just made the unit ready, so it need not run again.
             unit = await self._unit(run)
             target = await unit.target("apply" if unit.run_dir.has("apply") else unit.last_plan)
-            async with self._scratch(run.redactor) as (run_dir, _):
+            async with self._scratch(run.redactor) as (run_dir, _), unit.turn(unit.last_plan):
                 yield replace(target, run_dir=run_dir)
         else:
             inputs = {name: each for name, each in run.request.inputs.items() if not each.withheld}
@@ -283,7 +283,10 @@ class LocalBackend(TofuBackend):
             raise RunEnded(run_dir.redactor(" ".join(error.problems))) from error
         credentials = await self._credentials(workspace, run_dir)
         env = terragrunt_environment({**self._secret_env, **spec.env, **credentials})
-        launch = Launch(terragrunt, engine, spec.path, env)
+        own = spec.unit.workspace
+        # As by hand, a dependency is read in the unit's own workspace, unless the fleet gives it another.
+        others = {folder: name or "default" for folder, name in spec.unit.upstream_workspaces if name != (own or "")}
+        launch = Launch(terragrunt, engine, spec.path, env | ({"TF_WORKSPACE": own} if own else {}), others)
         return UnitPreparer(
             workspace,
             spec.unit,

@@ -19,6 +19,7 @@ from planwave.locks import locked
 from planwave.model import LogLine, Outcome, Outputs
 from planwave.terragrunt import shim
 from planwave.terragrunt.program import COMMON_FLAGS, last_error, quotes_source
+from planwave.terragrunt.unit import CACHE_FOLDER
 from planwave.tofu.command import Command
 from planwave.tofu.engine import Engine
 from planwave.tofu.environment import PROVIDER_CACHE, credentials_in
@@ -56,12 +57,14 @@ class Launch:
     engine: Engine
     folder: Path
     env: Mapping[str, str]
+    workspaces: Mapping[Path, str] = field(default_factory=dict)  # of each dependency whose is not the unit's
 
     @property
     def by_hand(self) -> str:
         """How a person runs the engine against this same state."""
         flags = ["--working-dir", str(self.folder), "--tf-path", str(self.engine.path)]
-        return shlex.join([str(self.terragrunt), "run", *flags, "--"])
+        named = f"TF_WORKSPACE={shlex.quote(self.env['TF_WORKSPACE'])} " if "TF_WORKSPACE" in self.env else ""
+        return named + shlex.join([str(self.terragrunt), "run", *flags, "--"])
 
 
 class TerragruntCall(Command):
@@ -85,6 +88,11 @@ class TerragruntCall(Command):
     def engine_call(self) -> EngineCall | None:
         return _read_call(self._shared / "call.json")
 
+    def revise(self, call: EngineCall) -> None:
+        """The engine is to run like this, and not as it was handed over."""
+        document = {"cwd": str(call.folder), "arguments": call.arguments, "env": dict(call.env)}
+        write_private(self._shared / "call.json", json.dumps(document).encode())
+
     @property
     def inits(self) -> list[EngineCall]:
         return [call for path in self._shared.glob("init-*.json") if (call := _read_call(path))]
@@ -105,12 +113,14 @@ class TerragruntCall(Command):
         arguments: Sequence[str],
         marker: str | None = None,
         last_check: Callable[[], None] | None = None,
+        rehearsal: Path | None = None,
     ) -> None:
-        """At most once ever. The call that has `marker` among its arguments is handed over."""
+        """At most once ever. The call with `marker` among its arguments is handed over, or an init in `rehearsal`."""
         if self.status().stage is ProcessStage.NOT_STARTED:
             Path(launch.env[PROVIDER_CACHE]).mkdir(parents=True, exist_ok=True)
-            program = self._write_shim(launch, arguments[0], marker)
+            program = self._write_shim(launch, arguments[0], marker, rehearsal)
             flags = [*COMMON_FLAGS, "--no-auto-retry", "--tf-forward-stdout", "--tf-path", str(program)]
+            flags += ["--no-auto-init=false"] if rehearsal else []
             argv = [str(launch.terragrunt), "run", *flags, "--", *arguments]
             await self.start(argv, launch.folder, launch.env, last_check=last_check)
 
@@ -193,12 +203,14 @@ class TerragruntCall(Command):
 
         return write
 
-    def _write_shim(self, launch: Launch, command: str, marker: str | None) -> Path:
+    def _write_shim(self, launch: Launch, command: str, marker: str | None, rehearsal: Path | None = None) -> Path:
         settings = {
             "engine": str(launch.engine.path),
             "is_terraform": launch.engine.is_terraform,
             "command": command,
             "marker": marker,
+            "rehearsal": rehearsal and str(rehearsal),
+            "workspaces": {str(folder / CACHE_FOLDER): name for folder, name in launch.workspaces.items()},
             "followed": str(self._run_dir.command(self.name).folder),
             "inherited": {name: shim.value_digest(value) for name, value in launch.env.items()},
         }

@@ -96,17 +96,9 @@ def outputs_read(files: Iterable[Path], dependency: str) -> frozenset[str] | Non
     return frozenset(names)
 
 
-def unsupported_feature(config_files: Iterable[Path], read_files: Iterable[Path]) -> str | None:
+def unsupported_feature(config_files: Iterable[Path]) -> str | None:
     if in_files(config_files, "engine"):
         return "`engine` blocks are not supported, as planwave starts the engine itself"
-    for file in configurations_among(read_files):
-        for block in at(body_of(file), "dependency", "*"):
-            names = " ".join(dict(members(block)))
-            if "mock_outputs" in names and any(word in names for word in ("skip_outputs", "merge", "enabled")):
-                return (
-                    f"{file} is read with read_terragrunt_config and has mocks that may be merged or forced, which is "
-                    "not supported, as planwave cannot tell when they are used; `include` the file instead"
-                )
     return None
 
 

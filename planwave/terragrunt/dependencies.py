@@ -1,15 +1,23 @@
 """Judges the outputs that Terragrunt fetched for a unit, before the engine may run."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from planwave.errors import RunEnded
+from planwave.hcl.values import UNKNOWN, is_known
 from planwave.model import Outcome, Outputs
+from planwave.terragrunt.by_command import CommandUse
 from planwave.terragrunt.call import OutputsSeen
-from planwave.terragrunt.mocks import Values, missing_outputs, mock_in_use
-from planwave.terragrunt.unit import CACHE_FOLDER, DependencyBlock, RenderedUnit
+from planwave.terragrunt.config_files import at, configurations_among, in_files, members
+from planwave.terragrunt.config_scope import ConfigScope, scopes_of
+from planwave.terragrunt.mocks import MockSettings, Values, missing_outputs, mock_in_use
+from planwave.terragrunt.references import Keys, dependency_references
+from planwave.terragrunt.rendering import unit_folder
+from planwave.terragrunt.unit import AUTOINCLUDE_FILE, CACHE_FOLDER, STACK_FILE, RenderedUnit, UnitSpec
 
-NameOf = Callable[[Path], str]
+Ask = Callable[[Path], Awaitable[Outputs]]
 
 
 class OutputsLacking(RunEnded):
@@ -28,48 +36,125 @@ class OutputsLacking(RunEnded):
         return RunEnded(f"waits on {self.what}", outcome=Outcome.DEFERRED)
 
 
-async def refuse_mocks(
+@dataclass(frozen=True, repr=False)
+class Fetched:
+    """What one call of Terragrunt got of each dependency, and which parts of that the unit uses."""
+
+    unit: UnitSpec
+    blocks: Sequence[tuple[MockSettings, Values | None]]
+    references: Collection[Keys]
+
+    def mocks_given(self, command: str) -> OutputsLacking | None:
+        found = []
+        for block, real in self.blocks:
+            reads = [keys[2:] for keys in self.references if keys[:2] == (block.name, "outputs")[: len(keys)]]
+            upstream = self.unit.name_of(block.folder) if block.folder else block.name
+            found.append(mock_in_use(block, real, reads, command, upstream))
+        return OutputsLacking(", ".join(dict.fromkeys(filter(None, found))), has_mock=True) if any(found) else None
+
+
+async def fetched_for(
+    unit: UnitSpec,
     rendered: RenderedUnit,
     seen: Sequence[OutputsSeen],
-    name_of: NameOf,
-    ask: Callable[[DependencyBlock], Awaitable[Outputs]],
-) -> None:
+    variables: Collection[str] | None,
+    env: Mapping[str, str],
+    ask: Ask,
+) -> Fetched:
     """`ask` reads a dependency's outputs anew, for when a shared download folder hides whose were fetched."""
-    others = [each for each in seen if not any(_is_of(each, block) for block in rendered.dependencies)]
-    mocked = []
-    for block in rendered.dependencies:
-        real: Values | None = next((_values(each.outputs) for each in seen if _is_of(each, block)), None)
-        if real is None and others and block.is_read and block.is_enabled and not block.skips_outputs:
-            if block.merge_strategy == "no_merge" and all(each.outputs for each in others):
-                continue
-            real = _values(await ask(block))
-        mocked.append(mock_in_use(block, real, name_of(block.folder)))
-    if rendered.reads_mocks:
-        mocked += [
-            f"the outputs of {name_of(_unit_of(each.folder))} (it has none yet)" for each in others if not each.outputs
-        ]
-    if any(mocked):
-        raise OutputsLacking(", ".join(filter(None, mocked)), has_mock=True)
+    by_command = CommandUse.of(unit)
+    settled = {
+        name: value for name, value in (rendered.document.get("locals") or {}).items() if name not in by_command.locals
+    }
+    if in_files(configurations_among(unit.read_files), "dependency"):
+        settled = {}  # they may have been rendered with mocks
+    scopes = scopes_of(unit.config_files, unit.read_files, env, settled)
+    known = list(_rendered_blocks(unit, rendered, by_command))
+    merged, count = {block.name for block in known}, len(unit.config_files)
+    included = [scope for scope in scopes[1:count] if scope.file.name != AUTOINCLUDE_FILE]
+    known += [*(block for block in _read_blocks(included) if block.name not in merged), *_read_blocks(scopes[count:])]
+    others = [each for each in seen if not any(_is_of(each, block.folder) for block in known)]
+    blocks: list[tuple[MockSettings, Values | None]] = []
+    for block in known:
+        if block.folder is None:
+            blocks += [(block, _values(each.outputs)) for each in others or seen] or [(block, None)]
+        elif (real := _outputs_of(block.folder, seen)) is not None or block.skips_outputs or block.is_enabled is False:
+            blocks.append((block, real))
+        elif all(CACHE_FOLDER in each.folder.parts for each in others):
+            blocks.append((block, None))
+        elif block.merge_strategy != "no_merge" or not all(each.outputs for each in others):
+            blocks.append((block, _values(await ask(block.folder))))
+
+    def exists(keys: Keys) -> bool:
+        value: Any = {block.name: {"outputs": real} for block, real in blocks if real and not block.skips_outputs}
+        return all(isinstance(value, dict) and (value := value.get(key, UNKNOWN)) is not UNKNOWN for key in keys)
+
+    references = dependency_references(scopes, variables, exists)
+    for name in {keys[0] for keys in references if keys[1:2] == ("outputs",)} - {block.name for block in known}:
+        # Its file was not found, so it may be any of the others, with any mocks.
+        unknown = MockSettings(name, None, merge_strategy="shallow")
+        blocks += [(unknown, _values(each.outputs)) for each in others]
+    return Fetched(unit, blocks, references)
 
 
-def refuse_missing(rendered: RenderedUnit | None, seen: Sequence[OutputsSeen], name_of: NameOf, error: str) -> None:
+def refuse_missing(unit: UnitSpec, seen: Sequence[OutputsSeen], error: str) -> None:
     """For a Terragrunt that failed with this error before it came to the engine."""
-    missing = [
-        missing_outputs(block, _values(each.outputs), name_of(block.folder), error)
-        for block in (rendered.dependencies if rendered else ())
-        for each in seen
-        if _is_of(each, block) and each.outputs is not None
-    ]
-    if not any(missing) and "no outputs" in error:
+    reads = {block.folder: block.reads for block in (unit.rendered.dependencies if unit.rendered else ())}
+    answers = [(_unit_of(each.folder), _values(each.outputs)) for each in seen if each.outputs is not None]
+    for direct in (True, False):
         missing = [
-            f"the outputs of {name_of(_unit_of(each.folder))} (it has none yet)" for each in seen if each.outputs == {}
+            missing_outputs(reads.get(folder), real, unit.name_of(folder), error)
+            for folder, real in answers
+            if (folder in reads) == direct
         ]
-    if any(missing):
-        raise OutputsLacking(", ".join(dict.fromkeys(filter(None, missing))), has_mock=False)
+        if any(missing):
+            raise OutputsLacking(", ".join(dict.fromkeys(filter(None, missing))), has_mock=False)
 
 
-def _is_of(seen: OutputsSeen, block: DependencyBlock) -> bool:
-    return _unit_of(seen.folder) == block.folder
+def _rendered_blocks(unit: UnitSpec, rendered: RenderedUnit, by_command: CommandUse) -> Iterator[MockSettings]:
+    for name, block in (rendered.document.get("dependency") or {}).items():
+        settings = {**block, "skip_outputs": block.get("skip")}
+        for written in in_files(unit.config_files, "dependency", name):
+            settings |= {key: UNKNOWN for key, value in members(written) if by_command.decides(value)}
+        yield _settings(name, settings, unit.config_files[0].parent)
+
+
+def _read_blocks(scopes: Sequence[ConfigScope]) -> Iterator[MockSettings]:
+    """Terragrunt renders none of a file that is read with `read_terragrunt_config`, or included with `no_merge`."""
+    for scope in scopes:
+        for name, block in (member for blocks in at(scope.body, "dependency") for member in members(blocks)):
+            yield _settings(name, {key: scope.evaluate(value) for key, value in members(block)}, scope.folder)
+
+
+def _settings(name: str, block: Mapping[str, Any], folder: Path) -> MockSettings:
+    path, mocks = block.get("config_path"), block.get("mock_outputs") or {}
+    commands, enabled = block.get("mock_outputs_allowed_terraform_commands") or [], block.get("enabled")
+    strategy = block.get("mock_outputs_merge_strategy_with_state")
+    settings = MockSettings(
+        name,
+        unit_folder(folder / path) if isinstance(path, str) else None,
+        mocks if isinstance(mocks, dict) else None,
+        is_enabled=None if enabled is UNKNOWN else enabled is not False,
+        skips_outputs=None if block.get("skip_outputs") is UNKNOWN else bool(block.get("skip_outputs")),
+        merge_strategy=str(strategy or ("shallow" if block.get("mock_outputs_merge_with_state") else "no_merge")),
+        commands=commands if is_known(commands) else (),
+    )
+    may_hide_keys = settings.merge_strategy not in ("no_merge", "shallow") and not is_known(mocks)
+    return replace(settings, mocks=None) if may_hide_keys else settings
+
+
+def _outputs_of(folder: Path, seen: Sequence[OutputsSeen]) -> Values | None:
+    """A stack's are nested by unit."""
+    found = {_unit_of(each.folder).name: _values(each.outputs) for each in seen if _is_of(each, folder)}
+    if found and (folder / STACK_FILE).exists():
+        return {name: outputs for name, outputs in found.items() if outputs}
+    return next(iter(found.values()), None)
+
+
+def _is_of(seen: OutputsSeen, folder: Path | None) -> bool:
+    if folder and (folder / STACK_FILE).exists():
+        return seen.folder.is_relative_to(folder)
+    return _unit_of(seen.folder) == folder
 
 
 def _unit_of(working_folder: Path) -> Path:

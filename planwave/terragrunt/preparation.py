@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import logging
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,16 +11,18 @@ from pathlib import Path
 from pydantic import JsonValue
 
 from planwave.errors import RunEnded
-from planwave.model import Outputs
+from planwave.model import LogLine, Outputs
 from planwave.terragrunt.arguments import extra_flags, extra_variables
-from planwave.terragrunt.cache import cached_files
+from planwave.terragrunt.by_command import decides_plan
+from planwave.terragrunt.cache import cached_files, keeping_states
 from planwave.terragrunt.call import EngineCall, Launch, OpenLog, TerragruntCall
-from planwave.terragrunt.config_files import digest_of_files, unsupported_feature
-from planwave.terragrunt.dependencies import refuse_missing, refuse_mocks
+from planwave.terragrunt.config_files import digest_of_files
+from planwave.terragrunt.dependencies import Fetched, fetched_for, refuse_missing
 from planwave.terragrunt.rendering import documents_in, read_rendered
 from planwave.terragrunt.target import UnitTarget
-from planwave.terragrunt.unit import DependencyBlock, RenderedUnit, UnitSpec
-from planwave.terragrunt.working_folder import note_place, place_of
+from planwave.terragrunt.turns import turn
+from planwave.terragrunt.unit import CACHE_FOLDER, RenderedUnit, UnitSpec
+from planwave.terragrunt.working_folder import note_place, noted_place, place_of, workspace_of
 from planwave.tofu import provider_cache
 from planwave.tofu.environment import credentials_in
 from planwave.tofu.module import ParsedModule
@@ -32,6 +35,8 @@ from planwave.tofu.variables import Variables, declares, sensitive_values
 from planwave.workspace import Workspace
 
 READ_MARKER = "-planwave-read"  # tells our own `output` from those that fetch a dependency's; no engine sees it
+APPLY_MARKER = "-planwave-apply"
+_OF_APPLY_ALONE = ("-auto-approve",)
 
 
 @dataclass(repr=False)
@@ -57,16 +62,23 @@ class UnitPreparer:
 
     @contextlib.asynccontextmanager
     async def prepared(
-        self, name: str, arguments: Sequence[str], marker: str, last_check: Callable[[], None] | None = None
+        self,
+        name: str,
+        arguments: Sequence[str],
+        marker: str | None,
+        last_check: Callable[[], None] | None = None,
+        rehearsal: Path | None = None,
     ) -> AsyncIterator[UnitTarget]:
         """Terragrunt waits meanwhile. Start the engine's command of that name inside, and it goes on when that ends."""
         call = self.call(name)
         self._learn_given_secrets()
         try:
             async with call.wanted():
-                with provider_cache.own_init(self.launch.folder, self.home / "data"):
-                    await call.launch(self.launch, arguments, marker, last_check)
-                    engine_call = await call.handed_over(self._log_gate(call))
+                # A rehearsal takes place within the turn of its plan.
+                async with contextlib.nullcontext() if rehearsal else self.turn(name):
+                    with self._keeping_states(), provider_cache.own_init(self.launch.folder, self.home / "data"):
+                        await call.launch(self.launch, arguments, marker, last_check, rehearsal)
+                        engine_call = await call.handed_over(self._log_gate(call))
                 if engine_call:
                     target = await self.target(name, engine_call)
                     await call.look()
@@ -81,13 +93,20 @@ class UnitPreparer:
         """Never with `-reconfigure`: the cache is also the user's, who may want to migrate a state."""
         call = self.call(name)
         self._learn_given_secrets()
-        with provider_cache.own_init(self.launch.folder, self.home / "data"):
-            await call.launch(self.launch, ["init", *flags])
-            status = await call.finish(may_log=False)
+        async with self.turn(name):
+            with self._keeping_states(), provider_cache.own_init(self.launch.folder, self.home / "data"):
+                await call.launch(self.launch, ["init", *flags])
+                status = await call.finish(may_log=False)
         if status.code != 0:
             raise await self._why_not_handed_over(call)
         await asyncio.to_thread(self._learn_from_cache, call)
         await call.follow()
+
+    def warn(self, text: str) -> None:
+        self.open_log("terragrunt-warning")([LogLine(self.run_dir.redactor(text), logging.WARNING)])
+
+    def turn(self, name: str) -> contextlib.AbstractAsyncContextManager[None]:
+        return turn(self.home, spec_of(self.workspace).path, self.call(name))
 
     async def target(self, name: str, call: EngineCall | None = None) -> UnitTarget:
         """Also in a later process, from what the shim wrote down."""
@@ -103,6 +122,9 @@ class UnitPreparer:
             added = {key: value for key, value in planned.env.items() if key.startswith("TF_VAR_")} | added
         self._learn_inputs(module, call.folder, variables, call.env)
         spec = spec_of(self.workspace)
+        if workspace := workspace_of(call, spec):
+            added["TF_WORKSPACE"] = workspace
+        flags = extra_flags(call.arguments, ["-destroy", READ_MARKER, APPLY_MARKER, *_OF_APPLY_ALONE])
         is_reading = call.arguments[0] == "output"
         target = UnitTarget.prepare(
             replace(self.workspace, spec=replace(spec, path=call.folder, env=spec.env | added)),
@@ -120,7 +142,7 @@ class UnitPreparer:
             target,
             env={**self.launch.env, **added, **encryption},
             extra_variables=variables,
-            extra_flags=extra_flags(call.arguments, ["-destroy", READ_MARKER]),
+            extra_flags=[flag for flag in flags if name != "apply" or not decides_plan(flag)],
             terragrunt_command=self.launch.by_hand,
         )
 
@@ -128,13 +150,11 @@ class UnitPreparer:
     def last_plan(self) -> str:
         return "plan-again" if self.run_dir.has("plan-again") else "plan"
 
-    async def check(self, name: str) -> None:
-        """Raises `RunEnded` unless the engine may plan or apply what Terragrunt has prepared."""
-        if feature := unsupported_feature(self.unit.config_files, self.unit.read_files):
-            raise RunEnded(f"{feature}.")
-        call, rendered = self.call(name), await self._rendered()
-        await refuse_mocks(rendered, call.outputs_seen(), self.unit.name_of, self._outputs_of)
-        self.note_place(name, rendered)
+    async def fetched(self, name: str, rendered: RenderedUnit, module: ParsedModule) -> Fetched:
+        has_hooks = any(value for key, value in (rendered.document.get("terraform") or {}).items() if "hook" in key)
+        variables = None if has_hooks or module.problems else module.variables  # a hook gets every input
+        seen = self.call(name).outputs_seen()
+        return await fetched_for(self.unit, rendered, seen, variables, self.launch.env, self._outputs_of)
 
     def note_place(self, name: str, rendered: RenderedUnit | None) -> None:
         call, spec = self.call(name).engine_call, spec_of(self.workspace)
@@ -145,14 +165,15 @@ class UnitPreparer:
             raise RunEnded("The unit's source or state has changed since it was planned.", retryable=True)
         note_place(self.home, self.workspace.identity, replace(place, state=self.run_dir.redactor(place.state)))
 
-    async def _rendered(self) -> RenderedUnit:
-        """As it was listed, unless that failed or a file has been edited since."""
+    async def rendered(self, *, anew: bool = False) -> RenderedUnit:
+        """As it was listed, unless that failed or a file has been edited since. Anew, it has the real outputs."""
         unit, listed = self.unit, self.unit.rendered
-        if listed and listed.files_digest == digest_of_files((*unit.config_files, *unit.read_files)):
+        if not anew and listed and listed.files_digest == digest_of_files((*unit.config_files, *unit.read_files)):
             return listed
         call = self.call(f"render-{len(TerragruntCall.names_in(self.run_dir.folder))}")
-        await call.render(self.launch)
-        status = await call.follow()
+        with self._keeping_states():
+            await call.render(self.launch)
+            status = await call.follow()
         documents = list(documents_in((call.folder / "out").read_text(errors="replace")))
         if status.code != 0 or not documents:
             raise call.failure(status)
@@ -169,9 +190,14 @@ class UnitPreparer:
             raise RunEnded("Its `terraform_binary` was not known when this rollout began. See `planwave list`.")
         return rendered
 
-    async def _outputs_of(self, block: DependencyBlock) -> Outputs:
+    def _keeping_states(self) -> contextlib.AbstractContextManager[None]:
+        folder, noted = spec_of(self.workspace).path, noted_place(self.home, self.workspace.identity)
+        caches = [each / CACHE_FOLDER for each in (folder, *self.unit.upstream_folders)]
+        return keeping_states(folder, caches + ([Path(noted.folder)] if noted else []))
+
+    async def _outputs_of(self, folder: Path) -> Outputs:
         call = self.call(f"output-{len(TerragruntCall.names_in(self.run_dir.folder))}")
-        await call.launch(replace(self.launch, folder=block.folder), ["output", "-json"])
+        await call.launch(replace(self.launch, folder=folder), ["output", "-json"])
         if (status := await call.follow()).code != 0:
             raise call.failure(status, retryable=True)
         return outputs_in_answer((call.folder / "out").read_bytes()) or {}
@@ -189,7 +215,7 @@ class UnitPreparer:
             return RunEnded(f"The {call.name} never started.", retryable=True)
         if status.code == 0:
             return NotRun(f"Terragrunt ended without running the {call.name}. See its `exclude` and `errors` blocks.")
-        refuse_missing(self.unit.rendered, call.outputs_seen(), self.unit.name_of, call.error())
+        refuse_missing(self.unit, call.outputs_seen(), call.error())
         return call.failure(status, retryable=status.code is None or call.may_pass_next_time())
 
     def _log_gate(self, call: TerragruntCall) -> Callable[[], bool]:

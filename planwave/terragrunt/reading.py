@@ -4,7 +4,6 @@ import contextlib
 import json
 from collections.abc import AsyncIterator
 from dataclasses import replace
-from pathlib import Path
 
 from pydantic import JsonValue
 
@@ -13,6 +12,9 @@ from planwave.terragrunt.cache import cached_files
 from planwave.terragrunt.dependencies import OutputsLacking
 from planwave.terragrunt.preparation import READ_MARKER, NotRun, UnitPreparer
 from planwave.terragrunt.target import UnitTarget
+from planwave.terragrunt.unit import RenderedUnit
+from planwave.tofu.hand_use import selected_workspace
+from planwave.tofu.target import spec_of
 
 _ARGUMENTS = ("output", "-json", READ_MARKER)
 
@@ -25,33 +27,56 @@ async def opened_for_reading(unit: UnitPreparer) -> AsyncIterator[UnitTarget]:
             target = await stack.enter_async_context(unit.prepared(name, _ARGUMENTS, READ_MARKER))
             unit.note_place(name, unit.unit.rendered)
         except (OutputsLacking, NotRun):
-            if (stand_in := _write_stand_in(unit)) is None:
+            if (stand_in := _stand_in(unit)) is None:
                 raise
-            name, unit = "read-stand-in", replace(unit, launch=replace(unit.launch, folder=stand_in))
+            name, unit = "read-stand-in", stand_in
             target = await stack.enter_async_context(unit.prepared(name, _ARGUMENTS, READ_MARKER))
         yield target
         unit.call(name).mark_served()
     await unit.call(name).follow()
 
 
-def _write_stand_in(unit: UnitPreparer) -> Path | None:
+def _stand_in(unit: UnitPreparer) -> UnitPreparer | None:
     """A unit that has the same state and role, and nothing else. None if the state's place is not known."""
     if (rendered := unit.unit.rendered) is None:
         return None
     config = dict(rendered.state_access)
-    if rendered.location is None:
-        files = list(cached_files(unit.launch.folder, "terraform.tfstate"))
-        is_moved = rendered.workspace or "TG_DOWNLOAD_DIR" in unit.launch.env
+    used = {file.parent for file in cached_files(unit.launch.folder, unit.unit.config_files[0].name)}
+    selected = {selected_workspace(folder / ".terraform") or "default" for folder in used}
+    workspace = spec_of(unit.workspace).workspace
+    if workspace is None and (len(selected) > 1 or (selected <= {"default"} and _may_select_workspace(rendered))):
+        return None
+    workspace = workspace or next(iter(selected), "default")
+    location = rendered.location
+    is_local = location is None or location.backend == "local"
+    if location is None or (is_local and workspace != "default"):
+        named_in = str((location and location.config.get("workspace_dir")) or "terraform.tfstate.d")
+        name = "terraform.tfstate" if workspace == "default" else f"{named_in}/{workspace}/terraform.tfstate"
+        files = {folder / name for folder in used or [unit.launch.folder] if (folder / name).exists()}
+        is_moved = "TG_DOWNLOAD_DIR" in unit.launch.env or rendered.document.get("download_dir")
         # A remote module that was never fetched may declare a backend.
-        if not rendered.state_in_cache or is_moved or len(files) > 1 or not (files or rendered.source):
+        is_known = location or (rendered.state_in_cache and (files or rendered.source))
+        if is_moved or len(files) > 1 or not is_known:
             return None
-        path = files[0] if files else unit.launch.folder / "terraform.tfstate"
+        path, workspace = next(iter(files), unit.run_dir.inputs / "no.tfstate"), "default"
         generate: JsonValue = {"path": "backend.tf", "if_exists": "overwrite"}
         config["remote_state"] = {"backend": "local", "config": {"path": str(path)}, "generate": generate}
-    elif rendered.location.computed:
+        config.pop("generate", None)
+        config.pop("terraform", None)
+    elif location.computed:
         return None
     folder = unit.run_dir.inputs / "stand-in"
     text = json.dumps(config).replace("${", "$${").replace("%{", "%%{")
     write_private(folder / "terragrunt.hcl.json", text.encode())
     write_private(folder / "main.tf", b"")
-    return folder
+    named = {} if workspace == "default" else {"TF_WORKSPACE": workspace}
+    env = {name: value for name, value in unit.launch.env.items() if name != "TF_WORKSPACE"} | named
+    launch = replace(unit.launch, folder=folder, env=env, workspaces={})
+    spec = replace(spec_of(unit.workspace), workspace=named.get("TF_WORKSPACE"))
+    spec = replace(spec, unit=replace(unit.unit, workspace=spec.workspace))
+    return replace(unit, launch=launch, workspace=replace(unit.workspace, spec=spec))
+
+
+def _may_select_workspace(rendered: RenderedUnit) -> bool:
+    hooks = ((rendered.document.get("terraform") or {}).get(kind) or {} for kind in ("before_hook", "after_hook"))
+    return any("workspace" in str(hook.get("execute")) for each in hooks for hook in each.values())

@@ -13,10 +13,8 @@ from planwave.git import top_of
 from planwave.sources import hash_of
 from planwave.terragrunt.arguments import extra_variables
 from planwave.terragrunt.config_files import (
-    configurations_among,
     dependency_uses,
     digest_of_files,
-    in_files,
     outputs_read,
 )
 from planwave.terragrunt.unit import CONFIG_FILES, STACK_FILE, DependencyBlock, RenderedUnit
@@ -66,8 +64,6 @@ def read_rendered(
         inputs=document.get("inputs") or {},
         state_access=_state_access(document, backends, location),
         generated=tuple(block["contents"] for block in readers.values()),
-        has_later_hooks=bool(terraform.get("after_hook")),
-        reads_mocks=bool(in_files(configurations_among(read_files), "dependency", "*", "mock_outputs")),
     )
 
 
@@ -97,18 +93,12 @@ def parse_generated(contents: Iterable[str]) -> ParsedModule:
 
 
 def _dependency(block: Document, folder: Path, config_files: Sequence[Path]) -> DependencyBlock:
-    allowed = block.get("mock_outputs_allowed_terraform_commands") or ("plan",)
-    merges = "shallow" if block.get("mock_outputs_merge_with_state") else "no_merge"
-    strategy = block.get("mock_outputs_merge_strategy_with_state") or merges
-    mocks = block.get("mock_outputs")
     return DependencyBlock(
         name=block["name"],
         folder=unit_folder(folder / (block.get("config_path") or "")),
         reads=outputs_read(config_files, block["name"]),
         is_enabled=block.get("enabled") is not False,
         skips_outputs=bool(block.get("skip")),
-        mocks=mocks if isinstance(mocks, dict) else None,
-        merge_strategy=strategy if {"plan", "apply"} & set(allowed) else "no_merge",
     )
 
 

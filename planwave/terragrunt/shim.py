@@ -5,7 +5,7 @@ how Terragrunt would run it, waits while planwave runs the engine, and exits wit
 
     FOLDER/settings.json   from planwave: the engine, the argument that marks the call, the engine's command folder
     FOLDER/wanted          flocked by planwave until it has started the engine or given up
-    FOLDER/call.json       the call that is handed over
+    FOLDER/call.json       the call that is handed over; in a rehearsal, the unit's `init` once it has gone through
     FOLDER/left            the shim waits no longer, so the engine must not be started
     FOLDER/served          planwave has done without a command that the shim could follow
     FOLDER/init-*.json     each `init` that went through
@@ -25,6 +25,9 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any, NoReturn
 
+NULL_VARIABLES = ".terragrunt-null-vars.auto.tfvars.json"
+
+_WORKSPACE = "TF_WORKSPACE"
 _PROVIDER_CACHE = "TF_PLUGIN_CACHE_DIR"
 _PLAN_HAS_CHANGES = 2
 
@@ -39,17 +42,58 @@ def main(folder: Path, arguments: list[str]) -> int:
     if settings["marker"] in arguments and arguments[0] == settings["command"]:
         return _hand_over(folder, arguments, settings)
     if arguments[:1] == ["output"] and "-json" in arguments:
-        import subprocess
-
-        answer = subprocess.run(argv, stdout=subprocess.PIPE)
-        outputs = None if answer.returncode else answer.stdout.decode(errors="replace")
-        _write(folder / f"outputs-{os.getpid()}.json", {"cwd": str(Path.cwd()), "outputs": outputs})
-        sys.stdout.buffer.write(answer.stdout)
-        return answer.returncode
+        return _output(folder, argv, settings)
+    if settings["rehearsal"] and arguments[:1] == [settings["command"]]:
+        sys.exit("Terragrunt went past the `init` at which planwave was to end it.")
     if arguments[:1] != ["init"]:
         _become(argv)
-    _write(folder / f"init-{os.getpid()}.json", _call(arguments, settings))
-    return _init(argv, is_terraform=settings["is_terraform"])
+    call = _call(arguments, settings)
+    _write(folder / f"init-{os.getpid()}.json", call)
+    # With a workspace that does not exist, `init` fails or creates it. A service needs the name to find it.
+    if _WORKSPACE in os.environ and not _uses_service():
+        del os.environ[_WORKSPACE]
+    is_last = bool(settings["rehearsal"]) and Path.cwd().is_relative_to(settings["rehearsal"])
+    if (code := _init(argv, is_terraform=settings["is_terraform"], must_return=is_last)) or not is_last:
+        return code
+    _write(folder / "call.json", call)
+    with _locked(folder / "wanted", fcntl.LOCK_SH):
+        return 1
+
+
+def _output(folder: Path, argv: list[str], settings: dict[str, Any]) -> int:
+    """Of a dependency, in the workspace that the fleet gives it."""
+    import subprocess
+
+    if settings["workspaces"] and ".terragrunt-cache" not in Path.cwd().parts:
+        sys.exit("A dependency has another workspace than this unit, and a shared download folder hides which.")
+    for cache, name in settings["workspaces"].items():
+        if Path.cwd().is_relative_to(cache) and _WORKSPACE not in _call([], settings)["env"]:
+            os.environ[_WORKSPACE] = name
+    answer = subprocess.CompletedProcess(argv, 0, b"{}")
+    if not _would_create_workspace(argv[0]):
+        answer = subprocess.run(argv, stdout=subprocess.PIPE)
+    outputs = None if answer.returncode else answer.stdout.decode(errors="replace")
+    _write(folder / f"outputs-{os.getpid()}.json", {"cwd": str(Path.cwd()), "outputs": outputs})
+    sys.stdout.buffer.write(answer.stdout)
+    return answer.returncode
+
+
+def _would_create_workspace(engine: str) -> bool:
+    import subprocess
+
+    if (wanted := os.environ.get(_WORKSPACE) or "default") == "default" or _uses_service():
+        return False
+    env = {name: value for name, value in os.environ.items() if name != _WORKSPACE}
+    listed = subprocess.run([engine, "workspace", "list", "-no-color"], env=env, capture_output=True, text=True)
+    return listed.returncode == 0 and wanted not in listed.stdout.split()
+
+
+def _uses_service() -> bool:
+    import re
+
+    files = [file for pattern in ("*.tf", "*.tofu", "*.tf.json") for file in Path().glob(pattern) if file.is_file()]
+    block = re.compile(rb'(?m)^[^#\n]*(\bcloud\s*\{|backend\s+"remote"|"(cloud|remote)"\s*:\s*[{\[])')
+    return any(block.search(file.read_bytes()) for file in files)
 
 
 def _hand_over(folder: Path, arguments: list[str], settings: dict[str, Any]) -> int:
@@ -62,6 +106,8 @@ def _hand_over(folder: Path, arguments: list[str], settings: dict[str, Any]) -> 
     command = Path(settings["followed"])
     with contextlib.suppress(FileNotFoundError), _locked(command / "lock", fcntl.LOCK_SH, create=False):
         for marker in command.glob("exit-*"):
+            # Terragrunt removes only one that it wrote for this command, and not a rehearsal's.
+            Path(json.loads((folder / "call.json").read_bytes())["cwd"], NULL_VARIABLES).unlink(missing_ok=True)
             return _status(int(marker.name.removeprefix("exit-")), arguments, settings["marker"])
     print("planwave did not see the engine through.", file=sys.stderr)
     return 1
@@ -79,12 +125,12 @@ def _status(code: int, arguments: list[str], marker: str) -> int:
     return 0
 
 
-def _init(argv: list[str], *, is_terraform: bool) -> int:
+def _init(argv: list[str], *, is_terraform: bool, must_return: bool) -> int:
     """Without a lock file an init rewrites entries of the shared provider cache, so those take turns."""
-    if Path(".terraform.lock.hcl").exists() or not (cache := os.environ.get(_PROVIDER_CACHE)):
-        _become(argv)
     import subprocess
 
+    if Path(".terraform.lock.hcl").exists() or not (cache := os.environ.get(_PROVIDER_CACHE)):
+        return subprocess.call(argv) if must_return else _become(argv)
     if is_terraform:  # it would rewrite cached programs, also under the plans that are running them
         del os.environ[_PROVIDER_CACHE]
     data_dir = Path(os.environ.get("TF_DATA_DIR") or ".terraform").absolute()

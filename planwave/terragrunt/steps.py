@@ -7,8 +7,11 @@ from planwave.errors import RunEnded
 from planwave.files import file_name_for, write_private
 from planwave.model import Operation
 from planwave.plan import Plan
+from planwave.terragrunt.as_by_hand import as_for_command, refuse_unless_as_planned, unit_problem
+from planwave.terragrunt.by_command import command_for
 from planwave.terragrunt.call import TerragruntCall
-from planwave.terragrunt.preparation import UnitPreparer
+from planwave.terragrunt.planned_files import note_planned_files
+from planwave.terragrunt.preparation import APPLY_MARKER, UnitPreparer
 from planwave.terragrunt.stop import is_planned, mark_planned
 from planwave.terragrunt.target import UnitTarget
 from planwave.terragrunt.working_folder import folder_with_errored_state
@@ -44,8 +47,13 @@ async def start_unit_plan(unit: UnitPreparer, request: PlanRequest, name: str = 
     refuse_over_errored_state(unit)
     # With `-destroy`, Terragrunt upholds `prevent_destroy`.
     arguments = ["plan", *(["-destroy"] if request.operation is Operation.DESTROY else []), f"-out={run_dir.plan_file}"]
-    async with unit.prepared(name, arguments, arguments[-1]) as target:
-        await unit.check(name)
+    async with unit.prepared(name, arguments, arguments[-1]) as handed:
+        command, rendered = command_for(request.operation), await unit.rendered()
+        if problem := unit_problem(unit.unit, rendered, request.operation):
+            raise RunEnded(f"{problem}.")
+        target = await as_for_command(unit, name, handed, rendered, request.operation)
+        unit.note_place(name, rendered)
+        note_planned_files(target, unit.unit, rendered, command, was_rehearsed=target is not handed)
         await start_plan(target, request, name=name)
     return target
 
@@ -60,7 +68,7 @@ async def finish_unit_plan(unit: UnitPreparer, request: PlanRequest) -> Plan:
             await unit.init("init-again")
             await start_unit_plan(unit, request, "plan-again")
         target = await unit.target("plan-again")
-    async with _with_hooks(unit.call(unit.last_plan)):
+    async with _with_hooks(unit.call(unit.last_plan)), unit.turn(unit.last_plan):
         plan = (await finish_plan(target, request)).plan
     mark_planned(run_dir)
     return plan
@@ -78,9 +86,9 @@ async def start_unit_apply(unit: UnitPreparer) -> None:
     if not has_started(run_dir, "apply"):
         # The engine applies the saved plan either way, but Terragrunt chooses the hooks by this word.
         planned = unit.call(unit.last_plan).engine_call
-        arguments = ["destroy" if planned and "-destroy" in planned.arguments else "apply", str(run_dir.plan_file)]
-        async with unit.prepared("apply", arguments, arguments[-1], last_check) as target:
-            await unit.check("apply")
+        command = "destroy" if planned and "-destroy" in planned.arguments else "apply"
+        async with unit.prepared("apply", [command, "-auto-approve", APPLY_MARKER], APPLY_MARKER, last_check) as target:
+            await refuse_unless_as_planned(unit, target, command)
             await start_apply(target)
 
 

@@ -26,8 +26,6 @@ class DependencyBlock:
     reads: frozenset[str] | None  # the outputs that the configuration names; None if it may read any
     is_enabled: bool = True
     skips_outputs: bool = False
-    mocks: dict[str, JsonValue] | None = field(default=None, repr=False)
-    merge_strategy: str = "no_merge"  # as it applies to a plan or an apply
 
     @property
     def is_read(self) -> bool:
@@ -52,8 +50,6 @@ class RenderedUnit:
     inputs: dict[str, JsonValue] = field(default_factory=dict, repr=False)
     state_access: dict[str, JsonValue] = field(default_factory=dict, repr=False)  # the blocks that lead to the state
     generated: tuple[str, ...] = field(default=(), repr=False)  # generated code that has a backend or reads a state
-    reads_mocks: bool = False  # a file that it reads, and does not include, has mocks
-    has_later_hooks: bool = False  # that run after the engine
 
 
 @dataclass(frozen=True)

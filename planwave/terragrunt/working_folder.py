@@ -25,10 +25,19 @@ class UnitPlace:
     identity: str | None
 
 
+def workspace_of(call: EngineCall, spec: TofuSpec) -> str | None:
+    """By the unit's `env_vars`, by the fleet file, or as a person or a hook has selected it."""
+    key = spec.unit.workspace if spec.unit else None
+    name = call.env.get("TF_WORKSPACE") or key or selected_workspace(_data_dir(call))
+    if key and name != key:
+        raise RunEnded(f"Its `env_vars` choose the workspace {name!r}, and the fleet file {key!r}. Remove one.")
+    return name
+
+
 def place_of(call: EngineCall, spec: TofuSpec, rendered: RenderedUnit | None) -> UnitPlace:
     """From what `init` recorded. Raises `RunEnded` if the configuration has moved on without it."""
-    data_dir = call.folder / call.env.get("TF_DATA_DIR", ".terraform")
-    there = replace(spec, path=call.folder, workspace=call.env.get("TF_WORKSPACE") or selected_workspace(data_dir))
+    data_dir = _data_dir(call)
+    there = replace(spec, path=call.folder, workspace=workspace_of(call, spec))
     location = recorded_backend(data_dir) or LOCAL
     address = address_of(location, there.workspace, there)
     place = UnitPlace(str(call.folder), name_of_location(location, there), address.identity if address else None)
@@ -69,6 +78,10 @@ def folder_with_errored_state(unit: Path, home: Path, identity: str) -> Path | N
     if noted and Path(noted.folder, ERRORED_STATE).exists():
         return Path(noted.folder)
     return next((path.parent for path in cached_files(unit, ERRORED_STATE)), None)
+
+
+def _data_dir(call: EngineCall) -> Path:
+    return call.folder / call.env.get("TF_DATA_DIR", ".terraform")
 
 
 def _note(home: Path, identity: str) -> Path:

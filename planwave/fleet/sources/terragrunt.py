@@ -228,7 +228,7 @@ def _references(folder: Path, unit: UnitSpec, context: SourceContext) -> Iterato
 
 
 def _notes(unit: UnitSpec, problem: str | None, outside: Sequence[Path]) -> Iterator[tuple[str, str, UnresolvedKind]]:
-    if feature := unsupported_feature(unit.config_files, unit.read_files):
+    if feature := unsupported_feature(unit.config_files):
         yield unit.config_files[0].name, feature, UnresolvedKind.UNREAD
     elif problem:
         yield unit.config_files[0].name, f"Terragrunt cannot evaluate it yet: {problem}", UnresolvedKind.UNREAD

@@ -1,0 +1,23 @@
+"""The workspaces of one unit share its working folder, which each call of Terragrunt rewrites. So they take turns."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from planwave.files import file_name_for, write_private
+from planwave.locks import locked
+from planwave.tofu.process import Process, ProcessStage
+
+
+@contextlib.asynccontextmanager
+async def turn(home: Path, unit: Path, call: Process) -> AsyncIterator[None]:
+    """It lasts for the block, and beyond it for as long as that call runs, whether or not planwave does."""
+    folder = home / "data" / file_name_for(f"terragrunt:{unit}")
+    note = folder / "last-call"
+    async with locked(folder / "turn.lock"):
+        last = Path(note.read_text()) if note.exists() else call.folder
+        while last != call.folder and Process(last).status().stage is ProcessStage.RUNNING:
+            await asyncio.sleep(0.05)
+        write_private(note, str(call.folder).encode())
+        yield
