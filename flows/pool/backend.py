@@ -17,6 +17,8 @@ from planwave.options import Overrides
 from planwave.plan import Plan
 from planwave.pool.backend import PoolAwareTofuBackend
 from planwave.pool.job import JobKind, JobRequest, JobResult, WorkerJob
+from planwave.tofu.shell_values import shell_values
+from planwave.tofu.target import spec_of
 
 _PAUSE, _PREFECT_PAUSE = 0.1, 2.0
 # A worker that dies just after claiming a flow run leaves it Pending for ever.
@@ -107,6 +109,7 @@ class PoolBackend(PoolAwareTofuBackend):
                     request=run.request,
                     engine=self._engine,
                     overrides=self._overrides,
+                    shell=await shell_values(spec_of(run.workspace)) if kind is JobKind.PLAN else {},
                 )
             )
             await self._report_wait(kind, run)

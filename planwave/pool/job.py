@@ -46,6 +46,7 @@ class JobRequest(Frozen):
     request: Request
     engine: EngineSettings
     overrides: Overrides
+    shell: dict[str, str] = {}  # see `shell_values`
 
 
 class JobFailure(Frozen):

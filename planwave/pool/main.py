@@ -21,10 +21,11 @@ from planwave.errors import PlanwaveError, RunEnded
 from planwave.locks import locked
 from planwave.model import Frozen, Operation, Outcome, Outputs
 from planwave.pool.events import RelayedRun
-from planwave.pool.job import JobFailure, JobKind, JobResult, WorkerJob
+from planwave.pool.job import JobFailure, JobKind, JobRequest, JobResult, WorkerJob
 from planwave.rollout.outputs import mark_secrets
 from planwave.terragrunt.backend import LocalBackend
 from planwave.tofu.environment import PROVIDER_CACHE
+from planwave.tofu.shell_values import refuse_other_values
 
 _PAUSE = 0.1
 
@@ -54,7 +55,7 @@ async def run_job_here(assignment: Assignment) -> Exit:
         run = RelayedRun(job, request)
         backend = LocalBackend(assignment.home, assignment.engine, request.overrides, assignment.secret_env)
         run.say(f"The {request.kind} step runs on worker {assignment.worker}.")
-        work = asyncio.create_task(_result(request.kind, backend, run))
+        work = asyncio.create_task(_result(request, backend, run))
         await _poll_stops(job, work, backend, run, may_cancel=request.kind is not JobKind.APPLY)
         stopped = JobFailure(reason=f"The {request.kind} step was stopped.", outcome=Outcome.CANCELLED)
         result = JobResult(failure=stopped) if work.cancelled() else work.result()
@@ -78,9 +79,10 @@ async def _poll_stops(
         await (asyncio.sleep(_PAUSE) if work.done() else asyncio.wait([work], timeout=_PAUSE))
 
 
-async def _result(kind: JobKind, backend: LocalBackend, run: Run) -> JobResult:
+async def _result(request: JobRequest, backend: LocalBackend, run: Run) -> JobResult:
     try:
-        return await _perform(kind, backend, run)
+        refuse_other_values(request.shell)
+        return await _perform(request.kind, backend, run)
     except RunEnded as ending:
         failure = JobFailure(reason=run.redactor(ending.reason), outcome=ending.outcome, retryable=ending.retryable)
     except (PlanwaveError, OSError) as error:

@@ -16,6 +16,7 @@ from planwave.tofu.environment import PROVIDER_CACHE
 from planwave.tofu.features import evaluates_variables_in_init, has_json_init
 from planwave.tofu.named_workspace import note_folder_of_preview, remove_folder_of_preview
 from planwave.tofu.remote_execution import SERVICE_BACKENDS
+from planwave.tofu.run_dir import ignore
 from planwave.tofu.target import Target
 from planwave.tofu.variables import write_backend_config
 
@@ -97,6 +98,12 @@ async def _initialise(target: Target, log: LogStream | None, name: str, *, upgra
     elif not _adopt_local_backend(target):
         arguments.append("-reconfigure")
 
+    if backend and backend.backend == "remote" and "TF_WORKSPACE" in env:
+        # Given a name that is missing, it fails if the prefix has several workspaces, and creates it if there is one.
+        unselected = {key: value for key, value in env.items() if key != "TF_WORKSPACE"}
+        probe = await target.start(f"{name}-unselected", ["init", *arguments], ignore, unselected)
+        if (await probe.follow()).code == 0:
+            return
     command = await target.start(name, ["init", *arguments], log, env)
     status = await command.follow()
     remove_folder_of_preview(target)

@@ -17,7 +17,6 @@ from planwave.journal.rollouts import journals
 from planwave.model import Operation
 from planwave.suggestions import did_you_mean
 from planwave.tofu.hand_use import BACKEND_RECORD, recorded_backend
-from planwave.tofu.remote_execution import SERVICE_BACKENDS
 from planwave.tofu.target import Target
 
 _LOCAL_FOLDER = "terraform.tfstate.d"
@@ -28,7 +27,7 @@ _MOST_LISTED = 20
 async def others_if_missing(target: Target, name: str = "state") -> list[str] | None:
     """After `init`: the workspaces that exist, unless the target's is among them. `name` is the caller's command."""
     wanted, location = _named(target), recorded_backend(_data_dir(target))
-    if wanted is None or (location and location.backend in SERVICE_BACKENDS):  # their `init` has looked
+    if wanted is None or (location and location.backend == "cloud"):  # its `init` refuses one that is missing
         return None
     if location is None or location.backend == "local":
         remove_folder_of_preview(target)

@@ -41,7 +41,7 @@ def test_an_output_of_another_type_is_noticed(tmp_path, monkeypatch):
 
     monkeypatch.setattr(trial, "take_through_planwave", take_and_spoil)
     plain = {"backend: none", "history: none", "opentofu-1.11.5"}
-    unwanted = {"named workspace", "ephemeral", "source: inputs"}
+    unwanted = {"named workspace", "ephemeral", "source: inputs", "env: -exclude"}
     cases = map(make_case, range(5000))
     case = next(each for each in cases if plain <= each.kinds and not (unwanted & each.kinds or each.cause))
     finding = try_seed(case.seed, tmp_path)

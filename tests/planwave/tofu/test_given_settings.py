@@ -16,6 +16,7 @@ from planwave.tofu.environment import credentials_in, engine_environment, withou
 from planwave.tofu.given_settings import Asked, GivenSettings
 from planwave.tofu.module import ParsedModule, StateLocation
 from planwave.tofu.settings_table import TABLE, Treatment
+from planwave.tofu.shell_values import refuse_other_values, shell_values
 from planwave.workspace import EnvCommand, TofuSpec, Workspace
 from tests.support.modules import fleet_file, module
 from tests.support.units import rolled
@@ -168,6 +169,18 @@ async def test_every_way_in_checks(bench, monkeypatch):
             with pytest.raises(RunEnded, match="workspace: staging"):
                 await operation(target)
     assert "plan" not in bench.take_calls()
+
+
+async def test_a_worker_must_have_the_values_of_the_rollouts_shell(bench, monkeypatch):
+    monkeypatch.setenv("TF_VAR_text", "mine")
+    monkeypatch.setenv("TF_VAR_undeclared", "mine")
+    assert not await shell_values(bench.workspace(env={"TF_VAR_text": "the entry's"}).spec)
+    sent = await shell_values(bench.workspace().spec)
+    monkeypatch.delenv("TF_VAR_undeclared")
+    refuse_other_values(sent)
+    monkeypatch.delenv("TF_VAR_text")
+    with pytest.raises(RunEnded, match="sets TF_VAR_text, which this worker lacks"):
+        refuse_other_values(sent)
 
 
 async def test_a_fleet_with_nothing_changed_still_refuses(fleet, tofu, monkeypatch):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from planwave.errors import RunEnded
-from planwave.model import Output
+from planwave.model import Operation, Output
 from planwave.simulator import Settings, Simulator
 from tests.planwave.tofu.bench import SIMPLE
 
@@ -43,6 +43,19 @@ async def test_local_execution_keeps_its_state_on_the_service(each, served, bloc
     assert not (await each.plan(each.run(workspace))).has_changes
     assert await each.backend.outputs(each.run(workspace), reveal=True) == {"text": Output("mine")}
     assert not served.runs("billing") and not (workspace.spec.path / "terraform.tfstate").exists()
+
+
+async def test_a_prefix_gains_no_workspace_from_a_slip(either, served):
+    code = module(served, 'backend "remote"').replace('name = "billing"', 'prefix = "app-"')
+    for name in ("eu", "us"):
+        served.add_workspace(f"app-{name}", execution_mode="local")
+        with pytest.raises(RunEnded, match="does not exist"):
+            await either.plan(either.run(either.workspace(code, f"slip-{name}", workspace="ue"), Operation.DESTROY))
+        assert (await either.apply(either.run(either.workspace(code, name, workspace=name)))).counts.add == 1
+        assert served.workspace(f"app-{name}").uploaded_state
+        assert (
+            await either.plan(either.run(either.workspace(code, name, workspace=name), Operation.DESTROY))
+        ).has_changes
 
 
 @pytest.mark.parametrize("block", BLOCKS)
