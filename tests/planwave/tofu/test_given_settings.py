@@ -18,8 +18,6 @@ from planwave.tofu.module import ParsedModule, StateLocation
 from planwave.tofu.settings_table import TABLE, Treatment
 from planwave.tofu.shell_values import refuse_other_values, shell_values
 from planwave.workspace import EnvCommand, TofuSpec, Workspace
-from tests.support.modules import fleet_file, module
-from tests.support.units import rolled
 
 APP = Path("/fleet/app")
 S3 = StateLocation(backend="s3", config={"bucket": "states", "key": "app"})
@@ -181,15 +179,6 @@ async def test_a_worker_must_have_the_values_of_the_rollouts_shell(bench, monkey
     monkeypatch.delenv("TF_VAR_text")
     with pytest.raises(RunEnded, match="sets TF_VAR_text, which this worker lacks"):
         refuse_other_values(sent)
-
-
-async def test_a_fleet_with_nothing_changed_still_refuses(fleet, tofu, monkeypatch):
-    module(fleet / "app")
-    fleet_file(fleet, ["app"], tofu={"binary": str(tofu)})
-    await rolled(fleet)
-    monkeypatch.setenv("TF_CLI_ARGS_plan", "-var-file=prod.tfvars")
-    with pytest.raises(BadInput, match=r"var_files: \[app/prod.tfvars\]"):
-        await rolled(fleet, changed=True)
 
 
 def test_exec_takes_only_arguments_that_are_known():

@@ -99,3 +99,14 @@ async def test_a_slip_is_found_though_its_upstream_is_empty(fleet, tofu):
     app = {"path": "app", "workspace": "eu", "inputs": {"net": "net.id"}}
     fleet_file(fleet, ["net", app], tofu={"binary": str(tofu)})
     assert "'eu' does not exist" in (await rolled(fleet, "destroy")).rows["app"].reason
+
+
+async def test_the_review_of_a_preview_approves_the_apply(fleet, tofu, with_providers):
+    module(fleet / "app" / "child")
+    module(fleet / "app", extra=LOCAL + 'module "child" { source = "./child" }\nresource "random_pet" "a" {}')
+    fleet_file(fleet, [{"path": "app", "workspace": "eu"}], tofu={"binary": str(tofu)})
+    review = fleet / "review.json"
+    review.write_text((await rolled(fleet, "plan")).journal.report().model_dump_json())
+    assert not (fleet / "app" / "spaces").exists()
+    assert (await rolled(fleet, auto_approve=False, approve_from=review)).outcomes == {"app": "applied"}
+    assert (fleet / "app" / "spaces" / "eu" / "terraform.tfstate").exists()
