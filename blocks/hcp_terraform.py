@@ -2,12 +2,15 @@
 
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
+from typing import Self
 
 from prefect.blocks.core import Block
-from pydantic import ConfigDict, Field, SecretStr
+from prefect.client.schemas.objects import BlockDocument
+from pydantic import ConfigDict, Field, PrivateAttr, SecretStr
 
 from blocks.forms import fleet_file_snippet, with_inputs_shown
 from planwave.backend_settings import HcpSettings
+from planwave.errors import BadInput
 from planwave.hcp.backend import HcpBackend, open_hcp
 from planwave.hcp.endpoint import PUBLIC_ADDRESS
 
@@ -30,11 +33,26 @@ class HcpTerraform(Block):
         None, gt=0, description="Lower it if others share the token. By default, 90% of the server's limit."
     )
 
+    _dropped: set[str] = PrivateAttr(default_factory=set)
+
+    @classmethod
+    def _from_block_document(cls, block_document: BlockDocument) -> Self:
+        """Prefect's form stores null for a field that is not set, and nothing for one whose text it has dropped."""
+        block = super()._from_block_document(block_document)
+        if None in block_document.data.values():
+            block._dropped = {"token", "proxy"} - block_document.data.keys()
+        return block
+
     def open(self, settings: HcpSettings | None = None) -> AbstractAsyncContextManager[HcpBackend]:
         """The block's token goes to the block's address alone, whatever a fleet file or the environment says."""
         settings = settings or HcpSettings()
         address = self.address or (settings.address if self.token is None else PUBLIC_ADDRESS)
         name = self._block_document_name
+        if lost := sorted(self._dropped - self.model_fields_set):
+            raise BadInput(
+                f"The HCP Terraform block {name!r} was saved without its {' and '.join(lost)}, as Prefect does when "
+                'that is blank or not JSON. Edit the block, and enter a value or choose "Not set".'
+            )
         return open_hcp(
             HcpSettings(organization=settings.organization or self.organization, address=address),
             token=None if self.token is None else self.token.get_secret_value(),

@@ -11,6 +11,7 @@ from typing import Any
 
 from planwave.model import LogLine, Output, Outputs
 from planwave.plan import Action, Change, Counts, Detail, OutputChange, Plan
+from planwave.withholding import Withholding
 
 Event = dict[str, Any]
 
@@ -31,6 +32,7 @@ _ACTIONS = {action.value: action for action in Action} | {"remove": Action.FORGE
 _NO_ACTIONS = ("noop", "no-op", "open")
 _SUPPRESSED = "(output suppressed due to "
 _EPHEMERAL = re.compile(r"(^|\.)ephemeral\.[\w-]+\.")
+_NO_DETAILS = "The details are left out, as they may quote what the code makes of a secret."
 _NOT_QUOTED = "The command and its output are left out, as they may hold a secret that planwave cannot learn."
 
 
@@ -93,8 +95,10 @@ class EngineLog:
         self.began_changing = False  # a resource operation was started
         self.was_working_last = False  # an engine prints its errors at the end, and none came after the last work
         self.last_text = ""  # the last plain line that was not blank
-        self.has_unknown_secrets = False  # values that are in no plan or state, and so cannot be masked
+        self.withholding = Withholding()
+        self._opened_ephemeral = False  # its values are in no plan or state, and so cannot be masked
         self._given_secrets: set[str] = set()  # resources whose provisioner's output the engine suppressed
+        self._silenced: set[str] = set()
         self._started: dict[str, datetime] = {}
         self._diagnostics_seen: set[int] = set()
 
@@ -150,15 +154,24 @@ class EngineLog:
             level = logging.ERROR
         elif kind is None and level == logging.ERROR and len(self.plain_errors) < _MOST_ERRORS:
             self.plain_errors.append(Diagnostic(event["@message"]))
-        return _lines(event["@message"], level)
+        message, address = event["@message"], _address_in(event)
+        if kind == "provision_progress" and self.withholding.covers_provisioner(address):
+            is_first = address not in self._silenced
+            self._silenced.add(address)
+            return [LogLine(f"{address}: {_NOT_QUOTED}")] if is_first else []
+        return _lines(self.withholding.masked(message, address) if address else message, level)
 
     def _read_diagnostic(self, body: Event) -> list[LogLine]:
         source = body.get("range")
         place = f"{source['filename']} line {source['start']['line']}" if source else None
         diagnostic = Diagnostic(body["summary"], body.get("detail") or "", place, body.get("address"))
-        may_quote_secret = diagnostic.address in self._given_secrets and "provisioner" in diagnostic.summary
-        if may_quote_secret and self.has_unknown_secrets:
+        withholding, address, snippet = self.withholding, diagnostic.address, body.get("snippet") or {}
+        may_have_ephemeral = self._opened_ephemeral and address in self._given_secrets
+        if "provisioner" in diagnostic.summary and (may_have_ephemeral or withholding.covers_provisioner(address)):
             diagnostic = replace(diagnostic, detail=_NOT_QUOTED)
+        elif source and withholding.covers_line(source["filename"], source["start"]["line"]):
+            diagnostic, snippet = replace(diagnostic, detail=_NO_DETAILS), snippet | {"values": ()}
+        diagnostic = replace(diagnostic, address=address and withholding.masked(address, address))
         if hash(diagnostic) in self._diagnostics_seen:
             return []
         self._diagnostics_seen.add(hash(diagnostic))
@@ -167,7 +180,6 @@ class EngineLog:
         if is_error and len(self.errors) < _MOST_ERRORS:
             self.errors.append(diagnostic)
         # The quoted source line is left out: in a variable file it may be a secret that nobody could parse.
-        snippet = body.get("snippet") or {}
         parts = [
             f"{'Error' if is_error else 'Warning'}: {diagnostic.summary}",
             diagnostic.address and f"  with {diagnostic.address}",
@@ -179,7 +191,7 @@ class EngineLog:
 
     def _collect(self, kind: object, event: Event) -> None:
         if "hook" in event and _EPHEMERAL.search(str(event["hook"].get("resource", {}).get("addr"))):
-            self.has_unknown_secrets = True
+            self._opened_ephemeral = True
         match kind:
             case "provision_progress":
                 self._given_secrets.add(event["hook"]["resource"]["addr"])
@@ -226,6 +238,13 @@ class EngineLog:
         if started := self._started.pop(address, None):
             seconds = max(0.0, (datetime.fromisoformat(event["@timestamp"]) - started).total_seconds())
         self.resource_times[address] = self.resource_times.get(address, 0.0) + seconds
+
+
+def _address_in(event: Event) -> str:
+    """Of the resource that it is about, if any."""
+    with contextlib.suppress(LookupError, TypeError):
+        return str((event.get("hook") or event["change"])["resource"]["addr"])
+    return ""
 
 
 def _is_free_text(event: Event | None) -> bool:

@@ -1,6 +1,7 @@
 """Keeps known secrets out of text, however the engine has encoded them."""
 
 import base64
+import copy
 import functools
 import json
 import re
@@ -13,6 +14,7 @@ from pydantic import JsonValue
 from planwave.decoding import ESCAPINGS, Span, base64_readings, in_charsets, is_mostly_text
 from planwave.model import SENSITIVE
 from planwave.secret_digests import SecretDigests
+from planwave.secret_parts import Fragments, parts_of
 
 # A shorter secret is masked only where it stands alone, or "1" would blot out half of a log.
 _SHORTEST_MASKED_ANYWHERE = 4
@@ -28,6 +30,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 class Redactor:
     def __init__(self) -> None:
+        self.secret_outputs: set[str] = set()  # of other workspaces, by name: a state that is read drops their marks
         self._secrets: set[str] = set()
         self._credentials: set[str] = set()  # those of the secrets that are never written down
         self._digests: dict[str, SecretDigests] = {}  # by salt: the credentials of other processes
@@ -37,12 +40,26 @@ class Redactor:
     def __bool__(self) -> bool:
         return bool(self._secrets or self._digests)
 
+    def __len__(self) -> int:
+        """It grows with each secret that is learned."""
+        return len(self._secrets) + len(self.secret_outputs)
+
+    def copy(self) -> "Redactor":
+        """For another thread."""
+        other = copy.copy(self)
+        other._secrets, other._credentials, other._digests = {*self._secrets}, {*self._credentials}, {**self._digests}
+        other.secret_outputs = {*self.secret_outputs}
+        return other
+
     def export(self) -> bytes:
         """For `restore` in a later process, which must mask the same secrets in the rest of a log. No credentials."""
-        return json.dumps(sorted(secret for secret in self._secrets if not self.holds_credential(secret))).encode()
+        secrets = sorted(secret for secret in self._secrets if not self.holds_credential(secret))
+        return json.dumps([*secrets, *({"output": name} for name in sorted(self.secret_outputs))]).encode()
 
     def restore(self, exported: bytes) -> None:
-        self._learn(set(json.loads(exported)))
+        entries = json.loads(exported)
+        self.secret_outputs |= {each["output"] for each in entries if isinstance(each, dict)}
+        self._learn({each for each in entries if not isinstance(each, dict)})
 
     def add(self, value: JsonValue) -> None:
         """Learn every string and number inside a sensitive value."""
@@ -85,6 +102,12 @@ class Redactor:
         text = json.dumps(value, ensure_ascii=False)
         return self(text) != text
 
+    def found_in(self, value: JsonValue) -> set[str]:
+        """The pieces of the value that would be masked."""
+        self._finder = self._finder or _SecretFinder(self._secrets, self._digests.values())
+        text = json.dumps(value, ensure_ascii=False)
+        return {text[start:end] for start, end in self._finder.spans(text)}
+
     def _learn(self, secrets: set[str]) -> None:
         if new := secrets - self._secrets - {""}:
             self._secrets |= new
@@ -93,7 +116,7 @@ class Redactor:
 
 def spellings_of(value: JsonValue) -> set[str]:
     """The texts that stand for a sensitive value."""
-    return {spelling for text in _texts_in(value) for spelling in _spellings(text)}
+    return {spelling for text in _texts_in(value) for part in (text, *parts_of(text)) for spelling in _spellings(part)}
 
 
 class _TextIndex:
@@ -120,6 +143,8 @@ class _SecretFinder:
     """Decodes the text instead of encoding the secrets, whose spellings would multiply with each nested encoding."""
 
     def __init__(self, secrets: Collection[str], digests: Collection[SecretDigests]) -> None:
+        secrets = {*secrets, *(part for secret in secrets for part in parts_of(secret))}
+        self._fragments = Fragments(secrets)
         spellings = {spelling for secret in secrets for spelling in _spellings(secret)}
         # A search by hash is slow, so it is kept for the texts that this process does not know.
         unknown = [rest for each in digests if (rest := each.excluding(spellings))]
@@ -135,6 +160,7 @@ class _SecretFinder:
 
     def spans(self, text: str, depth: int = _MOST_ENCODINGS) -> list[Span]:
         found = [span for span in self._plain_spans(text) if _is_long(span) or _stands_alone(span, text)]
+        found += self._fragments.spans(_encodable(text))
         if self._halves:
             halves = self._halves.spans(f"{text}\n" if len(text) >= _YAML_WIDTH else text)
             found += [(start + 2, end - 1) if text[start] == " " else (start, end - 1) for start, end in halves]

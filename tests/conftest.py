@@ -55,6 +55,7 @@ def pytest_configure(config):
         "TFE_ADDRESS": f"http://127.0.0.1:{closed.getsockname()[1]}",
         "TF_CLI_CONFIG_FILE": str(_empty_mirror(scratch)),
         "XDG_CACHE_HOME": str(scratch / "cache"),
+        "XDG_STATE_HOME": str(scratch / "state"),
     }
     stack.enter_context(mock.patch.dict(os.environ, environment, clear=True))
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from pydantic import ValidationError
+
 from planwave.backend import Backend
 from planwave.backend_settings import EngineSettings, HcpSettings
 from planwave.catalog import Catalog
@@ -107,13 +109,18 @@ async def engine_and_secrets(engine: EngineSettings) -> tuple[EngineSettings, di
     from blocks import OpenTofu
 
     block = await _load(OpenTofu, engine.block)
-    secret_env = {name: value.get_secret_value() for name, value in block.env.items()}
-    return EngineSettings(binary=block.binary, version=block.version), secret_env
+    return EngineSettings(binary=block.binary, version=block.version), block.secret_env()
 
 
 async def _load(kind: type[BlockT], name: str) -> BlockT:
     try:
         return await kind.aload(name)
+    except RuntimeError as failure:
+        if not isinstance(error := failure.__cause__, ValidationError):
+            raise
+        # Its own message would quote the secrets.
+        problems = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
+        raise BadInput(f"The {kind.get_block_type_name()} block {name!r} is not valid ({problems}). Edit it.") from None
     except ValueError:
         raise BadInput(
             f"Prefect has no {kind.get_block_type_name()} block named {name!r}. Create it in Prefect's UI, or with "

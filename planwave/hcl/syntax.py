@@ -34,6 +34,10 @@ class Attribute:
         return self._source.converter.text(self._node).strip()
 
     @property
+    def lines(self) -> tuple[int, int]:
+        return _lines(self._source, self._node)
+
+    @property
     def expression(self) -> Expression:
         try:
             return self._source.converter.expression(self._node)
@@ -62,6 +66,10 @@ class Block:
     @property
     def text(self) -> str:
         return self._source.converter.text(self._node)
+
+    @property
+    def lines(self) -> tuple[int, int]:
+        return _lines(self._source, self._node)
 
     def error(self, problem: str) -> HclSyntaxError:
         return HclSyntaxError(self._source.written, self._node.start_byte, problem)
@@ -116,6 +124,11 @@ def parse_template(text: str) -> Expression:
     assert isinstance(heredoc, Template)
     *parts, last = heredoc.parts
     return Template(tuple(part for part in (*parts, str(last).removesuffix(".\n")) if part != ""))
+
+
+def _lines(source: _Source, node: Node) -> tuple[int, int]:
+    """The first and the last. The tree's own are those of the respelled text."""
+    return source.written.count(b"\n", 0, node.start_byte) + 1, source.written.count(b"\n", 0, node.end_byte) + 1
 
 
 def _first_error(node: Node) -> Node:

@@ -6,7 +6,8 @@ from pathlib import Path
 from pydantic import Field
 
 from planwave.errors import RecordError
-from planwave.files import file_name_for
+from planwave.files import file_name_for, make_private_folder
+from planwave.journal.plain_hashes import replace_plain_hashes
 from planwave.journal.records import Document, read_document, write_document
 
 Hashes = dict[str, str]  # by output
@@ -26,6 +27,7 @@ class Successes:
 
     def __init__(self, home: Path) -> None:
         self._folder = home / "successes"
+        replace_plain_hashes(home)
 
     def get(self, identity: str) -> Success | None:
         with suppress(RecordError):
@@ -33,7 +35,8 @@ class Successes:
         return None
 
     def put(self, identity: str, success: Success) -> None:
-        with suppress(RecordError):
+        with suppress(RecordError, OSError):
+            replace_plain_hashes(make_private_folder(self._folder).parent)
             write_document(self._path(identity), success, durable=False)
 
     def forget(self, identity: str) -> None:

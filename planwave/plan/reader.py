@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import JsonValue
@@ -12,9 +12,10 @@ from pydantic import JsonValue
 from planwave.model import SENSITIVE, Output
 from planwave.plan import Action, Change, Counts, OutputChange, Plan
 from planwave.plan.diff import Marked, changed_keys, sides, value_changes
-from planwave.plan.spelling import with_all_digits
+from planwave.plan.replaced import replaced_values
 from planwave.plan.values import ResourceDiff, ValueChange, diff_lines
 from planwave.redaction import Redactor
+from planwave.secret_hashes import check_digits
 
 Document = Mapping[str, Any]
 
@@ -41,18 +42,20 @@ def read_plan(
     refresh_only: bool = False,
     accepts_drift: bool = False,
     redacted: bool = False,
+    lineage: str = "",
 ) -> Plan:
     """Teach the redactor the plan's secrets, then read it. Raises `ValueError` if the document is not a plan.
 
     Pass `has_changes` if the engine or the service has said so. A refresh-only plan's changes are its drift alone.
     One that `accepts_drift` is to be applied, so the outputs that it changes count too.
     In a `redacted` plan a sensitive value is only a stand-in. Not every such plan says so by `plan_format_version`.
+    The state's `lineage` keeps those who see only the digest from trying guesses at the plan's secrets.
     """
     try:
         if not {"format_version", "plan_format_version", "resource_changes"} & document.keys():
             raise ValueError("the document is not a JSON plan")
         withheld = redacted or "plan_format_version" in document
-        return _read(document, redactor, has_changes, refresh_only or accepts_drift, accepts_drift, withheld)
+        return _read(document, redactor, has_changes, refresh_only or accepts_drift, accepts_drift, withheld, lineage)
     except (LookupError, TypeError, AttributeError) as error:
         raise ValueError(f"the JSON plan has an unexpected form ({type(error).__name__})") from error
 
@@ -64,9 +67,11 @@ def _read(
     refresh_only: bool,
     accepts_drift: bool,
     withheld: bool,
+    lineage: str,
 ) -> Plan:
     if not withheld:
         redactor.add(list(secrets_in(document)))
+    redactor.add(replaced_values(document, redactor))
     drift = [entry for entry in _resource_entries(document.get("resource_drift")) if not _only_fills_in_blanks(entry)]
     resources = drift if refresh_only else list(_resource_entries(document.get("resource_changes")))
     outputs = [] if refresh_only and not accepts_drift else list(_output_entries(document.get("output_changes")))
@@ -80,7 +85,7 @@ def _read(
         changes=tuple(entry.change for entry in entries),
         drift=tuple(entry.change for entry in drift),
         outputs={entry.change.address.removeprefix("output."): _output_change(entry, withheld) for entry in outputs},
-        digest=_digest(entries, redactor),
+        digest=_digest(entries, redactor, lineage),
         diff=(*preface, *diff_lines(diffs)),
         resource_diffs=tuple(map(_in_the_state_only, diffs)) if preface else diffs,
     )
@@ -215,21 +220,26 @@ def _values(entry: _Entry) -> JsonValue:
     return [before.value, after.value, after.unknown]
 
 
-def _digest(entries: Sequence[_Entry], redactor: Redactor) -> str:
-    rows = sorted(
-        json.dumps(
-            [entry.change.address, entry.steps, entry.moved_from, entry.importing, with_all_digits(_values(entry))],
-            sort_keys=True,
-        )
-        for entry in entries
-    )
-    material = "\n".join(rows)
-    marked = any(entry.before.has_sensitive or entry.after.has_sensitive for entry in entries)
-    if not marked and redactor(material) == material:
-        return hashlib.sha256(material.encode()).hexdigest()[:32]
-    # The digest is published, so it must not be a cheap way to test guesses at a secret.
-    salt = json.dumps(sorted(entry.change.address for entry in entries)).encode()
-    return hashlib.scrypt(material.encode(), salt=b"planwave" + salt, n=2**14, r=8, p=1, dklen=16).hex()
+def _digest(entries: Sequence[_Entry], redactor: Redactor, lineage: str) -> str:
+    """It is published, so only its last digits depend on secrets."""
+    material = _material(entries)
+    public = _material([replace(each, before=_public(each.before), after=_public(each.after)) for each in entries])
+    digest = hashlib.sha256((public := redactor(public)).encode()).hexdigest()[:32]
+    return digest if public == material else digest[:28] + check_digits(material, lineage)
+
+
+def _material(entries: Sequence[_Entry]) -> str:
+    rows = ([each.change.address, each.steps, each.moved_from, each.importing, _values(each)] for each in entries)
+    return "\n".join(sorted(json.dumps(row, sort_keys=True) for row in rows))
+
+
+def _public(side: Marked) -> Marked:
+    if side.sensitive is True:
+        return replace(side, value=SENSITIVE)
+    if not (side.has_sensitive and isinstance(side.value, dict | list)):
+        return side
+    parts = {key: _public(side[key]).value for key in side.keys}
+    return replace(side, value=parts if isinstance(side.value, dict) else list(parts.values()))
 
 
 def _describe(entry: _Entry, redactor: Redactor) -> ResourceDiff:

@@ -21,6 +21,8 @@ class RelayedRun:
         self.request = request.request
         self.directory = job.run_folder
         self.redactor = Redactor()
+        with suppress(FileNotFoundError):  # the secrets of the states that it reads
+            self.redactor.restore((self.directory / "masks.json").read_bytes())
         self.run_id: str | None = None
         self.notes: Mapping[str, JsonValue] = {}
         self._events = job.events_file

@@ -298,8 +298,12 @@ class Attempt:
             if error.outcome is Outcome.FAILED and self._context.cycles.gives_way(self._workspace.name):
                 return Postponed(Outcome.HELD, "its plan failed, and it reads a workspace that has not had its turn")
             raise
+        known_secrets = len(run.redactor)
         if instead := await self._settle_reads(None):
             return instead
+        if len(run.redactor) > known_secrets and plan.has_changes:  # of a state that only the plan has led to
+            run.keep_secrets()
+            plan = await self._backend.await_plan(run)
         self.plan = plan
         if self.plan.confirmed_elsewhere:
             self.recorder.set_confirmed()

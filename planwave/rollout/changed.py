@@ -8,6 +8,7 @@ from pathlib import Path
 
 from planwave.backend import Backend, KnowsConditions, Request, Run
 from planwave.errors import PlanwaveError
+from planwave.journal.plain_hashes import with_key
 from planwave.journal.successes import Hashes, Success, Successes
 from planwave.model import Confirmer, Operation, Output, Outputs
 from planwave.options import Options
@@ -77,7 +78,8 @@ def hash_outputs(outputs: Outputs) -> Hashes:
 def _hash_output(output: Output) -> str:
     """That of the value and, for a collection whose type is known, a colon and that of the type."""
     value = hash_of(output.value if output.exact_json is None else [output.value, output.exact_json])
-    return f"{value}:{hash_of(output.type)}" if output.type and isinstance(output.value, list | dict) else value
+    has_type = output.type and isinstance(output.value, list | dict)
+    return f"{with_key(value)}:{with_key(hash_of(output.type))}" if has_type else with_key(value)
 
 
 def sources_of(workspace: Workspace) -> dict[str, set[str] | None]:

@@ -34,13 +34,15 @@ FRESH_SECONDS = 2.0
 
 def mark_secrets(outputs: Outputs, redactor: Redactor) -> Outputs:
     """An output that repeats a secret is one too, whether its module marks it or not."""
-    for output in outputs.values():
-        if output.sensitive and not output.withheld:
-            redactor.add(output.value)
+    redactor.add([output.value for output in outputs.values() if output.sensitive and not output.withheld])
     return {
         name: replace(output, sensitive=True) if not output.sensitive and redactor.finds(output.value) else output
         for name, output in outputs.items()
     }
+
+
+def _learn_from_upstream(outputs: Outputs, redactor: Redactor) -> None:
+    redactor.secret_outputs |= {name for name, output in mark_secrets(outputs, redactor).items() if output.sensitive}
 
 
 async def _inputs_may_choose_state(workspace: Workspace) -> bool:
@@ -142,9 +144,12 @@ class UpstreamOutputs:
     async def learn_secrets(self, workspace: Workspace, redactor: Redactor) -> None:
         # `terraform_remote_state` drops the sensitive mark, and a module may echo what it reads.
         for edge in workspace.edges:
-            if edge.reads_state:
+            may_be_read = (
+                workspace.may_read_unknown_states and self._spec.workspaces[edge.upstream].backend in self._backends
+            )
+            if edge.reads_state or may_be_read:
                 with suppress(PlanwaveError):
-                    mark_secrets(await self._outputs_of(edge.upstream), redactor)
+                    _learn_from_upstream(await self._outputs_of(edge.upstream), redactor)
 
     async def value_of(self, source: OutputRef) -> Output | None:
         if change := (self._pending.get(source.workspace) or {}).get(source.output):
@@ -250,8 +255,10 @@ class UpstreamOutputs:
                         return False
                     raise
             outputs, redactor = self._unjudged[name]
-            for source in sources:
-                mark_secrets(self._current.get(source, {}), redactor)
+            known = len(redactor)
+            self._learn_from_sources(name, redactor)
+            if len(redactor) > known and workspace.folder and self._known_secrets.in_doubt(name, outputs):
+                outputs, redactor = self._unjudged[name] = await self._fetch(workspace)  # to follow these too
             outputs = mark_secrets(self._known_secrets.marked(name, outputs), redactor)
             knows_sources = all(source in self._current and source not in self._in_doubt for source in sources)
             if not knows_sources and (in_doubt := self._known_secrets.in_doubt(name, outputs)):
@@ -265,6 +272,10 @@ class UpstreamOutputs:
             del self._unjudged[name]
             return True
 
+    def _learn_from_sources(self, name: str, redactor: Redactor) -> None:
+        for source in self._sources[name]:
+            _learn_from_upstream(self._current.get(source, {}), redactor)
+
     async def _fetch(self, workspace: Workspace) -> tuple[Outputs, Redactor]:
         inputs = {
             variable: output
@@ -272,6 +283,7 @@ class UpstreamOutputs:
             if (output := self._current.get(source.workspace, {}).get(source.output))
         }
         async with self._detached_run(workspace, inputs) as (backend, run):
+            self._learn_from_sources(workspace.name, run.redactor)
             try:
                 return await backend.outputs(run, reveal=True), run.redactor
             except RunEnded as error:

@@ -104,7 +104,9 @@ class TerragruntCall(Command):
                 document = json.loads(path.read_bytes())
                 outputs = outputs_in_answer(document["outputs"].encode()) if document["outputs"] else None
                 self._seen[path] = OutputsSeen(Path(document["cwd"]), outputs)
-                self._run_dir.learn([output.value for output in (outputs or {}).values() if output.sensitive])
+                secrets = {name: output.value for name, output in (outputs or {}).items() if output.sensitive}
+                self._run_dir.learn(list(secrets.values()))
+                self._run_dir.redactor.secret_outputs |= secrets.keys()
         return list(self._seen.values())
 
     async def launch(

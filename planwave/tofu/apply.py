@@ -13,7 +13,6 @@ from planwave.tofu import failures
 from planwave.tofu.errored_state import read_state
 from planwave.tofu.generated_secrets import learn_from_state, note_secrets_to_come, pull_state
 from planwave.tofu.graph import forget_graph
-from planwave.tofu.inner_secrets import has_inner_secrets
 from planwave.tofu.named_workspace import refuse_to_apply_a_preview
 from planwave.tofu.plan import refuse_over_errored_state
 from planwave.tofu.process import ProcessStage, ProcessStatus
@@ -48,8 +47,6 @@ async def start_apply(target: Target, log: LogStream | None = None) -> None:
         if not run_dir.plan_file.exists():
             raise RunEnded("There is no saved plan to apply.", retryable=True)
         note_secrets_to_come(run_dir)
-        if has_inner_secrets(target.module, target.data_dir):
-            write_private(run_dir.inner_secrets, b"", durable=True)
         prepare_rescue(target)
         forget_graph(target)
 

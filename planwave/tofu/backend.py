@@ -21,6 +21,7 @@ from planwave.sources import Sources
 from planwave.tofu import preflight, state
 from planwave.tofu.apply import finish_apply, start_apply
 from planwave.tofu.credentials import credential_problems, fetch_credentials, values_from_env
+from planwave.tofu.derived_secrets import learn_from_outputs
 from planwave.tofu.engine_choice import EngineChooser, UnmetRequirement
 from planwave.tofu.exec_command import exec_command
 from planwave.tofu.given_settings import Asked, GivenSettings, settings_problems
@@ -211,6 +212,9 @@ class TofuBackend:
         if outputs is None or (reveal and any(output.withheld for output in outputs.values())):
             async with self._reading(run) as target:
                 outputs = await state.read_outputs(target)
+                await learn_from_outputs(target, outputs)
+        elif outputs:
+            await learn_from_outputs(await self._target(run), outputs)
         run.redactor.add([output.value for output in outputs.values() if output.sensitive])
         return outputs
 

@@ -29,6 +29,12 @@ def note_secrets_to_come(run_dir: RunDirectory) -> None:
         for item in document.get("resource_changes") or ()
         if _hides_unknown(sides(item["change"])[1])
     }
+    later = run_dir.withholding("apply").later
+    for item in document.get("resource_changes") or ():
+        if names := later.get(item["address"]):
+            key = _instance_key(item.get("module_address"), item, item.get("index"))
+            masks[key] = masks.get(key, {}) | dict.fromkeys(names, True)
+    masks |= {address: True for address in later if address.startswith("output.")}
     outputs = (sides(change)[1] for change in (document.get("output_changes") or {}).values())
     if masks or any(map(_hides_unknown, outputs)):
         write_private(run_dir.secrets_to_come, json.dumps(masks).encode(), durable=True)
@@ -39,7 +45,7 @@ def learn_from_state(run_dir: RunDirectory, state: StateDocument | None) -> None
     if state is None or "encrypted_data" in state:
         return
     try:
-        secrets = list(_secrets_in(state, json.loads(run_dir.secrets_to_come.read_bytes())))
+        secrets = list(secrets_in_state(state, json.loads(run_dir.secrets_to_come.read_bytes())))
     except (OSError, ValueError, LookupError, TypeError, AttributeError):
         return
     with contextlib.suppress(OSError):  # this process knows them all the same, and a later one reads the state again
@@ -69,11 +75,13 @@ def _hides_unknown(value: Marked) -> bool:
     return value.sensitive is True or value.unknown is True or any(_hides_unknown(value[key]) for key in value.keys)
 
 
-def _secrets_in(state: StateDocument, masks: dict[str, Any]) -> Iterator[JsonValue]:
-    yield from (output["value"] for output in (state.get("outputs") or {}).values() if output.get("sensitive"))
+def secrets_in_state(state: StateDocument, masks: dict[str, Any]) -> Iterator[JsonValue]:
+    for name, output in (state.get("outputs") or {}).items():
+        if output.get("sensitive") or f"output.{name}" in masks:
+            yield output["value"]
     for resource in state.get("resources") or ():
         for instance in resource.get("instances") or ():
-            values = {name: _untyped(value) for name, value in (instance.get("attributes") or {}).items()}
+            values = attributes_of(instance)
             # Older engines leave out of the state what the provider's schema marks, but their plans have it.
             mask = masks.get(_instance_key(resource.get("module"), resource, instance.get("index_key")))
             yield from Marked(values, mask).secrets()
@@ -82,6 +90,10 @@ def _secrets_in(state: StateDocument, masks: dict[str, Any]) -> Iterator[JsonVal
                 for step in path:
                     part = part[_untyped(step["value"])]
                 yield part.value
+
+
+def attributes_of(instance: dict[str, Any]) -> dict[str, Any]:
+    return {name: _untyped(value) for name, value in (instance.get("attributes") or {}).items()}
 
 
 def _untyped(value: Any) -> Any:

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import hashlib
 import json
 import time
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from pathlib import Path
 from planwave.backend import LogStream
 from planwave.files import write_private
 from planwave.locks import locked
+from planwave.secret_hashes import keyed_hash
 from planwave.tofu import fetched, provider_cache
 from planwave.tofu.environment import PROVIDER_CACHE
 from planwave.tofu.features import evaluates_variables_in_init, has_json_init
@@ -178,4 +178,4 @@ def _fingerprint(target: Target) -> str:
         parts.append([path.read_bytes() for path in var_files if path.is_file()])
         names = sorted(target.env.keys() - target.credential_names)
         parts.append([(name, target.env[name]) for name in names if name.startswith("TF_VAR_")])
-    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()
+    return keyed_hash(parts)

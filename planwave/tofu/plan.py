@@ -11,10 +11,11 @@ from planwave.errors import RunEnded
 from planwave.files import make_private_folder
 from planwave.model import Operation
 from planwave.plan import NO_CHANGES, OutputChange, Plan
-from planwave.plan.reader import read_plan, secrets_in
+from planwave.plan.reader import read_plan
 from planwave.plan.spelling import parse_number
 from planwave.tofu import failures
 from planwave.tofu.arguments import commands_by_hand
+from planwave.tofu.derived_secrets import learn_from_plan, withhold_from_plan
 from planwave.tofu.errored_state import find_errored_state
 from planwave.tofu.given_settings import Asked
 from planwave.tofu.init import init
@@ -23,6 +24,7 @@ from planwave.tofu.plan_binding import binding_of
 from planwave.tofu.remote_execution import local_only_arguments, remote_execution_reason
 from planwave.tofu.sets import remove_leftover_overrides, shadow_folder
 from planwave.tofu.state import document_in
+from planwave.tofu.state_contents import contents_before_plan
 from planwave.tofu.target import Target
 from planwave.values import load_exactly, output_from
 
@@ -88,6 +90,7 @@ async def start_plan(target: Target, request: PlanRequest, log: LogStream | None
     make_private_folder(target.run_dir.inputs)
     if request.operation is Operation.DESTROY:
         target.destroy_marker.touch(0o600)
+    await withhold_from_plan(target, name)
     target = await target_for_plan(target, request.operation, name)
     target = replace(target, env=target.given.environment_for(target.env, "plan", request.asked.commands[1:]))
     fixed = ["plan", "-json", "-input=false", "-no-color", "-detailed-exitcode", f"-out={target.run_dir.plan_file}"]
@@ -133,16 +136,18 @@ async def _show(target: Target, request: PlanRequest, log: LogStream | None) -> 
     )
     try:
         document = json.loads(document_in(shown), parse_float=parse_number)
+        await learn_from_plan(target, document)
+        before = await asyncio.to_thread(contents_before_plan, run_dir.folder)
         read = read_plan(
             document,
             run_dir.redactor,
             has_changes=True,
             refresh_only=request.operation is Operation.DRIFT,
             accepts_drift=request.refresh_only,
+            lineage=before.lineage or "",
         )
-    except ValueError as error:
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise RunEnded("The saved plan could not be read as JSON.", retryable=True) from error
-    run_dir.learn(list(secrets_in(document)))
     if request.operation in (Operation.PLAN, Operation.APPLY):
         read = replace(read, binding=await asyncio.to_thread(binding_of, target, document, document_in(shown)))
     return _with_exact_outputs(read, shown)

@@ -9,7 +9,6 @@ from pydantic import JsonValue
 from planwave.git import top_of
 from planwave.plan.binding import LINEAGE, PORTABLE_DIGEST, public_hash, settings_hash
 from planwave.plan.reader import Document, read_plan
-from planwave.redaction import Redactor
 from planwave.tofu.environment import credentials_in
 from planwave.tofu.module_reader import configuration_files, read_content, read_file
 from planwave.tofu.sources import places_among
@@ -31,9 +30,8 @@ def binding_of(target: Target, document: Document, plan_json: bytes) -> dict[str
     if (before := contents_before_plan(target.run_dir.folder)).resources and before.lineage:
         binding[LINEAGE] = public_hash(before.lineage)
     if (portable := _portable(plan_json, target)) != plan_json:
-        redactor = Redactor()  # the run's own is in use on the event loop
-        redactor.restore(target.run_dir.redactor.export())
-        binding[PORTABLE_DIGEST] = read_plan(json.loads(portable), redactor).digest or ""
+        redactor = target.run_dir.redactor.copy()  # the run's own is in use on the event loop
+        binding[PORTABLE_DIGEST] = read_plan(json.loads(portable), redactor, lineage=before.lineage or "").digest or ""
     return binding
 
 

@@ -18,6 +18,7 @@ from planwave.redaction import Redactor, spellings_of
 from planwave.secret_digests import SecretDigests
 from planwave.tofu.command import Command
 from planwave.tofu.errored_state import ERRORED_STATE
+from planwave.withholding import Withholding
 
 _CAPTURED = ("show", "output", "state", "graph")  # their standard output is data, and may be full of secrets
 WITHHELD = "The engine's text is left out: it may quote a secret that this apply generated and no readable state holds."
@@ -34,7 +35,6 @@ class RunDirectory:
         self.inputs = self.folder / "inputs"  # variables and backend settings
         self.plan_file = self.inputs / "saved.tfplan"
         self.secrets_to_come = self.folder / "generated.json"  # exists if the apply generates secrets
-        self.inner_secrets = self.folder / "inner-secrets"  # exists if the code marks secrets that we cannot learn
         self.room_in_module: IO[bytes] | None = None
         self._knows_generated_secrets = self._said_withheld = False
         self._open_log = open_log
@@ -83,13 +83,30 @@ class RunDirectory:
             self._commands[name] = Command(
                 self._commands_folder / name, None if name.startswith(_CAPTURED) else out, err
             )
+            self._commands[name].log.withholding = self.withholding(name)
             if name == "apply" and log:
                 self._apply_log = out
         if name == "apply" and self.secrets_to_come.exists():
             self._commands[name].hold_free_text()
-        if name == "apply" and self.inner_secrets.exists():
-            self._commands[name].log.has_unknown_secrets = True
         return self._commands[name]
+
+    def withhold(self, name: str, withholding: Withholding) -> None:
+        """From that command's log, in any process. It must not have started yet."""
+        if withholding != Withholding() and not self.has(name):
+            write_private(self._withheld_file(name), withholding.model_dump_json().encode(), durable=True)
+            if name in self._commands:
+                self._commands[name].log.withholding = withholding
+
+    def withholding(self, name: str) -> Withholding:
+        try:
+            return Withholding.model_validate_json(self._withheld_file(name).read_bytes())
+        except FileNotFoundError:
+            return Withholding()
+        except ValueError:
+            return Withholding(is_blind=True)
+
+    def _withheld_file(self, name: str) -> Path:
+        return self.folder / ("inner-secrets" if name == "apply" else f"inner-secrets.{name}")
 
     @property
     def awaits_secrets(self) -> bool:
@@ -145,7 +162,8 @@ class RunDirectory:
                     (command.folder / name).unlink(missing_ok=True)
         if keep is None:
             self.secrets_to_come.unlink(missing_ok=True)
-            self.inner_secrets.unlink(missing_ok=True)
+            for path in self.folder.glob("inner-secrets*"):
+                path.unlink(missing_ok=True)
             self._secrets_file.unlink(missing_ok=True)
             self._digests_file.unlink(missing_ok=True)
 

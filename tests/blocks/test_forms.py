@@ -24,7 +24,7 @@ def test_an_unset_field_opens_on_its_input_and_still_accepts_null(block):
 
 
 def test_the_env_editor_has_an_example_that_it_accepts():
-    example = json.loads(re.search(r"\{.*\}", OpenTofu.model_json_schema()["properties"]["env"]["description"])[0])
+    example = json.loads(re.search(r"\{.*?\}", OpenTofu.model_json_schema()["properties"]["env"]["description"])[0])
     assert OpenTofu(env=example).env["NAME"].get_secret_value() == "value"
 
 

@@ -41,4 +41,5 @@ def test_an_output_that_has_changed_by_hand_is_judged_again(site, command):
     asyncio.run(site.rollout().run())
     module(site.folder / "app", inputs=["p"], extra='output "url" { value = var.p }')
     assert SECRET not in command("exec", "--select", "app", "--", "apply", "-auto-approve").stdout
-    assert command("outputs", "--select", "app", "--json").rows["app"]["sensitive"] == ["url"]
+    # `id` is a hash of the password.
+    assert command("outputs", "--select", "app", "--json").rows["app"]["sensitive"] == ["id", "url"]

@@ -1,4 +1,3 @@
-import hashlib
 import json
 import subprocess
 
@@ -104,16 +103,15 @@ def test_the_digest_follows_changed_values_and_the_shape_does_not():
 
 
 @pytest.mark.parametrize("marked", [True, False])
-def test_a_digest_over_a_secret_is_slow_to_guess(monkeypatch, marked):
-    real, calls = hashlib.scrypt, []
-    monkeypatch.setattr(hashlib, "scrypt", lambda *args, **options: calls.append(1) or real(*args, **options))
-
-    def digest(secret):
+def test_only_the_last_digits_of_a_digest_depend_on_a_secret(marked):
+    def digest(secret, **options):
         (redactor := Redactor()).add("something else" if marked else secret)
-        return read(resource(["create"], after={"x": secret}, after_sensitive={"x": marked}), redactor=redactor).digest
+        change = resource(["create"], after={"x": secret}, after_sensitive={"x": marked})
+        return read_plan({"resource_changes": [change]}, redactor, **options).digest
 
     assert digest("first") == digest("first") != digest("second")
-    assert len(calls) == 3
+    assert digest("first")[:-4] == digest("second")[:-4]
+    assert digest("first", lineage="known to the state's readers") != digest("first")
 
 
 def test_a_redacted_plan_withholds_its_stand_ins():

@@ -4,6 +4,7 @@ import hashlib
 
 import pytest
 
+from planwave.journal.plain_hashes import with_key
 from planwave.journal.successes import Success
 from planwave.rollout.changed import hash_outputs, is_unchanged
 from planwave.values import load_exactly, output_from
@@ -33,8 +34,8 @@ def test_a_change_of_far_digits_or_of_type_counts(before, now):
 
 
 @pytest.mark.parametrize(("text", "value_type"), [('"a"', "string"), ("0.5", "number"), ('["a"]', ["set", "string"])])
-def test_the_hash_of_an_earlier_release_still_holds(text, value_type):
-    stored = {"o": hashlib.sha256(text.encode()).hexdigest()}
+def test_the_hash_of_an_earlier_release_still_holds_once_it_is_keyed(text, value_type):
+    stored = {"o": with_key(hashlib.sha256(text.encode()).hexdigest())}
     assert agree(stored, hashes(text, value_type))
     assert not agree(stored, hashes('"other"', "string"))
     assert not agree(stored, {})
