@@ -28,6 +28,10 @@ def is_edit(change: FileChange) -> bool:
     return not (change.is_declared or is_left_over)
 
 
+def is_configuration(path: str) -> bool:
+    return bool(_CONFIGURATION.fullmatch(path))
+
+
 def is_declared(path: str, writes: Iterable[str]) -> bool:
     parts = tuple(path.split("/"))
     return any(_matches(parts, tuple(pattern.split("/"))) for pattern in writes)
@@ -49,7 +53,7 @@ def reason_for_edits(edits: list[str]) -> str:
         f"the code has changed since the rollout began: {listed(edits)}; undo that, or resume to roll out the "
         "new code from the first wave, or pass --allow-code-change"
     )
-    if files := [each for each in edits if not (each.startswith("its ") or _CONFIGURATION.fullmatch(each))]:
+    if files := [each for each in edits if not (each.startswith("its ") or is_configuration(each))]:
         reason += f"\nIf a run wrote that, add this to the entry: generates: {json.dumps(files[:_NAMED])}"
     return reason
 

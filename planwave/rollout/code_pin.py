@@ -8,12 +8,15 @@ from pathlib import Path
 
 from planwave import git
 from planwave.backend import Backend
-from planwave.decisions.edits import FileChange, differing, is_declared, is_edit
+from planwave.decisions.edits import FileChange, differing, is_configuration, is_declared, is_edit
 from planwave.journal.pins import Fetched, read_fetched, read_pin, write_fetched, write_pin
 from planwave.journal.rollouts import Journal
 from planwave.journal.successes import Successes
 from planwave.rollout.spec import RolloutSpec
 from planwave.sources import Sources
+from planwave.tofu.engine import LOCK_FILE
+from planwave.tofu.fingerprint import hash_file, is_written_by_a_run
+from planwave.workspace import TofuSpec
 
 
 class CodePin:
@@ -24,6 +27,7 @@ class CodePin:
         self._backends = backends
         self._journal = journal
         self._fetched = Fetched()
+        self._repositories: dict[str, Sources] = {}  # by top folder, for the workspaces that may read any file
         self._writes: set[str] = set()  # of all workspaces, since one may write into another's folder
         self._trees: dict[Path, git.WorkingTree | None] = {}
         self._asking_git = asyncio.Lock()
@@ -35,18 +39,23 @@ class CodePin:
             if (sources := await self.read(entry.name)) is not None:
                 self.sources[entry.name] = sources
         self._writes = {pattern for sources in self.sources.values() for pattern in sources.writes}
-        earlier, self._fetched = read_pin(self._journal, self.sources), read_fetched(self._journal)
+        for top in filter(None, set(map(self._repository_in_doubt, self.sources))):
+            self._repositories[top] = await self._read_repository(top)
+        earlier = read_pin(self._journal, self.sources | self._repositories)
+        self._fetched = read_fetched(self._journal)
         self.was_pinned_before = bool(earlier)
         edits = {}
         for name, sources in self.sources.items():
             found = await self._edits(earlier[name], sources) if name in earlier else []
+            if not found and (top := self._repository_in_doubt(name)) and top in earlier:
+                found = await self._edits(earlier[top], self._repositories[top])
             if found := found + [f"its {each}" for each in self._fetched.moved if each in sources.fetched]:
                 edits[name] = found
         return edits
 
     def save(self) -> None:
         if self.sources:
-            write_pin(self._journal, self.sources)
+            write_pin(self._journal, self.sources | self._repositories)
         if moved := self._fetched.moved:
             self._fetched = Fetched(first={key: each for key, each in self._fetched.first.items() if key not in moved})
             write_fetched(self._journal, self._fetched)
@@ -61,12 +70,19 @@ class CodePin:
 
     async def edits(self, name: str, now: Sources | None) -> list[str]:
         """What somebody has changed in the workspace's sources, named for a person."""
-        return await self._edits(self.sources[name], now) if now and name in self.sources else []
+        if now is None or name not in self.sources:
+            return []
+        found = await self._edits(self.sources[name], now)
+        if not found and (top := self._repository_in_doubt(name)):
+            return await self._edits(self._repositories[top], await self._read_repository(top))
+        return found
 
     def fetched_otherwise(self, name: str, now: Sources | None) -> str | None:
         """Call after a plan. The first workspace to fetch something sets its version for the whole rollout."""
         if now is None or name not in self.sources:
             return None
+        if self._spec.workspaces[name].upload:
+            return self._fetched_unseen(name, now)
         # Without waves there is no canary, and each folder may keep the providers that it has.
         unlocked = now.unlocked if self._spec.options.waves else ()
         compared = {key: each for key, each in now.fetched.items() if key.startswith("module ") or key in unlocked}
@@ -101,6 +117,31 @@ class CodePin:
                 found[file] = real in tree.tracked
         return found
 
+    def _fetched_unseen(self, name: str, now: Sources) -> str | None:
+        """The service fetches modules for each run, and does not say which version it got."""
+        if not (modules := {each for each in now.moving if each.startswith("the module ")}):
+            return None
+        waves = {entry.name: entry.wave for entry in self._spec.entries}
+        earlier = {each for other, found in self.sources.items() if waves[other] < waves[name] for each in found.moving}
+        if not (shared := sorted(modules & earlier)):
+            return None
+        fix = "give it a commit, a release's tag or an exact version, or pass --allow-code-change"
+        return f"{shared[0]} since an earlier wave ran it, and the service does not tell; {fix}"
+
+    def _repository_in_doubt(self, name: str) -> str | None:
+        """Where a path is not known and no `watch` stands in for it, it may be that of any file."""
+        spec = self._spec.workspaces[name].spec
+        if self.sources[name].gaps and isinstance(spec, TofuSpec) and not spec.watch and (top := git.top_of(spec.path)):
+            return str(top)
+        return None
+
+    async def _read_repository(self, top: str) -> Sources:
+        """Without the files that an engine or Terragrunt loads, which are known."""
+        tree = await self._tree(Path(top))
+        paths = [Path(path) for path in (tree.tracked if tree else ()) if not is_configuration(path)]
+        paths = [path for path in paths if not is_written_by_a_run(path.name)]
+        return Sources(await asyncio.to_thread(lambda: {str(path): hash_file(path) for path in paths}))
+
     def _keeps(self, name: str, key: str, now: Sources) -> bool:
         """A provider that the workspace has been applied with is nothing new to it."""
         last = Successes(self._journal.home).get(self._spec.workspaces[name].identity)
@@ -115,7 +156,7 @@ class CodePin:
         for path in paths:
             change = FileChange(
                 is_new=path not in pinned.files,
-                is_read=path in read or Path(path).name == ".terraform.lock.hcl",
+                is_read=path in read or Path(path).name == LOCK_FILE,
                 is_declared=is_declared(path, self._writes),
                 is_tracked=path in tracked,
                 is_ignored=path in ignored,

@@ -21,6 +21,7 @@ from planwave.hcl.expressions import Expression
 from planwave.hcl.json_syntax import expression_of, load_document
 from planwave.hcl.syntax import Block, parse_file, parse_template
 from planwave.hcl.values import Value
+from planwave.tofu.config_file import STATE_SOURCES, facts_of
 from planwave.tofu.module_reader import configuration_files, read_content, read_definitions
 from planwave.tofu.module_scope import ModuleScope
 
@@ -31,12 +32,12 @@ _READING_ARGUMENTS = ("filename", "source", "source_file", "source_dir", "chart"
 _WRITING_RESOURCES = ("local_file", "local_sensitive_file")
 _COMMAND_ARGUMENTS = ("command", "program", "interpreter", "scripts")
 _MAY_READ_IN_A_TEMPLATE = re.compile(rb"file\w*\s*\(")
-_MAY_USE_FILES = re.compile(rb"file|source_dir|chart|script|command|program|output_path|\bsource\b")
+_MAY_USE_FILES = re.compile(rb"file|source_dir|chart|script|command|program|output_path|\.\./|\bsource\b")
 
 
 @dataclass(frozen=True)
 class _Use:
-    kind: Literal["reads", "may read", "writes", "runs", "runs in"]
+    kind: Literal["reads", "may read", "writes", "runs", "runs in", "may name"]
     path: Expression
     what: str
     is_template: bool = False  # which may read further files
@@ -85,6 +86,9 @@ def find_file_uses(root: Path, workspace: str | None, values: Mapping[str, Value
 def _add(found: FileUses, use: _Use, scope: ModuleScope, within: frozenset[str] = frozenset()) -> None:
     """`within` holds the templates that have led to this use."""
     texts = _texts(use.path, scope, scope.evaluator(), set())
+    if use.kind == "may name":  # what lies in the module's own folder counts anyway
+        found.commands.update(text for text in texts if "../" in text)
+        return
     if use.kind in ("runs", "runs in"):
         (found.commands if use.kind == "runs" else found.working_folders).update(texts)
         return
@@ -167,8 +171,13 @@ def _uses_in_file(name: str, content: bytes) -> tuple[_Use, ...]:
         if _MAY_USE_FILES.search(content):
             text = content.decode("utf-8-sig")
             arguments = _in_json(load_document(text), ()) if name.endswith(".json") else _in_block(parse_file(text), ())
+            calls = facts_of(content, is_json=name.endswith(".json")).calls
+            fetched = {label for label, call in calls.items() if not str(call.get("source")).startswith(".")}
             for place, value in arguments:
                 found += _uses_in_argument(name, place, value)
+                # Its code is not here to be read, so any argument may be a path.
+                if place[0] == "module" and place[1] in fetched and place[2:] not in (("source",), ("version",)):
+                    found += [_Use("may name", each, name) for each in (value, *_paths_in(value))]
     return tuple(found)
 
 
@@ -204,12 +213,14 @@ def _uses_in_argument(file: str, place: tuple[str, ...], value: Expression) -> I
             yield _Use("runs", value, file)
         elif name == "working_dir":
             yield _Use("runs in", value, file)
+        elif is_in_resource and place[1] not in STATE_SOURCES and "provisioner" not in place:
+            yield from (_Use("may name", each, file) for each in _paths_in(value))
     is_for_login = place[0] == "provider" or "connection" in place[3:-1]
     yield from (dataclasses.replace(use, is_for_login=is_for_login) for use in _reads_in(file, value))
 
 
 def _reads_in(file: str, value: Expression) -> Iterator[_Use]:
-    for call in _calls_in(value):
+    for call in (each for each in _parts_of(value) if isinstance(each, forms.FunctionCall)):
         function = call.function.removeprefix("core::")
         if call.arguments and _READING_FUNCTION.fullmatch(function):
             path = call.arguments[0]
@@ -218,12 +229,19 @@ def _reads_in(file: str, value: Expression) -> Iterator[_Use]:
             yield _Use("reads", path, f"{file}, {function}()", is_template=function == "templatefile")
 
 
-def _calls_in(value: object) -> Iterator[forms.FunctionCall]:
+def _paths_in(value: Expression) -> Iterator[Expression]:
+    """The texts in it that lead out of a folder."""
+    for each in _parts_of(value):
+        if isinstance(each, forms.Constant | forms.Template):
+            texts = each.parts if isinstance(each, forms.Template) else (each.value,)
+            if any(isinstance(text, str) and "../" in text for text in texts):
+                yield each
+
+
+def _parts_of(value: object) -> Iterator[object]:
     pending = [value]
     while pending:
-        item = pending.pop()
-        if isinstance(item, forms.FunctionCall):
-            yield item
+        yield (item := pending.pop())
         if isinstance(item, tuple):
             pending += item
         elif dataclasses.is_dataclass(item):

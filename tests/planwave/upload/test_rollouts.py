@@ -445,3 +445,23 @@ def test_validate_and_list_know_uploads_and_send_none(site, capsys):
     with pytest.raises(BadInput, match=r"planwave.yaml:\d+: upload: 'gone' is no folder"):
         show_list(values, as_json=True)
     assert {request.method for request in site.simulator.requests} == {"GET"}
+
+
+async def test_a_module_that_may_move_unseen_is_selected_and_stops_after_the_canary(site):
+    for name in "ab":
+        site.add(name)
+    site.fleet({"matrix": {"name": ["a", "b"]}, "hcp": "{name}", "upload": "app"})
+    write(site.folder / "app", {"more.tf": 'module "m" { source = "git::https://example.invalid/m.git?ref=main" }'})
+    commit_all(site.folder)
+
+    assert await site.selected(since="HEAD") == {"a", "b"}
+    assert (await site.roll_out(waves="1,100%")).outcomes == {"a": "applied", "b": "held"}
+
+
+async def test_changed_selects_a_workspace_whose_state_has_another_version(site):
+    site.add("a")
+    site.fleet({"hcp": "a", "upload": "app"})
+    await site.roll_out()
+    assert await site.selected(changed=True) == set()
+    site.simulator.workspace("a").uploaded_state = b'{"serial": 99}'
+    assert await site.selected(changed=True) == {"a"}
