@@ -136,6 +136,7 @@ class Workspace:
     place: str | None = None
     server: dict[str, str] = field(default_factory=dict, repr=False)
     possible_places: str | None = None  # a regular expression, where `place` is unknown or only likely
+    own_vars: tuple[str, ...] = ()  # of `vars`, those that a unit's remote module must declare, as no other gets them
     unresolved: tuple[Unresolved, ...] = ()
 
     @property

@@ -26,7 +26,7 @@ from planwave.report.graphs import DrawnEdge, render_dot, render_mermaid
 from planwave.report.terminal import Line, print_lines, print_listing, print_table
 from planwave.report.text import count, some
 from planwave.rollout.check_command import missing_check, unused_check
-from planwave.rollout.policies import policy_problems, unused_policies
+from planwave.rollout.policies import policy_problems
 from planwave.rollout.settings_preflight import settings_errors, settings_warnings
 from planwave.rollout.state_preflight import check_states
 from planwave.upload.checks import upload_errors, upload_warnings
@@ -52,11 +52,10 @@ def validate(values: Mapping[str, Any], *, as_json: bool) -> None:
     findings = check_modules(prepared.resolved, given=config.overrides.var)
     fleet = load(options_from(values)).fleet
     findings.errors.extend(asyncio.run(settings_errors(fleet, prepared.resolved, prepared.spec)))
-    findings.warnings.extend(settings_warnings(fleet, prepared.resolved, prepared.spec))
+    findings.warnings.extend(settings_warnings(fleet, prepared.spec))
     states = check_states(fleet, prepared.resolved, prepared.spec)
     warnings = findings.warnings + prepared.inference_warnings
     warnings += prepared.spec.warnings
-    warnings += unused_policies(config.policies, list(prepared.spec.workspaces.values()))
     warnings += [note for note in _collisions(prepared) if note not in prepared.collisions]
     warnings += [note for note in _notes(prepared) if note not in findings.errors]
     warnings += unused_check(config.gate, config.options) + upload_warnings(_uploading(prepared))
@@ -64,7 +63,13 @@ def validate(values: Mapping[str, Any], *, as_json: bool) -> None:
     print_lines([[f"Warning: {warning}"] for warning in warnings], make_console(stderr=True))
     chosen = [prepared.spec.workspaces[entry.name] for entry in prepared.spec.entries]
     findings.errors.extend(policy_problems(config.policies, config.root, chosen, prepared.spec.options))
-    if errors := prepared.collisions + findings.errors + states + missing_check(config.gate, config.root):
+    if (
+        errors := prepared.collisions
+        + prepared.slips(fleet)
+        + findings.errors
+        + states
+        + missing_check(config.gate, config.root)
+    ):
         raise BadInput(*errors)
     if as_json:
         checks = {key: check.model_dump(mode="json") for key, check in servers.items()}

@@ -3,13 +3,10 @@
 import logging
 
 from flows.runtime.prepare import PreparedRollout
-from planwave.fleet.module_checks import undeclared_variables
 from planwave.journal.rollouts import Journal
 from planwave.model import LogLine
 from planwave.rollout.check_command import unused_check
 from planwave.rollout.context import Hooks
-
-_WARNINGS_SHOWN = 5
 
 
 def introduce(prepared: PreparedRollout, journal: Journal, url: str | None, hooks: Hooks) -> None:
@@ -27,8 +24,3 @@ def introduce(prepared: PreparedRollout, journal: Journal, url: str | None, hook
     unused = unused_check(prepared.spec.config.gate, options) if options.operation.applies else []
     for warning in (*prepared.spec.warnings, *prepared.warnings, *unused):
         hooks.say(f"Warning: {warning}", logging.WARNING)
-    undeclared = undeclared_variables(prepared.resolved, (entry.name for entry in prepared.spec.entries))
-    for warning in undeclared[:_WARNINGS_SHOWN]:
-        hooks.say(f"Warning: {warning}", logging.WARNING)
-    if (more := len(undeclared) - _WARNINGS_SHOWN) > 0:
-        hooks.say(f"Warning: {more:,} more like these; `planwave validate` lists them.", logging.WARNING)

@@ -20,16 +20,18 @@ from planwave.fleet.inference import Unresolved
 from planwave.fleet.load import Fleet, load_fleet
 from planwave.fleet.matching import is_named
 from planwave.fleet.resolve import Resolved, resolve
+from planwave.fleet.slips import unmatched_excludes
 from planwave.journal.history import applied_in
 from planwave.journal.records import Header
 from planwave.journal.rollouts import Journal
+from planwave.model import Operation
 from planwave.option_parsing import misplaced_options
 from planwave.options import Options, Overrides, Selection
 from planwave.report.model import Status
 from planwave.rollout.adoption import keep_adopted, keep_waiting
 from planwave.rollout.changed import source_map
+from planwave.rollout.check_command import unused_check
 from planwave.rollout.context import ConcurrencyLeases
-from planwave.rollout.policies import unused_policies
 from planwave.rollout.settings_preflight import settings_warnings
 from planwave.rollout.since import differences_since
 from planwave.rollout.spec import RolloutConfig, RolloutSpec, build_spec, keep_changed, with_neighbours
@@ -71,6 +73,19 @@ class PreparedRollout:
     @property
     def inference_warnings(self) -> list[str]:
         return [warning for name, warning in self.resolved.warnings.items() if name in self.spec.after]
+
+    def slips(self, fleet: Fleet) -> list[str]:
+        """What the fleet file or --exclude asks for, and this rollout would drop."""
+        selected, options = self.spec.after.keys(), self.spec.options
+        found = [slip.message for slip in self.resolved.slips if not slip.workspaces or selected & slip.workspaces]
+        # Of an organization, only what the other flags select has been fetched.
+        if not (
+            fleet.is_organization and (options.select or options.tag or options.project or options.workspaces_from)
+        ):
+            found += unmatched_excludes(options.exclude, self.resolved.workspaces)
+        if options.operation is Operation.APPLY and len(selected) > 1:
+            found += unused_check(self.spec.config.gate, options)
+        return found
 
     def refuse_if_strict(self) -> None:
         if self.spec.options.strict and self.unresolved:
@@ -191,12 +206,10 @@ async def prepare(loaded: LoadedFleet, journal: Journal | None = None) -> AsyncI
             prepared = await select(loaded, opened)
             prepared.refuse_if_strict()
             # Not on resume, which keeps the states that it began with and may have applies to see to their end.
-            if problems := check_states(loaded.fleet, prepared.resolved, prepared.spec):
+            if problems := prepared.slips(loaded.fleet) or check_states(loaded.fleet, prepared.resolved, prepared.spec):
                 raise BadInput(*problems)
-            warnings = settings_warnings(loaded.fleet, prepared.resolved, prepared.spec)
+            warnings = settings_warnings(loaded.fleet, prepared.spec)
             prepared = replace(prepared, warnings=prepared.warnings + warnings + prepared.inference_warnings)
-        unused = unused_policies(loaded.fleet.policies, list(prepared.spec.workspaces.values()))
-        prepared = replace(prepared, warnings=prepared.warnings + unused)
         if prepared.collisions:
             raise BadInput(*prepared.collisions)
         prepared = replace(prepared, backends={key: prepared.backends[key] for key in _backends_used(prepared.spec)})

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -40,18 +40,8 @@ def check_modules(resolved: Resolved, *, given: Collection[str] = ()) -> Finding
         if not (module.problems or broken):
             in_files = {variable for facts in files.values() for variable in facts.top_level_names}
             supplied = from_outside | in_files | _from_environment([*workspace.spec.env, *workspace.spec.from_env])
-            _check_variables(workspace, module, supplied, resolved.default_vars, findings)
+            _check_variables(workspace, module, supplied, findings)
     return findings
-
-
-def undeclared_variables(resolved: Resolved, names: Iterable[str]) -> list[str]:
-    """A warning for each of these workspaces' own variables that its run will leave out."""
-    return [
-        warning
-        for name in names
-        if (module := resolved.modules.get(name)) and not module.problems
-        for warning in _undeclared(resolved.workspaces[name], module, resolved.default_vars)
-    ]
 
 
 def _from_environment(names: Collection[str]) -> set[str]:
@@ -70,9 +60,7 @@ def _check_outputs(workspace: Workspace, resolved: Resolved, findings: Findings)
             found.append(f"{workspace.name}: {problem}{did_you_mean(output, module.outputs, _HINT)}")
 
 
-def _check_variables(
-    workspace: Workspace, module: ParsedModule, supplied: set[str], defaults: Collection[str], findings: Findings
-) -> None:
+def _check_variables(workspace: Workspace, module: ParsedModule, supplied: set[str], findings: Findings) -> None:
     """Only warnings: a value may still come from the environment or the flags of the real run."""
     passed = [*workspace.vars, *workspace.inputs]
     for variable, declared in module.variables.items():
@@ -81,12 +69,3 @@ def _check_variables(
                 f"{workspace.name}: the required variable {variable!r} has no value; "
                 f"set it in `vars` or `inputs`, or pass --var or TF_VAR_{variable}"
             )
-    findings.warnings.extend(_undeclared(workspace, module, defaults))
-
-
-def _undeclared(workspace: Workspace, module: ParsedModule, defaults: Collection[str]) -> Iterator[str]:
-    """A default is meant for whichever modules declare it; a workspace's own variable is likely a typo."""
-    for variable in (*workspace.vars, *workspace.inputs):
-        if variable not in module.variables and variable not in defaults:
-            problem = f"the variable {variable!r} is set, but the module does not declare it"
-            yield f"{workspace.name}: {problem}{did_you_mean(variable, module.variables, _HINT)}"

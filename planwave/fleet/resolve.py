@@ -20,6 +20,7 @@ from planwave.fleet.name_list import read_names
 from planwave.fleet.problems import Problems
 from planwave.fleet.schema import ENTRY_KINDS
 from planwave.fleet.selection import narrow, widen
+from planwave.fleet.slips import Slip, find_slips, variables_for_one_module
 from planwave.fleet.sources import SOURCES, hcp
 from planwave.fleet.sources.member import Member, SourceContext
 from planwave.fleet.state_address import address_of, location_of, possible_places, remote_address, told_apart
@@ -27,7 +28,7 @@ from planwave.fleet.state_names import name_of_module_state
 from planwave.fleet.uploaded_modules import infer_from_uploads
 from planwave.journal.learned_edges import LearnedEdges
 from planwave.option_parsing import is_text
-from planwave.options import Limits, Selection
+from planwave.options import Limits, Selection, WaveSelection
 from planwave.tofu.module import EvaluatedModule, ParsedModule
 from planwave.workspace import Edge, HcpSpec, Origin, OutputRef, TofuSpec, Workspace
 
@@ -38,7 +39,7 @@ class Resolved:
     selected: list[str]  # upstreams first, and otherwise in file order
     unresolved: list[Unresolved] = field(default_factory=list)
     modules: dict[str, ParsedModule] = field(default_factory=dict)  # by workspace
-    default_vars: frozenset[str] = frozenset()
+    slips: list[Slip] = field(default_factory=list)
     entry_numbers: dict[str, int] = field(default_factory=dict)  # by workspace, its place in the fleet file
     collisions: list[Collision] = field(default_factory=list)
     passed_over: dict[str, str] = field(default_factory=dict)  # by folder, why discovery left it out
@@ -69,7 +70,8 @@ async def resolve(
         workspaces, members = await _gather_members(context)
         if catalog:
             await hcp.add_projects_and_tags(workspaces, catalog, selection)
-            await hcp.add_tags(workspaces, catalog, (tag for policy in fleet.policies for tag in policy.tags))
+            tags = [tag for wave in fleet.rollout.waves if isinstance(wave, WaveSelection) for tag in wave.tags]
+            await hcp.add_tags(workspaces, catalog, tags + [tag for policy in fleet.policies for tag in policy.tags])
     modules = {name: member.module for name, member in members.items() if member.module}
     chosen = narrow(workspaces, selection, listed)
     evaluated = await asyncio.to_thread(_evaluate, workspaces, modules, context.text_vars)
@@ -95,8 +97,10 @@ async def resolve(
     selected = [name for name in dependency_order(workspaces) if name in chosen]
     numbers = {name: member.index for name, member in members.items()}
     passed_over = {name: why for name, why in sorted(context.passed_over.items()) if name not in workspaces}
-    default_vars = frozenset(fleet.defaults.vars)
-    return Resolved(workspaces, selected, unresolved, modules, default_vars, numbers, collisions, passed_over, warnings)
+    slips = await asyncio.to_thread(find_slips, context, members, workspaces)
+    for name, variables in variables_for_one_module(fleet, members).items():
+        workspaces[name] = replace(workspaces[name], own_vars=tuple(variables))
+    return Resolved(workspaces, selected, unresolved, modules, slips, numbers, collisions, passed_over, warnings)
 
 
 def _evaluate(

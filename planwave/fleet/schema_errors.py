@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from planwave.backend_settings import EngineSettings, HcpSettings, TerragruntSettings
 from planwave.fleet import schema
-from planwave.fleet.field_types import is_null
+from planwave.fleet.blanks import blanks_in
 from planwave.fleet.matrix import ExpandedEntries
 from planwave.fleet.problems import Problems
 from planwave.fleet.schedules import Schedule
@@ -29,7 +29,6 @@ _SECTIONS: dict[str, type[Settings]] = {
     "<from_env>": schema.FromEnv,
 }
 _KINDS_BESIDES_PATH = tuple(kind for kind in schema.ENTRY_KINDS if kind != schema.FolderEntry.kind)
-_USERS_OWN_KEYS = ("vars", "env", "backend_config", "inputs", "tags", "tag", "matrix")
 _EXPECTED = {
     "tuple_type": "must be a list, such as [a, b]",
     "dict_type": "must be a mapping of key: value",
@@ -45,11 +44,14 @@ _EXPECTED = {
 
 def validate(document: Mapping[str, Any], source: str) -> schema.FleetFile:
     """Keys that start with `x-` are ignored at the top, as a place for anchors."""
-    given = {key: value for key, value in document.items() if not key.startswith("x-") and not is_null(value)}
+    given = {key: value for key, value in document.items() if not key.startswith("x-")}
+    problems = Problems()
+    for path, why in (blank for key, value in given.items() for blank in blanks_in(value, (key,))):
+        problems.add(f"{source}:{line_of(document, path)}: {_path_text(_as_written(path, document))}: {why}")
+    problems.raise_any()
     try:
-        return schema.FleetFile.model_validate(_without_blanks(given))
+        return schema.FleetFile.model_validate(given)
     except ValidationError as failure:
-        problems = Problems()
         for error in sorted(failure.errors(), key=lambda error: line_of(document, error["loc"])):
             where = f"{source}:{line_of(document, error['loc'])}"
             _explain({**error, "loc": _as_written(error["loc"], document)}, where, problems)
@@ -64,18 +66,8 @@ def _as_written(steps: tuple[Any, ...], document: Mapping[str, Any]) -> tuple[An
     return steps
 
 
-def _without_blanks(value: Any, section: str = "") -> Any:
-    """A key with no value counts as not given, unless that would widen a selection. A module may be called `null`."""
-    if isinstance(value, list):
-        return [_without_blanks(item, section) for item in value]
-    if not isinstance(value, dict):
-        return value
-    kept = _KINDS_BESIDES_PATH if section in ("workspaces", "defaults") else ("select", "project", "tags", "tag")
-    return {
-        key: item if key in _USERS_OWN_KEYS else _without_blanks(item, key)
-        for key, item in value.items()
-        if not is_null(item) or key in kept or (key in ("name", "path") and item == "null")
-    }
+def _path_text(steps: tuple[Any, ...]) -> str:
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps if str(step)[:1] != "<")[1:]
 
 
 def _explain(error: Mapping[str, Any], where: str, problems: Problems) -> None:
@@ -84,12 +76,12 @@ def _explain(error: Mapping[str, Any], where: str, problems: Problems) -> None:
         section = next((step for step in reversed(steps[:-1]) if step in _SECTIONS), "")
         _explain_unknown_key(steps[-1], section, where, problems)
         return
-    path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps if str(step)[:1] != "<")
+    path = _path_text(steps)
     message = _EXPECTED.get(error["type"]) or plain_message(error["msg"])
     if steps[-2:] == ("<path>", "path") and error["type"] == "missing":
         *others, last = (f"`{kind}`" for kind in schema.ENTRY_KINDS)
         path, message = path.removesuffix(".path"), f"needs one of {', '.join(others)} or {last}"
-    problems.add(f"{where}: {path[1:]}: {message}")
+    problems.add(f"{where}: {path}: {message}")
 
 
 def _explain_unknown_key(key: str, section: str, where: str, problems: Problems) -> None:

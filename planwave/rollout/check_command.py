@@ -23,7 +23,7 @@ def missing_check(gate: Gate, root: Path) -> list[str]:
 
 
 def unused_check(gate: Gate, options: Options) -> list[str]:
-    """A warning, if the fleet asks for something between waves and has none."""
+    """A message, if the fleet asks for something between waves and has none."""
     keys = " and ".join(f"`{key}`" for key in ("check", "soak") if getattr(gate, key))
     if options.waves or not keys:
         return []

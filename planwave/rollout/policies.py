@@ -39,15 +39,6 @@ def policy_problems(policies: Sequence[Policy], root: Path, chosen: Sequence[Wor
     return problems
 
 
-def unused_policies(policies: Sequence[Policy], fleet: Sequence[Workspace]) -> list[str]:
-    """Warnings, since a mistyped tag would switch a policy off unseen."""
-    return [
-        f"The policy {policy.name!r} applies to no workspace of the fleet. Check its `select`, `exclude` and `tags`."
-        for policy in policies
-        if not any(map(policy.applies_to, fleet))
-    ]
-
-
 async def ask_policies(policies: Sequence[Policy], root: Path, backend: Backend, run: Run) -> tuple[PolicyResult, ...]:
     """Every one of them is asked, so that a single plan shows all that is wrong."""
     try:

@@ -1,6 +1,5 @@
 """What can be said of the selected workspaces' engines and environments without running or installing anything."""
 
-import re
 from collections.abc import Iterator
 
 from planwave.errors import BadInput
@@ -12,23 +11,12 @@ from planwave.tofu.engine_choice import EngineChooser
 from planwave.tofu.preflight import environment_problems
 from planwave.workspace import TofuSpec
 
-_SHELL_VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::?[-?][^}]*)?\}|^\$([A-Z_][A-Z0-9_]*)$")
 
-
-def settings_warnings(fleet: Fleet, resolved: Resolved, rollout: RolloutSpec) -> list[str]:
+def settings_warnings(fleet: Fleet, rollout: RolloutSpec) -> list[str]:
     engines = EngineChooser(fleet.tofu, rollout.config.overrides, rollout.config.home)
     warnings = _engine_flag_warnings(rollout)
-    for name, spec in _selected(rollout):
+    for _, spec in _selected(rollout):
         warnings += engines.notes_on(spec)
-        for variable, value in spec.env.items():
-            if match := _SHELL_VARIABLE.search(value):
-                index = resolved.entry_numbers[name]
-                is_own = variable in getattr(fleet.entries[index], "env", ())
-                where = fleet.where(*(("workspaces", index) if is_own else ("defaults",)), "env", variable)
-                warnings.append(
-                    f"{where}: the value of {variable} is passed as written, `$` included. To take it from the "
-                    f"environment, write `{variable}: {{from_env: {match[1] or match[2]}}}`."
-                )
     return list(dict.fromkeys(warnings))
 
 

@@ -12,6 +12,7 @@ from pydantic import JsonValue
 
 from planwave.errors import RunEnded
 from planwave.model import LogLine, Outputs
+from planwave.suggestions import did_you_mean
 from planwave.terragrunt.arguments import extra_flags, extra_variables
 from planwave.terragrunt.by_command import decides_plan
 from planwave.terragrunt.cache import cached_files, keeping_states
@@ -126,6 +127,9 @@ class UnitPreparer:
             added["TF_WORKSPACE"] = workspace
         flags = extra_flags(call.arguments, ["-destroy", READ_MARKER, APPLY_MARKER, *_OF_APPLY_ALONE])
         is_reading = call.arguments[0] == "output"
+        if not is_reading and (unknown := [key for key in self.workspace.own_vars if not declares(module, key)]):
+            fix = did_you_mean(unknown[0], module.variables) or "correct it or remove it"
+            raise RunEnded(f"`vars` sets {unknown[0]!r}, which its module does not declare; {fix}")
         target = UnitTarget.prepare(
             replace(self.workspace, spec=replace(spec, path=call.folder, env=spec.env | added)),
             module,

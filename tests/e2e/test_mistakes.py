@@ -31,12 +31,10 @@ def test_validate_names_a_syntax_error_once(fleet, capsys):
     assert capsys.readouterr().err.count("main.tf") == 1
 
 
-def test_a_rollout_warns_first_of_undeclared_variables_but_not_of_defaults(planwave, fleet):
-    module(fleet / "app", extra='variable "region" { default = "us" }')
-    mistyped = {"regoin": "eu"} | {f"spare_{index}": 1 for index in range(6)}
-    fleet_file(fleet, [{"path": "app", "vars": mistyped}], defaults={"vars": {"owner": "platform"}})
-    result = planwave("plan", "--quiet")
-    assert result.code == 0, result
-    first, *_, last = result.stderr.splitlines()[:6]
-    assert first.startswith("Warning: app: the variable 'regoin'") and first.endswith("did you mean 'region'?")
-    assert "2 more" in last and "owner" not in result.stderr
+@pytest.mark.parametrize("command", ["validate", "apply --auto-approve"])
+def test_a_misspelt_variable_stops_a_rollout_before_it_starts(fleet, capsys, command):
+    module(fleet / "app", extra='variable "replicas" { default = 1 }')
+    fleet_file(fleet, [{"path": "app", "vars": {"replica": 5}}])
+    assert run([*command.split(), str(fleet)]) == 3
+    assert "did you mean 'replicas'?" in capsys.readouterr().err
+    assert not (fleet / "app" / "terraform.tfstate").exists()

@@ -76,7 +76,7 @@ def _discover(patterns: dict[int, DiscoverEntry], context: SourceContext) -> lis
                 advice += f". {os.path.relpath(folder, fleet.root)!r} was passed over as {why}; name it with `path`"
             problems.add(f"{fleet.where('workspaces', index)}: {missing} (a folder with .tf or .tofu files){advice}")
         for folder in roots:
-            path = os.path.relpath(folder, fleet.root)
+            context.found.add(path := os.path.relpath(folder, fleet.root))
             own = with_path(entry, path) if entry.matrix else entry
             name = entry.name.replace("{path}", path) if entry.name else path
             is_wanted = all(matches(Workspace(label, "tofu", ""), exclude=own.exclude) for label in (path, name))

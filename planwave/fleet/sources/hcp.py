@@ -11,7 +11,7 @@ from planwave.fleet.graph import add_edges
 from planwave.fleet.inference import Unresolved
 from planwave.fleet.limits import MAX_WORKSPACES
 from planwave.fleet.load import Fleet, beside
-from planwave.fleet.matching import is_in_project, labels_of, matches, with_project
+from planwave.fleet.matching import is_in_project, is_named, labels_of, matches, with_project
 from planwave.fleet.name_list import NameList
 from planwave.fleet.schema import HcpEntry, HcpSelector
 from planwave.fleet.selection import narrow
@@ -46,6 +46,9 @@ async def hcp_members(entries: dict[int, HcpEntry], context: SourceContext) -> l
             ]
             if not found:
                 problems.add(f"{fleet.where('workspaces', index, 'hcp')}: this selection matches no HCP workspace")
+            patterns = (*target.select, *target.exclude)
+            if others := tuple(each for each in patterns if not any(is_named(one, each) for one in found)):
+                context.found.update(await _find_by_label(catalog, Query(names=others)))
             members += [Member(index, each, by_pattern=True) for each in found if each.name not in listed]
     return [_with_upload(member, entries[member.index].upload, context) for member in members]
 

@@ -35,6 +35,7 @@ class SourceContext:
     problems: Problems = field(default_factory=Problems)
     members: list[Member] = field(default_factory=list)  # those of the sources asked so far
     passed_over: dict[str, str] = field(default_factory=dict)  # folders that are no workspaces, each with the reason
+    found: set[str] = field(default_factory=set)  # the folders and HCP workspaces that patterns name, excluded or not
     parse: Callable[[Path], ParsedModule] = field(default_factory=lambda: cache(parse))
     evaluates_units: bool = True
     unit_modules: set[Path] = field(default_factory=set)  # the units' folders and sources, which are no root modules

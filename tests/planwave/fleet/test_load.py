@@ -45,11 +45,6 @@ def test_another_code_page_is_not_guessed(tmp_path):
         load_fleet(tmp_path)
 
 
-def test_blank_keys_count_as_not_given(load):
-    fleet = load("rollout:\nhcp:\nworkspaces:\n  - path: a\n    tags:\n    workspace: null\n    vars:\n")
-    assert fleet.entries[0].model_fields_set == {"path"}
-
-
 def test_all_problems_come_at_once_with_line_and_nearest_key(load, tmp_path):
     with pytest.raises(BadInput) as refusal:
         load("rollout:\n  concurency: 2\nworkspaces:\n  - path: a\n    depend_on: [b]\n    retries: many\n")
@@ -70,7 +65,7 @@ REFUSED = {
     "workspaces: [{discovr: a}]": "did you mean 'discover'",
     "workspaces: [{hcp: a, path: b}]": "does not go with `hcp`",
     "workspaces: [{hcp: a}]": "need an organization",
-    "workspaces: [{hcp: {select: []}}]": "selects by nothing",
+    "workspaces: [{hcp: {}}]": "selects by nothing",
     "workspaces: [{hcp: {select: , tags: a}}]": "must not be empty",
     "workspaces: [{hcp: {selct: a}}]": "did you mean 'select'",
     "workspaces: [{path: a, inputs: {x: y}}]": "WORKSPACE.OUTPUT",

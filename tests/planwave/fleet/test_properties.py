@@ -149,7 +149,7 @@ def test_a_duration_is_sane_or_refused(value):
 def test_order_holds_through_workspaces_that_are_left_out(names, pairs, chosen):
     edges = {name: tuple(Edge(up, Origin.DEPENDS_ON) for up, down in pairs if up < down == name) for name in names}
     workspaces = {name: Workspace(name, "tofu", name, edges=edges[name]) for name in names}
-    order, among = dependency_order(workspaces), upstreams_among(workspaces, chosen)
+    order, among = list(dependency_order(workspaces)), upstreams_among(workspaces, chosen)
     assert all(order.index(up) < order.index(down) for up, down in pairs if up < down)
     for name in chosen:
         assert reachable(among, [name]) == reachable(upstream_map(workspaces), [name]) & chosen

@@ -146,9 +146,8 @@ async def test_check_modules(resolved, monkeypatch):
         "broken: main.tf: syntax not understood at line 1",
         "app: input 'id' reads the output 'vpcid', which net does not declare; did you mean 'vpc_id'?",
     ]
-    missing, undeclared = findings.warnings
+    (missing,) = findings.warnings
     assert "required variable 'region'" in missing
-    assert "'regoin' is set" in undeclared
 
 
 async def test_mending_a_syntax_error_does_not_move_a_local_state(resolved):

@@ -4,6 +4,9 @@ import pytest
 
 from planwave.fleet.state_names import state_name
 from tests.planwave.fleet.test_inference import reading, with_backend
+from tests.planwave.tofu.state_server import BACKEND, state_server
+from tests.support.modules import fleet_file
+from tests.support.units import rolled
 
 URL = "http://127.0.0.1:1/states/net"
 AZURE = {"storage_account_name": "a", "container_name": "c", "key": "k"}
@@ -170,3 +173,21 @@ async def test_an_identity_is_what_records_already_hold(pair, monkeypatch, tmp_p
         monkeypatch.setenv(variable, "from-the-shell")
     found = (await pair(backend, written, {}, net)).workspaces["net"].identity
     assert found.replace(str(tmp_path), "") == identity
+
+
+async def test_a_reader_gets_the_new_value_of_a_state_that_the_environment_names(write, tofu):
+    def sources(value):
+        return {"net/main.tf": f'{BACKEND}output "id" {{ value = "{value}" }}'}
+
+    with state_server() as server:
+        url = server.config("net")["address"]
+        reader = json.loads(reading("http", {})) | {"output": {"got": {"value": "${local.x}"}}}
+        entries = [
+            {"path": "app", "env_command": ["echo", json.dumps({"TF_HTTP_ADDRESS": url})]},  # only its plan tells
+            {"path": "net", "env": {"TF_HTTP_ADDRESS": url}},
+        ]
+        root = write({"app/main.tf.json": json.dumps(reader)})
+        fleet_file(root, entries, tofu={"binary": str(tofu)})
+        await rolled(write(sources("old")), select=["net"])
+        assert (await rolled(write(sources("new")))).outcomes == {"net": "applied", "app": "applied"}
+    assert json.loads((root / "app/terraform.tfstate").read_text())["outputs"]["got"]["value"] == "new"

@@ -9,10 +9,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from flows.runtime.prepare import load, prepare
 from planwave.errors import BadInput
 from planwave.fleet.policies import Policy
-from planwave.options import Options
 from planwave.report.html import render_html
 from planwave.report.markdown import render_markdown
 from planwave.rollout.policy_command import run_policy
@@ -194,14 +192,6 @@ async def test_a_policy_judges_only_its_selection(fleet, simulator):
     remote_fleet(fleet, shell("exit 1", tags=["env=prod"], exclude=["b"]), names="abc")
 
     assert (await Rollout(fleet).run()).outcomes == {"a": "held", "b": "applied", "c": "applied"}
-
-
-async def test_a_policy_for_no_workspace_gets_a_warning(fleet):
-    module(fleet / "app")
-    fleet_file(fleet, ["app"], policies=[shell("exit 1", tags=["prd"])])
-
-    async with prepare(load(Options(operation="plan", fleet=fleet))) as ready:
-        assert [warning for warning in ready.warnings if "'rule' applies to no workspace" in warning]
 
 
 @pytest.mark.parametrize(

@@ -109,3 +109,9 @@ async def test_a_cloud_block_collides_with_the_workspace_that_it_names(resolved)
     text = HCP + "workspaces: [{hcp: top}, {path: m}]"
     result = await resolved(text, files={"m/main.tf": cloud}, catalog=ListedCatalog())
     assert [each.workspaces for each in result.collisions] == [("top", "m")]
+
+
+async def test_a_selector_whose_pattern_matches_nothing_in_the_organization_is_a_slip(resolved):
+    text = HCP + "workspaces: [{hcp: {select: ['*', lone], exclude: [mid, bsae], tags: prod}}]"
+    (slip,) = (await resolved(text, catalog=ListedCatalog())).slips
+    assert "`exclude` has 'bsae'" in slip.message

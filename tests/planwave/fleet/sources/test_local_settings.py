@@ -92,12 +92,6 @@ async def test_a_mistake_is_named_with_its_line(resolved, key, expected):
     assert "kq7z" not in str(refusal.value)
 
 
-def test_validate_warns_of_a_shell_variable_which_stays_as_written(write, capsys):
-    root = write({"a/main.tf": "", "planwave.yaml": 'workspaces: [{path: a, env: {ROLE: "${DEV_ROLE}"}}]'})
-    validate({"fleet": root}, as_json=True)
-    assert "To take it from the environment, write `ROLE: {from_env: DEV_ROLE}`" in capsys.readouterr().out
-
-
 @pytest.mark.parametrize(
     ("keys", "files", "expected"),
     [
