@@ -10,7 +10,7 @@ from pathlib import Path
 from planwave.secret_hashes import keyed_hash
 
 # The settings that hold no secret and are the same in any clone, so that a review can bind them.
-PORTABLE_SETTINGS = ("engine", "environment", "Terragrunt", "Terragrunt hooks")
+PORTABLE_SETTINGS = ("engine", "environment", "Terragrunt", "stack")
 
 
 @dataclass(frozen=True)

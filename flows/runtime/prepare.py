@@ -209,6 +209,10 @@ async def prepare(loaded: LoadedFleet, journal: Journal | None = None) -> AsyncI
             if problems := prepared.slips(loaded.fleet) or check_states(loaded.fleet, prepared.resolved, prepared.spec):
                 raise BadInput(*problems)
             warnings = settings_warnings(loaded.fleet, prepared.spec)
+            # Such as a unit that a stack file has dropped, whose resources live on.
+            warnings += [
+                str(each) for each in prepared.unresolved if each.workspace not in prepared.resolved.workspaces
+            ]
             prepared = replace(prepared, warnings=prepared.warnings + warnings + prepared.inference_warnings)
         if prepared.collisions:
             raise BadInput(*prepared.collisions)

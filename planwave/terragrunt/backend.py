@@ -32,7 +32,6 @@ from planwave.tofu.module import ParsedModule
 from planwave.tofu.parse import parse
 from planwave.tofu.process import ProcessStage
 from planwave.tofu.run_dir import RunDirectory, ignore
-from planwave.tofu.sources import entry_hash
 from planwave.tofu.target import Target, spec_of
 from planwave.workspace import TofuSpec, Workspace
 
@@ -71,6 +70,7 @@ class LocalBackend(TofuBackend):
             unit = await self._unit(run)
             started = time.monotonic()
             try:
+                await unit.fetch_again()
                 if run.request.upgrade:
                     await steps.upgrade_unit(unit, run.request.rollout_id)
                 target = await steps.start_unit_plan(unit, plan_request(run))
@@ -140,10 +140,12 @@ class LocalBackend(TofuBackend):
         spec = spec_of(workspace)
         folders = dict.fromkeys([spec.path, (unit.rendered and unit.rendered.source) or spec.path])
         modules, engine = [await parse(folder) for folder in folders], await self._engine_title(spec)
+        terragrunt = await choose_terragrunt(unit.settings)
         with own_files():
-            found = await asyncio.to_thread(unit_sources, spec, unit, modules, engine=engine, data=self._home / "data")
-        entry = {"entry in the fleet file": entry_hash(workspace), "--var": hash_of(self._overrides.var)}
-        return replace(found, settings={**found.settings, **entry})
+            found = await asyncio.to_thread(
+                unit_sources, workspace, modules, engine=engine, terragrunt=terragrunt, home=self._home
+            )
+        return found | Sources(settings={"--var": hash_of(self._overrides.var)})
 
     @contextlib.asynccontextmanager
     async def open(

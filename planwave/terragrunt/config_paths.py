@@ -6,9 +6,11 @@ Both are glob patterns, with `*` for each part that is not known.
 import contextlib
 import glob
 import re
-from collections.abc import Iterator, Mapping
+import shlex
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from planwave.hcl import expressions as forms
 from planwave.hcl.expressions import Expression
@@ -28,6 +30,7 @@ _Loops = Mapping[str, set[str]]  # what each variable of the loops around an exp
 @dataclass
 class ConfigUses:
     reads: set[str] = field(default_factory=set)  # absolute
+    may_read: set[str] = field(default_factory=set)  # from the top of the repository, for a path whose start is unknown
     commands: set[str] = field(default_factory=set)
     working_folders: set[str] = field(default_factory=set)  # of commands
     variables: set[str] = field(default_factory=set)  # of the environment
@@ -43,6 +46,13 @@ class ConfigUses:
             for folder in at(scope.body, "terraform", kind, "*", "working_dir"):
                 self.working_folders |= patterns_of(folder, scope)
 
+    def add_hooks(self, document: Mapping[str, Any]) -> None:
+        """As Terragrunt has rendered them, which may be more exact."""
+        for kind in _HOOKS:
+            for hook in ((document.get("terraform") or {}).get(kind) or {}).values():
+                self.commands.add(shlex.join(glob.escape(str(word)) for word in hook.get("execute") or ()))
+                self.working_folders.add(glob.escape(hook.get("working_dir") or "."))
+
     def _add(self, expression: object, scope: ConfigScope, loops: _Loops, templates: frozenset[str]) -> None:
         pending = [(expression, loops)]
         while pending:
@@ -57,18 +67,22 @@ class ConfigUses:
 
     def _add_call(self, call: forms.FunctionCall, scope: ConfigScope, loops: _Loops, templates: frozenset[str]) -> None:
         if call.function == "run_cmd":
-            self.commands |= patterns_of(forms.TupleOf(call.arguments), scope, loops)
+            words = [each for each in call.arguments if not str(scope.evaluate(each)).startswith("--terragrunt-")]
+            self.commands |= patterns_of(forms.TupleOf(tuple(words)), scope, loops)
             self.working_folders.add(glob.escape(str(scope.folder)))
         elif call.function == "get_env":
             self.variables |= patterns_of(call.arguments[0], scope, loops)
+        elif call.function == "find_in_parent_folders":
+            self.reads |= {each for each in _above(call, scope, loops) if "*" not in each}
         elif _READING_FUNCTION.fullmatch(call.function):
             paths = patterns_of(call.arguments[0], scope, loops)
-            if any(path.startswith("*") for path in paths):
-                self.unknown.append(f"{scope.file.name}, {call.function}()")
-            # What is not known may span folders.
-            paths = {each for path in paths if not path.startswith("*") for each in (path, _deeper(path))}
             if call.function == "fileset":
                 paths = {f"{path}/{names}" for path in paths for names in _items_of(call, scope, loops)}
+            if loose := {path for path in paths if path.startswith("*")}:
+                self.unknown.append(f"{scope.file.name}, {call.function}()")
+                self.may_read |= {"**/" + path.rpartition("/")[2] for path in loose}
+            # What is not known may span folders.
+            paths = {each for path in paths - loose for each in (path, _deeper(path))}
             paths = {str(Path(glob.escape(str(scope.folder)), path)) for path in paths if "\0" not in path}
             self.reads |= paths
             for path in paths if call.function == "templatefile" else ():
@@ -84,7 +98,8 @@ def patterns_of(
     """Each text that the expression may come to. A list is a command line."""
     loops, value = loops or {}, scope.evaluate(expression)
     if is_known(value):
-        return {" ".join(map(glob.escape, _texts_in(value)))}
+        texts = list(map(glob.escape, _texts_in(value)))
+        return {shlex.join(texts)} if isinstance(value, list) else set(texts)
     match expression:
         case forms.Name(name) if name in loops:
             return loops[name]
@@ -94,19 +109,36 @@ def patterns_of(
             return patterns_of(inner, scope, loops, within)
         case forms.Parenthesized(inner) | forms.FunctionCall("abspath" | "pathexpand", (inner,)):
             return patterns_of(inner, scope, loops, within)
+        case forms.FunctionCall("find_in_parent_folders", (_, *_)):
+            return _above(expression, scope, loops)
         case forms.Conditional(_, if_true, if_false):
             return patterns_of(if_true, scope, loops, within) | patterns_of(if_false, scope, loops, within)
         case forms.TupleOf(words):
-            line = forms.Template(tuple(part for word in words for part in (word, " ")))
-            return patterns_of(line, scope, loops, within)
+            quoted = [{f"{shlex.quote(text)} " for text in patterns_of(each, scope, loops, within)} for each in words]
+            return _joined(quoted)
         case forms.Template(parts):
-            texts = {""}
-            for part in parts:
-                endings = {glob.escape(part)} if isinstance(part, str) else patterns_of(part, scope, loops, within)
-                endings = endings if len(texts) * len(endings) <= _MOST_TEXTS else {"*"}
-                texts = {text + ending for text in texts for ending in endings}
-            return texts
+            return _joined(
+                {glob.escape(part)} if isinstance(part, str) else patterns_of(part, scope, loops, within)
+                for part in parts
+            )
     return {"*"}
+
+
+def _joined(choices: Iterable[set[str]]) -> set[str]:
+    texts = {""}
+    for endings in choices:
+        are_few = len(texts) * len(endings) <= _MOST_TEXTS
+        texts = {text + ending for text in texts for ending in (endings if are_few else {"*"})}
+    return texts
+
+
+def _above(call: forms.FunctionCall, scope: ConfigScope, loops: _Loops) -> set[str]:
+    """Wherever `find_in_parent_folders` looks, and its fallback."""
+    names, *fallbacks = (patterns_of(argument, scope, loops) for argument in call.arguments)
+    paths = {f"{glob.escape(str(parent)).rstrip('/')}/{name}" for parent in scope.folder.parents for name in names}
+    if any(name.startswith("*") for name in names):
+        return {"*"}
+    return paths.union(*fallbacks)
 
 
 def _items_of(collection: Expression, scope: ConfigScope, loops: _Loops) -> set[str]:
@@ -129,4 +161,4 @@ def _texts_in(value: Value) -> Iterator[str]:
 
 
 def _deeper(pattern: str) -> str:
-    return re.sub(r"(?<!\[)\*+", "*/**/*", pattern, count=1)
+    return pattern if "**" in pattern else re.sub(r"(?<!\[)\*", "*/**/*", pattern, count=1)

@@ -16,6 +16,7 @@ from planwave.terragrunt.config_files import at, config_file_in, members
 from planwave.terragrunt.config_scope import scopes_of
 from planwave.terragrunt.rendering import Document, documents_in, read_rendered, unit_folder
 from planwave.terragrunt.unit import AUTOINCLUDE_FILE, CACHE_FOLDER, CONFIG_FILES, DependencyBlock, UnitSpec
+from planwave.tofu.module_reader import read_content
 
 _FIND = ("find", "--json", "--dependencies", "--include", "--reading", "--exclude", "--no-filters-file")
 _RENDER = ("render", "--json")
@@ -23,6 +24,7 @@ _RENDER = ("render", "--json")
 _NO_OUTPUTS = ("--download-dir", f"{os.devnull}/none", "--tf-path", "false")
 _RENDERED = re.compile(r"(?:Info|Debug): Rendering config (.+)")
 _FILTER_FILES = (".terragrunt-filters", ".terragrunt-excludes")
+_FOR_STACKS = re.compile(r"[^#]*(?<!!)\btype\s*=\s*stack\b")
 _COMMANDS = {Operation.PLAN: "plan", Operation.DRIFT: "plan", Operation.APPLY: "apply", Operation.DESTROY: "destroy"}
 
 
@@ -70,6 +72,17 @@ async def list_units(folders: Sequence[Path], root: Path, terragrunt: Terragrunt
         return await asyncio.to_thread(_listed, folder, spec, document, terragrunt.env)
 
     return dict(zip(wanted, await all_of(map(listed, wanted)), strict=True))
+
+
+async def is_filtered_out(stack: Path, root: Path, terragrunt: Terragrunt) -> bool:
+    """Of a file of filters, only those that ask for stacks decide which are generated."""
+    for top in (folder for folder in (stack, *stack.parents) if folder.is_relative_to(root)):
+        lines = (read_content(top / _FILTER_FILES[0]) or b"").decode(errors="replace").splitlines()
+        if filters := [f"--filter={line.strip()}" for line in lines if _FOR_STACKS.match(line)]:
+            entries = await _find(terragrunt, top, 1, ["find", "--json", "--no-filters-file", *filters], kind="stack")
+            if stack not in {unit_folder(top / entry["path"]) for entry in entries}:
+                return True
+    return False
 
 
 def paired_documents(output: str, top: Path) -> dict[Path, Document]:
@@ -156,13 +169,15 @@ async def _filtered_out(terragrunt: Terragrunt, folders: Sequence[Path], root: P
     return left_out
 
 
-async def _find(terragrunt: Terragrunt, top: Path, count: int, arguments: Sequence[str]) -> list[Document]:
+async def _find(
+    terragrunt: Terragrunt, top: Path, count: int, arguments: Sequence[str], kind: str = "unit"
+) -> list[Document]:
     reply = await terragrunt.ask(top, *arguments, units=count)
     if reply.code == 0:
         with contextlib.suppress(ValueError):
             # What `run_cmd` prints comes first.
             start = max(0, f"\n{reply.out}".rfind("\n["))
-            return [entry for entry in json.loads(reply.out[start:]) if entry["type"] == "unit"]
+            return [entry for entry in json.loads(reply.out[start:]) if entry["type"] == kind]
     raise await terragrunt.refusal(f"{top}: Terragrunt cannot list its units", reply)
 
 

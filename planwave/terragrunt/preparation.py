@@ -13,6 +13,7 @@ from pydantic import JsonValue
 from planwave.errors import RunEnded
 from planwave.model import LogLine, Outputs
 from planwave.suggestions import did_you_mean
+from planwave.terragrunt import remote_source
 from planwave.terragrunt.arguments import extra_flags, extra_variables
 from planwave.terragrunt.by_command import decides_plan
 from planwave.terragrunt.cache import cached_files, keeping_states
@@ -89,6 +90,13 @@ class UnitPreparer:
             await call.follow()  # its error hooks
             raise
         raise await self._why_not_handed_over(call)
+
+    async def fetch_again(self) -> None:
+        if "plan" not in TerragruntCall.names_in(self.run_dir.folder):
+            place = noted_place(self.home, self.workspace.identity)
+            folders = self.launch.folder, Path(place.folder) if place else None
+            async with self.turn("plan"):
+                await asyncio.to_thread(remote_source.fetch_again, *folders, self.unit.rendered, self.launch.env)
 
     async def init(self, name: str, *flags: str) -> None:
         """Never with `-reconfigure`: the cache is also the user's, who may want to migrate a state."""

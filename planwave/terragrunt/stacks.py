@@ -7,10 +7,11 @@ state and all. So Terragrunt generates in a scratch folder, and only the differe
 import asyncio
 import json
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from planwave.errors import BadInput
@@ -43,6 +44,7 @@ class Component:
 
     folder: Path
     is_stack: bool
+    source: str = field(repr=False)
     template: Path | None  # None if it is remote
     values: Mapping[str, str] | None = field(repr=False)  # each as JSON
 
@@ -54,11 +56,14 @@ async def components_of(stack: Path, terragrunt: Terragrunt, origin: Path | None
         question.write_text(_QUESTION % _as_hcl(json.dumps(str(stack / STACK_FILE), ensure_ascii=False)), "utf-8")
         reply = await terragrunt.ask(stack, "render", "--json", "--config", str(question))
     if reply.code or not (documents := list(documents_in(reply.out))):
+        ours = re.compile(rf'{re.escape(str(question))}\S* (Error in function call; Call to function "\w+" failed: )?')
+        reply = replace(reply, err=[ours.sub("", line) for line in reply.err])
         raise await terragrunt.refusal(f"{stack / STACK_FILE}: Terragrunt cannot evaluate it", reply)
     return [
         Component(
             folder=Path(os.path.normpath(stack / ("" if each["beside"] else STACK_FOLDER) / each["path"])),
             is_stack=each["kind"] == "stack",
+            source=each["source"],
             template=_template(each["source"], stack, origin or stack),
             values=each["values"],
         )
@@ -72,7 +77,8 @@ async def generate(stack: Path, components: Collection[Component], terragrunt: T
     with tempfile.TemporaryDirectory(prefix="planwave-stack-") as folder:
         scratch = os.path.realpath(folder)
         copy = await asyncio.to_thread(_mirror, stack, components, scratch)
-        reply = await terragrunt.ask(copy, "stack", "generate", "--filter", ". | type=stack", units=len(components))
+        alone = ("--no-filters-file", "--filter", ". | type=stack")
+        reply = await terragrunt.ask(copy, "stack", "generate", *alone, units=len(components))
         if reply.code:
             why = terragrunt.why(reply).replace(scratch, "")
             raise BadInput(f"{stack / STACK_FILE}: Terragrunt cannot generate it: {why}")

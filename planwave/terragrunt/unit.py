@@ -58,7 +58,9 @@ class Generation:
 
     stacks: tuple[Path, ...] = ()  # the folder of each stack file that led to it, outermost first
     templates: tuple[Path, ...] = ()  # those that are local
+    moving: tuple[str, ...] = ()  # the names of the remote ones that may be other code next time
     files: tuple[Path, ...] = ()  # that were generated for it, and for the stacks around it
+    reads: frozenset[str] = frozenset()  # globs of what those stack files read
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Generates the stacks of a fleet, nested ones included, and remembers which unit came from which."""
 
 import asyncio
+import glob
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -13,10 +14,14 @@ from planwave.fleet.home import home_of
 from planwave.fleet.load import Fleet
 from planwave.journal.rollouts import journals
 from planwave.terragrunt.asking import Terragrunt, all_of
+from planwave.terragrunt.config_paths import ConfigUses
+from planwave.terragrunt.config_scope import scopes_of
+from planwave.terragrunt.listing import is_filtered_out
 from planwave.terragrunt.stack_files import MANIFEST, FreshFolder, bring_up_to_date, differences, files_in
 from planwave.terragrunt.stacks import Component, components_of, generate
 from planwave.terragrunt.unit import CONFIG_FILES, STACK_FILE, STACK_FOLDER, VALUES_FILE, Generation
 from planwave.tofu.engine import LOCK_FILE
+from planwave.tofu.fetched import may_move, module_name
 
 _DEEPEST = 32
 
@@ -42,9 +47,11 @@ class Stacks:
     async def generate(self, stacks: Mapping[Path, bool], terragrunt: Terragrunt) -> None:
         """One that another uses as a template is passed over, unless it is True here."""
 
-        async def evaluated(stack: Path) -> list[Component] | BadInput:
+        async def evaluated(stack: Path) -> list[Component] | BadInput | None:
             known = self.generated.get(stack)
             try:
+                if await is_filtered_out(stack, self._fleet.root, terragrunt):
+                    return None
                 return known[1] if known and known[0] is terragrunt else await components_of(stack, terragrunt)
             except BadInput as error:
                 return error
@@ -74,16 +81,21 @@ class Stacks:
         self.templates |= {each.template for each in components if each.template}
         fresh = await generate(stack, components, program)
         await asyncio.to_thread(self._write, stack, fresh)
+        reads = outer.reads | await asyncio.to_thread(_read_by, stack, program.env)
         nested: dict[Path, Generation] = {}
         for component in components:
             files = tuple(files_in(component.folder, fresh[component.folder]))
             templates = (*outer.templates, *filter(None, [component.template]))
-            generation = Generation((*outer.stacks, stack), templates, (*outer.files, *files))
+            is_moving = component.template is None and may_move(component.source)
+            moving = (*outer.moving, *[module_name(component.source)] * is_moving)
+            generation = Generation((*outer.stacks, stack), templates, moving, (*outer.files, *files), reads)
             self._folders |= {file.parent for file in files}
             self.units |= {file.parent: generation for file in files if file.name in CONFIG_FILES}
             nested |= {file.parent: generation for file in files if file.name == STACK_FILE}
 
         async def generate_nested(folder: Path, around: Generation) -> None:
+            if await is_filtered_out(folder, self._fleet.root, program):
+                return
             inner = await components_of(folder, program, around.templates[-1] if around.templates else None)
             # What these say shows in the files of the units that they concern.
             others = tuple(file for file in around.files if file not in (folder / STACK_FILE, folder / VALUES_FILE))
@@ -115,6 +127,14 @@ class Stacks:
                 entries = journal.header().workspaces if journal.is_alive else ()
                 found += [(entry.folder, journal.id) for entry in entries if entry.folder]
         return found
+
+
+def _read_by(stack: Path, env: Mapping[str, str]) -> set[str]:
+    uses = ConfigUses()
+    own, *others = scopes_of([stack / STACK_FILE], (), env)
+    for scope in (own, *others):
+        uses.add_file(scope)
+    return uses.reads | {glob.escape(str(scope.file)) for scope in others}
 
 
 def comes_from_a_stack(folder: Path) -> bool:

@@ -7,7 +7,10 @@ import subprocess
 import pytest
 
 from planwave.errors import BadInput
+from planwave.terragrunt.sources import unit_sources
+from planwave.tofu.parse import parse
 from planwave.workspace import Edge, Origin
+from tests.planwave.rollout.test_since import selection
 from tests.planwave.terragrunt.test_listing import resolved
 from tests.support.modules import fleet_file, module
 from tests.support.repositories import commit_all
@@ -115,6 +118,7 @@ async def test_a_remote_template_is_fetched_again_beside_the_state(fleet, live):
     [app] = (await resolved(fleet)).workspaces.values()
 
     assert state.read_text() == "mine" and state.with_name("new.tf").exists()
+    assert app.unit.generation.moving == (f"module git::file://{fleet}",)
     assert app.unit.rendered.inputs == {"up": hashlib.md5(str(live).encode()).hexdigest()}
 
 
@@ -152,4 +156,43 @@ async def test_a_stack_that_cannot_be_generated_is_refused_and_is_not_evaluated_
     assert "not evaluated" in note.why
     with pytest.raises(BadInput, match=rf"{live}/{STACK}: Terragrunt cannot generate it.*nowhere"):
         await resolved(fleet)
+    unit(live, "../modules/base")
+    with pytest.raises(BadInput, match="either a unit or a stack"):
+        await resolved(fleet)
     assert not (live / MADE).exists()
+
+
+async def test_since_selects_the_units_whose_values_or_template_differ(fleet, live):
+    here = block("here", "../units/reader", "values = { up = get_terragrunt_dir() }")
+    stack(live, block("app", "../units/reader", 'values = { up = "one" }'), here, block("net"))
+    fleet_file(fleet, [{"terragrunt": "live"}])
+    commit_all(fleet)
+
+    stack(live, block("app", "../units/reader", 'values = { up = "two" }'), here, block("net"))
+    (fleet / "units" / "base" / "data.json").touch()
+
+    assert await selection(fleet) == ({f"live/{MADE}/app", f"live/{MADE}/net"}, [])
+
+
+async def test_the_pin_sees_an_edit_of_the_stack_file_or_of_a_template(fleet, live):
+    stack(live, block("app"))
+    [app] = (await resolved(live)).workspaces.values()
+    modules = [await parse(app.folder)]
+
+    def digest():
+        return unit_sources(app, modules, engine="", terragrunt=terragrunt_binary(), home=fleet).digest(live)
+
+    seen = [digest()]
+    for file in (live / STACK, fleet / "units/base/terragrunt.hcl", app.folder / "terragrunt.hcl"):
+        file.write_text(file.read_text() + "# edited\n")
+        seen.append(digest())
+    assert len(set(seen)) == 4
+
+
+async def test_a_stack_that_a_filter_or_the_entry_excludes_is_not_generated(fleet, live):
+    for name in ("kept", "filtered", "excluded"):
+        stack(live / name, block("app", "../../units/base"))
+    (live / ".terragrunt-filters").write_text("!./filtered | type=stack\n")
+    fleet_file(fleet, [{"terragrunt": "live/*", "exclude": ["live/excluded"]}])
+    [app] = (await resolved(fleet)).workspaces.values()
+    assert list(live.glob(f"*/{MADE}/*")) == [app.folder] == [live / "kept" / MADE / "app"]
