@@ -16,6 +16,7 @@ STACK_FILE = "terragrunt.stack.hcl"
 STACK_FOLDER = ".terragrunt-stack"
 VALUES_FILE = "terragrunt.values.hcl"
 AUTOINCLUDE_FILE = "terragrunt.autoinclude.hcl"
+VERSION_FILE = ".terragrunt-source-version"  # at the top of each source in a cache
 CACHE_FOLDER = ".terragrunt-cache"
 
 

@@ -15,7 +15,7 @@ from planwave.model import UnresolvedKind
 from planwave.terragrunt import search
 from planwave.terragrunt.config_files import at
 from planwave.terragrunt.config_scope import ConfigScope
-from planwave.terragrunt.unit import CONFIG_FILES, STACK_FILE
+from planwave.terragrunt.unit import CONFIG_FILES, STACK_FILE, VERSION_FILE
 from planwave.workspace import Unresolved, Workspace
 
 _EXAMPLE = "an example, a test or a fixture"
@@ -101,8 +101,9 @@ def _is_excluded(entry: TerragruntEntry, path: str) -> bool:
 
 
 def _folders_with(root: Path, pattern: str, names: Iterable[str]) -> list[Path]:
-    """Also hidden ones, as `run --all` finds them."""
-    return find_folders(root, pattern, lambda found: not set(names).isdisjoint(found), hidden=True)
+    """Also hidden ones, as `run --all` finds them, but not the copies in a `download_dir`."""
+    folders = find_folders(root, pattern, lambda found: not set(names).isdisjoint(found), hidden=True)
+    return [each for each in folders if not any(os.path.lexists(top / VERSION_FILE) for top in (each, *each.parents))]
 
 
 def _real(folder: Path) -> Path:

@@ -181,6 +181,8 @@ async def test_units_under_a_hidden_folder_are_found(fleet, live, calls):
     unit(live / "b", BASE)
     assert (await resolved(fleet)).selected == ["live/.old/a", "live/b"]
     assert calls() == ["find live", "render live"]
+    (unit(live / ".downloads" / "a" / "b" / "module", BASE).parent / ".terragrunt-source-version").touch()
+    assert (await resolved(fleet)).selected == ["live/.old/a", "live/b"]
 
 
 async def test_with_every_unit_excluded_there_is_nothing_to_do(fleet, live):
