@@ -229,7 +229,7 @@ class Selection(Settings):
         bool,
         Option(
             "Only changed",
-            "Only tofu workspaces that changed since their last apply.",
+            "Only workspaces that may have changed since their last apply.",
             commands=_SELECTING,
             forms=("plan", "apply", "drift"),
         ),

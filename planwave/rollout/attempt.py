@@ -24,13 +24,13 @@ from planwave.plan import Plan
 from planwave.report.model import ApprovalKind
 from planwave.rollout.approvals import DECLINED
 from planwave.rollout.attempt_settings import AttemptSettings, has_settling_begun
+from planwave.rollout.binding import bind
 from planwave.rollout.cancellation import Cancellation, result_of, stop_level_of
 from planwave.rollout.context import RolloutContext
 from planwave.rollout.kept_state import kept_state_of
 from planwave.rollout.late_order import Postponed
 from planwave.rollout.outputs import mark_secrets
 from planwave.rollout.plan_checks import commit_without_canary, denial_of_plan, refusal_of_plan
-from planwave.rollout.review import bind
 from planwave.rollout.run_handles import RecordedRun
 from planwave.rollout.state_guard import StateGuard
 from planwave.rollout.watchdog import Watchdog
@@ -312,7 +312,7 @@ class Attempt:
             return held
         root, pin = self._context.spec.config.root, self._context.pin
         self.sources = sources = await pin.read(self._workspace.name)
-        binding = await bind(plan, self._workspace, self.recorder.row.state, root, sources, pin.in_git)
+        binding = await bind(plan, self._workspace, self.recorder.row.state, root, sources, pin)
         self.recorder.set_plan(self.plan, labels_of(self._workspace), self._context.spec.words)
         self.recorder.set_binding(binding)
         run.open_log("diff")([LogLine(line) for line in self.plan.diff])

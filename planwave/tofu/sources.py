@@ -87,7 +87,10 @@ def entry_sources(workspace: Workspace, *, engine: str, data: Path) -> Sources:
     if command := spec.env_command:
         named = files_named_by([_as_command(command.words)], [command.folder], spec.env.get("PATH"))
         # Any other file that a login reads is as likely to be a token that is renewed.
-        found |= _named_sources(replace(named, others=set(map(Path, git.tracked_among(map(str, named.others))))))
+        tracked = set(map(Path, git.tracked_among(map(str, named.others))))
+        # Every job runs the login, so a script on PATH is the same in all of them.
+        scripts = {program for program in named.programs if text_of(program, 1024) is not None}
+        found |= _named_sources(NamedFiles(named.scripts, named.programs - scripts, tracked | scripts))
     settings = {"entry in the fleet file": entry_hash(workspace), "engine": hash_of(engine)}
     inherited = {name: value for name, value in os.environ.items() if _OF_A_PROVIDER.match(name)}
     copied = {name: os.environ.get(source, "") for name, source in spec.from_env.items()}
@@ -144,8 +147,7 @@ def _files(read: set[Path], others: set[Path], private: set[Path]) -> Sources:
 def _named_sources(named: NamedFiles) -> Sources:
     """A program of the machine is not among the files that are read, by which workspaces share code."""
     others = {file for file in named.others if not any(map(_is_never_a_source, file.parts))}
-    compiled = {program for program in named.programs if text_of(program, 1024) is None}
-    return _files(named.scripts, others | named.programs, compiled)
+    return _files(named.scripts, others | named.programs, named.programs)
 
 
 def _as_command(words: Sequence[str]) -> str:

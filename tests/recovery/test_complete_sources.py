@@ -96,7 +96,7 @@ async def test_a_provider_that_is_released_during_the_soak_holds_production(site
 @pytest.mark.parametrize(
     ("command", "edited"),
     [
-        ("cp policy.json /elsewhere/", "app/policy.json"),
+        ("cp policy.json /elsewhere/policy.json", "app/policy.json"),
         ("zip out.zip main.tf", "app/main.tf"),
         ("pip install -r requirements.txt", "app/requirements.txt"),
         ("cp ../shared/policy.json /elsewhere/", "shared/policy.json"),
@@ -143,10 +143,10 @@ async def test_the_pin_covers_logins_programs_and_paths_that_are_not_known(site,
 
 async def test_a_review_binds_scripts_and_places_but_no_credentials(site, fleet, tmp_path, monkeypatch):
     jobs, names = Jobs(fleet, tmp_path), ("login", "helper", "region", "same")
-    provider = 'provider "terraform" {}\nvariable "token" { default = "" }'
+    token = 'variable "token" { default = "" }'
 
     def write(version):
-        script(fleet / "login.sh", f"""echo '{{"ACCOUNT": "{version}"}}' > /dev/null; echo {{}}""")
+        script(fleet / "login.sh", f"""echo '{{"ROLE": "role-in-account-{version}"}}'""")
         script(fleet / "session.sh", """echo "{\\"SESSION\\": \\"$$$(cat token)\\"}" """)
         (fleet / "token").write_text(f"token-{version}")
         (fleet / "helper/data.txt").write_text(version)
@@ -156,7 +156,7 @@ async def test_a_review_binds_scripts_and_places_but_no_credentials(site, fleet,
         monkeypatch.setenv("JOB_ROLE", f"role-{version}")
 
     for name in names:
-        module(fleet / name, run="true", extra=provider)
+        module(fleet / name, run="true", extra=token)
     entries = [
         {"path": "login", "env_command": ["./login.sh"]},
         "helper",
@@ -175,12 +175,13 @@ async def test_a_review_binds_scripts_and_places_but_no_credentials(site, fleet,
     assert applied.outcomes == {"login": "held", "helper": "held", "region": "held", "same": "applied"}
 
 
-async def test_outside_git_a_review_may_lie_in_the_modules_folder(site, fleet):
-    fleet_file(fleet, [module(fleet / "app").name])
+async def test_outside_git_neither_the_review_nor_what_an_apply_leaves_voids_it(site, fleet):
+    module(fleet / "app", run="echo applied >> applies")
+    two_waves(fleet, "true")
     flags = {"auto_approve": False, "allow_deletes": False}
     planned = await site.rollout(1, operation="plan", **flags).run()
     (review := fleet / "app/review.json").write_text(planned.report.model_dump_json())
-    assert (await site.rollout(2, approve_from=review, **flags).run()).outcomes == {"app": "applied"}
+    assert (await site.rollout(2, approve_from=review, **flags).run()).outcomes == {"dev": "applied", "prod": "applied"}
 
 
 async def test_changed_sees_credentials_and_states(site, fleet, monkeypatch):
