@@ -53,6 +53,7 @@ class Request:
     fleet: Path | None = None  # for the commands that a reason offers
     settings: tuple[SettingChange, ...] = ()  # the run is made with their new values
     waiting_run: str | None = None  # the id of somebody else's run, to adopt in place of creating one
+    is_confirmed: bool = False  # the record says that its apply may have been started
     is_reattached: bool = False  # an earlier process began it, so the outputs that it saw may have changed since
 
 

@@ -94,6 +94,7 @@ class EngineLog:
         self.held: list[LogLine] | None = None  # if a list, it takes the text that may quote a generated secret
         self.began_changing = False  # a resource operation was started
         self.was_working_last = False  # an engine prints its errors at the end, and none came after the last work
+        self.was_interrupted = False  # the engine says that it has had a SIGINT or a SIGTERM
         self.last_text = ""  # the last plain line that was not blank
         self.withholding = Withholding()
         self._opened_ephemeral = False  # its values are in no plan or state, and so cannot be masked
@@ -142,6 +143,7 @@ class EngineLog:
 
     def _read_event(self, event: Event) -> list[LogLine]:
         kind = event.get("type")
+        self.was_interrupted |= kind == "log" and event["@message"].lstrip().startswith("Interrupt received")
         level = _LEVELS.get(str(event.get("@level")), logging.INFO)
         self.was_working_last &= level != logging.ERROR
         if kind != "provision_progress" or _SUPPRESSED in event["@message"]:

@@ -1,4 +1,4 @@
-"""Runs the engine for a person, so that it hears each of their signals once. A second one abandons its work."""
+"""Runs the engine for a person, and interrupts it once, unless they insist. A second signal abandons its work."""
 
 import asyncio
 import os
@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from planwave import interrupts
 from planwave.errors import RunEnded
 
 LineReader = Callable[[str], None]
@@ -21,9 +22,7 @@ class Foreground:
 
     def __init__(self) -> None:
         self.was_signalled = False
-        self._engine: asyncio.subprocess.Process | None = None
-        self._shares_terminal = False
-        self._unsent: list[int] | None = None  # a list while the engine is starting
+        self._heard: asyncio.Queue[int] | None = None  # a queue while an engine runs
 
     @contextmanager
     def listening(self) -> Iterator[None]:
@@ -48,11 +47,11 @@ class Foreground:
     ) -> int:
         """Gives the exit code as a shell would. Without `readers` for stdout and stderr, the engine has our streams."""
         # Only a member of the terminal's process group may read from it, and the terminal signals all of those.
-        self._shares_terminal = readers is None and _has_terminal()
+        shares_terminal = readers is None and _has_terminal()
         pipes = [os.pipe() for _ in readers or ()]
-        self._unsent = []
+        self._heard = asyncio.Queue()
         try:
-            self._engine = await asyncio.create_subprocess_exec(
+            engine = await asyncio.create_subprocess_exec(
                 *argv,
                 cwd=folder,
                 env=env,
@@ -60,43 +59,63 @@ class Foreground:
                 stdout=pipes[0][1] if pipes else None,
                 stderr=pipes[1][1] if pipes else None,
                 pass_fds=locks,
-                start_new_session=not self._shares_terminal,
+                start_new_session=not shares_terminal,
             )
         except OSError as error:
+            self._heard = None
             for source, _ in pipes:
                 os.close(source)
             raise RunEnded(f"Cannot start {argv[0]}: {error.strerror}.") from None
         finally:
-            unsent, self._unsent = self._unsent, None
             for _, sink in pipes:
                 os.close(sink)
-        if unsent:
-            self._send(unsent[0])
+        passing = asyncio.create_task(_pass_on(self._heard, engine, shares_terminal=shares_terminal))
         reading = [asyncio.create_task(_read(pipe[0], read)) for pipe, read in zip(pipes, readers or (), strict=True)]
         try:
-            code = await self._engine.wait()
+            code = await engine.wait()
             if reading:  # A provisioner's child may keep a pipe open for ever.
                 await asyncio.wait(reading, timeout=_LAST_OUTPUT_SECONDS)
         finally:
-            self._engine = None
-            for task in reading:
+            self._heard = None
+            for task in (passing, *reading):
                 task.cancel()
+            await asyncio.wait([passing])
         return code if code >= 0 else _KILLED - code
 
     def _hear(self, number: int, cancel: Callable[[], object]) -> None:
         is_first, self.was_signalled = not self.was_signalled, True
-        if self._unsent is not None:
-            self._unsent.append(number)
-        elif self._engine is None:
-            if is_first:
-                cancel()
-        elif not self._shares_terminal or number == signal.SIGTERM:
-            self._send(number)
+        if self._heard is not None:
+            self._heard.put_nowait(number)
+        elif is_first:
+            cancel()
 
-    def _send(self, number: int) -> None:
-        assert self._engine is not None
-        with suppress(ProcessLookupError):  # SIGHUP would kill it with its state unsaved.
-            self._engine.send_signal(signal.SIGINT if number == signal.SIGHUP else number)
+
+async def _pass_on(heard: asyncio.Queue[int], engine: asyncio.subprocess.Process, *, shares_terminal: bool) -> None:
+    """The engine's output is not ours to read, so an idle process beside it shows whether it was signalled too."""
+
+    def send(number: int) -> None:
+        if not shares_terminal or number == signal.SIGTERM:
+            with suppress(ProcessLookupError):  # SIGHUP would kill it with its state unsaved.
+                engine.send_signal(signal.SIGINT if number == signal.SIGHUP else number)
+
+    idle = await asyncio.create_subprocess_shell(
+        "read line", stdin=asyncio.subprocess.PIPE, start_new_session=not shares_terminal
+    )
+    try:
+        number = await heard.get()
+        seconds = interrupts.WAIT_SECONDS + (interrupts.WAIT_SECONDS_AFTER_SIGTERM if number == signal.SIGTERM else 0)
+        await asyncio.wait_for(idle.wait(), seconds)
+    except TimeoutError:
+        send(number)
+    finally:
+        assert idle.stdin is not None
+        idle.stdin.close()
+        await idle.wait()
+    while await heard.get() != signal.SIGINT:  # only a person's second Ctrl-C may cost the state
+        pass
+    send(signal.SIGINT)
+    while True:
+        send(await heard.get())
 
 
 def _has_terminal() -> bool:

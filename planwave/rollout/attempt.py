@@ -278,6 +278,7 @@ class Attempt:
             refresh_only=options.refresh_only,
             fleet=context.spec.config.flags.fleet,
             waiting_run=waiting.run_id if waiting else None,
+            is_confirmed=attempt.confirmed,
             is_reattached=self.is_reattached,
         )
         return RecordedRun(self._workspace, request, attempt, self.recorder, self._update_slot)
@@ -401,6 +402,7 @@ class Attempt:
         recorder.save()
         self.state_guard.note_apply_begins()
         await self._backend.confirm(run)
+        run.request = replace(run.request, is_confirmed=True)
         if is_manual:
             recorder.set_confirmed()
             await self.settings.place(run)

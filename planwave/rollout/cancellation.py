@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 import traceback
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
@@ -110,6 +111,8 @@ class Cancellation:
             if recorder.row.phase not in _AT_REST:
                 recorder.enter(Phase.STOPPING)
                 await self._let_waiting_runs_go_first()
+        if asked is StopLevel.INTERRUPT and recorder.is_confirmed and self._run.workspace.folder:
+            await asyncio.sleep(max(0.0, self._context.hooks.stop.interrupt_at - time.monotonic()))
         self.apply_status = await end_run(
             self._backend,
             self._run,

@@ -7,7 +7,4 @@ from planwave.tofu.state_rescue import StateRescue
 
 
 def kept_state_of(run: Run) -> Path | None:
-    try:
-        return StateRescue.of(run.directory).copy
-    except OSError:  # a remote run, or one whose apply never started
-        return None
+    return StateRescue.of(run.directory).copy

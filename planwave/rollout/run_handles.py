@@ -58,7 +58,14 @@ def run_left_by(journal: Journal, header: Header, entry: Entry) -> DetachedRun |
     record = journal.record(entry)
     if (attempt := record.attempt) is None:
         return None
-    request = Request(journal.id, attempt.number, header.operation, attempt.confirmer, attempt.deadline)
+    request = Request(
+        journal.id,
+        attempt.number,
+        header.operation,
+        attempt.confirmer,
+        attempt.deadline,
+        is_confirmed=attempt.confirmed,
+    )
     folder = journal.files(entry.name).run_folder(attempt.number)
     run = DetachedRun(entry.as_workspace(), request, folder, record.row.run_id)
     run.notes = attempt.notes

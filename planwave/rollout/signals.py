@@ -3,9 +3,11 @@
 import asyncio
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
+from planwave import interrupts
 from planwave.rollout.stop import HURRIED_SECONDS, Stop
 
 
@@ -23,6 +25,8 @@ def stopping_on_signals(
         # Whoever sends SIGTERM follows it with SIGKILL; a person at the terminal can wait, unless they insist.
         hurry = number is not signal.SIGINT or stop.interrupts_applies
         reason = explain_sigterm() if number is signal.SIGTERM else None
+        if number is signal.SIGTERM and not stop.interrupts_applies:
+            stop.interrupt_at = time.monotonic() + interrupts.WAIT_SECONDS_AFTER_SIGTERM
         if hurry:
             why = reason or number.name
             say(f"Stopping ({why}). Runs get {HURRIED_SECONDS:.0f}s at most; none is interrupted twice.")

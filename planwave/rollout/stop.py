@@ -22,6 +22,7 @@ class Stop:
         self.cancelled = False  # somebody asked for it, as opposed to a spent budget or a full disk
         self.is_only_paused = False
         self.interrupts_applies = False
+        self.interrupt_at = -math.inf  # until then, whoever sent us SIGTERM may be on the way to the engines
         self.give_up_at = math.inf
         self.kill_at = math.inf
         self._listeners: set[asyncio.Event] = set()

@@ -103,6 +103,8 @@ def _hand_over(folder: Path, arguments: list[str], settings: dict[str, Any]) -> 
         (folder / "left").touch(0o600)
     if (folder / "served").exists():
         return 0
+    for number in (signal.SIGINT, signal.SIGTERM):  # or Terragrunt would run its error hooks under the engine
+        signal.signal(number, signal.SIG_IGN)
     command = Path(settings["followed"])
     with contextlib.suppress(FileNotFoundError), _locked(command / "lock", fcntl.LOCK_SH, create=False):
         for marker in command.glob("exit-*"):

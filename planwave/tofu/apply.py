@@ -20,6 +20,7 @@ from planwave.tofu.run_dir import WITHHELD, RunDirectory
 from planwave.tofu.state_rescue import StateRescue, free_reserved_room, prepare_rescue
 from planwave.tofu.target import Target
 
+_COMPARE = "Compare the state with what exists, then run `planwave release`."
 _STATE_SAVED = (ApplyStatus.APPLIED, ApplyStatus.PARTLY_APPLIED)
 
 
@@ -59,6 +60,8 @@ async def start_apply(target: Target, log: LogStream | None = None) -> None:
 async def finish_apply(target: Target, log: LogStream | None = None) -> ApplyResult:
     command = target.run_dir.command("apply", log)
     status = await command.follow()
+    if status.stage is ProcessStage.NOT_STARTED and not command.is_expected:
+        raise RunEnded(f"The apply's files are gone. {_COMPARE}", outcome=Outcome.UNKNOWN)
     if status.stage is ProcessStage.NOT_STARTED:
         raise RunEnded("The apply never started.", retryable=True)
     run_dir = target.run_dir
@@ -153,4 +156,4 @@ def _unknown_reason(target: Target, status: ProcessStatus) -> str:
         what = "The apply is gone and left no exit status."
     else:
         what = f"The apply ended with status {status.code} and may not have saved its state."
-    return f"{what} Compare the state with what exists, then run `planwave release`."
+    return f"{what} {_COMPARE}"

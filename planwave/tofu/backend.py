@@ -27,6 +27,7 @@ from planwave.tofu.exec_command import exec_command
 from planwave.tofu.given_settings import Asked, GivenSettings, settings_problems
 from planwave.tofu.graph import ResourceGraph, graph
 from planwave.tofu.init import forget_moving_modules, init
+from planwave.tofu.lost_apply import expect_apply, notice_lost_apply
 from planwave.tofu.module import ParsedModule
 from planwave.tofu.named_workspace import refuse_a_slip
 from planwave.tofu.parse import parse
@@ -162,6 +163,7 @@ class TofuBackend:
             if not target.run_dir.has("apply"):
                 await note_state_reads(target, plan, has_unresolved=has_unresolved)
                 self._opened(run).outputs = state.outputs_in_saved_plan(target.run_dir.plan_file)
+            expect_apply(run, target.run_dir)
             return plan
 
     async def plan_json(self, run: Run) -> bytes:
@@ -316,6 +318,7 @@ class TofuBackend:
         opened = self._open.get(run.directory)
         if opened is None or opened.run is not run:
             opened = self._open[run.directory] = _Open(run, RunDirectory(run.directory, run.redactor, run.open_log))
+        notice_lost_apply(run, opened.run_dir)
         return opened
 
     async def _target(self, run: Run) -> Target:

@@ -73,12 +73,17 @@ class Command(Process):
         self._reserved = size
 
     @property
+    def was_interrupted(self) -> bool:
+        """By us or, as far as its output has been read, by anybody else."""
+        return self.log.was_interrupted or super().was_interrupted
+
+    @property
     def is_cut_short(self) -> bool:
-        """Its output ends in the middle of a line, as on a full disk."""
+        """Its output is gone, or ends in the middle of a line, as on a full disk."""
         with contextlib.suppress(OSError), (self.folder / "out").open("rb") as file:
             file.seek(-1, os.SEEK_END)
             return file.read() != b"\n"
-        return False
+        return not (self.folder / "out").exists()
 
     @property
     def errors(self) -> list[Diagnostic]:

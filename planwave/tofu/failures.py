@@ -13,6 +13,9 @@ from planwave.tofu.process import CANNOT_START, ProcessStage, ProcessStatus
 _KILLED_BY_SIGINT = 130
 # OpenTofu 1.12 adds this error only to a destroy in which nothing else went wrong, and then saves the state as usual.
 _ONLY_FORGOT = "Destroy was successful but left behind forgotten instances"
+_SECOND_INTERRUPT = "operation canceled"
+# A SIGTERM to every process kills the providers, and what one was creating may exist without a record.
+_PROVIDER_DIED = "Plugin did not respond"
 
 _NEEDS_INIT = re.compile(
     r"Backend initialization required|Module not installed|Module (source|version requirements) ha(s|ve) changed"
@@ -67,6 +70,9 @@ def classify_apply(
     # The engine catches SIGINT before it does anything else.
     if not began and (status.code in CANNOT_START or (interrupted and status.code == _KILLED_BY_SIGINT)):
         return ApplyStatus.NOT_APPLIED
-    if status.code != 1 or not errors or lost_state(errors):
+    summaries = {error.summary for error in errors}
+    if not began and status.code == 1 and _SECOND_INTERRUPT in summaries:  # it reports a signal late while it starts
+        return ApplyStatus.NOT_APPLIED
+    if status.code != 1 or not errors or lost_state(errors) or (began and interrupted and _PROVIDER_DIED in summaries):
         return ApplyStatus.UNKNOWN
     return ApplyStatus.PARTLY_APPLIED if began else ApplyStatus.NOT_APPLIED

@@ -1,5 +1,6 @@
 """One engine command that outlives planwave, and that any process can find again by its folder.
 
+    unstarted      proof, until the supervisor empties it, that the command has yet to run
     lock           flocked from before the spawn until the supervisor is gone: alive, as seen from any machine
     host           where it was started
     claim          the engine's pid and the supervisor's, written before the engine runs: it runs at most once
@@ -32,10 +33,13 @@ CANNOT_START = (126, 127)  # the shell's statuses for that
 
 # $0 is the shell, $1 the command's folder, $2 the working folder; standard input is the lock. The engine runs in the
 # foreground, as a background job would ignore SIGINT. What an interrupted engine leaves behind is swept afterwards.
+# SIGHUP stays ignored, or it would kill the engine. So does SIGTERM for a script that wraps the engine, which must
+# outlive it; the engine itself sets a handler all the same.
 # An errored state is copied at once, as the next workspace to fail in that folder overwrites it.
 _SUPERVISOR = """\
-trap : HUP INT TERM
-"$0" -c 'set -C; echo $$ $PPID >"$1/claim" && cd "$2" && shift 2 && exec "$@"; exit 126' "$0" "$@" </dev/null
+trap : INT; trap '' HUP TERM
+"$0" -c 'set -C; echo $$ $PPID >"$1/claim" && { [ ! -e "$1/unstarted" ] || : >|"$1/unstarted"; } &&
+  cd "$2" && shift 2 && exec "$@"; exit 126' "$0" "$@" </dev/null
 set -- "$1" $? "$2/errored.tfstate"
 if [ "$2" != 0 ] && [ -s "$3" ]; then (umask 077; cat "$3" >"$1/errored.tfstate") 2>/dev/null; fi
 if [ -e "$1/interrupted" ]; then kill -TERM 0; fi
@@ -72,6 +76,14 @@ class Process:
         return self.status().stage is ProcessStage.NOT_STARTED
 
     @property
+    def is_expected(self) -> bool:
+        """`expect` was called, and the command has not run since."""
+        try:
+            return (self.folder / "unstarted").stat().st_size > 0
+        except FileNotFoundError:
+            return False
+
+    @property
     def is_elsewhere(self) -> bool:
         """It was started on another machine, in another container or before a reboot, so its pids mean nothing."""
         try:
@@ -92,6 +104,15 @@ class Process:
             if self._is_locked() and self._exit_code() is None
             else self._unlocked_status()
         )
+
+    def expect(self) -> None:
+        if self.is_unstarted and not self.is_expected:
+            write_private(self.folder / "unstarted", b"\n")
+
+    def count_as_started_unless_expected(self) -> None:
+        """If its files are gone, it has vanished like one on a lost machine, and nobody can start it again."""
+        if not self.is_expected and (self.is_unstarted or not (self.folder / "host").exists()):
+            write_private(self.folder / "host", b"lost")
 
     @contextlib.asynccontextmanager
     async def unstarted(self) -> AsyncIterator[int | None]:
@@ -127,7 +148,7 @@ class Process:
 
     def interrupt(self) -> bool:
         """Send the one SIGINT, unless anybody has. False also if there is nothing here to signal yet."""
-        if (engine := self._engine()) is None:
+        if self.was_interrupted or (engine := self._engine()) is None:
             return False
         try:
             (self.folder / "interruptible").rename(self.folder / "interrupted")

@@ -72,7 +72,8 @@ class StateRescue:
     @classmethod
     def of(cls, folder: Path) -> Self:
         """For an attempt whose apply was started."""
-        errored = Path(os.fsdecode((folder / "module").read_bytes())) / ERRORED_STATE
+        module = os.fsdecode(_content(folder / "module")) or folder / "module"  # no folder, if that file is gone
+        errored = Path(module, ERRORED_STATE)
         try:
             places = json.loads((folder / _PLACES).read_bytes())
         except (FileNotFoundError, ValueError):  # an earlier release started it

@@ -1,8 +1,10 @@
 """Looks at an attempt, ends it and removes its private files, from its folder alone."""
 
+import asyncio
 import logging
 from collections.abc import Callable
 
+from planwave import interrupts
 from planwave.backend import ApplyStatus, StopLevel
 from planwave.tofu.apply import read_apply_status
 from planwave.tofu.command import Command
@@ -17,6 +19,8 @@ async def stop_commands(run_dir: RunDirectory, stop_level: StopLevel, say: Say) 
     if stop_level >= StopLevel.DISCARD and run_dir.has("plan"):
         await run_dir.discard()
     apply = run_dir.command("apply")
+    if stop_level >= StopLevel.INTERRUPT and run_dir.has("apply"):
+        await _wait_for_other_signals(apply)
     statuses = {command: await command.look() for command in run_dir.commands()}
     running = [command for command, status in statuses.items() if status.stage is ProcessStage.RUNNING]
     for command in running:
@@ -29,6 +33,11 @@ async def stop_commands(run_dir: RunDirectory, stop_level: StopLevel, say: Say) 
         return apply_status
     planned = any(command.folder.name.startswith("plan") and status.code == 2 for command, status in statuses.items())
     return ApplyStatus.UNCONFIRMED if running or (planned and not run_dir.is_discarded) else ApplyStatus.NOT_APPLIED
+
+
+async def _wait_for_other_signals(apply: Command) -> None:
+    if (await apply.look()).stage is ProcessStage.RUNNING and not (apply.was_interrupted or apply.is_elsewhere):
+        await asyncio.sleep(interrupts.WAIT_SECONDS)
 
 
 def _signal(command: Command, stop_level: StopLevel, say: Say) -> None:

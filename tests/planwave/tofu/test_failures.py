@@ -28,6 +28,8 @@ FORGOT = [Diagnostic("Destroy was successful but left behind forgotten instances
         (1, UNSAVED, "began errored_state", ApplyStatus.STATE_UNSAVED),
         (1, UNSAVED, "began", ApplyStatus.UNKNOWN),
         (1, [Diagnostic("operation canceled")], "began", ApplyStatus.UNKNOWN),
+        (1, [Diagnostic("operation canceled")], "interrupted", ApplyStatus.NOT_APPLIED),
+        (1, [Diagnostic("Plugin did not respond")], "began interrupted", ApplyStatus.UNKNOWN),
         (1, [], "", ApplyStatus.UNKNOWN),
         (11, ERROR, "began", ApplyStatus.UNKNOWN),
         (126, ERROR, "", ApplyStatus.NOT_APPLIED),
