@@ -54,7 +54,7 @@ async def test_a_remote_source_with_generated_code_hooks_arguments_and_a_provide
     monkeypatch.setenv("TF_CLI_CONFIG_FILE", str(mirror))
     repository = fleet.parent / "repository"
     module(repository / "app", inputs=["size"], extra='resource "random_pet" "name" {}')
-    for arguments in ("init -q", "add .", "-c user.name=t -c user.email=t@example.com commit -qm one", "tag v1"):
+    for arguments in ("init -q", "add .", "-c user.name=t -c user.email=t@example.com commit -qm one", "tag v1.0.0"):
         subprocess.run(["git", *arguments.split()], cwd=repository, check=True)
     (live / "root.hcl").write_text("")
     (live / "sizes.tfvars").write_text("size = 3")
@@ -69,7 +69,7 @@ async def test_a_remote_source_with_generated_code_hooks_arguments_and_a_provide
     contents = json.dumps('output "size" { value = var.size }')
     generate = f'generate "size" {{\npath = "size.tf"\nif_exists = "overwrite"\ncontents = {contents}\n}}'
     body = f"{generate}\ninputs = {{ size = 1 }}"
-    app = unit(live / "app", f"git::file://{repository}//app?ref=v1", body, terraform=extra + hooks)
+    app = unit(live / "app", f"git::file://{repository}//app?ref=v1.0.0", body, terraform=extra + hooks)
 
     done = await rolled(fleet)
 

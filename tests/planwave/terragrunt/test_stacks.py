@@ -5,11 +5,12 @@ import json
 import subprocess
 
 import pytest
+from pydantic import TypeAdapter
 
 from planwave.errors import BadInput
 from planwave.terragrunt.sources import unit_sources
 from planwave.tofu.parse import parse
-from planwave.workspace import Edge, Origin
+from planwave.workspace import Edge, Origin, Workspace
 from tests.planwave.rollout.test_since import selection
 from tests.planwave.terragrunt.test_listing import resolved
 from tests.support.modules import fleet_file, module
@@ -182,6 +183,7 @@ async def test_the_pin_sees_an_edit_of_the_stack_file_or_of_a_template(fleet, li
     def digest():
         return unit_sources(app, modules, engine="", terragrunt=terragrunt_binary(), home=fleet).digest(live)
 
+    assert TypeAdapter(Workspace).validate_json(TypeAdapter(Workspace).dump_json(app)) == app  # as a worker gets it
     seen = [digest()]
     for file in (live / STACK, fleet / "units/base/terragrunt.hcl", app.folder / "terragrunt.hcl"):
         file.write_text(file.read_text() + "# edited\n")
