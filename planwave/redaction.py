@@ -76,6 +76,11 @@ class Redactor:
             self._digests[digests.salt] = digests
             self._finder = self._credential_finder = None
 
+    def forget_damaged_digests(self) -> None:
+        """Once their run's output is gone, as they mask everything."""
+        if self._digests.pop("", None):
+            self._finder = self._credential_finder = None
+
     def holds_credential(self, value: JsonValue) -> bool:
         if not (self._credentials or self._digests):
             return False

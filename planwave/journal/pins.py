@@ -23,6 +23,7 @@ class Pin(Document):
     files: list[tuple[str, str]] = Field(default_factory=list)
     workspaces: dict[str, PinnedWorkspace] = Field(default_factory=dict)
     commits: dict[str, str] = Field(default_factory=dict)  # only an earlier release wrote any
+    is_keyed: bool = False  # an earlier release wrote plain hashes
 
 
 class Fetched(Document):
@@ -60,7 +61,7 @@ def write_pin(journal: Journal, sources: dict[str, Sources]) -> None:
         for name, each in sources.items()
     }
     files = [(path.encode("unicode_escape").decode(), keyed(digest)) for path, digest in positions]
-    write_document(journal.folder / "pin.json", Pin(files=files, workspaces=workspaces))
+    write_document(journal.folder / "pin.json", Pin(files=files, workspaces=workspaces, is_keyed=True))
 
 
 def read_fetched(journal: Journal) -> Fetched:

@@ -27,4 +27,8 @@ def replace_plain_hashes(home: Path) -> None:
             # Not converted: they took what was cut from a secret for plain.
             head, above, rest = path.read_bytes().rpartition(b'"secrets_above"')
             write_private(path, _PLAIN.sub(b"", head) + above + rest)
+        for path in home.glob("rollouts/*/pin.json"):
+            if b'"is_keyed":true' not in (pin := path.read_bytes()):
+                keyed = _PLAIN.sub(lambda plain: keyed_hash(plain[0].decode()).encode(), pin)
+                write_private(path, keyed.replace(b"{", b'{"is_keyed":true,', 1))
         done.touch(0o600)

@@ -27,9 +27,9 @@ from planwave.locks import is_held
 from planwave.model import Frozen, Outcome, Outputs
 from planwave.options import Overrides
 from planwave.plan import Plan
+from planwave.tofu.run_dir import JOBS_FOLDER
 from planwave.workspace import Workspace
 
-_FOLDER = "errands"
 _PLAIN_NAME = re.compile(r"[a-z0-9_]+(-[a-z0-9]+)?")
 
 
@@ -73,7 +73,7 @@ class WorkerJob:
     @classmethod
     def all_in(cls, run_folder: Path) -> list[Self]:
         """Those that a worker has begun, oldest first."""
-        locks = sorted((run_folder / _FOLDER).glob("*/working"), key=lambda path: path.stat().st_mtime)
+        locks = sorted((run_folder / JOBS_FOLDER).glob("*/working"), key=lambda path: path.stat().st_mtime)
         return [cls(run_folder, lock.parent.name) for lock in locks]
 
     @classmethod
@@ -85,7 +85,7 @@ class WorkerJob:
 
     @property
     def folder(self) -> Path:
-        return self.run_folder / _FOLDER / self.name
+        return self.run_folder / JOBS_FOLDER / self.name
 
     @property
     def request_file(self) -> Path:
@@ -150,4 +150,4 @@ class WorkerJob:
 
 
 def jobs_folder(run_folder: Path) -> Path:
-    return run_folder / _FOLDER
+    return run_folder / JOBS_FOLDER

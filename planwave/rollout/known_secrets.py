@@ -29,6 +29,9 @@ class KnownSecrets:
         if outputs or self._marks_of(name):
             self._marks.put(self._workspaces[name].identity, marks)
 
+    def has_judged(self, name: str) -> bool:
+        return self._marks_of(name) is not None
+
     def marked(self, name: str, outputs: Outputs) -> Outputs:
         workspace, marks = self._workspaces[name], self._marks_of(name)
         # A service's workspace that reads nothing of ours has only the service's marks, which may change without us.

@@ -246,7 +246,8 @@ class UpstreamOutputs:
             workspace, sources = self._spec.workspaces[name], self._sources[name]
             can_ask_above = not tried_sources and any(source not in self._current for source in sources)
             if name not in self._unjudged:
-                if can_ask_above and await _inputs_may_choose_state(workspace):
+                is_new_to_us = workspace.folder and not self._known_secrets.has_judged(name)
+                if can_ask_above and (is_new_to_us or await _inputs_may_choose_state(workspace)):
                     return False
                 try:
                     self._unjudged[name] = await self._fetch(workspace)

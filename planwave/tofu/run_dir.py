@@ -3,6 +3,7 @@
 import contextlib
 import json
 import logging
+import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -16,11 +17,13 @@ from planwave.files import write_private
 from planwave.model import LogLine, Outcome
 from planwave.redaction import Redactor, spellings_of
 from planwave.secret_digests import SecretDigests
+from planwave.secret_hashes import KEY_VARIABLE
 from planwave.tofu.command import Command
 from planwave.tofu.errored_state import ERRORED_STATE
 from planwave.withholding import Withholding
 
 _CAPTURED = ("show", "output", "state", "graph")  # their standard output is data, and may be full of secrets
+JOBS_FOLDER = "errands"  # in a run on workers
 WITHHELD = "The engine's text is left out: it may quote a secret that this apply generated and no readable state holds."
 
 
@@ -50,7 +53,7 @@ class RunDirectory:
         self._load_digests()
 
     def learn_credentials(self, credentials: Sequence[JsonValue]) -> None:
-        """Only their salted hashes are written down, by which a later process masks the rest of the output."""
+        """Only their hashes are written down, by which a later process masks the rest of the output."""
         if spellings := spellings_of(list(credentials)):
             self.redactor.add_credentials(list(credentials))
             stored = self._load_digests()
@@ -61,7 +64,8 @@ class RunDirectory:
         try:
             digests = SecretDigests.load(self._digests_file.read_bytes())
         except FileNotFoundError:
-            return SecretDigests()
+            is_on_workers = (self.folder / JOBS_FOLDER).exists()
+            return SecretDigests(is_keyed=not is_on_workers or bool(os.environ.get(KEY_VARIABLE)))
         self.redactor.add_digests(digests)
         return digests
 
@@ -166,6 +170,7 @@ class RunDirectory:
                 path.unlink(missing_ok=True)
             self._secrets_file.unlink(missing_ok=True)
             self._digests_file.unlink(missing_ok=True)
+            self.redactor.forget_damaged_digests()
 
     @property
     def _commands_folder(self) -> Path:

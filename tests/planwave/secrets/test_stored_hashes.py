@@ -3,9 +3,14 @@
 import hashlib
 import json
 
+from planwave.journal.pins import read_pin
+from planwave.journal.rollouts import Journal
 from planwave.journal.successes import Successes
 from planwave.model import Output
+from planwave.redaction import Redactor
 from planwave.rollout.changed import hash_outputs
+from planwave.sources import Sources
+from planwave.tofu.run_dir import RunDirectory, ignore
 from tests.support.rollouts import Rollout, workspace
 from tests.support.scripted import Script, ScriptedBackend
 
@@ -46,3 +51,26 @@ def test_a_releases_hashes_are_replaced_and_still_match(tmp_path):
     for _ in range(2):
         assert Successes(tmp_path).get("db").outputs == hash_outputs(OUTPUTS)
     assert PLAIN[:16] not in stored(tmp_path)
+
+
+def test_a_releases_pin_is_keyed_and_still_matches(tmp_path):
+    journal, now = Journal(tmp_path, "20260101-100000-000001"), {"db": Sources(settings={"variables": PLAIN})}
+    for folder in (journal.folder, tmp_path / "successes"):
+        folder.mkdir(parents=True)
+    pin = {"format": 1, "files": [], "workspaces": {"db": {"files": [], "settings": {"variables": PLAIN}}}}
+    (journal.folder / "pin.json").write_text(json.dumps(pin))
+    Successes(tmp_path)
+    assert PLAIN[:16] not in stored(tmp_path) and read_pin(journal, now) == now
+
+
+def test_an_open_runs_hashes_of_credentials_tell_another_machine_nothing(tmp_path, monkeypatch):
+    def opened():
+        return RunDirectory(tmp_path / "run", Redactor(), lambda name: ignore)
+
+    opened().learn_credentials(["opensesame"])
+    assert opened().redactor("guess opensesame") == "guess (sensitive)"
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "another machine"))
+    there = opened()
+    assert there.redactor("opensesame") == there.redactor("a wrong guess") == "(sensitive)"
+    there.remove_output()
+    assert there.redactor("the next attempt") == "the next attempt"
