@@ -32,7 +32,7 @@ def unit_problem(unit: UnitSpec, rendered: RenderedUnit | None, operation: Opera
     problem, command = unsupported_feature(unit.config_files), command_for(operation)
     if problem or command == "plan" or not unit.config_files:
         return problem
-    return arguments_problem(unit) or (hook_problem(rendered, command) if rendered else None)
+    return arguments_problem(unit) or (hook_problem(unit, rendered, command) if rendered else None)
 
 
 async def as_for_command(
@@ -101,8 +101,8 @@ async def _rehearse(
     call, downloads = unit.call(name), downloads_of(planned.folder)
     with cleared_for_rehearsal(planned.folder, rendered):
         async with unit.prepared(name, [command, "-auto-approve"], None, rehearsal=downloads) as target:
-            call.kill()  # if its `init` failed instead, Terragrunt would run error hooks
-            await call.follow()
+            call.kill()  # a failed `init` would end it too, but only after its error hooks
+        await call.follow()
         note_initialised(target.spec.path)
         if mocked := (await unit.fetched(name, rendered, target.module)).mocks_given(command):
             raise mocked

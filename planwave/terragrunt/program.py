@@ -43,7 +43,9 @@ def terragrunt_environment(own: Mapping[str, str]) -> dict[str, str]:
     env = engine_environment(os.environ, own, Path())
     # Terragrunt would pass it on to the engine in each dependency's folder, which would then read this unit's state.
     del env["TF_DATA_DIR"]
-    return without_terragrunt_options(env)
+    # A configuration may read it, and a rollout refuses one that is not the unit's.
+    named = {name: value for name, value in os.environ.items() if name == "TF_WORKSPACE"}
+    return without_terragrunt_options(env) | named
 
 
 def quotes_source(line: str) -> bool:

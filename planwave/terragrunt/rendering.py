@@ -130,9 +130,9 @@ def _location(
     return None if is_in_cache else location
 
 
-def _extra_arguments(terraform: Document, command: str) -> list[Document]:
+def _extra_arguments(terraform: Document, *commands: str) -> list[Document]:
     blocks = (terraform.get("extra_arguments") or {}).values()
-    return [block for block in blocks if command in (block.get("commands") or ())]
+    return [block for block in blocks if set(commands) & set(block.get("commands") or ())]
 
 
 def _passes_backend_config(document: Document) -> bool:
@@ -141,14 +141,14 @@ def _passes_backend_config(document: Document) -> bool:
 
 
 def _var_files(terraform: Document) -> Iterator[str]:
-    for block in _extra_arguments(terraform, "plan"):
+    for block in _extra_arguments(terraform, "plan", "apply", "destroy"):
         yield from (*(block.get("required_var_files") or ()), *(block.get("optional_var_files") or ()))
         flags = extra_variables(block.get("arguments") or ())
         yield from (flag.removeprefix("-var-file=") for flag in flags if flag.startswith("-var-file="))
 
 
 def _workspace(terraform: Document) -> str | None:
-    names = [(block.get("env_vars") or {}).get("TF_WORKSPACE") for block in _extra_arguments(terraform, "plan")]
+    names = [(block.get("env_vars") or {}).get("TF_WORKSPACE") for block in _extra_arguments(terraform, "apply")]
     return next(filter(None, reversed(names)), None)
 
 
@@ -169,7 +169,7 @@ def _state_access(document: Document, backends: Document, location: StateLocatio
             access["remote_state"]["generate"] = {"path": "backend.tf", "if_exists": "overwrite"}
     variables = {
         name: value
-        for block in _extra_arguments(document.get("terraform") or {}, "plan")
+        for block in _extra_arguments(document.get("terraform") or {}, "apply")
         for name, value in (block.get("env_vars") or {}).items()
     }
     if variables:

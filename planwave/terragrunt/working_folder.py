@@ -1,6 +1,7 @@
 """The folder in which the engine really runs for a unit, and the state that it leads to."""
 
 import json
+import os
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -26,9 +27,12 @@ class UnitPlace:
 
 
 def workspace_of(call: EngineCall, spec: TofuSpec) -> str | None:
-    """By the unit's `env_vars`, by the fleet file, or as a person or a hook has selected it."""
+    """By the unit's `env_vars`, the fleet file or the shell, or as a person or a hook has selected it."""
     key = spec.unit.workspace if spec.unit else None
-    name = call.env.get("TF_WORKSPACE") or key or selected_workspace(_data_dir(call))
+    name = call.env.get("TF_WORKSPACE") or key or os.environ.get("TF_WORKSPACE")
+    if name is None and call.arguments[0] == "output":  # its `env_vars` need not be for that command
+        name = spec.workspace
+    name = name or selected_workspace(_data_dir(call))
     if key and name != key:
         raise RunEnded(f"Its `env_vars` choose the workspace {name!r}, and the fleet file {key!r}. Remove one.")
     return name

@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from planwave.backend_settings import EngineSettings
@@ -69,9 +69,6 @@ class Engine:
     origin: str
     name: EngineName
     version: Version
-    version_line: str | None = field(
-        default=None, compare=False
-    )  # as it prints it, where it is the same in every folder
 
     @property
     def is_terraform(self) -> bool:

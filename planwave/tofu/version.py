@@ -43,8 +43,7 @@ async def identify(program: EngineProgram, folder: Path, env: Mapping[str, str])
     except OSError as error:
         cause = error.strerror or f"no answer within {_TIMEOUT} seconds"
         raise BadInput(f"Cannot run `{program.path} version` in {folder}: {cause}. Correct `binary`.") from error
-    line = _ANSWER.search(_remembered(entry))  # warnings may come before it
-    engine = Engine(program.path, program.origin, *found, line[0] if line else None)
+    engine = Engine(program.path, program.origin, *found)
     if engine.version < OLDEST[engine.name]:
         oldest = ".".join(map(str, OLDEST[engine.name]))
         raise BadInput(f"{program.path} is {engine.title}. Use {TITLES[engine.name]} {oldest} or newer.")

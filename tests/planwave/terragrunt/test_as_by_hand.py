@@ -5,6 +5,8 @@ import json
 import pytest
 
 from planwave.errors import BadInput
+from planwave.terragrunt.planned_files import hook_problem
+from planwave.terragrunt.unit import RenderedUnit, UnitSpec
 from tests.support.modules import module
 from tests.support.units import by_hand, hook, rolled, unit
 
@@ -80,8 +82,13 @@ async def test_a_destroy_gets_the_arguments_of_a_destroy(fleet, live):
 
 
 async def test_a_plan_that_a_hook_outdates_is_made_again_and_a_new_time_outdates_none(fleet, live):
-    (fleet / "write").write_text("echo 'up = \"real\"' > hook.auto.tfvars")
-    unit(live / "late", READER, 'inputs = { up = "old" }', terraform=hook("before", ["apply"], f"sh {fleet}/write"))
+    (fleet / "write").write_text("echo 'up = \"real\"' > hook.auto.$1")
+    unit(
+        live / "late",
+        READER,
+        'inputs = { up = "old" }',
+        terraform=hook("before", ["apply"], f"sh {fleet}/write tfvars"),
+    )
     each_time = hook("before", ["plan", "apply"], "echo up = $$ > hook.auto.tfvars")
     unit(live / "noisy", READER, generate("time.tf", "# ${uuid()}") + "inputs = { up = uuid() }", terraform=each_time)
 
@@ -108,3 +115,23 @@ async def test_what_no_plan_can_show_is_refused_before_anything_starts(fleet, li
         await rolled(fleet)
 
     assert "run app" not in calls()
+
+
+@pytest.mark.parametrize(
+    ("commands", "script", "command", "is_refused"),
+    [
+        ("apply", "sops -d secrets > secrets.auto.tfvars.json", "apply", True),
+        ("apply", "cp ../prod.tfvars terraform.tfvars", "apply", True),
+        ("destroy", "cat > extra.tf <<EOF", "destroy", True),
+        ("plan", "echo up = 1 > a.auto.tfvars", "apply", True),
+        ("plan apply", "echo up = 1 > a.auto.tfvars", "destroy", False),
+        ("destroy", "echo up = 1 > a.auto.tfvars", "apply", False),
+        ("plan", "tflint --var-file terraform.tfvars > lint.tfplan", "apply", False),
+        ("apply", "# no a.auto.tfvars\ncp main.tf /backup/", "apply", False),
+    ],
+)
+def test_which_hooks_would_give_the_plan_other_files(tmp_path, commands, script, command, is_refused):
+    (tmp_path / "hook.sh").write_text(script)
+    hooks = {"it": {"commands": commands.split(), "execute": ["sh", "hook.sh"]}}
+    rendered = RenderedUnit("", "", document={"terraform": {"before_hook": hooks}})
+    assert bool(hook_problem(UnitSpec(config_files=(tmp_path / "terragrunt.hcl",)), rendered, command)) == is_refused

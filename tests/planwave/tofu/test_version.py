@@ -37,12 +37,6 @@ async def test_a_binary_is_asked_once_whatever_its_name_and_again_when_it_is_rep
     assert len(started) == 2
 
 
-async def test_the_version_line_of_a_binary_is_kept_without_the_warnings_around_it(tmp_path, monkeypatch, tofu):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    warns = {**os.environ, "TF_PLUGIN_CACHE_DIR": str(tmp_path / "missing")}
-    assert (await identify(EngineProgram(tofu), tmp_path, warns)).version_line == "OpenTofu v1.11.5"
-
-
 async def test_a_shim_is_another_engine_in_each_folder_and_environment_and_on_another_day(bench, tofu):
     old = engine_binary("terraform-1.5.7")
     bench.use(tofu, before=f'[ -e .old ] || [ -n "$OLD" ] && exec {old} "$@"')
