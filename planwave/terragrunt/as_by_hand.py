@@ -12,6 +12,7 @@ from planwave.terragrunt.by_command import (
     extra_arguments_differ,
     flags_for,
     flags_of,
+    values_differ,
 )
 from planwave.terragrunt.call import EngineCall, TerragruntCall
 from planwave.terragrunt.config_files import unsupported_feature
@@ -55,9 +56,10 @@ async def as_for_command(
         raise mocked or lacking from None
     except RunEnded as error:
         # Whoever may only plan may be unable to take the role of an apply.
-        if operation is not Operation.PLAN or mocked or error.outcome is not Outcome.FAILED:
+        may_go_on = operation is Operation.PLAN and error.outcome is Outcome.FAILED
+        if not may_go_on or mocked or values_differ(unit.unit, rendered):
             raise
-        unit.warn(f"This is only what `terragrunt plan` shows, and an apply may differ. {error.reason}")
+        unit.warn(f"This is what `terragrunt plan` shows, as an apply could not be prepared. {error.reason}")
         return handed
     rendered = await unit.rendered(anew=True) if extra_arguments_differ(rendered, command) else rendered
     env = without_variables_of_init(rehearsed.env, planned.env, unit.unit, rendered, command)

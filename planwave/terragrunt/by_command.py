@@ -90,6 +90,17 @@ def extra_arguments_differ(rendered: RenderedUnit, command: str) -> bool:
     )
 
 
+def values_differ(unit: UnitSpec, rendered: RenderedUnit) -> bool:
+    """Whether an apply may get other variables or targets than a plan, and not just other credentials."""
+
+    def given(command: str) -> list[object]:
+        variables = {name: value for name, value in env_vars_for(unit, rendered, command).items() if name[:3] == "TF_"}
+        return [variables, *filter(decides_plan, flags_for(unit, rendered, command))]
+
+    use = CommandUse.of(unit)
+    return given("plan") != given("apply") or use.decides(tuple(in_files(use.files, "inputs")))
+
+
 def flags_for(unit: UnitSpec, rendered: RenderedUnit, command: str) -> list[str]:
     """What `extra_arguments` add to that command."""
     folder = unit.config_files[0].parent

@@ -73,7 +73,7 @@ def _stand_in(unit: UnitPreparer) -> UnitPreparer | None:
     env = {name: value for name, value in unit.launch.env.items() if name != "TF_WORKSPACE"} | named
     launch = replace(unit.launch, folder=folder, env=env, workspaces={})
     spec = replace(spec_of(unit.workspace), workspace=named.get("TF_WORKSPACE"))
-    spec = replace(spec, unit=replace(unit.unit, workspace=spec.workspace))
+    spec = replace(spec, unit=replace(unit.unit, workspace=workspace))
     return replace(unit, launch=launch, workspace=replace(unit.workspace, spec=spec))
 
 

@@ -12,16 +12,15 @@ from pathlib import Path
 
 from planwave.terragrunt.by_command import env_vars_for
 from planwave.terragrunt.planned_files import generated_files
-from planwave.terragrunt.unit import RenderedUnit, UnitSpec
+from planwave.terragrunt.unit import VERSION_FILE, RenderedUnit, UnitSpec
 
 _INIT_DUE = ".terragrunt-init-required"
-_SOURCE_VERSION = ".terragrunt-source-version"
 _IN_WORKING_FOLDER = ".terragrunt-module-manifest"
 
 
 def downloads_of(working_folder: Path) -> Path:
     """The folder that holds a copy of each source that the unit has had, and nothing of any other unit."""
-    copy = next((each for each in (working_folder, *working_folder.parents) if (each / _SOURCE_VERSION).exists()), None)
+    copy = next((each for each in (working_folder, *working_folder.parents) if (each / VERSION_FILE).exists()), None)
     return copy.parent if copy else working_folder
 
 
@@ -36,7 +35,7 @@ def cleared_for_rehearsal(working_folder: Path, rendered: RenderedUnit) -> Itera
     for file in generated:
         file.unlink()
     if rendered.source:  # a generated file may have replaced one of the source's
-        for file in downloads_of(working_folder).glob(f"*/{_SOURCE_VERSION}"):
+        for file in downloads_of(working_folder).glob(f"*/{VERSION_FILE}"):
             file.write_text("")
     for marked in folders:
         (marked / _INIT_DUE).touch()

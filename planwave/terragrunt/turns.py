@@ -16,8 +16,10 @@ async def turn(home: Path, unit: Path, call: Process) -> AsyncIterator[None]:
     folder = home / "data" / file_name_for(f"terragrunt:{unit}")
     note = folder / "last-call"
     async with locked(folder / "turn.lock"):
-        last = Path(note.read_text()) if note.exists() else call.folder
-        while last != call.folder and Process(last).status().stage is ProcessStage.RUNNING:
+        last = Process(Path(note.read_text())) if note.exists() else call
+        # A resumed attempt goes over its plan again while its own apply runs.
+        while last.folder.parent != call.folder.parent and last.status().stage is ProcessStage.RUNNING:
             await asyncio.sleep(0.05)
-        write_private(note, str(call.folder).encode())
+        if last.status().stage is not ProcessStage.RUNNING:
+            write_private(note, str(call.folder).encode())
         yield

@@ -135,3 +135,11 @@ def test_which_hooks_would_give_the_plan_other_files(tmp_path, commands, script,
     hooks = {"it": {"commands": commands.split(), "execute": ["sh", "hook.sh"]}}
     rendered = RenderedUnit("", "", document={"terraform": {"before_hook": hooks}})
     assert bool(hook_problem(UnitSpec(config_files=(tmp_path / "terragrunt.hcl",)), rendered, command)) == is_refused
+
+
+async def test_whoever_cannot_prepare_an_apply_may_plan_but_not_with_a_stand_in(fleet, live):
+    denied = 'locals { login = get_terraform_command() == "apply" ? run_cmd("false") : "" }\n'
+    unit(live / "same", READER, denied + "inputs = { up = 1 }")
+    unit(live / "other", READER, denied + f"inputs = {{ up = {BY_COMMAND} }}")
+
+    assert (await rolled(fleet, "plan")).outcomes == {"live/same": "planned", "live/other": "failed"}
