@@ -202,6 +202,8 @@ async def test_changed_sees_credentials_and_states(site, fleet, monkeypatch):
     monkeypatch.setenv("JOB_VALUE", "first-value")
     await site.rollout(1).run()
     assert await selected(fleet, changed=True) == set()
+    assert (await site.rollout(3, select=["remote"]).run()).outcomes == {"remote": "no_changes"}
+    assert await selected(fleet, changed=True, select=["remote"]) == set()
 
     monkeypatch.setenv("JOB_VALUE", "second-value")
     (fleet / "deleted/terraform.tfstate").unlink()
