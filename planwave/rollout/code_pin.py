@@ -39,8 +39,8 @@ class CodePin:
             if (sources := await self.read(entry.name)) is not None:
                 self.sources[entry.name] = sources
         self._writes = {pattern for sources in self.sources.values() for pattern in sources.writes}
-        for top in filter(None, set(map(self._repository_in_doubt, self.sources))):
-            self._repositories[top] = await self._read_repository(top)
+        tops = set(map(self._repository_in_doubt, self.sources))
+        self._repositories = {top: await self._read_repository(top) for top in tops if top}
         earlier = read_pin(self._journal, self.sources | self._repositories)
         self._fetched = read_fetched(self._journal)
         self.was_pinned_before = bool(earlier)

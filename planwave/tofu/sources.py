@@ -155,7 +155,8 @@ def _as_command(words: Sequence[str]) -> str:
 
 
 def _files_of_commands(root: Path, uses: FileUses) -> NamedFiles:
-    entered = (root / path for each in uses.working_folders for path in glob.iglob(each, root_dir=root))  # noqa: PTH207
+    patterns = (each for each in uses.working_folders if "\0" not in each)
+    entered = (root / path for each in patterns for path in glob.iglob(each, root_dir=root))  # noqa: PTH207
     return files_named_by(uses.commands, {root, *(Path(os.path.normpath(folder)) for folder in entered)})
 
 

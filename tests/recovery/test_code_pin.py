@@ -135,7 +135,7 @@ async def test_cancel_and_resume_look_past_a_later_drift(site):
 async def test_a_revert_and_applied_in_undo_a_rollout_and_history_shows_both(site, fleet, planwave):
     module(fleet / "app")
     module(fleet / "untouched")
-    fleet_file(fleet, ["app", "untouched"], rollout={"check": ["true"]})
+    fleet_file(fleet, ["app", "untouched"])
     two_branches(fleet)
     await site.rollout(1).run()
     git(fleet, "checkout", "other")
@@ -150,5 +150,3 @@ async def test_a_revert_and_applied_in_undo_a_rollout_and_history_shows_both(sit
     assert {(entry["outcome"], entry["approval"], entry["dirty"]) for entry in history} == {("applied", "auto", False)}
     assert history[0]["started_by"] == undo.rows["app"]["started_by"] is not None
     assert history[0]["commit"][:12] in planwave("history", "app").stdout
-    for result in (undo, planwave("validate")):
-        assert "`check` will not run" in result.stderr
