@@ -29,6 +29,11 @@ _DOUBTFUL_SHELLS = (
     {"TG_FILTER": f"!{NAMES[1]}"},
     {"TG_QUEUE_EXCLUDE_DIR": NAMES[1]},
 )
+_DOUBTS = {  # with a word that a refusal must have
+    "get_terraform_command": "get_terraform_command",
+    "one command's arguments": "extra_arguments",
+    "apply's hook": "hook",
+}
 _OUTPUTS = {  # what a reader takes from a dependency
     "a string": "{}.name",
     "an id": "{}.id",
@@ -269,20 +274,22 @@ class _Builder:
 
     def add_to_shell(self, shell):
         case = self.case
-        if not shell.keys() & (case.settled_shell | case.by_hand).keys():
+        # The engine selects no workspace while TF_WORKSPACE is set.
+        taken = {*case.settled_shell, *case.by_hand, *["TF_WORKSPACE"] * ("workspace named by: a hook" in case.kinds)}
+        if not taken & shell.keys():
             case.kinds.add(f"shell: {' '.join(shell)}")
             case.shell |= shell
 
     def add_doubt(self):
         """What a saved plan may be unable to follow. At most one, so that it hides no other."""
         case, unit = self.case, self.chance.choice(self.tree.units)
-        cause = self.pick("doubt", "shell", "shell", "get_terraform_command", "one command's arguments", "apply's hook")
+        cause = self.pick("doubt", "shell", "shell", *_DOUBTS)
         if cause == "shell":
             self.add_to_shell(shell := self.chance.choice(_DOUBTFUL_SHELLS))
             case.may_refuse |= {f"{name} in the shell": name for name in shell}
             self.case.may_lack_output = True
             return
-        case.may_refuse[cause] = unit.name
+        case.may_refuse[cause] = _DOUBTS[cause]
         if cause == "get_terraform_command":
             choice = self.chance.choice(['== "apply" ? "real" : "stand-in"', '== "plan" ? "stand-in" : "real"'])
             self.add_stand_in(unit, f"get_terraform_command() {choice}")

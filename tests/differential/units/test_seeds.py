@@ -28,7 +28,7 @@ def states(network, database):
 
 OLD, HALF, NEW, MOCKED = states("1", "1"), states("2", "1"), states("2", "2"), states("2", MOCK)
 SUCCEEDED, REFUSED = Ending("succeeded"), Ending("refused", "TG_FILTER is set")
-STOPPED = Ending("failed", "live/database failed: it needs network.id")
+STOPPED = Ending("failed", "live/database failed: it needs an output")
 
 
 @pytest.mark.parametrize(

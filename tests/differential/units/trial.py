@@ -71,7 +71,7 @@ def judge(ending, before, expected, found, may_refuse):
     for cause, word in may_refuse.items():
         if word in ending.reason:
             return Finding(Verdict.REFUSED, ending.reason, cause)
-    if expected.went_wrong:
+    if expected.went_wrong and "output" in ending.reason:
         return Finding(Verdict.REFUSED, ending.reason, "a missing output")
     return Finding(Verdict.FAILED if ending.how == "failed" else Verdict.NEEDLESSLY_REFUSED, ending.reason)
 
