@@ -13,6 +13,7 @@ from planwave.fleet.sources.member import SourceContext
 from planwave.fleet.sources.stacks import Stacks, comes_from_a_stack
 from planwave.model import UnresolvedKind
 from planwave.terragrunt import search
+from planwave.terragrunt.cache import cached_files
 from planwave.terragrunt.config_files import at
 from planwave.terragrunt.config_scope import ConfigScope
 from planwave.terragrunt.unit import CONFIG_FILES, STACK_FILE, VERSION_FILE
@@ -71,7 +72,7 @@ def units_of(index: int, entry: TerragruntEntry, stacks: Stacks, context: Source
         context.unit_modules.add(real)
         if any(_is_excluded(entry, each) for each in (path, *(around if comes_from_a_stack(real) else ()))):
             pass
-        elif stacks.is_template(real) and real != named:
+        elif stacks.is_template(real) and real != named and not any(cached_files(real, "terraform.tfstate")):
             context.passed_over[path] = "a template of a Terragrunt stack"
         elif context.evaluates_units and stacks.is_left_over(real):
             context.notes.append(Unresolved(path, "its configuration", _LEFT_OVER, UnresolvedKind.OUTSIDE))

@@ -198,3 +198,12 @@ async def test_a_stack_that_a_filter_or_the_entry_excludes_is_not_generated(flee
     fleet_file(fleet, [{"terragrunt": "live/*", "exclude": ["live/excluded"]}])
     [app] = (await resolved(fleet)).workspaces.values()
     assert list(live.glob(f"*/{MADE}/*")) == [app.folder] == [live / "kept" / MADE / "app"]
+
+
+async def test_a_template_that_was_itself_applied_is_a_unit(fleet, live):
+    stack(live, block("app", "../units/reader"), block("net"))
+    (cache := fleet / "units" / "base" / ".terragrunt-cache" / "a" / "b").mkdir(parents=True)
+    (cache / "terraform.tfstate").write_text("{}")
+    found = await resolved(fleet)
+    assert sorted(found.selected) == [f"live/{MADE}/app", f"live/{MADE}/net", "units/base"]
+    assert found.passed_over["units/reader"] == "a template of a Terragrunt stack"
