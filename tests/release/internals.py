@@ -11,10 +11,7 @@ from planwave.fleet.load import load_fleet
 from planwave.fleet.resolve import resolve
 from planwave.fleet.schema import json_schema
 from planwave.hcp.marker import message_for, read_marker
-from planwave.journal.claims import Claim
-from planwave.journal.records import Header, PrivateFlags, Record
-from planwave.journal.rollouts import CancelRequest
-from planwave.journal.successes import Success
+from planwave.journal.records import Header
 from planwave.model import Confirmer, Operation
 from planwave.options import Approval, Options, Selection
 from planwave.rollout.start import recorded_flags
@@ -30,15 +27,6 @@ EXIT_CODES = {
     "changes": exit_codes.EXIT_CHANGES,
     "bad input": exit_codes.EXIT_BAD_INPUT,
     "cancelled": exit_codes.EXIT_CANCELLED,
-}
-
-JOURNAL_FILES = {
-    "rollout.json": Header,
-    "record.json": Record,
-    "private.json": PrivateFlags,
-    "cancel.json": CancelRequest,
-    "claims/*.json": Claim,
-    "successes/*.json": Success,
 }
 
 

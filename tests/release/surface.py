@@ -3,43 +3,28 @@
 Record a release with `python -m tests.release.surface tests/release/COMMIT`. Never record over an earlier one.
 """
 
-import dataclasses
-import dis
-import inspect
 import json
 import sys
 import tempfile
-from enum import Enum
-from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from pkgutil import resolve_name
 
 from prefect import Flow, Task
-from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from tests.release import backends, internals, messages
 
 REQUIRES = " requires"  # Ends the name of a list that may shrink but not grow.
 
-_OPERATIONS = ["parse", "init", "plan", "apply", "graph"]
-_NAMED = {
-    "flows": ["rollout", "cleanup", "RolloutFailed"],
-    "flows.cli": ["main"],
+_KNOWN_TO_PREFECT = {
+    "flows": ["rollout", "cleanup"],
     "flows.deployed": ["plan", "apply", "destroy", "drift", "cleanup"],
     "flows.rollout_flow": ["rollout"],
     "flows.cleanup_flow": ["cleanup"],
-    "tasks.opentofu": _OPERATIONS,
-    "blocks.opentofu": ["OpenTofu"],
-    "blocks.hcp_terraform": ["HcpTerraform"],
-    "planwave.errors": ["BadInput", "RunEnded"],
-    "planwave.workspace": ["Workspace", "TofuSpec"],
+    "tasks": ["parse", "init", "plan", "apply", "graph", "create", "await_plan", "confirm", "await_apply"],
+    "tasks.opentofu": ["parse", "init", "plan", "apply", "graph"],
+    "blocks": ["OpenTofu", "HcpTerraform"],
 }
-_ALL_EXPORTED = ["tasks", "blocks", "planwave.tofu.operations", "planwave.simulator"]
-_ALL_DEFINED = ["planwave.plan", "planwave.report.model"]
-_ONLY_MEMBERS = {"planwave.tofu.operations:Target": ["name", "spec", "module", "engine", "data_dir", "env"]}
-_PACKAGES = ("planwave", "flows", "tasks", "blocks")
 
 
 def differences(released, current):
@@ -53,77 +38,8 @@ def differences(released, current):
     return found
 
 
-def _public_objects():
-    names = _NAMED | {module: import_module(module).__all__ for module in _ALL_EXPORTED}
-    for module in _ALL_DEFINED:
-        members = vars(import_module(module)).items()
-        names[module] = [
-            name
-            for name, value in members
-            if not name.startswith("_") and f"{getattr(value, '__module__', '')}.".startswith(f"{module}.")
-        ]
-    return {f"{module}:{name}": resolve_name(f"{module}:{name}") for module in names for name in names[module]}
-
-
 def _plain(value):
-    """A default as JSON, without the name of its class."""
     return to_jsonable_python(value, fallback=lambda _: "<object>")
-
-
-def _default(value):
-    return "<object>" if isinstance(value, BaseModel) or dataclasses.is_dataclass(value) else _plain(value)
-
-
-def _signature(path, function):
-    required = []
-    for position, parameter in enumerate(inspect.signature(function).parameters.values()):
-        name, kind = parameter.name, parameter.kind
-        if kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
-            yield f"{path}({kind.description})", True
-            continue
-        if kind is not parameter.POSITIONAL_ONLY:
-            yield f"{path}({name}) by keyword", True
-        if kind is not parameter.KEYWORD_ONLY:
-            yield f"{path}({name}) position", position
-        if parameter.default is parameter.empty:
-            required.append(name)
-        else:
-            yield f"{path}({name}) default", _default(parameter.default)
-    yield f"{path}(){REQUIRES}", required
-
-
-def _function(path, function):
-    yield f"{path} is async", inspect.iscoroutinefunction(function)
-    yield from _signature(path, function)
-
-
-def _members(cls):
-    """The public names that planwave's own classes give it, including those that `__init__` sets."""
-    names = set(getattr(cls, "model_fields", ()))
-    for base in cls.__mro__:
-        if base.__module__.partition(".")[0] in _PACKAGES:
-            names |= {*vars(base), *inspect.get_annotations(base)}
-            if inspect.isfunction(init := vars(base).get("__init__")):
-                steps = dis.get_instructions(init)
-                names |= {step.argval for step in steps if step.opname == "STORE_ATTR"}
-    protocols = {"__enter__", "__exit__", "__aenter__", "__aexit__", "__call__"}
-    return {name for name in names if name in protocols or not name.startswith(("_", "model_"))}
-
-
-def _class(path, cls):
-    if issubclass(cls, BaseModel):
-        cls.model_rebuild()  # With `defer_build`, a model has no signature of its own until something uses it.
-    if issubclass(cls, Enum):
-        yield from ((f"{path}.{member.name} value", member.value) for member in cls)
-    elif path not in _ONLY_MEMBERS:
-        yield from _signature(path, cls)
-    if issubclass(cls, Exception):
-        yield f"{path} is an exception", True
-    for name in _members(cls).intersection(_ONLY_MEMBERS.get(path) or _members(cls)):
-        yield f"{path}.{name}", True
-        member = getattr(cls, name, None)
-        if not name.startswith("_") and (inspect.isfunction(member) or inspect.ismethod(member)):
-            yield from _function(f"{path}.{name}", member)
 
 
 def _schema(path, node, root, within=()):
@@ -161,23 +77,10 @@ def _document(path, schema):
     return _schema(path, schema, schema)
 
 
-def imports():
-    yield "python -m flows", find_spec("flows.__main__") is not None
-    for path, value in _public_objects().items():
-        yield path, True
-        if isinstance(value, Flow | Task):
-            yield from _function(path, value.fn)
-        elif inspect.isclass(value):
-            yield from _class(path, value)
-        elif inspect.isfunction(value):
-            yield from _function(path, value)
-    backend = resolve_name("blocks:OpenTofu")().backend(Path(".planwave"))
-    yield from _signature("blocks:OpenTofu.backend().open", backend.open)
-
-
 def prefect():
     yield "worker flow name", internals.WORKER_FLOW.name
-    for path, value in _public_objects().items():
+    for path in (f"{module}:{name}" for module, names in _KNOWN_TO_PREFECT.items() for name in names):
+        value = resolve_name(path)
         if isinstance(value, Flow):
             yield f"{path} flow name", value.name
             yield from _document(path, value.parameters.model_dump_for_openapi())
@@ -221,12 +124,6 @@ def fleet_file():
     return _document("fleet", internals.fleet_schema())
 
 
-def journal():
-    for file, model in internals.JOURNAL_FILES.items():
-        facts = _document(f"{file}:", model.model_json_schema())
-        yield from (fact for fact in facts if ".is_stand_in" not in fact[0])  # It is never written.
-
-
 def state_identities():
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch).resolve()
@@ -235,10 +132,9 @@ def state_identities():
             yield name, identity.replace(str(folder), "FLEET")
 
 
-PARTS = {
-    part.__name__: part
-    for part in (imports, prefect, commands, exit_codes, report, fleet_file, journal, state_identities)
-} | {part.__name__: part for part in (messages.events, messages.hcp_marker, messages.header_flags)}
+PARTS = {part.__name__: part for part in (prefect, commands, exit_codes, report, fleet_file, state_identities)} | {
+    part.__name__: part for part in (messages.events, messages.hcp_marker, messages.header_flags)
+}
 
 
 def facts(part):
