@@ -4,15 +4,12 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, contextmanager
-from functools import partial
 from importlib import import_module
-from typing import Any, Literal, TypeVar, cast
+from typing import Any, Literal, TypeVar
 
 from flows.cli.delivery import asked_to_stop
 from flows.cli.server_outage import leave, server_answers, unless_server_is_gone
 from flows.runtime.context import CommandContext, PreparedT, ReportT, started_by
-from flows.runtime.head_start import HeadStart, can_start_early
-from flows.runtime.prepare import PreparedRollout
 from flows.server import Api, prefect_api, tune_client
 from flows.server.internals import ended_by_exception, keep_sigterm_handler, with_plain_parameters
 from planwave.errors import PlanwaveError
@@ -89,24 +86,14 @@ async def run_flow(
             await unless_stopped(stop, api.ready())
         # The server boots, and bad input is refused, before the seconds that importing Prefect takes.
         command.prepared = await unless_stopped(stop, stack.enter_async_context(preparing))
-        if isinstance(command.prepared, PreparedRollout) and not command.journal:
-            await _start_early(command.prepared, command, api)
-        try:
-            flow = await unless_stopped(stop, _load_flow(name, in_thread=command.head_start is not None))
-            await unless_stopped(stop, api.ready())
-            command.has_ui = api.ui_url is not None
-            keep_sigterm_handler()
-            with started_by(command):
-                running = _trouble_with(flow(**parameters, return_state=True))
-                trouble = await unless_server_is_gone(running, lambda: command.is_finished, conclude_alone)
-        except Stopped:
-            if command.head_start is None:
-                raise
-            trouble = None
-        finally:
-            was_cancelled = stop.cancelled
-            if command.head_start and (report := await command.head_start.cancel_unless_joined()) and was_cancelled:
-                command.report = cast(ReportT, report)
+        flow = with_plain_parameters(getattr(import_module(f"flows.{name}_flow"), name))
+        await unless_stopped(stop, api.ready())
+        command.has_ui = api.ui_url is not None
+        keep_sigterm_handler()
+        with started_by(command):
+            running = _trouble_with(flow(**parameters, return_state=True))
+            trouble = await unless_server_is_gone(running, lambda: command.is_finished, conclude_alone)
+        was_cancelled = stop.cancelled
     if command.error:
         raise command.error
     if command.report is None or not (command.is_finished or was_cancelled):
@@ -116,18 +103,6 @@ async def run_flow(
             leave(conclude_alone())
         tell(_UNRECORDED.format(trouble))
     return command.report
-
-
-async def _start_early(prepared: PreparedRollout, command: CommandContext[Any, Any], api: Api) -> None:
-    if can_start_early(prepared) and await unless_stopped(command.stop, api.is_expected_to_work()):
-        command.head_start = HeadStart(prepared, command.observer, command.approver, command.stop)
-        await command.head_start.let_plans_start()
-
-
-async def _load_flow(name: str, *, in_thread: bool) -> Any:
-    """Runs that have begun must be followed meanwhile."""
-    load = partial(import_module, f"flows.{name}_flow")
-    return with_plain_parameters(getattr(await asyncio.to_thread(load) if in_thread else load(), name))
 
 
 async def _trouble_with(run: Awaitable[Any]) -> str | None:

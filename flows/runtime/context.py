@@ -6,7 +6,6 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
-from flows.runtime.head_start import HeadStart
 from flows.runtime.prepare import LoadedFleet
 from planwave.errors import PlanwaveError
 from planwave.journal.rollouts import Journal
@@ -31,7 +30,6 @@ class CommandContext(Generic[PreparedT, ReportT]):
     confirm_cleanup: Callable[[ReportT], Awaitable[bool]] | None = None
     stop: Stop = field(default_factory=Stop)
     has_ui: bool = True
-    head_start: HeadStart | None = None  # the rollout, if it has begun before its flow
     # Filled in by the flow, so that the command has them even if Prefect's server has gone.
     report: ReportT | None = None
     is_finished: bool = False  # only Prefect's own records remain to be written

@@ -19,7 +19,6 @@ from prefect.utilities.urls import url_for
 from flows.runtime.approval import UiApprover
 from flows.runtime.context import CommandContext, current_command
 from flows.runtime.deployment_checks import load_for
-from flows.runtime.head_start import RemarksOnly
 from flows.runtime.heartbeat import PAUSED, cancelled_in_prefect, heartbeat, name_after_rollout
 from flows.runtime.introduction import introduce
 from flows.runtime.pacing import pace_prefects_client, wait_for_backlog
@@ -51,10 +50,9 @@ class RolloutFlowRun:
     def __init__(self) -> None:
         self.command: CommandContext[PreparedRollout, Report] = current_command()
         self._flow_run = current_flow_run()
-        terminal = RemarksOnly(self.command.observer) if self.command.head_start else self.command.observer
-        self._publisher = Publisher(terminal, self.command.stop, self._flow_run)
+        self._publisher = Publisher(self.command.observer, self.command.stop, self._flow_run)
         self._stack = AsyncExitStack()
-        self._chosen_journal = self.command.head_start.journal if self.command.head_start else self.command.journal
+        self._chosen_journal = self.command.journal
         self._hooks = Hooks(observer=self._publisher, approver=self.command.approver, stop=self.command.stop)
         self.command.flow_run_id = str(self._flow_run.id)
 
@@ -119,8 +117,6 @@ class RolloutFlowRun:
         await name_after_rollout(flow_run, prepared.spec.options.operation, journal.id)
         url = url_for(flow_run) if self.command.has_ui else None
         self._publisher.overview.diffs_from = None if prepared.spec.options.no_diffs else journal
-        if head_start := self.command.head_start:
-            return await head_start.join(str(flow_run.id), url, replace(self._hooks, steps=steps))
         introduce(prepared, journal, url, self._hooks)
         return await roll_out(
             prepared.spec,

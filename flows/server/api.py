@@ -1,12 +1,11 @@
 """Choose the Prefect API that this command talks to."""
 
 import asyncio
-import base64
 import os
 import secrets
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from typing import Literal
 from urllib.parse import urlsplit
 from uuid import UUID
@@ -15,12 +14,10 @@ from flows.server.discovery import Address, find_published
 from flows.server.drain import wait_for_task_runs
 from flows.server.internals import flush_client, is_prefect_loaded
 from flows.server.process import Server, without_credentials
-from flows.server.user_settings import configured_api_url, user_settings
+from flows.server.user_settings import configured_api_url
 from planwave.errors import BadInput
 
 ANSWER_LIMIT = 10
-_QUICK_ANSWER_LIMIT = 2
-_CLIENT_ONLY_SETTINGS = {"PREFECT_API_SSL_CERT_FILE", "PREFECT_CLIENT_CUSTOM_HEADERS"}
 
 Source = Literal["configured", "serve", "private"]
 
@@ -33,12 +30,6 @@ class Api:
         """None for a private server. For a configured API, known once `ready` has returned."""
         self._server = server
         self._expected: dict[str, int] = {}
-        self._has_answered = False
-
-    async def is_expected_to_work(self) -> bool:
-        """Found without importing Prefect. If not, `ready` has the last word."""
-        self._has_answered = self._server is None and await _answers_plain_request(self.url)
-        return self._has_answered or self._server is not None
 
     async def ready(self) -> None:
         if self._server:
@@ -46,7 +37,7 @@ class Api:
             return
         from prefect.settings import get_current_settings
 
-        if not self._has_answered and (problem := await _problem_with_current_api()):
+        if problem := await _problem_with_current_api():
             fix = (
                 "Restart `planwave serve`, or stop it."
                 if self.source == "serve"
@@ -126,25 +117,6 @@ def _set_variable(name: str, value: str | None) -> None:
         os.environ.pop(name, None)
     else:
         os.environ[name] = value
-
-
-async def _answers_plain_request(url: str) -> bool:
-    """Not asked where the user's own certificates or headers are due, which only Prefect's client knows."""
-    import httpx
-
-    settings, headers = user_settings(), {}
-    if auth := settings.get("PREFECT_API_AUTH_STRING"):
-        headers["Authorization"] = f"Basic {base64.b64encode(auth.encode()).decode()}"
-    elif key := settings.get("PREFECT_API_KEY"):
-        headers["Authorization"] = f"Bearer {key}"
-    if settings.keys() & _CLIENT_ONLY_SETTINGS:
-        return False
-    with suppress(httpx.HTTPError, httpx.InvalidURL, OSError, ValueError):
-        # Loading the certificates takes longer than the request.
-        async with httpx.AsyncClient(verify=not url.startswith("http:"), timeout=_QUICK_ANSWER_LIMIT) as client:
-            response = await client.post(f"{url.rstrip('/')}/flows/count", json={}, headers=headers)
-            return response.is_success and isinstance(response.json(), int)
-    return False
 
 
 async def _problem_with_current_api() -> str | None:

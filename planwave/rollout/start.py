@@ -1,14 +1,12 @@
 """The ways into a rollout: run it, from its start or from where it was left, or end what a dead one left going."""
 
-import asyncio
 import resource
-from collections.abc import Awaitable, Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from planwave.backend import Backend
 from planwave.decisions.waves import Waves
-from planwave.errors import RecordError
 from planwave.journal.records import Header, PrivateFlags
 from planwave.journal.rollouts import CancelRequest, Journal
 from planwave.model import Confirmer
@@ -30,12 +28,8 @@ async def roll_out(
     flow_run_url: str | None = None,
     ran_before: bool = False,
     started_by: str | None = None,
-    later_flow_run: Awaitable[tuple[str, str | None]] | None = None,
 ) -> Report:
-    """Continues the journal's rollout if it has one. `ran_before` without one means that it was lost.
-
-    `later_flow_run` gives the id and the URL of a flow run that is created after the rollout has begun.
-    """
+    """Continues the journal's rollout if it has one. `ran_before` without one means that it was lost."""
     if spec.options.confirmer is Confirmer.PERSON and hooks.approver is None:
         raise ValueError("a rollout that a person confirms needs an approver")
     _allow_many_open_files()
@@ -48,10 +42,7 @@ async def roll_out(
         recorded = {entry.name for entry in header.workspaces}
         header.workspaces += [entry for entry in spec.entries if entry.name not in recorded]
         header.runs_may_exist |= is_new and ran_before
-        with ExitStack() as stack:
-            if later_flow_run:
-                stack.callback(asyncio.create_task(_note_flow_run(later_flow_run, journal, header)).cancel)
-            return await RolloutRunner(spec, backends, journal, header, hooks).run()
+        return await RolloutRunner(spec, backends, journal, header, hooks).run()
 
 
 async def cancel_dead(
@@ -95,13 +86,6 @@ def _begin(spec: RolloutSpec, journal: Journal) -> Header:
         workspaces=spec.entries,
         warnings=spec.warnings,
     )
-
-
-async def _note_flow_run(flow_run: Awaitable[tuple[str, str | None]], journal: Journal, header: Header) -> None:
-    header.flow_run_id, header.flow_run_url = await flow_run
-    if journal.exists:
-        with suppress(RecordError):  # the rollout's last write reports it
-            journal.write_header(header)
 
 
 def _allow_many_open_files() -> None:
