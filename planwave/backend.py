@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from enum import IntEnum, StrEnum
 from pathlib import Path
-from typing import Protocol, runtime_checkable
+from typing import Protocol, Self, runtime_checkable
 
 from pydantic import JsonValue
 
@@ -31,30 +31,47 @@ LogStream = Callable[[Sequence[LogLine]], None]
 
 
 @dataclass(frozen=True)
+class PlanRequest:
+    """What to plan."""
+
+    operation: Operation = Operation.APPLY
+    targets: Sequence[str] = ()
+    replacements: Sequence[str] = ()
+    refresh_only: bool = False  # an apply that changes the state alone
+    no_lock: bool = False  # plan without the state's lock
+    upgrade: bool = False  # of providers and modules, once in a rollout
+
+    @classmethod
+    def of(cls, options: Options) -> Self:
+        return cls(
+            options.operation, options.target, options.replace, options.refresh_only, options.no_lock, options.upgrade
+        )
+
+
+@dataclass(frozen=True)
 class Request:
     """One attempt on one workspace."""
 
     rollout_id: str
     attempt: int
-    operation: Operation
+    plan: PlanRequest
     confirmer: Confirmer
     deadline: datetime  # until when a person may still confirm
     # Weakest first: the fleet's `vars`, then `inputs`, then `--var`.
     inputs: Outputs = field(default_factory=dict)
     text_vars: Mapping[str, str] = field(default_factory=dict, repr=False)
-    targets: tuple[str, ...] = ()
-    replacements: tuple[str, ...] = ()
     message: str | None = None
     upstream_runs: frozenset[str] = frozenset()  # ids of this rollout's applies upstream, which may trigger runs here
     may_exist: bool = False  # an earlier process may have created this run, or a later attempt, without a record
-    upgrade: bool = False  # of providers and modules, once in the rollout
-    refresh_only: bool = False  # an apply that changes the state alone
-    no_lock: bool = False  # plan without the state's lock
     fleet: Path | None = None  # for the commands that a reason offers
     settings: tuple[SettingChange, ...] = ()  # the run is made with their new values
     waiting_run: str | None = None  # the id of somebody else's run, to adopt in place of creating one
     is_confirmed: bool = False  # the record says that its apply may have been started
     is_reattached: bool = False  # an earlier process began it, so the outputs that it saw may have changed since
+
+    @property
+    def operation(self) -> Operation:
+        return self.plan.operation
 
 
 class Run(Protocol):

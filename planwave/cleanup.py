@@ -11,7 +11,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from planwave.backend import ApplyStatus, Backend, FoundRun, Request, Run, StopLevel
+from planwave.backend import ApplyStatus, Backend, FoundRun, PlanRequest, Request, Run, StopLevel
 from planwave.decisions.stuck_runs import Liveness, reason_to_spare
 from planwave.errors import PlanwaveError, RecordError
 from planwave.files import file_name_for
@@ -161,7 +161,7 @@ class Cleanup:
                     # We created it, and the server has lost its marker.
                     candidates.append((replace(found, marker=ours.request), ours))
                     continue
-                request = Request("", 0, Operation.APPLY, Confirmer.NOBODY, found.created_at)
+                request = Request("", 0, PlanRequest(), Confirmer.NOBODY, found.created_at)
                 folder = self._home / "cleanup" / file_name_for(found.run_id)
                 candidates.append((found, DetachedRun(found.workspace, request, folder, found.run_id)))
         return candidates

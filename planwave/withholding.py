@@ -6,7 +6,7 @@ from pathlib import PurePath
 from planwave.model import SENSITIVE, Frozen
 from planwave.plan.values import INSTANCE_KEY
 
-_ANY_KEY = re.compile(rf"{INSTANCE_KEY.pattern}|\[\d+\]")
+_ANY_KEY = re.compile(rf"{INSTANCE_KEY.pattern}|\[(\d+|\*)\]")
 _ID = re.compile(r"(?<= )\[(\w+)=.*\]$", re.DOTALL)
 
 

@@ -6,7 +6,7 @@ from planwave.fleet.state_names import local_file_of
 from planwave.journal.last_states import LastState
 from planwave.model import Operation
 from planwave.plan import Action, Plan
-from planwave.tofu.state_contents import StateContents
+from planwave.plan.states import StateContents
 
 _NEEDS_A_RESOURCE = (Action.UPDATE, Action.DELETE, Action.REPLACE, Action.FORGET, Action.MOVE)
 

@@ -8,8 +8,8 @@ from typing import Any
 from planwave.fleet.state_address import address_keys
 from planwave.fleet.state_backends import ADDRESS_VARIABLES
 from planwave.fleet.state_names import without_nulls, without_secrets
+from planwave.plan.states import StateContents
 from planwave.tofu.module import StateLocation
-from planwave.tofu.state_contents import StateContents
 from planwave.workspace import TofuSpec
 
 

@@ -20,7 +20,7 @@ def run_payload(
         # Left out, the workspace's own setting would apply, and could bypass the guard and the approval.
         "auto-apply": asks_for_auto_apply(request),
         "is-destroy": request.operation is Operation.DESTROY,
-        "refresh-only": request.operation is Operation.DRIFT or request.refresh_only,
+        "refresh-only": request.operation is Operation.DRIFT or request.plan.refresh_only,
     }
     for change in request.settings:
         # The service takes it from a plan-only run alone.
@@ -33,8 +33,8 @@ def run_payload(
     if version:
         relationships["configuration-version"] = {"data": {"type": "configuration-versions", "id": version}}
     lists = {
-        "target-addrs": list(request.targets),
-        "replace-addrs": list(request.replacements),
+        "target-addrs": list(request.plan.targets),
+        "replace-addrs": list(request.plan.replacements),
         "variables": [{"key": key, "value": value} for key, value in run_variables(workspace, request).items()],
     }
     return {

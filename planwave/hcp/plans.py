@@ -21,11 +21,11 @@ async def read_remote_plan(client: Client, run: Run, snapshot: Snapshot, log: Re
     if log.summary_has_changes and not is_drift:  # OTF's `has-changes` leaves out imports
         snapshot = replace(snapshot, has_changes=True)
     if snapshot.status == "planned_and_finished" and run.request.operation.applies:
-        if snapshot.has_changes or (run.request.refresh_only and await _shows_drift(client, run, snapshot, log)):
+        if snapshot.has_changes or (run.request.plan.refresh_only and await _shows_drift(client, run, snapshot, log)):
             raise RunEnded("the plan has changes, but the service ended the run without offering to apply them")
         return NO_CHANGES
     # On OTF drift alone does not set `has-changes`, and elsewhere it is not documented whether it does.
-    is_refresh = is_drift or run.request.refresh_only
+    is_refresh = is_drift or run.request.plan.refresh_only
     if snapshot.has_changes is False and snapshot.status == "planned_and_finished" and not is_refresh:
         return NO_CHANGES
     counts = snapshot.plan.counts if snapshot.plan else Counts()
@@ -35,10 +35,10 @@ async def read_remote_plan(client: Client, run: Run, snapshot: Snapshot, log: Re
         detailed = await _json_plan(client, run, snapshot, has_changes, is_drift, redacted=False)
     if detailed and _accounts_for(detailed, counts):
         # A run that waits for its confirmation must get one or be discarded, however little it changes.
-        return replace(detailed, has_changes=True) if run.request.refresh_only else detailed
+        return replace(detailed, has_changes=True) if run.request.plan.refresh_only else detailed
     if log.counts is not None:
         logged = log.plan(bool(log.drift) or has_changes, refresh_only=is_refresh)
-        if run.request.refresh_only:  # its counts are all zero, and the guard must see what leaves the state
+        if run.request.plan.refresh_only:  # its counts are all zero, and the guard must see what leaves the state
             return logged
         if _accounts_for(logged, counts) and _accounts_for(logged, log.counts):
             return logged
@@ -91,7 +91,7 @@ async def _json_plan(
             run.redactor,
             has_changes=has_changes,
             refresh_only=is_drift,
-            accepts_drift=run.request.refresh_only,
+            accepts_drift=run.request.plan.refresh_only,
             redacted=redacted,
         )
     except (RequestRefused, TransientError, ValueError, RecursionError):

@@ -146,11 +146,11 @@ class TriggeredRuns:
         return (
             cause is not None
             and request.operation is Operation.APPLY
-            and not request.refresh_only
+            and not request.plan.refresh_only
             and run.workspace.upload is None
             and request.attempt == 1
             and not request.settings
-            and not (request.targets or request.replacements or run_variables(run.workspace, request))
+            and not (request.plan.targets or request.plan.replacements or run_variables(run.workspace, request))
             and not triggered.cancel_requested
             and (triggered.status not in FINAL or triggered.status in SUCCEEDED)
             and saw_every_upstream(cause, await self._upstream(request))

@@ -9,6 +9,7 @@ from enum import StrEnum
 from pydantic import Field
 
 from planwave.model import Frozen, Output
+from planwave.plan.states import StateContents, StateReads
 from planwave.plan.values import ResourceDiff
 
 
@@ -85,6 +86,8 @@ class Plan:
     confirmed_elsewhere: bool = False  # the apply is under way or over without us
     resource_diffs: tuple[ResourceDiff, ...] = field(default=(), repr=False)  # what `diff` was written from
     binding: dict[str, str] = field(default_factory=dict)  # the backend's part of it: see `plan.binding`
+    state: StateContents = field(default=StateContents(), compare=False)  # from which it was made
+    reads: StateReads | None = field(default=None, compare=False)  # None where the backend cannot tell
 
     @property
     def shape(self) -> str | None:

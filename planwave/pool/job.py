@@ -27,6 +27,7 @@ from planwave.locks import is_held
 from planwave.model import Frozen, Outcome, Outputs
 from planwave.options import Overrides
 from planwave.plan import Plan
+from planwave.plan.states import PlanFailed, StateReads
 from planwave.tofu.run_dir import JOBS_FOLDER
 from planwave.workspace import Workspace
 
@@ -53,8 +54,11 @@ class JobFailure(Frozen):
     reason: str
     outcome: Outcome = Outcome.FAILED
     retryable: bool = False
+    reads: StateReads | None = None
 
     def as_error(self) -> RunEnded:
+        if self.reads:
+            return PlanFailed(self.reason, self.reads, retryable=self.retryable)
         return RunEnded(self.reason, outcome=self.outcome, retryable=self.retryable)
 
 

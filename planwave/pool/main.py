@@ -20,6 +20,7 @@ from planwave.backend_settings import EngineSettings
 from planwave.errors import PlanwaveError, RunEnded
 from planwave.locks import locked
 from planwave.model import Frozen, Operation, Outcome, Outputs
+from planwave.plan.states import PlanFailed
 from planwave.pool.events import RelayedRun
 from planwave.pool.job import JobFailure, JobKind, JobRequest, JobResult, WorkerJob
 from planwave.rollout.outputs import mark_secrets
@@ -84,7 +85,8 @@ async def _result(request: JobRequest, backend: LocalBackend, run: Run) -> JobRe
         refuse_other_values(request.shell)
         return await _perform(request.kind, backend, run)
     except RunEnded as ending:
-        failure = JobFailure(reason=run.redactor(ending.reason), outcome=ending.outcome, retryable=ending.retryable)
+        reason, reads = run.redactor(ending.reason), ending.reads if isinstance(ending, PlanFailed) else None
+        failure = JobFailure(reason=reason, outcome=ending.outcome, retryable=ending.retryable, reads=reads)
     except (PlanwaveError, OSError) as error:
         failure = JobFailure(reason=run.redactor(f"On the worker: {error}"))
     except Exception as error:

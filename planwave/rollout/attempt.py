@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from planwave.backend import ApplyStatus, Request, StopLevel, UploadsCode
+from planwave.backend import ApplyStatus, PlanRequest, Request, StopLevel, UploadsCode
 from planwave.decisions.adoption import verdict_before_adopting
 from planwave.decisions.edits import listed, reason_for_edits
 from planwave.decisions.outcomes import AttemptResult, backoff, final_result, leaves_run_open
@@ -21,6 +21,7 @@ from planwave.journal.successes import Hashes
 from planwave.model import Confirmer, LogLine, Operation, Outcome, Outputs, Phase
 from planwave.options import Limits
 from planwave.plan import Plan
+from planwave.plan.states import PlanFailed, StateReads
 from planwave.report.model import ApprovalKind
 from planwave.rollout.approvals import DECLINED
 from planwave.rollout.attempt_settings import AttemptSettings, has_settling_begun
@@ -36,8 +37,6 @@ from planwave.rollout.state_guard import StateGuard
 from planwave.rollout.watchdog import Watchdog
 from planwave.rollout.workspace_lock import WorkspaceLock, blocked
 from planwave.sources import Sources
-from planwave.tofu.state_contents import contents_before_plan
-from planwave.tofu.state_reads import load_state_reads
 from planwave.workspace import Workspace
 
 _OUTPUTS_TIMEOUT = 300.0
@@ -264,18 +263,13 @@ class Attempt:
         request = Request(
             rollout_id=context.journal.id,
             attempt=attempt.number,
-            operation=options.operation,
+            plan=PlanRequest.of(options),
             confirmer=options.confirmer,
             deadline=attempt.deadline,
             text_vars=context.spec.config.overrides.var,
-            targets=options.target,
-            replacements=options.replace,
             message=options.message,
             upstream_runs=frozenset(row.run_id for row in upstreams if row.run_id and row.outcome is Outcome.APPLIED),
             may_exist=context.runs_may_exist,
-            no_lock=options.no_lock,
-            upgrade=options.upgrade,
-            refresh_only=options.refresh_only,
             fleet=context.spec.config.flags.fleet,
             waiting_run=waiting.run_id if waiting else None,
             is_confirmed=attempt.confirmed,
@@ -294,13 +288,15 @@ class Attempt:
         try:
             plan = await self._backend.await_plan(run)
         except RunEnded as error:
-            if error.outcome is Outcome.FAILED and (instead := await self._settle_reads(AttemptResult.of(error))):
+            if isinstance(error, PlanFailed) and (
+                instead := await self._settle_reads(error.reads, AttemptResult.of(error))
+            ):
                 return instead
             if error.outcome is Outcome.FAILED and self._context.cycles.gives_way(self._workspace.name):
                 return Postponed(Outcome.HELD, "its plan failed, and it reads a workspace that has not had its turn")
             raise
         known_secrets = len(run.redactor)
-        if instead := await self._settle_reads(None):
+        if plan.reads and (instead := await self._settle_reads(plan.reads, None, is_new=plan.state.lineage is None)):
             return instead
         if len(run.redactor) > known_secrets and plan.has_changes:  # of a state that only the plan has led to
             run.keep_secrets()
@@ -346,18 +342,18 @@ class Attempt:
             await self._backend.keep_unchanged_code(run)
         return None
 
-    async def _settle_reads(self, failure: AttemptResult | None) -> AttemptResult | None:
+    def _settle_reads(
+        self, found: StateReads, failure: AttemptResult | None, *, is_new: bool = False
+    ) -> AttemptResult | None:
         """A result if the plan read a state too early, so that neither it nor its failure may stand."""
-        context, name, run = self._context, self._workspace.name, self._open_run
-        if self._options.no_infer or self.recorder.is_confirmed or not (found := load_state_reads(run.directory)):
+        context, name = self._context, self._workspace.name
+        if self._options.no_infer or self.recorder.is_confirmed:
             return None
         late_order = context.late_order
         if instead := late_order.after_plan(name, found, failure, is_reattached=self.is_reattached):
             return instead
-        if self._options.operation is Operation.PLAN and failure is None:
-            contents = await asyncio.to_thread(contents_before_plan, run.directory)
-            if contents.lineage is None:
-                late_order.note_new_state(name)
+        if self._options.operation is Operation.PLAN and is_new:
+            late_order.note_new_state(name)
         reader = late_order.newly_read(name)
         if all(context.spec.workspaces[upstream].backend in context.backends for upstream in reader.upstreams):
             await context.upstream_outputs.learn_secrets(reader, self.recorder.redactor)

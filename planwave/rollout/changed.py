@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from planwave.backend import Backend, KnowsConditions, Request, Run
+from planwave.backend import Backend, KnowsConditions, PlanRequest, Request, Run
 from planwave.errors import PlanwaveError
 from planwave.journal.plain_hashes import with_key
 from planwave.journal.successes import Hashes, Success, Successes
@@ -49,7 +49,7 @@ async def compare_with_last_applies(
         is_on_a_worker = options.work_pool and workspace.folder  # whose variables cannot be seen from here
         if last and current and last.fingerprint == current and not (is_on_a_worker or may_read_any_output(workspace)):
             same[name] = last
-    request = Request("", 0, Operation.PLAN, Confirmer.NOBODY, datetime.now(UTC), text_vars=text_vars)
+    request = Request("", 0, PlanRequest(Operation.PLAN), Confirmer.NOBODY, datetime.now(UTC), text_vars=text_vars)
     slots, untouched = asyncio.Semaphore(options.concurrency), dict[str, Hashes | None]()
 
     async def look_at(name: str) -> None:

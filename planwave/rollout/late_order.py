@@ -11,11 +11,12 @@ from planwave.fleet.state_address import StateAddress
 from planwave.journal.learned_edges import LearnedEdges
 from planwave.model import Operation, Outcome, UnresolvedKind
 from planwave.plan import Detail, OutputChange
+from planwave.plan.states import StateReads
 from planwave.report.model import Dependency, Row, UnresolvedReference
 from planwave.report.text import some
 from planwave.rollout.recorder import WorkspaceRecorder
 from planwave.rollout.spec import RolloutSpec
-from planwave.tofu.state_reads import StateReads, without_keys
+from planwave.withholding import without_keys
 from planwave.workspace import Edge, Workspace
 
 

@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from planwave.backend import Backend, Request, StopLevel
+from planwave.backend import Backend, PlanRequest, Request, StopLevel
 from planwave.decisions.deferral import awaited_outputs
 from planwave.decisions.outcomes import AttemptResult
 from planwave.errors import PlanwaveError, RunEnded
@@ -299,14 +299,13 @@ class UpstreamOutputs:
         request = Request(
             self._journal.id,
             0,
-            operation,
+            PlanRequest(operation, no_lock=self._spec.options.no_lock),
             Confirmer.NOBODY,
             datetime.now(UTC),
             text_vars=text_vars,
             fleet=self._spec.config.flags.fleet,
         )
         request = replace(request, inputs=inputs or {}) if workspace.folder else request
-        request = replace(request, no_lock=self._spec.options.no_lock)
         folder = self._journal.files(workspace.name).folder / f"read-{os.urandom(4).hex()}"
         backend, run = self._backends[workspace.backend], DetachedRun(workspace, request, folder)
         try:

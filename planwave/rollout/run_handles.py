@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import JsonValue
 
-from planwave.backend import LogStream, Request
+from planwave.backend import LogStream, PlanRequest, Request
 from planwave.errors import cannot_write
 from planwave.files import write_private
 from planwave.journal.records import Entry, Header, OpenAttempt
@@ -61,7 +61,7 @@ def run_left_by(journal: Journal, header: Header, entry: Entry) -> DetachedRun |
     request = Request(
         journal.id,
         attempt.number,
-        header.operation,
+        PlanRequest(header.operation),
         attempt.confirmer,
         attempt.deadline,
         is_confirmed=attempt.confirmed,

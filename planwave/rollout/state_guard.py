@@ -17,10 +17,11 @@ from planwave.fleet.state_names import LOCAL, local_file_of, name_of_location, s
 from planwave.journal.last_states import LastState
 from planwave.model import Operation, Outcome
 from planwave.plan import Plan
+from planwave.plan.states import NO_STATE, StateContents
 from planwave.rollout.context import RolloutContext
 from planwave.terragrunt.working_folder import noted_place
 from planwave.tofu.hand_use import recorded_backend
-from planwave.tofu.state_contents import NO_STATE, StateContents, contents_before_plan, contents_of_file
+from planwave.tofu.state_contents import contents_of_file
 from planwave.tofu.target import data_dir_of
 from planwave.workspace import TofuSpec, Workspace
 
@@ -82,9 +83,7 @@ class StateGuard:
         await self._recall()
         await self._learn_computed_address()
         if self._contents.resources is None:
-            self._contents = new_state.without_imports(
-                await asyncio.to_thread(contents_before_plan, run.directory), plan
-            )
+            self._contents = new_state.without_imports(plan.state, plan)
         if self._is_judged or self._recorder.is_confirmed:
             return None
         is_in_doubt = any(former.last.has_resources is not False for former in self._formers)

@@ -27,7 +27,7 @@ from planwave.terragrunt.reading import opened_for_reading
 from planwave.terragrunt.sources import unit_sources
 from planwave.terragrunt.stop import is_planned, stop_unit
 from planwave.terragrunt.working_folder import noted_place
-from planwave.tofu.backend import TofuBackend, own_files, plan_request
+from planwave.tofu.backend import TofuBackend, own_files
 from planwave.tofu.module import ParsedModule
 from planwave.tofu.parse import parse
 from planwave.tofu.process import ProcessStage
@@ -71,9 +71,9 @@ class LocalBackend(TofuBackend):
             started = time.monotonic()
             try:
                 await unit.fetch_again()
-                if run.request.upgrade:
+                if run.request.plan.upgrade:
                     await steps.upgrade_unit(unit, run.request.rollout_id)
-                target = await steps.start_unit_plan(unit, plan_request(run))
+                target = await steps.start_unit_plan(unit, run.request.plan)
             except OutputsLacking as lacking:
                 return await self._do_without_outputs(run, lacking)
             run.add_timing("init", time.monotonic() - started)
@@ -191,7 +191,7 @@ class LocalBackend(TofuBackend):
     async def _finish_plan(self, run: Run) -> Plan:
         if run.workspace.unit is None:
             return await super()._finish_plan(run)
-        return await steps.finish_unit_plan(await self._unit(run), plan_request(run))
+        return await steps.finish_unit_plan(await self._unit(run), run.request.plan)
 
     async def _do_without_outputs(self, run: Run, lacking: OutputsLacking) -> None:
         operation = run.request.operation

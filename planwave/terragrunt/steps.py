@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import AsyncIterator
 
+from planwave.backend import PlanRequest
 from planwave.errors import RunEnded
 from planwave.files import file_name_for, write_private
 from planwave.model import Operation
@@ -17,7 +18,7 @@ from planwave.terragrunt.target import UnitTarget
 from planwave.terragrunt.working_folder import folder_with_errored_state
 from planwave.tofu import failures
 from planwave.tofu.apply import finish_apply, start_apply
-from planwave.tofu.plan import PlanRequest, finish_plan, start_plan
+from planwave.tofu.plan import finish_plan, start_plan
 from planwave.tofu.process import ProcessStage
 from planwave.tofu.run_dir import RunDirectory
 

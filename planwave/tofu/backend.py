@@ -15,6 +15,7 @@ from planwave.fleet.state_names import local_file_of
 from planwave.model import Outcome, Outputs, Phase
 from planwave.options import Options, Overrides
 from planwave.plan import Plan
+from planwave.plan.states import PlanFailed
 from planwave.redaction import Redactor
 from planwave.secret_hashes import keyed_hash
 from planwave.sources import Sources
@@ -31,12 +32,12 @@ from planwave.tofu.lost_apply import expect_apply, notice_lost_apply
 from planwave.tofu.module import ParsedModule
 from planwave.tofu.named_workspace import refuse_a_slip
 from planwave.tofu.parse import parse
-from planwave.tofu.plan import PlanRequest, finish_plan, refuse_over_errored_state, start_plan
+from planwave.tofu.plan import finish_plan, refuse_over_errored_state, start_plan
 from planwave.tofu.process import ProcessStage
 from planwave.tofu.run_dir import RunDirectory, ignore
 from planwave.tofu.sources import places_among, read_sources
 from planwave.tofu.state_contents import contents_before_plan, contents_of_file
-from planwave.tofu.state_reads import note_state_reads
+from planwave.tofu.state_reads import states_read
 from planwave.tofu.stop import remove_private_files, stop_commands
 from planwave.tofu.target import Target, spec_of
 from planwave.tofu.tofu_files import as_terraform_reads, terraform_problem
@@ -146,7 +147,7 @@ class TofuBackend:
             if run.request.attempt:  # only then does it hold the workspace
                 await forget_moving_modules(target)
             run.add_timing("init", (await init(target, upgrade_for=upgrade_for(run))).seconds)
-            await start_plan(target, plan_request(run))
+            await start_plan(target, run.request.plan)
             run.report(Phase.PLANNING)
 
     async def await_plan(self, run: Run) -> Plan:
@@ -157,11 +158,13 @@ class TofuBackend:
             try:
                 plan = await self._finish_plan(run)
             except RunEnded as error:
-                if error.outcome is Outcome.FAILED:
-                    await note_state_reads(target, None, has_unresolved=has_unresolved)
-                raise
+                if error.outcome is not Outcome.FAILED:
+                    raise
+                reads = await states_read(target, None, has_unresolved=has_unresolved)
+                raise PlanFailed(error.reason, reads, retryable=error.retryable) from error
+            plan = replace(plan, state=await asyncio.to_thread(contents_before_plan, target.run_dir.plan_file))
             if not target.run_dir.has("apply"):
-                await note_state_reads(target, plan, has_unresolved=has_unresolved)
+                plan = replace(plan, reads=await states_read(target, plan, has_unresolved=has_unresolved))
                 self._opened(run).outputs = state.outputs_in_saved_plan(target.run_dir.plan_file)
             expect_apply(run, target.run_dir)
             return plan
@@ -242,7 +245,7 @@ class TofuBackend:
         if file := local_file_of(self._state_identity(workspace)):
             contents = await asyncio.to_thread(contents_of_file, Path(file))
         elif run.directory in self._open and not self._opened(run).run_dir.has("apply"):
-            planned_from = await asyncio.to_thread(contents_before_plan, run.directory)
+            planned_from = await asyncio.to_thread(contents_before_plan, self._opened(run).run_dir.plan_file)
             contents = None if planned_from.resources is None else planned_from
         if contents is None or (spec.env_command and workspace.identity not in self._logins):
             async with self._reading(run) as target:
@@ -306,7 +309,7 @@ class TofuBackend:
         return await parse(path)
 
     async def _finish_plan(self, run: Run) -> Plan:
-        return (await finish_plan(await self._target(run), plan_request(run))).plan
+        return (await finish_plan(await self._target(run), run.request.plan)).plan
 
     async def _engine_title(self, spec: TofuSpec) -> str:
         try:
@@ -386,19 +389,8 @@ class TofuBackend:
         return problems
 
 
-def plan_request(run: Run) -> PlanRequest:
-    return PlanRequest(
-        run.request.operation,
-        run.request.targets,
-        run.request.replacements,
-        run.request.refresh_only,
-        no_lock=run.request.no_lock,
-        upgrade=run.request.upgrade,
-    )
-
-
 def upgrade_for(run: Run) -> str | None:
-    return run.request.rollout_id if run.request.upgrade else None
+    return run.request.rollout_id if run.request.plan.upgrade else None
 
 
 @contextlib.contextmanager

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
+from planwave.backend import PlanRequest
 from planwave.decisions.state_conflicts import differing_settings
 from planwave.errors import RunEnded
 from planwave.fleet.state_address import address_keys, location_of, own_address
@@ -53,17 +54,19 @@ class Asked:
     fails_fast: bool = True  # as one workspace alone does
 
     @classmethod
-    def of(cls, options: Options) -> Self:
-        operation, refresh_only = options.operation, options.refresh_only
+    def for_plan(cls, request: PlanRequest) -> Self:
         return cls(
-            ("init", *commands_by_hand(operation, refresh_only=refresh_only)),
-            destroys=operation is Operation.DESTROY,
-            refresh_only=refresh_only or operation is Operation.DRIFT,
-            targets=options.target,
-            replacements=options.replace,
-            upgrade=options.upgrade,
-            fails_fast=str(options.max_failures).rstrip("%") == "0",
+            ("init", *commands_by_hand(request.operation, refresh_only=request.refresh_only)),
+            destroys=request.operation is Operation.DESTROY,
+            refresh_only=request.refresh_only or request.operation is Operation.DRIFT,
+            targets=request.targets,
+            replacements=request.replacements,
+            upgrade=request.upgrade,
         )
+
+    @classmethod
+    def of(cls, options: Options) -> Self:
+        return replace(cls.for_plan(PlanRequest.of(options)), fails_fast=str(options.max_failures).rstrip("%") == "0")
 
 
 @dataclass(frozen=True, repr=False)

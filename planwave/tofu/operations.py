@@ -6,7 +6,7 @@ async with backend.open(workspace) as target:
         await apply(target, log)
 """
 
-from planwave.backend import LogStream
+from planwave.backend import LogStream, PlanRequest
 from planwave.tofu import init as _init
 from planwave.tofu.apply import ApplyResult, apply
 from planwave.tofu.given_settings import Asked
@@ -14,7 +14,7 @@ from planwave.tofu.graph import ResourceGraph, graph
 from planwave.tofu.init import InitResult
 from planwave.tofu.module import ParsedModule
 from planwave.tofu.parse import parse
-from planwave.tofu.plan import PlanRequest, PlanResult, plan
+from planwave.tofu.plan import PlanResult, plan
 from planwave.tofu.target import Target
 
 __all__ = [

@@ -3,10 +3,9 @@
 import asyncio
 import json
 import shutil
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from planwave.backend import LogStream
+from planwave.backend import LogStream, PlanRequest
 from planwave.errors import RunEnded
 from planwave.files import make_private_folder
 from planwave.model import Operation
@@ -14,7 +13,6 @@ from planwave.plan import NO_CHANGES, OutputChange, Plan
 from planwave.plan.reader import read_plan
 from planwave.plan.spelling import parse_number
 from planwave.tofu import failures
-from planwave.tofu.arguments import commands_by_hand
 from planwave.tofu.derived_secrets import learn_from_plan, withhold_from_plan
 from planwave.tofu.errored_state import find_errored_state
 from planwave.tofu.given_settings import Asked
@@ -31,35 +29,6 @@ from planwave.values import load_exactly, output_from
 _CLEAN, _CHANGES = 0, 2
 _SHADOW = "shadow"
 _MODES = {Operation.DESTROY: ["-destroy"], Operation.DRIFT: ["-refresh-only"]}
-
-
-@dataclass(frozen=True)
-class PlanRequest:
-    operation: Operation = Operation.APPLY
-    targets: Sequence[str] = ()
-    replacements: Sequence[str] = ()
-    refresh_only: bool = False
-    no_lock: bool = False
-    upgrade: bool = False  # only says that `init` was asked to
-
-    @property
-    def asked(self) -> Asked:
-        return Asked(
-            ("init", *commands_by_hand(self.operation, refresh_only=self.refresh_only)),
-            destroys=self.operation is Operation.DESTROY,
-            refresh_only=self.refresh_only or self.operation is Operation.DRIFT,
-            targets=self.targets,
-            replacements=self.replacements,
-            upgrade=self.upgrade,
-        )
-
-    @property
-    def arguments(self) -> list[str]:
-        """The engine refuses -replace in the other modes."""
-        mode = _MODES.get(Operation.DRIFT if self.refresh_only else self.operation) or [
-            f"-replace={address}" for address in self.replacements
-        ]
-        return [*mode, *(f"-target={address}" for address in self.targets), *(["-lock=false"] if self.no_lock else [])]
 
 
 @dataclass(frozen=True)
@@ -86,21 +55,29 @@ async def start_plan(target: Target, request: PlanRequest, log: LogStream | None
     # Not sooner: init gives the engine's own diagnostic for a file that is really broken.
     if target.variables.refusals:
         raise RunEnded(" ".join(target.variables.refusals))
-    target.given.refuse(request.asked, target.pacing_arguments)
+    asked = Asked.for_plan(request)
+    target.given.refuse(asked, target.pacing_arguments)
     make_private_folder(target.run_dir.inputs)
     if request.operation is Operation.DESTROY:
         target.destroy_marker.touch(0o600)
     await withhold_from_plan(target, name)
     target = await target_for_plan(target, request.operation, name)
-    target = replace(target, env=target.given.environment_for(target.env, "plan", request.asked.commands[1:]))
+    target = replace(target, env=target.given.environment_for(target.env, "plan", asked.commands[1:]))
     fixed = ["plan", "-json", "-input=false", "-no-color", "-detailed-exitcode", f"-out={target.run_dir.plan_file}"]
     pacing = [*target.pacing_arguments, *local_only_arguments(target.module, target.spec)]
-    arguments = [*fixed, *request.arguments, *pacing, *target.variable_arguments("plan")]
+    arguments = [*fixed, *_arguments_for(request), *pacing, *target.variable_arguments("plan")]
     remove_leftover_overrides(target.module)
     if (types := target.variables.set_types) and target.run_dir.command(name, log).is_unstarted:
         data_dir = target.spec.path / target.env.get("TF_DATA_DIR", ".terraform")  # a unit has Terragrunt's
         arguments.insert(0, f"-chdir={shadow_folder(target.module, types, data_dir, target.run_dir.inputs / _SHADOW)}")
     await target.start(name, arguments, log)
+
+
+def _arguments_for(request: PlanRequest) -> list[str]:
+    """The engine refuses -replace in the other modes."""
+    mode = _MODES.get(Operation.DRIFT if request.refresh_only else request.operation)
+    mode = mode or [f"-replace={address}" for address in request.replacements]
+    return [*mode, *(f"-target={each}" for each in request.targets), *(["-lock=false"] if request.no_lock else [])]
 
 
 async def finish_plan(target: Target, request: PlanRequest, log: LogStream | None = None) -> PlanResult:
@@ -137,7 +114,7 @@ async def _show(target: Target, request: PlanRequest, log: LogStream | None) -> 
     try:
         document = json.loads(document_in(shown), parse_float=parse_number)
         await learn_from_plan(target, document)
-        before = await asyncio.to_thread(contents_before_plan, run_dir.folder)
+        before = await asyncio.to_thread(contents_before_plan, run_dir.plan_file)
         read = read_plan(
             document,
             run_dir.redactor,

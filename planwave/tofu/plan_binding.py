@@ -27,7 +27,7 @@ def binding_of(target: Target, document: Document, plan_json: bytes) -> dict[str
         if values:
             binding[name] = settings_hash(_portable(_as_json(values), target).decode())
     # It tells two states apart even where the environment supplies the address.
-    if (before := contents_before_plan(target.run_dir.folder)).resources and before.lineage:
+    if (before := contents_before_plan(target.run_dir.plan_file)).resources and before.lineage:
         binding[LINEAGE] = public_hash(before.lineage)
     if (portable := _portable(plan_json, target)) != plan_json:
         redactor = target.run_dir.redactor.copy()  # the run's own is in use on the event loop

@@ -3,25 +3,13 @@
 import json
 import zipfile
 import zlib
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from planwave.redaction import Redactor
-from planwave.tofu.run_dir import RunDirectory, ignore
+from planwave.plan.states import NO_STATE, StateContents
 
 _NOT_WHAT_WE_EXPECT = (OSError, LookupError, ValueError, TypeError, AttributeError, RecursionError)
-
-
-@dataclass(frozen=True)
-class StateContents:
-    resources: int | None = None  # managed instances; None if we cannot tell, as under encryption
-    lineage: str | None = None  # stays with a state for life, wherever it is copied
-    serial: int = 0  # rises with each write
-    modified_at: float | None = None  # of a local file
-
-
-NO_STATE = StateContents(resources=0)
 
 
 def contents_of_file(path: Path) -> StateContents:
@@ -37,10 +25,10 @@ def contents_of_file(path: Path) -> StateContents:
         return StateContents()
 
 
-def contents_before_plan(run_folder: Path) -> StateContents:
-    """The state from which the run's saved plan was made."""
+def contents_before_plan(plan_file: Path) -> StateContents:
+    """The state from which a saved plan was made."""
     try:
-        with zipfile.ZipFile(RunDirectory(run_folder, Redactor(), lambda name: ignore).plan_file) as archive:
+        with zipfile.ZipFile(plan_file) as archive:
             # Only `tfstate` has the lineage, but it lacks the resources that the refresh found to be gone.
             refreshed, stored = (contents_of(json.loads(archive.read(name))) for name in ("tfstate", "tfstate-prev"))
         return replace(refreshed, resources=stored.resources)

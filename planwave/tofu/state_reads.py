@@ -1,8 +1,7 @@
-"""The states that a plan has read, with their real addresses. The backend notes them in the run's folder."""
+"""The states that a plan has read, with their real addresses."""
 
 import asyncio
 import json
-import re
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -10,50 +9,21 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from planwave.errors import RunEnded
-from planwave.files import write_private
 from planwave.fleet.state_address import address_of
-from planwave.model import Frozen
 from planwave.plan import Action, Plan
+from planwave.plan.states import StateRead, StateReads
 from planwave.tofu.config_file import STATE_SOURCES
 from planwave.tofu.module import StateLocation
 from planwave.tofu.state import document_in
 from planwave.tofu.target import Target
+from planwave.withholding import without_keys
 
-FILE_NAME = "state-reads.json"
-
-_INSTANCE_KEY = re.compile(r'\[(?:"(?:\\.|[^"\\])*"|[^\]]*)\]')
 _NOT_WHAT_WE_EXPECT = (OSError, LookupError, ValueError, TypeError, AttributeError, RecursionError)
 _Source = tuple[str, dict[str, Any] | None]  # a data source's address, and its arguments if they are known
 
 
-class StateRead(Frozen):
-    data_source: str  # without instance keys
-    place: str | None = None  # None if even the plan does not tell
-    server: dict[str, str] = {}
-    outputs: tuple[str, ...] | None = None  # those that the code takes; None if it may take any
-
-
-class StateReads(Frozen):
-    reads: tuple[StateRead, ...] = ()
-    is_complete: bool = False  # the plan succeeded, and could be read
-    lacks_a_state: bool = False  # it failed on a state that does not exist, at an address that is not known
-
-
-def without_keys(address: str) -> str:
-    return _INSTANCE_KEY.sub("", address)
-
-
-def load_state_reads(run_folder: Path) -> StateReads | None:
-    try:
-        return StateReads.model_validate_json((run_folder / FILE_NAME).read_bytes())
-    except (OSError, ValidationError):
-        return None
-
-
-async def note_state_reads(target: Target, plan: Plan | None, *, has_unresolved: bool) -> None:
+async def states_read(target: Target, plan: Plan | None, *, has_unresolved: bool) -> StateReads:
     """`plan` is None if it failed. Only a workspace with unresolved references is worth an engine call."""
     sources = await asyncio.to_thread(_in_archive, target.run_dir.plan_file)
     changes = plan.changes if plan else ()
@@ -70,12 +40,11 @@ async def note_state_reads(target: Target, plan: Plan | None, *, has_unresolved:
         for error in command.log.errors
         if error.summary == "Unable to find remote state"
     ]
-    found = StateReads(
+    return StateReads(
         reads=tuple(_read(target, address, arguments, outputs.get(address)) for address, arguments in sources or ()),
         is_complete=plan is not None and sources is not None,
         lacks_a_state=any(has_unresolved or address not in outputs for address in missing),
     )
-    write_private(target.run_dir.folder / FILE_NAME, found.model_dump_json().encode())
 
 
 def _is_state_source(address: str) -> bool:

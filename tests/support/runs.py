@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
-from planwave.backend import Request
+from planwave.backend import PlanRequest, Request
 from planwave.model import Confirmer, LogLine, Operation
 from planwave.redaction import Redactor
 
@@ -14,7 +14,8 @@ def request(operation=Operation.APPLY, **fields):
         "confirmer": Confirmer.PLANWAVE if operation.applies else Confirmer.NOBODY,
         "deadline": datetime.now(UTC) + timedelta(hours=1),
     }
-    return Request(operation=operation, **(defaults | fields))
+    planned = {name: fields.pop(name) for name in fields.keys() & vars(PlanRequest())}
+    return Request(plan=PlanRequest(operation, **planned), **(defaults | fields))
 
 
 class MemoryRun:
