@@ -342,7 +342,7 @@ class Attempt:
             await self._backend.keep_unchanged_code(run)
         return None
 
-    def _settle_reads(
+    async def _settle_reads(
         self, found: StateReads, failure: AttemptResult | None, *, is_new: bool = False
     ) -> AttemptResult | None:
         """A result if the plan read a state too early, so that neither it nor its failure may stand."""
