@@ -48,7 +48,6 @@ class WorkspaceRecorder:
         self._on_error = on_error
         self._spent: defaultdict[Phase, float] = defaultdict(float)
         self._forward: LogStream | None = None
-        self._diversion: LogStream | None = None
         self._flagged = self._stalled = self._unsaved = False
         self._applied: tuple[Row, dict[Path, bytes]] | None = None  # what `reopen_for_new_inputs` has set aside
 
@@ -258,19 +257,6 @@ class WorkspaceRecorder:
         finally:
             self._forward = previous
 
-    @contextmanager
-    def diverting_to(self, stream: LogStream) -> Iterator[None]:
-        """Meanwhile lines are forwarded only when the stream calls `forward`."""
-        self._diversion = stream
-        try:
-            yield
-        finally:
-            self._diversion = None
-
-    def forward(self, lines: Sequence[LogLine]) -> None:
-        if self._forward:
-            self._forward(lines)
-
     def save(self) -> None:
         """Raises `RecordError`, so that the side effect which it announces does not happen."""
         try:
@@ -307,7 +293,8 @@ class WorkspaceRecorder:
             self.files.append_log(content)
             self.row.log_bytes += len(content)
         self._unsaved = True
-        (self._diversion or self.forward)(lines)
+        if self._forward:
+            self._forward(lines)
         self._observer.logged(self.row, lines)
 
     def _switch_phase(self, phase: Phase) -> None:
