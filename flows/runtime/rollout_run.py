@@ -26,7 +26,6 @@ from flows.runtime.prepare import LoadedFleet, PreparedRollout, prepare, refuse_
 from flows.runtime.publisher import Publisher
 from flows.runtime.run_journal import journal_of
 from flows.runtime.run_log import entries_about, log_summary
-from flows.runtime.traffic import with_less_traffic
 from flows.server.internals import ignore_suspension
 from planwave.errors import PlanwaveError
 from planwave.exit_codes import EXIT_CANCELLED
@@ -102,7 +101,7 @@ class RolloutFlowRun:
                 await wait_for_backlog(self.command.stop)
             self.command.task_runs += 1
             try:
-                with entries_about(attempt.recorder.row.name), with_less_traffic():
+                with entries_about(attempt.recorder.row.name):
                     await run_task(task, attempt)
             except Pause:
                 # After the UI's Pause, Prefect raises this around every task. Runs must still be seen to their end.

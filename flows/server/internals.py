@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     import httpx
     import psutil
     from prefect import Flow
-    from prefect.client.schemas.objects import FlowRun, State, TaskRun
+    from prefect.client.schemas.objects import FlowRun, State
     from prefect.deployments.runner import RunnerDeployment
     from prefect.runner import Runner
 
@@ -152,31 +152,6 @@ def intercept_sending(
     PrefectHttpxAsyncClient._send_with_retry = send_request  # type: ignore[method-assign]
     APILogWorker._handle_batch = send_logs  # type: ignore[method-assign]
     EventsWorker._handle = send_event  # type: ignore[method-assign]
-
-
-@cache
-def leave_out_pending_events(is_left_out: Callable[["TaskRun"], bool]) -> None:
-    """For the rest of the process. The server creates a task run from whichever of its events comes first."""
-    from prefect import task_engine
-
-    emit = task_engine.emit_task_run_state_change_event  # type: ignore[attr-defined]
-
-    def emit_unless_first(task_run: "TaskRun", initial_state: Any, *args: Any, **kwargs: Any) -> Any:
-        if initial_state is None and is_left_out(task_run):
-            return None
-        return emit(task_run, initial_state, *args, **kwargs)
-
-    task_engine.emit_task_run_state_change_event = emit_unless_first  # type: ignore[attr-defined]
-
-
-@cache
-def stretch_log_interval(factor: Callable[[], float]) -> None:
-    """For the rest of the process. Prefect asks for the interval before it gathers each request's records."""
-    from prefect.logging.handlers import APILogWorker
-
-    configured = vars(APILogWorker)["min_interval"].fget
-    stretched = property(lambda worker: configured(worker) * factor())
-    APILogWorker.min_interval = stretched  # type: ignore[method-assign, assignment]
 
 
 def queued_records() -> int:

@@ -124,7 +124,7 @@ def test_prefect_records(fleet, planwave, prefect_api):
 
     wait_until(lambda: finished().total() == 16 and task_events().total() >= 32, "the records")
     assert finished() == {"create": 4, "await_plan": 4, "confirm": 4, "await_apply": 4}
-    assert task_events() == {"prefect.task-run.Running": 16, "prefect.task-run.Completed": 16}
+    assert task_events() == {f"prefect.task-run.{state}": 16 for state in ("Pending", "Running", "Completed")}
     # A step's lines share a record unless they are far apart in time, so only the least and a loose most are fixed.
     records = [each for each in stored.logs(prefect_api, flow_run["id"]) if each["task_run_id"]]
     assert 12 <= len(records) < sum(len(each["message"].splitlines()) for each in records) / 2
@@ -133,4 +133,4 @@ def test_prefect_records(fleet, planwave, prefect_api):
     (flow_run,) = stored.flow_runs(prefect_api, name=again)
     wait_until(lambda: finished().total() == 8 and task_events().total() >= 16, "the records of the second rollout")
     assert finished() == {"create": 4, "await_plan": 4}
-    assert task_events() == {"prefect.task-run.Running": 8, "prefect.task-run.Completed": 8}
+    assert task_events() == {f"prefect.task-run.{state}": 8 for state in ("Pending", "Running", "Completed")}
