@@ -11,7 +11,7 @@ from flows.cli.delivery import asked_to_stop
 from flows.cli.server_outage import leave, server_answers, unless_server_is_gone
 from flows.runtime.context import CommandContext, PreparedT, ReportT, started_by
 from flows.server import Api, prefect_api, tune_client
-from flows.server.internals import ended_by_exception, keep_sigterm_handler, with_plain_parameters
+from flows.server.internals import ended_by_exception, keep_sigterm_handler
 from planwave.errors import PlanwaveError
 from planwave.report.console import make_console
 from planwave.report.streams import stop_waiting_for_stdout
@@ -86,7 +86,7 @@ async def run_flow(
             await unless_stopped(stop, api.ready())
         # The server boots, and bad input is refused, before the seconds that importing Prefect takes.
         command.prepared = await unless_stopped(stop, stack.enter_async_context(preparing))
-        flow = with_plain_parameters(getattr(import_module(f"flows.{name}_flow"), name))
+        flow = getattr(import_module(f"flows.{name}_flow"), name)
         await unless_stopped(stop, api.ready())
         command.has_ui = api.ui_url is not None
         keep_sigterm_handler()

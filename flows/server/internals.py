@@ -10,14 +10,12 @@ import sys
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, nullcontext
-from copy import copy
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, Self
 
 if TYPE_CHECKING:
     import httpx
     import psutil
-    from prefect import Flow
     from prefect.client.schemas.objects import FlowRun, State
     from prefect.deployments.runner import RunnerDeployment
     from prefect.runner import Runner
@@ -88,15 +86,6 @@ def without_schedules(deployment: "RunnerDeployment") -> "RunnerDeployment":
     bare = deployment.model_copy(update={"schedules": None})
     bare.model_fields_set.discard("schedules")
     return bare
-
-
-def with_plain_parameters(flow: "Flow[..., Any]") -> "Flow[..., Any]":
-    """For parameters that pydantic can convert to JSON. Prefect would import all of FastAPI to do that."""
-    from pydantic_core import to_jsonable_python
-
-    plain = copy(flow)
-    plain.serialize_parameters = to_jsonable_python  # type: ignore[method-assign, assignment]
-    return plain
 
 
 def keep_sigterm_handler() -> None:
