@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
 STOP_LIMIT = 50
 EVENT_QUEUE_SIZE = 500_000
-PRIVATE_FLUSH_SECONDS = 0.25
 LOCKED_PATIENCE, LOCKED_PAUSE = 40, 0.02  # Prefect's client waits 60 s for an answer.
 
 
@@ -84,19 +83,6 @@ def widen_event_queues() -> list["asyncio.Queue[Any]"]:
 
     memory.Subscription = LargeQueueSubscription  # type: ignore[misc]
     return queues
-
-
-def record_task_runs_sooner() -> None:
-    """A command waits for its last task runs to be stored, and Prefect takes the interval in whole seconds only."""
-    from prefect.server.services import task_run_recorder
-
-    consumer = task_run_recorder.consumer
-
-    def quicker(**settings: Any) -> Any:
-        settings["flush_every"] = PRIVATE_FLUSH_SECONDS
-        return consumer(**settings)
-
-    task_run_recorder.consumer = quicker  # type: ignore[assignment]
 
 
 class RetryWhenLocked:
@@ -166,8 +152,6 @@ async def serve(private: bool, listener: socket.socket, folder: Path, parent: Pa
     if PREFECT_SERVER_DATABASE_MIGRATE_ON_START.value():
         await migrate_if_needed(folder, parent)
     queues = widen_event_queues()
-    if private:
-        record_task_runs_sooner()
     with temporary_settings({PREFECT_SERVER_DATABASE_MIGRATE_ON_START: False}):
         config = uvicorn.Config(
             RetryWhenLocked(create_app(ephemeral=private)),

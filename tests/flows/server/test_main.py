@@ -1,6 +1,5 @@
 """What the server's process assumes of Prefect's internals. A failure after an upgrade means that Prefect changed."""
 
-import asyncio
 import os
 import sqlite3
 import subprocess
@@ -10,8 +9,6 @@ from pathlib import Path
 
 import prefect
 from alembic.script import ScriptDirectory
-
-from flows.server.main import PRIVATE_FLUSH_SECONDS, record_task_runs_sooner
 
 
 def test_the_noted_revision_is_the_databases_and_the_newest_that_prefect_ships(prefect_api):
@@ -41,22 +38,3 @@ async def burst():
 asyncio.run(burst())
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[12000]\n"
-
-
-async def test_prefects_recorder_takes_the_shorter_interval(monkeypatch):
-    from prefect.server.services import task_run_recorder
-
-    intervals, real = [], task_run_recorder.consumer
-
-    def noting(**settings):
-        intervals.append(settings["flush_every"])
-        return real(**settings)
-
-    monkeypatch.setattr(task_run_recorder, "consumer", noting)
-    record_task_runs_sooner()
-    recorder = task_run_recorder.TaskRunRecorder()
-    running = asyncio.create_task(recorder.start())
-    await recorder.started_event.wait()
-    await recorder.stop()
-    await running
-    assert intervals == [PRIVATE_FLUSH_SECONDS]
