@@ -47,7 +47,7 @@ class _Batch:
 
     def _seconds_to_gather(self) -> float:
         """The more workspaces are talking, the longer each one's records."""
-        fair = self._budget.waiting_batches / (_SHARE_OF_RECORDS * self._budget.records.per_second)
+        fair = self._budget.waiting_batches / (_SHARE_OF_RECORDS * self._budget.per_second)
         return min(max(fair, _BATCH_SECONDS), _LONGEST_BATCH_SECONDS)
 
     def _append(self, lines: Sequence[LogLine]) -> None:
@@ -64,6 +64,7 @@ class _Batch:
             self._timer.cancel()
             self._budget.waiting_batches -= 1
         if self._texts:
+            self._budget.spend(1)
             text = "\n".join(self._texts)
             # Several lines start below the name, so that a diff stays aligned.
             separator = "" if not self._label else "\n" if "\n" in text else " "

@@ -25,16 +25,14 @@ async def unless_server_is_gone(flow: Awaitable[T], is_over: Callable[[], bool],
 
 
 async def server_answers() -> bool:
+    import httpx
     from prefect.client.orchestration import get_client
     from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 
-    from tasks.budget import current_budget
-
-    if current_budget().requests.is_backing_off:  # It answered, with a 429.
-        return True
     with suppress(Exception), temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0}):
         async with asyncio.timeout(_ANSWER_LIMIT), get_client() as client:
-            return await client.api_healthcheck() is None
+            error = await client.api_healthcheck()
+            return error is None or (isinstance(error, httpx.HTTPStatusError) and error.response.status_code == 429)
     return False
 
 

@@ -14,6 +14,7 @@ from typing import Any
 from prefect.client.schemas.objects import FlowRun
 from prefect.context import FlowRunContext
 from prefect.exceptions import Pause
+from prefect.settings import get_current_settings
 from prefect.utilities.urls import url_for
 
 from flows.runtime.approval import UiApprover
@@ -21,11 +22,11 @@ from flows.runtime.context import CommandContext, current_command
 from flows.runtime.deployment_checks import load_for
 from flows.runtime.heartbeat import PAUSED, cancelled_in_prefect, heartbeat, name_after_rollout
 from flows.runtime.introduction import introduce
-from flows.runtime.pacing import pace_prefects_client, wait_for_backlog
 from flows.runtime.prepare import LoadedFleet, PreparedRollout, prepare, refuse_conflicts
 from flows.runtime.publisher import Publisher
 from flows.runtime.run_journal import journal_of
 from flows.runtime.run_log import entries_about, log_summary
+from flows.server.cloud_limits import STARTER, stated_limits
 from flows.server.internals import ignore_suspension
 from planwave.errors import PlanwaveError
 from planwave.exit_codes import EXIT_CANCELLED
@@ -39,10 +40,12 @@ from planwave.rollout.signals import stopping_on_signals
 from planwave.rollout.spec import RolloutConfig
 from planwave.rollout.start import roll_out
 from planwave.rollout.stop import Stop, unless_stopped
+from tasks.budget import current_budget
 from tasks.logs import capped_logs, prefect_log
 from tasks.steps import StepTask, create, run_task
 
 _REPORTING_SECONDS = 4.0
+_EVENTS_A_TASK = 3  # Pending, Running and its end
 
 
 class RolloutFlowRun:
@@ -51,6 +54,7 @@ class RolloutFlowRun:
         self._flow_run = current_flow_run()
         self._publisher = Publisher(self.command.observer, self.command.stop, self._flow_run)
         self._stack = AsyncExitStack()
+        self._tasks_a_workspace = 4
         self._chosen_journal = self.command.journal
         self._hooks = Hooks(observer=self._publisher, approver=self.command.approver, stop=self.command.stop)
         self.command.flow_run_id = str(self._flow_run.id)
@@ -59,7 +63,7 @@ class RolloutFlowRun:
     async def supervised(self) -> AsyncIterator[None]:
         """Logs, approval in the UI, signals, the heartbeat and artifacts. The other methods need them."""
         refusal = None
-        pace_prefects_client()
+        _keep_to_limits()
         async with self._stack as stack:
             stack.push_async_callback(self._log_summary)
             stack.enter_context(capped_logs())
@@ -98,7 +102,7 @@ class RolloutFlowRun:
     def as_step(self, task: StepTask) -> Callable[[Attempt], Awaitable[None]]:
         async def step(attempt: Attempt) -> None:
             if task is create:
-                await wait_for_backlog(self.command.stop)
+                await current_budget().take(_EVENTS_A_TASK * self._tasks_a_workspace, self.command.stop)
             self.command.task_runs += 1
             try:
                 with entries_about(attempt.recorder.row.name):
@@ -113,6 +117,7 @@ class RolloutFlowRun:
 
     async def fan_out(self, prepared: PreparedRollout, steps: Steps) -> Report:
         flow_run, journal = self._flow_run, self._journal(prepared.spec.config)
+        self._tasks_a_workspace = 4 if prepared.spec.options.operation.applies else 2
         await name_after_rollout(flow_run, prepared.spec.options.operation, journal.id)
         url = url_for(flow_run) if self.command.has_ui else None
         self._publisher.overview.diffs_from = None if prepared.spec.options.no_diffs else journal
@@ -152,6 +157,13 @@ def current_flow_run() -> FlowRun:
     if context is None or context.flow_run is None:
         raise RuntimeError("this must be called inside a Prefect flow")
     return context.flow_run
+
+
+def _keep_to_limits() -> None:
+    settings = get_current_settings()
+    is_cloud = (settings.api.url or "").startswith(settings.cloud.api_url)
+    if limits := stated_limits() or (STARTER if is_cloud else None):
+        current_budget().limit_to(limits.records)
 
 
 def _started_through_deployment(flow_run: FlowRun) -> str | None:

@@ -7,14 +7,13 @@ a command sets its environment first.
 
 import logging
 import sys
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, nullcontext
-from functools import cache, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 if TYPE_CHECKING:
-    import httpx
     import psutil
     from prefect.client.schemas.objects import FlowRun, State
     from prefect.deployments.runner import RunnerDeployment
@@ -23,8 +22,6 @@ if TYPE_CHECKING:
 FLUSH_LIMIT = 300
 
 Poll = Callable[[], Awaitable[list["FlowRun"]]]
-AroundRequest = Callable[["httpx.Request", Callable[[], Awaitable["httpx.Response"]]], Awaitable["httpx.Response"]]
-AroundLogs = Callable[[Sequence[bytes], Callable[[Sequence[bytes]], Awaitable[None]]], Awaitable[None]]
 LogFilter = Callable[[logging.LogRecord], bool]
 
 
@@ -111,45 +108,6 @@ def filter_run_logs(of_flows: LogFilter, of_tasks: LogFilter) -> None:
 
 def is_final_state_message(record: logging.LogRecord) -> bool:
     return str(record.msg).startswith("Finished in state ")
-
-
-@cache
-def intercept_sending(
-    around_request: AroundRequest, around_logs: AroundLogs, before_event: Callable[[], Awaitable[None]]
-) -> None:
-    """For the rest of the process. Each callback sees the settings of the client that is sending."""
-    from prefect.client.base import PrefectHttpxAsyncClient
-    from prefect.events.worker import EventsWorker
-    from prefect.logging.handlers import APILogWorker
-
-    send_with_retry = PrefectHttpxAsyncClient._send_with_retry
-    handle_batch, handle_event = APILogWorker._handle_batch, EventsWorker._handle
-
-    async def send_request(self: Any, request: Any, send: Any, *args: Any, **kwargs: Any) -> Any:
-        def send_once(request: Any, *args: Any, **kwargs: Any) -> Any:
-            return around_request(request, partial(send, request, *args, **kwargs))
-
-        return await send_with_retry(self, request, send_once, *args, **kwargs)
-
-    async def send_logs(self: Any, items: list[bytes]) -> None:
-        await around_logs(items, lambda some: handle_batch(self, list(some)))
-
-    async def send_event(self: Any, event: Any) -> None:
-        await before_event()
-        await handle_event(self, event)
-
-    PrefectHttpxAsyncClient._send_with_retry = send_request  # type: ignore[method-assign]
-    APILogWorker._handle_batch = send_logs  # type: ignore[method-assign]
-    EventsWorker._handle = send_event  # type: ignore[method-assign]
-
-
-def queued_records() -> int:
-    """The log records and events that wait in Prefect's queues."""
-    from prefect.events.worker import EventsWorker
-    from prefect.logging.handlers import APILogWorker
-
-    services: list[Any] = list(EventsWorker._instances.values())  # type: ignore[misc]
-    return sum(each._queue.qsize() for each in services if isinstance(each, EventsWorker | APILogWorker))
 
 
 def flush_client() -> None:

@@ -10,6 +10,7 @@ import pytest
 from flows.server.cloud_limits import LIMITS_VARIABLE, STARTER, UNLIMITED, stated_limits
 from planwave.errors import BadInput
 from planwave.model import LogLine
+from planwave.rollout.stop import Stop
 from tasks import budget as budgets
 from tasks import log_cap, logs
 from tasks.log_cap import END_CHARACTERS, START_CHARACTERS_UNDER_LIMITS
@@ -59,7 +60,7 @@ async def test_a_workspaces_steps_share_one_cap_that_keeps_start_end_and_errors(
 ):
     monkeypatch.setattr(log_cap, "START_CHARACTERS", 1_000_000)
     if is_limited:
-        budget.limit_to(*STARTER)
+        budget.limit_to(STARTER.records)
     lines = [LogLine(f"line {n:045}", logging.ERROR if n % 5000 == 7 else logging.INFO) for n in range(48_000)]
     await send(*(lines[first : first + 6000] for first in range(0, len(lines), 6000)))
     sent, texts, whole = lines_of(records), [line.text for line in lines], start // 51
@@ -72,7 +73,7 @@ async def test_a_workspaces_steps_share_one_cap_that_keeps_start_end_and_errors(
 
 
 async def test_one_workspaces_flood_does_not_cap_another(records, budget):
-    budget.limit_to(*STARTER)
+    budget.limit_to(STARTER.records)
     with logs.capped_logs():
         for name, line in (("loud", "x" * START_CHARACTERS_UNDER_LIMITS), ("quiet", "hello")):
             async with logs.prefect_log(name) as log:
@@ -81,12 +82,12 @@ async def test_one_workspaces_flood_does_not_cap_another(records, budget):
 
 
 async def test_changes_of_level_cannot_multiply_records(records, budget):
-    budget.limit_to(*STARTER)
+    budget.limit_to(STARTER.records)
     await send([LogLine("x", (logging.INFO, logging.WARNING)[n % 2]) for n in range(20_000)])
     assert len(records) < 150
 
 
-async def test_senders_share_one_rate_and_all_wait_after_a_refusal(budget, monkeypatch):
+async def test_starts_share_one_rate_with_logs_until_the_rollout_stops(budget, monkeypatch):
     clock = SimpleNamespace(now=0.0)
 
     async def sleep(seconds):
@@ -96,18 +97,23 @@ async def test_senders_share_one_rate_and_all_wait_after_a_refusal(budget, monke
 
     monkeypatch.setattr(budgets, "time", SimpleNamespace(monotonic=lambda: clock.now))
     monkeypatch.setattr(budgets, "asyncio", SimpleNamespace(sleep=sleep))
-    await budget.records.take(10**6)
+    stop = Stop()
+    await budget.take(10**6, stop)
     assert clock.now == 0
 
-    async def sender():
-        for _ in range(500):
-            await budget.requests.take()
+    async def starter():
+        for _ in range(100):
+            await budget.take(12, stop)
 
-    budget.limit_to(*STARTER)
-    await asyncio.gather(*(sender() for _ in range(4)))
-    assert clock.now == pytest.approx(120, abs=2)  # 2,000 requests at four fifths of 1,250 a minute
-    budget.requests.back_off(30)
-    await budget.requests.take()
+    budget.limit_to(3000)
+    await asyncio.gather(*(starter() for _ in range(4)))
+    assert clock.now == pytest.approx(120, abs=2)  # 4,800 events at four fifths of 3,000 a minute
+    budget.spend(1200)
+    await budget.take(12, stop)
+    assert clock.now == pytest.approx(150, abs=2)
+    budget.spend(1200)
+    stop.cancel("cancelled")
+    await budget.take(12, stop)
     assert clock.now == pytest.approx(150, abs=2)
 
 

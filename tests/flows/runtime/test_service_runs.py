@@ -88,7 +88,7 @@ async def test_within_scaled_limits_every_task_run_and_error_is_recorded(in_pref
         LimitedApi(in_prefect, 600, 1200, window_seconds=10) as proxy,
         temporary_settings({PREFECT_API_URL: proxy.url}),
     ):
-        proxy.logs_to_refuse = 8  # more than Prefect's client would put up with
+        proxy.logs_to_refuse = 3  # which Prefect's client sends again
         flags = {"organization": simulator.organization, "all": True, "concurrency": 12, "max_failures": 12}
         state = await rollout("apply", fleet, auto_approve=True, retries=0, **flags, return_state=True)
         flush_client()

@@ -8,7 +8,6 @@ import signal
 import socket
 import subprocess
 import sys
-import threading
 from pathlib import Path
 from uuid import uuid4
 
@@ -39,7 +38,7 @@ from flows.server import internals
 from flows.server.runner import DeploymentRunner
 from tests.flows.server.gated_flow import gated
 from tests.support import prefect_api as stored
-from tests.support.waiting import eventually, wait_until
+from tests.support.waiting import eventually
 
 REPOSITORY = Path(__file__).parents[3]
 
@@ -194,19 +193,6 @@ async def test_the_runner_leaves_the_metrics_port_and_its_setting_to_flow_runs(i
             finally:
                 signal.signal(signal.SIGTERM, previous)
     assert seen == [True]
-
-
-def test_the_records_that_wait_to_be_sent_are_counted(in_prefect, slow_events, monkeypatch):
-    released = threading.Event()
-    monkeypatch.setattr(AssertingEventsClient, "emit", lambda *_: asyncio.to_thread(released.wait))
-    try:
-        for _ in range(5):
-            emit_event("queued", {"prefect.resource.id": "test"})
-        wait_until(lambda: internals.queued_records() == 4, "one event to be under way", 30)
-    finally:
-        released.set()
-    internals.flush_client()
-    assert internals.queued_records() == 0
 
 
 async def test_prefects_own_entries_about_a_task_can_be_edited(in_prefect):
