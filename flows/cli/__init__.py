@@ -9,9 +9,8 @@ _OBJECTS_BETWEEN_COLLECTIONS = 50_000  # At Python's 700, importing Prefect walk
 
 def main() -> NoReturn:
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    from flows.cli.app import run
-    from flows.cli.delivery import run_and_deliver
+    from flows.cli.app import run_as_process
 
-    code = run_and_deliver(run, sys.argv[1:])
+    code = run_as_process()
     gc.freeze()  # Exit handlers still run, but the interpreter does not search the heap for garbage on its way out.
     sys.exit(code)

@@ -1,9 +1,10 @@
 """Registers the commands, and turns errors into messages and exit codes."""
 
+import atexit
+import errno
 import json
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
@@ -11,8 +12,10 @@ from flows.cli import commands, usage
 from flows.cli.engine_arguments import pack
 from flows.runtime.shadowing import refuse_shadowed_packages
 from planwave.errors import BadInput, PlanwaveError
-from planwave.exit_codes import EXIT_BAD_INPUT, EXIT_CANCELLED, EXIT_FAILED
-from planwave.report.streams import OutputLost
+from planwave.exit_codes import EXIT_BAD_INPUT, EXIT_CANCELLED, EXIT_CHANGES, EXIT_FAILED
+from planwave.report.streams import stdout_error, take_over_standard_streams, wait_for_stderr
+
+_STALLED_SECONDS, _HURRIED_SECONDS = 10.0, 2.0
 
 _EXAMPLES = """Examples:
   planwave demo
@@ -60,6 +63,13 @@ def make_app() -> App:
     return app
 
 
+def run_as_process() -> int:
+    take_over_standard_streams()
+    # For a traceback, and for what the exit handlers of libraries print: the first to be registered runs last.
+    atexit.register(wait_for_stderr, _HURRIED_SECONDS)
+    return deliver(run(sys.argv[1:]))
+
+
 def run(arguments: Sequence[str]) -> int:
     arguments = pack(arguments)
     try:
@@ -75,8 +85,20 @@ def run(arguments: Sequence[str]) -> int:
         return EXIT_CANCELLED
     except UnicodeEncodeError as error:
         return _print_errors([_explain_encoding(error)], arguments, EXIT_BAD_INPUT)
-    except OutputLost:
-        return 0  # Only a command that does nothing but print gets here. `run_and_deliver` weighs the loss.
+
+
+def deliver(code: int) -> int:
+    """What output that was lost does to the exit code."""
+    try:
+        error = stdout_error()
+        # Whoever closes a pipe, as `head` does, has read enough. But part of a JSON document is of no use.
+        if error and (error.errno != errno.EPIPE or "--json" in pack(sys.argv[1:])):
+            print(f"Error: could not write to stdout: {error.strerror}.", file=sys.stderr)
+            code = EXIT_FAILED if code in (0, EXIT_CHANGES) else code
+        wait_for_stderr(_HURRIED_SECONDS if code == EXIT_CANCELLED else _STALLED_SECONDS)
+    except KeyboardInterrupt:
+        return EXIT_CANCELLED
+    return code
 
 
 def _version() -> str:
@@ -100,6 +122,5 @@ def _print_errors(problems: Sequence[str], arguments: Sequence[str], code: int) 
     for problem in problems:
         print("Error:", "\n".join(safe_lines(problem)), file=sys.stderr)
     if "--json" in arguments:
-        with suppress(OutputLost):
-            print(json.dumps({"format": 1, "errors": list(problems)}, indent=1))
+        print(json.dumps({"format": 1, "errors": list(problems)}, indent=1))
     return code

@@ -3,7 +3,7 @@
 import asyncio
 import sys
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
 
@@ -20,7 +20,6 @@ from planwave.exit_codes import EXIT_CANCELLED, EXIT_FAILED
 from planwave.journal.records import Entry
 from planwave.model import SENSITIVE, Operation, Output, Outputs
 from planwave.options import Selection
-from planwave.report.streams import OutputLost
 from planwave.report.text import safe_lines
 from planwave.rollout.state_preflight import check_states
 from planwave.tofu.backend import TofuBackend
@@ -142,8 +141,7 @@ def _text(lines: Sequence[str]) -> str:
 
 
 def _print(line: str, prefix: str) -> None:
-    with suppress(OutputLost):  # The engine must be read to its end all the same.
-        print(prefix + line, flush=True)
+    print(prefix + line, flush=True)
 
 
 def _say(text: str, prefix: str = "") -> None:

@@ -13,6 +13,7 @@ from planwave.journal import maintenance
 from planwave.journal.owed_checks import OwedChecks
 from planwave.journal.rollouts import find_journal, journals
 from planwave.report.console import make_console
+from planwave.report.streams import stdout_error
 from planwave.report.terminal import print_lines, print_rollouts
 from planwave.report.text import safe_lines
 
@@ -56,8 +57,7 @@ def show_log(workspace: str, fleet: Path, rollout_id: str | None, *, follow: boo
             offset += len(chunk)
             *lines, rest = (rest + decoder.decode(chunk)).split("\n")
             sys.stdout.writelines(f"{part}\n" for line in lines for part in safe_lines(line) or [""])
-        sys.stdout.flush()
-        if is_last:
+        if stdout_error() or is_last:
             return
         time.sleep(_FOLLOW_PAUSE)
 

@@ -7,14 +7,12 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontext
 from importlib import import_module
 from typing import Any, Literal, TypeVar
 
-from flows.cli.delivery import asked_to_stop
 from flows.cli.server_outage import leave, server_answers, unless_server_is_gone
 from flows.runtime.context import CommandContext, PreparedT, ReportT, started_by
 from flows.server import Api, prefect_api, tune_client
 from flows.server.internals import ended_by_exception, keep_sigterm_handler
 from planwave.errors import PlanwaveError
 from planwave.report.console import make_console
-from planwave.report.streams import stop_waiting_for_stdout
 from planwave.report.terminal import print_lines
 from planwave.rollout.signals import stopping_on_signals
 from planwave.rollout.stop import Stop, Stopped, unless_stopped
@@ -53,15 +51,11 @@ def run_stoppable(work: Callable[[], Awaitable[T]], stop: Stop, say: Callable[[s
         with stopping_on_signals(stop, say):
             return await work()
 
-    stop_waiting_for_stdout()
     try:
         return asyncio.run(guarded())
     except Stopped as stopped:
         tell(str(stopped))
         raise KeyboardInterrupt from None
-    finally:
-        if stop.cancelled:
-            asked_to_stop.set()
 
 
 async def run_flow(

@@ -2,12 +2,9 @@
 
 import asyncio
 import os
-import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import NoReturn, TypeVar
-
-from flows.cli.delivery import deliver
 
 T = TypeVar("T")
 
@@ -38,4 +35,6 @@ async def server_answers() -> bool:
 
 def leave(code: int) -> NoReturn:
     """Without Prefect's exit handlers, which wait to send its logs and events."""
-    os._exit(deliver(code, is_json="--json" in sys.argv))
+    from flows.cli.app import deliver
+
+    os._exit(deliver(code))

@@ -8,7 +8,7 @@ from typing import TextIO, cast
 from rich.console import Console
 
 from planwave.model import Outcome, Phase
-from planwave.report.streams import OutputLost, backlog_of
+from planwave.report.streams import backlog_of
 
 STYLES: dict[str, str] = {
     Outcome.APPLIED: "green",
@@ -53,8 +53,6 @@ class _ErrorIgnoringStream:
                 self._stream.flush()
             except BlockingIOError:
                 pass  # the reader is only slow
-            except OutputLost:
-                self._stream = None
             except (OSError, ValueError):
                 _discard_output(self._stream)
                 self._stream = None

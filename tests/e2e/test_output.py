@@ -50,7 +50,7 @@ def full_pipe(stack):
         while True:
             os.write(writer, b"\n" * 4096)
     os.set_blocking(writer, True)
-    return writer
+    return reader, writer
 
 
 @pytest.fixture
@@ -69,7 +69,7 @@ def stopped_terminal(stack):
     assert termios.tcgetattr(device)[0] & termios.IXON
     os.write(keyboard, b"\x13")  # Ctrl-S
     wait_until(lambda: not select.select([], [device], [], 0)[1], "the terminal to stop")
-    return {"stdin": device, "stdout": device, "stderr": device, "TERM": "xterm"}
+    return keyboard, {"stdin": device, "stdout": device, "stderr": device, "TERM": "xterm"}
 
 
 @pytest.fixture
@@ -83,23 +83,32 @@ def wait_for_the_apply(planwave):
     wait_until(lambda: "): blocked" in planwave.log("app"), "the apply to begin")
 
 
-def test_a_timeout_ends_the_command_while_nobody_reads(start, planwave, endless_apply, full_pipe):
-    process = start(*APPLY, "--apply-timeout", "2s", stdout=full_pipe, stderr=full_pipe)
-    assert process.wait(100) == 1
+def exit_code_once_read(process, reader):
+    while process.poll() is None:
+        if select.select([reader], [], [], 0.1)[0]:
+            os.read(reader, 1 << 16)
+    return process.returncode
+
+
+def test_a_timeout_ends_the_rollout_while_nobody_reads(start, planwave, fleet, endless_apply, full_pipe):
+    reader, writer = full_pipe
+    process = start(*APPLY, "--apply-timeout", "2s", "--report", "report.md", stdout=writer, stderr=writer)
+    wait_until((fleet / "report.md").exists, "the rollout to end unread")
     assert planwave.row("app").reason.startswith("apply timeout")
+    assert exit_code_once_read(process, reader) == 1
 
 
-def test_cancel_ends_the_command_while_nobody_reads_stdout(start, planwave, endless_apply, full_pipe):
-    process = start(*APPLY, "--json", stdout=full_pipe, stderr=subprocess.PIPE)
+def test_cancel_ends_the_rollout_while_nobody_reads_stdout(start, planwave, endless_apply, full_pipe):
+    reader, writer = full_pipe
+    process = start(*APPLY, "--json", stdout=writer)
     wait_for_the_apply(planwave)
     assert planwave("cancel").code == 0
-    assert b"could not write to stdout: nobody was reading it" in process.communicate(timeout=100)[1]
-    assert process.returncode == 130
+    assert exit_code_once_read(process, reader) == 130
 
 
 def test_sigterm_ends_the_command_while_nobody_reads_stderr_or_its_logging(start, planwave, endless_apply, full_pipe):
     noisy = {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "DEBUG", "PREFECT_LOGGING_LEVEL": "DEBUG"}
-    process = start(*APPLY, "--json", stdout=subprocess.PIPE, stderr=full_pipe, **noisy)
+    process = start(*APPLY, "--json", stdout=subprocess.PIPE, stderr=full_pipe[1], **noisy)
     wait_for_the_apply(planwave)
     process.send_signal(signal.SIGTERM)
     assert json.loads(process.communicate(timeout=100)[0])["status"] == "cancelled"
@@ -107,10 +116,13 @@ def test_sigterm_ends_the_command_while_nobody_reads_stderr_or_its_logging(start
 
 
 def test_sigterm_ends_a_prompt_on_a_terminal_stopped_with_ctrl_s(start, planwave, endless_apply, stopped_terminal):
-    process = start("apply", **stopped_terminal)
+    keyboard, terminal = stopped_terminal
+    process = start("apply", **terminal)
     wait_until(lambda: planwave.row("app").phase == "awaiting_approval", "the plan")
     process.send_signal(signal.SIGTERM)
-    assert process.wait(100) == 130
+    wait_until(lambda: planwave.journal().header().status == "cancelled", "the rollout to end unread")
+    os.write(keyboard, b"\x11")  # Ctrl-Q
+    assert exit_code_once_read(process, keyboard) == 130
     assert "blocked" not in planwave.log("app")
 
 

@@ -1,4 +1,5 @@
 import errno
+import math
 import os
 import re
 from concurrent.futures import ThreadPoolExecutor
@@ -7,39 +8,38 @@ import pytest
 
 from planwave.model import LogLine
 from planwave.report.live import watch
-from planwave.report.outlet import MOST_BACKLOG, Outlet
+from planwave.report.streams import MOST_UNREAD, Progress
 from tests.support.reports import make_row
 
 LINE = b"x" * 1023 + b"\n"
 
 
 @pytest.mark.parametrize("is_blocking", [True, False])
-def test_the_backlog_is_bounded_and_every_line_is_written_or_counted(is_blocking):
+def test_progress_never_waits_and_keeps_only_so_much_for_a_late_reader(is_blocking):
     reader, writer = os.pipe()
     os.set_blocking(writer, is_blocking)
-    outlet, total = Outlet(writer), 2 * MOST_BACKLOG // len(LINE)
-    for _ in range(total):
-        outlet.put(LINE)
-    assert outlet.backlog <= MOST_BACKLOG + len(LINE)
-    assert not outlet.drain(stalled_for=0.01)
+    progress = Progress(writer)
+    for _ in range(2 * MOST_UNREAD // len(LINE)):
+        progress.write(LINE)
+    progress.wait_for_reader(0.01)
+    assert 0 < progress.unread <= MOST_UNREAD + len(LINE)
 
     with os.fdopen(reader, "rb") as pipe, ThreadPoolExecutor() as thread:
         reading = thread.submit(pipe.read)
-        assert outlet.drain()
+        progress.wait_for_reader(math.inf)
         os.close(writer)
         shown = reading.result()
-    left_out = [int(number.replace(b",", b"")) for number in re.findall(rb"Left out ([\d,]+) line", shown)]
-    assert left_out and shown.count(LINE) + sum(left_out) == total
+    assert shown.count(LINE) * len(LINE) == len(shown) >= MOST_UNREAD
 
 
 def test_after_an_error_nothing_is_kept():
     reader, writer = os.pipe()
     os.close(reader)
-    outlet = Outlet(writer)
-    outlet.put(LINE)
-    assert outlet.drain() and outlet.error.errno == errno.EPIPE
-    outlet.put(LINE)
-    assert outlet.backlog == 0
+    progress = Progress(writer)
+    for _ in range(2):
+        progress.write(LINE)
+        progress.wait_for_reader(math.inf)
+    assert (progress.error.errno, progress.unread) == (errno.EPIPE, 0)
     os.close(writer)
 
 
