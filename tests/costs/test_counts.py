@@ -122,7 +122,7 @@ def test_prefect_records(fleet, planwave, prefect_api):
             run["name"].split()[0] for run in stored.task_runs(prefect_api, flow_run["id"]) if run["end_time"]
         )
 
-    wait_until(lambda: finished().total() == 16 and task_events().total() >= 32, "the records")
+    wait_until(lambda: finished().total() == 16 and task_events().total() >= 48, "the records")
     assert finished() == {"create": 4, "await_plan": 4, "confirm": 4, "await_apply": 4}
     assert task_events() == {f"prefect.task-run.{state}": 16 for state in ("Pending", "Running", "Completed")}
     # A step's lines share a record unless they are far apart in time, so only the least and a loose most are fixed.
@@ -131,6 +131,6 @@ def test_prefect_records(fleet, planwave, prefect_api):
 
     again = planwave("apply", "--auto-approve", "--json").json["rollout_id"]
     (flow_run,) = stored.flow_runs(prefect_api, name=again)
-    wait_until(lambda: finished().total() == 8 and task_events().total() >= 16, "the records of the second rollout")
+    wait_until(lambda: finished().total() == 8 and task_events().total() >= 24, "the records of the second rollout")
     assert finished() == {"create": 4, "await_plan": 4}
     assert task_events() == {f"prefect.task-run.{state}": 8 for state in ("Pending", "Running", "Completed")}
