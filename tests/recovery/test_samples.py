@@ -1,11 +1,15 @@
 """A rollout that an earlier release started is resumed by this one. A failure means the code must change."""
 
 import json
+import os
 import subprocess
 
+import pytest
+
 from planwave.journal.claims import Claims
-from tests.recovery.samples import RECORDS_ONLY, WHOLE_FLEET, relocate
+from tests.recovery.samples import RECORDS_ONLY, WHOLE_FLEET, WITH_WAVES, relocate
 from tests.support.modules import fleet_file, module
+from tests.support.units import terragrunt_binary
 
 COUNTED = "echo applied >> applies"
 
@@ -63,3 +67,25 @@ def test_a_killed_rollout_is_resumed_to_success(planwave, site, fleet):
     # The hash of the upstream output and of the recorded `--var region=eu`.
     assert output(fleet, "app") == "1158154ff8a6978d5a43e99df3b15f7a"
     assert Claims(site.home).read_all() == ([], [])
+
+
+@pytest.fixture
+def with_waves(site, fleet, monkeypatch):
+    monkeypatch.setenv("PATH", f"{terragrunt_binary().parent}{os.pathsep}{os.environ['PATH']}")
+    relocate(WITH_WAVES, fleet, fleet)
+    (fleet / "records").rename(site.home)
+
+
+def test_a_killed_rollout_with_waves_still_owes_its_check(planwave, site, fleet, with_waves):
+    later = planwave("apply", "--select", "dns", "--var", "region=eu", "--auto-approve", "--json")
+    assert (later.outcomes, site.applies("dns")) == ({"dns": "skipped"}, 0), later
+    assert "20270102-084500-5a3f1c" in later.json["reason"]
+    (fleet / "healthy").touch()
+
+    result = planwave("resume", "5a3f1c", "--auto-approve", "--json")
+
+    assert (result.code, result.json["status"]) == (0, "succeeded"), result
+    assert {name: site.applies(name) for name in result.rows} == dict.fromkeys(
+        ["network", "computed", "live/unit", "queue", "dns"], 1
+    )
+    assert result.rows["dns"]["outputs"]["region"] == "eu"
