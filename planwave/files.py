@@ -52,6 +52,11 @@ def locale_can_spell(text: str) -> bool:
     return True
 
 
+def real_path(path: str | Path) -> Path:
+    """Unlike `Path.resolve`, it does not raise at a loop of links."""
+    return Path(os.path.realpath(path))
+
+
 def cache_folder() -> Path:
     """The user's cache, shared by all fleets: engines and providers."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "planwave"

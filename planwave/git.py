@@ -7,6 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from planwave.files import real_path
+
 _TIMEOUT = 60.0
 
 
@@ -22,7 +24,7 @@ class WorkingTree:
 
 def top_of(folder: Path) -> Path | None:
     """The innermost repository that holds the folder."""
-    real = Path(os.path.realpath(folder))
+    real = real_path(folder)
     return next((each for each in (real, *real.parents) if os.path.lexists(each / ".git")), None)
 
 
@@ -60,7 +62,7 @@ def _by_repository(paths: Iterable[str]) -> dict[Path, dict[str, str]]:
     """Each path by its name in its repository."""
     found: dict[Path, dict[str, str]] = {}
     for path in paths:
-        if top := top_of(folder := Path(os.path.realpath(Path(path).parent))):
+        if top := top_of(folder := real_path(Path(path).parent)):
             found.setdefault(top, {})[str((folder / Path(path).name).relative_to(top))] = path
     return found
 

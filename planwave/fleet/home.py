@@ -3,10 +3,12 @@
 import os
 from pathlib import Path
 
+from planwave.files import real_path
+
 
 def root_of(location: Path) -> Path:
     """The folder that a fleet's paths are relative to."""
-    return Path(os.path.realpath(location.parent if location.is_file() else location))
+    return real_path(location.parent if location.is_file() else location)
 
 
 def home_of(location: Path) -> Path:

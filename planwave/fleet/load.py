@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from planwave.backend_settings import EngineSettings, HcpSettings, TerragruntSettings
 from planwave.errors import BadInput
+from planwave.files import real_path
 from planwave.fleet.encoding import read_text
 from planwave.fleet.home import root_of
 from planwave.fleet.matrix import expand_matrices
@@ -81,7 +82,7 @@ def beside(root: Path, path: str | Path) -> Path:
 
 
 def _check_within(path: Path, within: Path | None) -> None:
-    if within is not None and not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(within)):
+    if within is not None and not real_path(path).is_relative_to(os.path.realpath(within)):
         raise BadInput(f"{path} is outside {within}; only a fleet beneath that folder can be used here")
 
 

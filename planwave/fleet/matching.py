@@ -19,8 +19,12 @@ def matches(
 
 
 def is_named(workspace: Workspace, pattern: str) -> bool:
+    return pattern in labels_of(workspace) or name_matches(workspace.name, pattern)
+
+
+def name_matches(name: str, pattern: str) -> bool:
     as_path = pattern.removeprefix("./").rstrip("/")  # as a shell completes a folder's name
-    return pattern in labels_of(workspace) or as_path == workspace.name or fnmatchcase(workspace.name, as_path)
+    return name in (pattern, as_path) or fnmatchcase(name, as_path)
 
 
 def is_in_project(workspace: Workspace, project: str | None) -> bool:

@@ -26,6 +26,8 @@ from planwave.fleet.field_types import (
     check_environment,
 )
 from planwave.fleet.limits import MAX_WORKSPACES
+from planwave.fleet.matching import name_matches
+from planwave.fleet.placeholders import with_path
 from planwave.fleet.policies import Policy, refuse_repeated_names
 from planwave.fleet.schedules import Schedule
 from planwave.options import Gate, Limits, Pacing, Settings
@@ -76,8 +78,8 @@ class OwnEngine(Settings):
         return given
 
 
-class ProcessSettings(Settings):
-    """Which engine runs a workspace, and in what environment."""
+class LocalSettings(Settings):
+    """How the engine runs a root module or a unit."""
 
     tofu: OwnEngine | None = None
     env: Environment = Field({}, repr=False)
@@ -85,17 +87,35 @@ class ProcessSettings(Settings):
     env_command_timeout: Annotated[Seconds, Field(gt=0)] | None = None
     watch: PathTexts = ()
     generates: PathTexts = ()
-
-
-class Defaults(CommonSettings, ProcessSettings):
-    """What every workspace gets unless it says otherwise."""
-
     workspace: Name | None = None
     var_files: PathTexts = ()
-    backend_config: Values = Field({}, repr=False)
-    backend_config_files: PathTexts = ()
     parallelism: int | None = Field(None, ge=1)
     lock_timeout: Seconds | None = None
+
+
+class Defaults(CommonSettings, LocalSettings):
+    """What every workspace gets unless it says otherwise."""
+
+    backend_config: Values = Field({}, repr=False)
+    backend_config_files: PathTexts = ()
+
+
+class FolderPattern(Settings):
+    """For an entry that finds folders by a glob. A `path` is that of one such folder, from the fleet's."""
+
+    exclude: Names = ()
+    name: PatternName | None = None
+    matrix: Matrix = {}
+
+    def for_folder(self, path: str) -> Self:
+        return with_path(self, path) if self.matrix else self
+
+    def name_for(self, path: str) -> str:
+        return self.name.replace("{path}", path) if self.name else path
+
+    def excludes(self, path: str) -> bool:
+        labels = (path, self.name_for(path))
+        return any(name_matches(label, pattern) for pattern in self.for_folder(path).exclude for label in labels)
 
 
 class FleetEntry(CommonSettings):
@@ -136,28 +156,20 @@ class FolderEntry(FleetEntry, Defaults):
         return self.name or os.path.normpath(self.path)
 
 
-class DiscoverEntry(FleetEntry, Defaults):
+class DiscoverEntry(FleetEntry, Defaults, FolderPattern):
     """Every root module that matches a glob, each named by its path."""
 
     kind = "discover"
 
     discover: PathText
-    exclude: Names = ()
-    name: PatternName | None = None
 
 
-class TerragruntEntry(FleetEntry, ProcessSettings):
+class TerragruntEntry(FleetEntry, LocalSettings, FolderPattern):
     """Every Terragrunt unit that matches a glob, each named by its path."""
 
     kind = "terragrunt"
 
     terragrunt: PathText
-    exclude: Names = ()
-    name: PatternName | None = None
-    workspace: Name | None = None
-    var_files: PathTexts = ()
-    parallelism: int | None = Field(None, ge=1)
-    lock_timeout: Seconds | None = None
 
 
 class HcpSelector(Settings):

@@ -11,9 +11,9 @@ from functools import cache
 from typing import NamedTuple
 
 from planwave.fleet.load import Fleet
-from planwave.fleet.matching import is_named, labels_of, matches
+from planwave.fleet.matching import is_named, labels_of, matches, name_matches
 from planwave.fleet.policies import Policy
-from planwave.fleet.schema import DiscoverEntry, HcpEntry, HcpSelector, TerragruntEntry
+from planwave.fleet.schema import FolderPattern, HcpEntry, HcpSelector
 from planwave.fleet.sources.member import Member, SourceContext
 from planwave.fleet.yaml_reader import line_of
 from planwave.options import WaveSelection
@@ -128,12 +128,12 @@ def _patterns(context: SourceContext, workspaces: Mapping[str, Workspace]) -> It
     def is_used(pattern: str, name: str) -> bool:
         labels = (label for path in paths for label in (path, name.replace("{path}", path)))
         is_linked = os.path.isfile(fleet.root / pattern / "terragrunt.hcl")  # noqa: PTH113 (Path.is_file may raise)
-        return is_linked or any(is_named(Workspace(label, "", ""), pattern.replace("{path}", "*")) for label in labels)
+        return is_linked or any(name_matches(label, pattern.replace("{path}", "*")) for label in labels)
 
     written: defaultdict[tuple[int, int], dict[tuple[str, str], str]] = defaultdict(dict)
     for index, entry in enumerate(fleet.entries):
         lists: dict[_Path, tuple[str, ...]] = {}
-        if isinstance(entry, DiscoverEntry | TerragruntEntry):
+        if isinstance(entry, FolderPattern):
             lists = {("exclude",): entry.exclude}
         elif isinstance(entry, HcpEntry) and isinstance(entry.hcp, HcpSelector):
             lists = {("hcp", "select"): entry.hcp.select, ("hcp", "exclude"): entry.hcp.exclude}

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Set
 from pathlib import Path
 
+from planwave.files import real_path
 from planwave.tofu.module import ParsedModule
 from planwave.tofu.module_reader import configuration_files, read_file
 
@@ -32,7 +33,7 @@ class RootFinder:
         self._parents: set[Path] = set()
 
     def add_module(self, folder: Path, children: Iterable[Path]) -> None:
-        real = _real(folder)
+        real = real_path(folder)
         self._folders.add(real)
         self._parents.update(real.parents)
         for child in children:
@@ -41,7 +42,7 @@ class RootFinder:
             start, is_computed, _ = source.partition("${")
             if is_computed and start.startswith(("./", "../")) and "\0" not in start:
                 parent, _, name = start.rpartition("/")
-                prefix = f"{_real(real / parent)}/{name}"
+                prefix = f"{real_path(real / parent)}/{name}"
                 # "../${var.x}" could be any neighbour, and those are as likely to be roots.
                 if prefix == f"{real}/" or not f"{real}/".startswith(prefix):
                     self._source_prefixes[prefix] = folder
@@ -51,7 +52,7 @@ class RootFinder:
         named = Path(pattern).parts
         reasons, libraries = {}, {}
         for folder in folders:
-            if _real(folder) in of_units:
+            if real_path(folder) in of_units:
                 reasons[folder] = "a Terragrunt unit or its source"
             elif reason := self._as_example(folder, named) or self._as_child(folder) or self._as_settings(folder):
                 reasons[folder] = reason
@@ -80,7 +81,7 @@ class RootFinder:
     def _as_child(self, folder: Path) -> str | None:
         if self._parse(folder).backend:
             return None
-        real = _real(folder)
+        real = real_path(folder)
         for caller in self._callers.get(real, ()):
             # An example calls the very module that it shows.
             if not self._as_example(caller) or self._as_example(folder):
@@ -104,7 +105,7 @@ class RootFinder:
 
     def _as_settings(self, folder: Path) -> str | None:
         """Such as a versions.tf at the top of a repository, or `moved` blocks that are there to be copied."""
-        real = _real(folder)
+        real = real_path(folder)
         is_nested = real in self._parents or not self._folders.isdisjoint(real.parents)
         if not is_nested or self._has_state(folder) or self._parse(folder).problems:
             return None
@@ -140,7 +141,3 @@ def _is_beside_an_environment(folder: Path) -> bool:
     return folder.parent.name in ("env", "envs", "environments") or any(
         _ENVIRONMENT.fullmatch(sibling.name) for sibling in folder.parent.glob("*/")
     )
-
-
-def _real(folder: Path) -> Path:
-    return Path(os.path.realpath(folder))

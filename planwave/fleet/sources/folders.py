@@ -10,21 +10,19 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from planwave.errors import BadInput
-from planwave.files import USE_UTF8, locale_can_spell
+from planwave.files import real_path
 from planwave.fleet.evaluated import evaluate_for
 from planwave.fleet.limits import MAX_FOLDERS_SEARCHED
 from planwave.fleet.load import Fleet, beside
-from planwave.fleet.matching import matches
-from planwave.fleet.placeholders import with_path
 from planwave.fleet.problems import Problems
-from planwave.fleet.schema import DiscoverEntry, FolderEntry, TerragruntEntry
+from planwave.fleet.schema import DiscoverEntry, FolderEntry
 from planwave.fleet.sources.discovery import WITH_STATE, RootFinder, has_local_state
-from planwave.fleet.sources.local_settings import with_backend_settings, with_process_settings
+from planwave.fleet.sources.local_settings import local_spec, with_backend_settings
 from planwave.fleet.sources.member import Member, SourceContext
 from planwave.fleet.state_address import identity_of
 from planwave.tofu.module import ParsedModule
 from planwave.tofu.module_reader import configuration_files
-from planwave.workspace import OutputRef, TofuSpec, Workspace
+from planwave.workspace import OutputRef, Workspace
 
 _NEVER_SEARCHED = ("node_modules", "terraform.tfstate.d", ".git", ".terraform", ".terragrunt-cache", ".planwave")
 
@@ -43,7 +41,7 @@ def _read_paths(entries: dict[int, FolderEntry], context: SourceContext) -> list
     fleet, problems = context.fleet, context.problems
     members = []
     for index, entry in entries.items():
-        folder = Path(os.path.realpath(beside(fleet.root, entry.path)))
+        folder = real_path(beside(fleet.root, entry.path))
         if _check_folder(folder, entry.path, fleet.where("workspaces", index, "path"), problems):
             members.append(_tofu_member(fleet, index, entry, entry.written_name, context.parse(folder), problems))
     return members
@@ -61,7 +59,7 @@ def _discover(patterns: dict[int, DiscoverEntry], context: SourceContext) -> lis
         passed_over = finder.passed_over(found[index], entry.discover, context.unit_modules)
         roots = [folder for folder in found[index] if folder not in passed_over]
         for folder, why in passed_over.items():
-            if Path(os.path.realpath(folder)) not in listed:
+            if real_path(folder) not in listed:
                 note = WITH_STATE if has_local_state(folder) else ""
                 context.passed_over[os.path.relpath(folder, fleet.root)] = why + note
         if not roots and (fleet.document or not context.unit_modules):
@@ -77,10 +75,8 @@ def _discover(patterns: dict[int, DiscoverEntry], context: SourceContext) -> lis
             problems.add(f"{fleet.where('workspaces', index)}: {missing} (a folder with .tf or .tofu files){advice}")
         for folder in roots:
             context.found.add(path := os.path.relpath(folder, fleet.root))
-            own = with_path(entry, path) if entry.matrix else entry
-            name = entry.name.replace("{path}", path) if entry.name else path
-            is_wanted = all(matches(Workspace(label, "tofu", ""), exclude=own.exclude) for label in (path, name))
-            if is_wanted and Path(os.path.realpath(folder)) not in listed:
+            if not entry.excludes(path) and real_path(folder) not in listed:
+                own, name = entry.for_folder(path), entry.name_for(path)
                 member = _tofu_member(fleet, index, own, name, parse_once(folder), problems)
                 members.append(replace(member, by_pattern=True))
                 if caller := _possible_caller(parse_once(folder), partly_read, parse_once):
@@ -100,8 +96,8 @@ def _root_finder(context: SourceContext, found: dict[int, list[Path]]) -> RootFi
         module, entry = context.parse(folder), fleet.entries[index]
         children = module.local_modules
         if module.has_computed_sources and isinstance(entry, DiscoverEntry | FolderEntry):
-            if isinstance(entry, DiscoverEntry) and entry.matrix:
-                entry = with_path(entry, os.path.relpath(folder, fleet.root))
+            if isinstance(entry, DiscoverEntry):
+                entry = entry.for_folder(os.path.relpath(folder, fleet.root))
             workspace = replace(
                 _tofu_member(fleet, index, entry, "", module, Problems()).workspace,
                 vars=fleet.defaults.vars | entry.vars,
@@ -118,7 +114,7 @@ def _possible_caller(
     """A file that was not read may hide the call that makes this module a child."""
     if module.backend:
         return None
-    folder = Path(os.path.realpath(module.path))
+    folder = real_path(module.path)
     for caller in partly_read:
         possible = caller.possible_modules
         if caller.path != module.path and (
@@ -141,34 +137,13 @@ def _check_folder(folder: Path, written: str, where: str, problems: Problems) ->
     return False
 
 
-def var_files_of(
-    fleet: Fleet, index: int, entry: FolderEntry | DiscoverEntry | TerragruntEntry, problems: Problems
-) -> tuple[Path, ...]:
-    var_files = []
-    for given, path in ((fleet.defaults.var_files, ("defaults",)), (entry.var_files, ("workspaces", index))):
-        for position, written in enumerate(given):
-            var_files.append(beside(fleet.root, written))
-            if not os.path.isfile(var_files[-1]):  # noqa: PTH113 (Path.is_file may raise)
-                where = fleet.where(*path, "var_files", position)
-                if locale_can_spell(written):
-                    problems.add(f"{where}: var file {written!r} does not exist; paths are relative to the fleet file")
-                else:
-                    problems.add(f"{where}: this locale cannot spell the var file {written!r}. {USE_UTF8}")
-    return tuple(var_files)
-
-
 def _tofu_member(
     fleet: Fleet, index: int, entry: FolderEntry | DiscoverEntry, name: str, module: ParsedModule, problems: Problems
 ) -> Member:
     defaults = fleet.defaults
-    spec = TofuSpec(
-        path=module.path,
-        workspace=entry.workspace or defaults.workspace,
-        var_files=var_files_of(fleet, index, entry, problems),
-        parallelism=entry.parallelism or defaults.parallelism,
-        lock_timeout=defaults.lock_timeout if entry.lock_timeout is None else entry.lock_timeout,
-    )
-    spec = with_backend_settings(with_process_settings(spec, fleet, entry), fleet, index, entry, problems)
+    spec = local_spec(module.path, fleet, index, entry, problems)
+    spec = replace(spec, workspace=entry.workspace or defaults.workspace)
+    spec = with_backend_settings(spec, fleet, index, entry, problems)
     identity = identity_of(module, spec, defaults.vars | entry.vars | entry.inputs)
     return Member(index, Workspace(name, "tofu", identity, spec), module, entry=entry)
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from planwave.catalog import Catalog, Query
 from planwave.errors import BadInput
+from planwave.files import real_path
 from planwave.fleet.graph import add_edges
-from planwave.fleet.inference import Unresolved
 from planwave.fleet.limits import MAX_WORKSPACES
 from planwave.fleet.load import Fleet, beside
 from planwave.fleet.matching import is_in_project, is_named, labels_of, matches, with_project
@@ -17,7 +17,7 @@ from planwave.fleet.schema import HcpEntry, HcpSelector
 from planwave.fleet.selection import narrow
 from planwave.fleet.sources.member import Member, SourceContext
 from planwave.options import Selection
-from planwave.workspace import Edge, HcpSpec, Origin, UploadSpec, Workspace
+from planwave.workspace import Edge, HcpSpec, Origin, Unresolved, UploadSpec, Workspace
 
 
 async def hcp_members(entries: dict[int, HcpEntry], context: SourceContext) -> list[Member]:
@@ -61,7 +61,7 @@ def _with_upload(member: Member, written: str | None, context: SourceContext) ->
     if not os.path.isdir(folder):  # noqa: PTH112 (Path.is_dir may raise)
         where = fleet.where("workspaces", member.index, "upload")
         context.problems.add(f"{where}: upload: {written!r} is no folder; paths are relative to the fleet file")
-    within = fleet.within and Path(os.path.realpath(fleet.within))
+    within = fleet.within and real_path(fleet.within)
     upload = UploadSpec(folder, spec.working_directory, fleet.root, within, dict(context.text_vars))
     return replace(member, workspace=replace(member.workspace, spec=replace(spec, upload=upload)))
 

@@ -8,15 +8,16 @@ from pathlib import Path
 from pydantic import JsonValue
 
 from planwave.backend_settings import EngineSettings
+from planwave.files import USE_UTF8, locale_can_spell
 from planwave.fleet.load import Fleet, beside
 from planwave.fleet.problems import Problems
-from planwave.fleet.schema import Defaults, FromEnv, ProcessSettings
+from planwave.fleet.schema import Defaults, FromEnv, LocalSettings
 from planwave.tofu.backend_files import read_backend_file
 from planwave.workspace import EnvCommand, TofuSpec
 
 
-def with_process_settings(spec: TofuSpec, fleet: Fleet, entry: ProcessSettings) -> TofuSpec:
-    """Sets the spec's engine, environment, credentials and watched files."""
+def local_spec(folder: Path, fleet: Fleet, index: int, entry: LocalSettings, problems: Problems) -> TofuSpec:
+    """All that a root module and a unit have in common."""
     defaults = fleet.defaults
     env = defaults.env | entry.env
     words = defaults.env_command if entry.env_command is None else entry.env_command
@@ -25,8 +26,11 @@ def with_process_settings(spec: TofuSpec, fleet: Fleet, entry: ProcessSettings) 
     if own := entry.tofu or defaults.tofu:
         binary = str(beside(fleet.root, own.binary)) if own.binary and "/" in own.binary else own.binary
         engine = EngineSettings(binary=binary, version=own.version)
-    return replace(
-        spec,
+    return TofuSpec(
+        path=folder,
+        var_files=_var_files(fleet, index, entry, problems),
+        parallelism=entry.parallelism or defaults.parallelism,
+        lock_timeout=defaults.lock_timeout if entry.lock_timeout is None else entry.lock_timeout,
         watch=_globs(fleet.root, (*defaults.watch, *entry.watch)),
         generates=_globs(fleet.root, (*defaults.generates, *entry.generates)),
         env={name: value for name, value in env.items() if isinstance(value, str)},
@@ -34,6 +38,20 @@ def with_process_settings(spec: TofuSpec, fleet: Fleet, entry: ProcessSettings) 
         env_command=EnvCommand(words, fleet.root, timeout) if words else None,
         engine=engine,
     )
+
+
+def _var_files(fleet: Fleet, index: int, entry: LocalSettings, problems: Problems) -> tuple[Path, ...]:
+    files = []
+    for owner, path in ((fleet.defaults, ("defaults",)), (entry, ("workspaces", index))):
+        for position, written in enumerate(owner.var_files):
+            files.append(beside(fleet.root, written))
+            if not os.path.isfile(files[-1]):  # noqa: PTH113 (Path.is_file may raise)
+                where = fleet.where(*path, "var_files", position)
+                if locale_can_spell(written):
+                    problems.add(f"{where}: var file {written!r} does not exist; paths are relative to the fleet file")
+                else:
+                    problems.add(f"{where}: this locale cannot spell the var file {written!r}. {USE_UTF8}")
+    return tuple(files)
 
 
 def _globs(folder: Path, patterns: tuple[str, ...]) -> tuple[str, ...]:

@@ -6,13 +6,12 @@ from functools import cache
 from pathlib import Path
 
 from planwave.catalog import Catalog
-from planwave.fleet.inference import Unresolved
 from planwave.fleet.load import Fleet
 from planwave.fleet.problems import Problems
 from planwave.fleet.schema import FleetEntry
 from planwave.tofu.module import ParsedModule, StateReference
 from planwave.tofu.module_reader import parse
-from planwave.workspace import Workspace
+from planwave.workspace import Unresolved, Workspace
 
 
 @dataclass(frozen=True)

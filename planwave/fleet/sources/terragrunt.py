@@ -12,13 +12,12 @@ from pathlib import Path
 from planwave.backend_settings import EngineSettings
 from planwave.errors import BadInput
 from planwave.fleet.load import Fleet
-from planwave.fleet.placeholders import with_path
+from planwave.fleet.problems import Problems
 from planwave.fleet.schema import TerragruntEntry
-from planwave.fleet.sources.folders import var_files_of
-from planwave.fleet.sources.local_settings import with_process_settings
+from planwave.fleet.sources.local_settings import local_spec
 from planwave.fleet.sources.member import Member, SourceContext
 from planwave.fleet.sources.stacks import Stacks
-from planwave.fleet.sources.unit_search import stacks_on_the_way, unit_name, units_of
+from planwave.fleet.sources.unit_search import stacks_on_the_way, units_of
 from planwave.fleet.state_names import name_of_location
 from planwave.model import UnresolvedKind
 from planwave.redaction import Redactor
@@ -57,8 +56,8 @@ async def unit_members(entries: dict[int, TerragruntEntry], context: SourceConte
     redact = Redactor()  # a unit may put a credential into a command that fails, or into its state's address
     programs: dict[str, Terragrunt] = {}
 
-    def terragrunt_for(entry: TerragruntEntry) -> Terragrunt:
-        process = with_process_settings(TofuSpec(fleet.root), fleet, entry)
+    def terragrunt_for(index: int, entry: TerragruntEntry) -> Terragrunt:
+        process = local_spec(fleet.root, fleet, index, entry, Problems())  # each unit reports its own problems
         credentials = values_from_env(process)
         redact.add(list(credentials.values()))
         env = process.env | credentials
@@ -66,19 +65,19 @@ async def unit_members(entries: dict[int, TerragruntEntry], context: SourceConte
             programs[key] = Terragrunt(fleet.terragrunt, env, entry.workspace, redact)
         return programs[key]
 
-    for entry in entries.values():
+    for index, entry in entries.items():
         found = await asyncio.to_thread(stacks_on_the_way, entry, stacks, context)
         if found and context.evaluates_units:
-            terragrunt = terragrunt_for(entry)
+            terragrunt = terragrunt_for(index, entry)
             with _evaluating():
                 await stacks.generate(found, terragrunt)
     units: list[_Unit] = []
     for index, entry in entries.items():
         groups: defaultdict[Terragrunt | None, dict[Path, _Unit]] = defaultdict(dict)
         for folder, path in (await asyncio.to_thread(units_of, index, entry, stacks, context)).items():
-            own = with_path(entry, path) if entry.matrix else entry
-            unit = _Unit(index, own, unit_name(entry, path), folder, ListedUnit(UnitSpec(fleet.terragrunt)))
-            groups[terragrunt_for(own) if context.evaluates_units else None][folder] = unit
+            own = entry.for_folder(path)
+            unit = _Unit(index, own, entry.name_for(path), folder, ListedUnit(UnitSpec(fleet.terragrunt)))
+            groups[terragrunt_for(index, own) if context.evaluates_units else None][folder] = unit
         for program, group in groups.items():
             units += await _evaluate(group, program, context) if program else group.values()
     in_folder: defaultdict[Path, list[_Unit]] = defaultdict(list)
@@ -146,15 +145,8 @@ def _member(
         workspace=entry.workspace,
         upstream_workspaces=tuple((each, other.entry.workspace or "") for each, other in upstreams.items()),
     )
-    spec = TofuSpec(
-        path=folder,
-        workspace=entry.workspace or (rendered.workspace if rendered else None),
-        var_files=var_files_of(fleet, found.index, entry, context.problems),
-        parallelism=entry.parallelism or fleet.defaults.parallelism,
-        lock_timeout=fleet.defaults.lock_timeout if entry.lock_timeout is None else entry.lock_timeout,
-        unit=unit,
-    )
-    spec = with_process_settings(spec, fleet, entry)
+    spec = local_spec(folder, fleet, found.index, entry, context.problems)
+    spec = replace(spec, workspace=entry.workspace or (rendered.workspace if rendered else None), unit=unit)
     if rendered and rendered.engine and not (spec.engine or fleet.tofu != EngineSettings()):
         binary = str(folder / rendered.engine) if "/" in rendered.engine else rendered.engine
         spec = replace(spec, engine=EngineSettings(binary=binary))

@@ -4,8 +4,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from planwave.fleet.matching import matches
-from planwave.fleet.placeholders import with_path
+from planwave.files import real_path
 from planwave.fleet.schema import TerragruntEntry
 from planwave.fleet.sources.discovery import is_in_examples
 from planwave.fleet.sources.folders import find_folders
@@ -17,7 +16,7 @@ from planwave.terragrunt.cache import cached_files
 from planwave.terragrunt.config_files import at
 from planwave.terragrunt.config_scope import ConfigScope
 from planwave.terragrunt.unit import CONFIG_FILES, STACK_FILE, VERSION_FILE
-from planwave.workspace import Unresolved, Workspace
+from planwave.workspace import Unresolved
 
 _EXAMPLE = "an example, a test or a fixture"
 _NOT_GENERATED = "it was not evaluated, so its units are listed only as far as they were generated before"
@@ -34,18 +33,20 @@ def stacks_on_the_way(entry: TerragruntEntry, stacks: Stacks, context: SourceCon
     found = {folder for pattern in patterns for folder in _folders_with(root, pattern, [STACK_FILE])}
     if comes_from_a_stack(root):
         found |= {parent for parent in root.parents if (parent / STACK_FILE).is_file()}
-    paths = {_real(folder): os.path.relpath(folder, root) for folder in sorted(found) if not comes_from_a_stack(folder)}
+    paths = {
+        real_path(folder): os.path.relpath(folder, root) for folder in sorted(found) if not comes_from_a_stack(folder)
+    }
     paths = {folder: path for folder, path in paths.items() if not is_in_examples(path, entry.terragrunt)}
     context.unit_modules.update(paths)
     for folder in paths:
         scope = ConfigScope(folder / STACK_FILE, folder, folder)
         sources = (source for kind in ("unit", "stack") for source in at(scope.body, kind, "*", "source"))
         stacks.templates.update(filter(None, map(scope.path_to, sources)))
-    named = _real(root / entry.terragrunt)
+    named = real_path(root / entry.terragrunt)
     wanted = {
         folder: folder == named
         for folder, path in paths.items()
-        if not _is_excluded(entry, path) and (folder == named or not stacks.is_template(folder))
+        if not entry.excludes(path) and (folder == named or not stacks.is_template(folder))
     }
     if not context.evaluates_units:
         context.notes.extend(
@@ -60,17 +61,17 @@ def units_of(index: int, entry: TerragruntEntry, stacks: Stacks, context: Source
     folders = _folders_with(root, entry.terragrunt, [*CONFIG_FILES, STACK_FILE])
     stack_folders = [folder for folder in folders if (folder / STACK_FILE).exists()]
     for stack in stack_folders:
-        folders += [stack / unit.relative_to(_real(stack)) for unit in stacks.units_in(_real(stack))]
+        folders += [stack / unit.relative_to(real_path(stack)) for unit in stacks.units_in(real_path(stack))]
     units = search.units_among(sorted(set(folders)))
-    wanted, named = {}, _real(root / entry.terragrunt)
+    wanted, named = {}, real_path(root / entry.terragrunt)
     for folder in units:
-        real, path = _real(folder), os.path.relpath(folder, root)
+        real, path = real_path(folder), os.path.relpath(folder, root)
         around = [os.path.relpath(each, root) for each in folder.parents if os.path.lexists(each / STACK_FILE)]
         if is_in_examples(path, entry.terragrunt):
             context.passed_over[path] = _EXAMPLE
             continue
         context.unit_modules.add(real)
-        if any(_is_excluded(entry, each) for each in (path, *(around if comes_from_a_stack(real) else ()))):
+        if any(entry.excludes(each) for each in (path, *(around if comes_from_a_stack(real) else ()))):
             pass
         elif stacks.is_template(real) and real != named and not any(cached_files(real, "terraform.tfstate")):
             context.passed_over[path] = "a template of a Terragrunt stack"
@@ -92,20 +93,7 @@ def units_of(index: int, entry: TerragruntEntry, stacks: Stacks, context: Source
     return wanted
 
 
-def unit_name(entry: TerragruntEntry, path: str) -> str:
-    return entry.name.replace("{path}", path) if entry.name else path
-
-
-def _is_excluded(entry: TerragruntEntry, path: str) -> bool:
-    exclude = with_path(entry, path).exclude if entry.matrix else entry.exclude
-    return not all(matches(Workspace(label, "tofu", ""), exclude=exclude) for label in (path, unit_name(entry, path)))
-
-
 def _folders_with(root: Path, pattern: str, names: Iterable[str]) -> list[Path]:
     """Also hidden ones, as `run --all` finds them, but not the copies in a `download_dir`."""
     folders = find_folders(root, pattern, lambda found: not set(names).isdisjoint(found), hidden=True)
     return [each for each in folders if not any(os.path.lexists(top / VERSION_FILE) for top in (each, *each.parents))]
-
-
-def _real(folder: Path) -> Path:
-    return Path(os.path.realpath(folder))
