@@ -149,6 +149,11 @@ class ApplyStatus(StrEnum):
     def is_going(self) -> bool:
         return self in (ApplyStatus.UNCONFIRMED, ApplyStatus.APPLYING)
 
+    @property
+    def leaves_run_open(self) -> bool:
+        """Whether later rollouts must look at this run before they touch its workspace."""
+        return self.is_going or self in (ApplyStatus.UNKNOWN, ApplyStatus.STATE_UNSAVED)
+
 
 class Marker(Protocol):
     """What a run that planwave created says about itself."""
@@ -253,6 +258,33 @@ class KnowsConditions(Protocol):
 
         Called after a run that succeeded, and by `--changed` for a run never created.
         """
+
+
+@dataclass(frozen=True)
+class StateInUse:
+    identity: str
+    name: str  # for a person, and not masked yet
+
+
+@runtime_checkable
+class RunsInFolders(Protocol):
+    """A backend that runs the engine in each workspace's own folder."""
+
+    def state_in_use(self, workspace: Workspace) -> StateInUse | None:
+        """Where the last `init` found a computed backend to lead; None if the workspace's own address holds."""
+
+    def how_to_push(self, run: Run, folder: Path | None, fleet: Path, overrides: Overrides) -> str | None:
+        """What a person must do with a state that the run's apply could not save; None if nothing was kept.
+
+        `folder` is the workspace's, if the errored state there is whole and this apply's.
+        """
+
+    def settings_binding(self, workspace: Workspace) -> dict[str, str]:
+        """For a review: hashes of the entry's settings that choose accounts and regions."""
+
+    async def declares_output(self, workspace: Workspace, name: str) -> bool: ...
+
+    async def inputs_may_choose_state(self, workspace: Workspace) -> bool: ...
 
 
 @runtime_checkable

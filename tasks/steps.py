@@ -14,10 +14,10 @@ from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State, TaskRun
 from prefect.states import Cancelled, Completed, Failed
 
+from planwave.checks.results import Finished, PlanAgain
 from planwave.errors import TransientError
 from planwave.model import LogLine, Outcome
 from planwave.rollout.attempt import Attempt
-from planwave.rollout.late_order import Postponed
 from tasks.logs import prefect_log, send_end_of_log
 from tasks.task_runs import note_task_run
 
@@ -89,7 +89,7 @@ async def _logging_to_task_run(attempt: Attempt) -> AsyncIterator[None]:
         return
     if not attempt.may_be_repeated:
         send_end_of_log(name)
-    if result.outcome.is_failure:
+    if isinstance(result, Finished) and result.outcome.is_failure:
         async with prefect_log(name) as log:  # after the end of a capped log
             log([LogLine(f"{result.outcome.capitalize()}: {redact(result.reason)}", logging.ERROR)])
 
@@ -98,7 +98,7 @@ def _state_of(attempt: Attempt) -> State[Any] | None:
     if (result := attempt.result) is None:
         return None
     reason = attempt.recorder.redactor(result.reason)
-    if isinstance(result, Postponed):
+    if isinstance(result, PlanAgain):
         return Completed(name="Postponed", message=reason)
     if result.outcome.is_success:
         return Completed(message=reason) if reason else None

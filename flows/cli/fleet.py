@@ -15,6 +15,7 @@ from flows.runtime.backends import OpenBackends
 from flows.runtime.prepare import PreparedRollout, connect_to, load, select
 from planwave.backend_settings import EngineSettings
 from planwave.capabilities import ChecksServer, ServerCheck
+from planwave.checks.policies import policy_problems
 from planwave.errors import BadInput
 from planwave.fleet.module_checks import check_modules
 from planwave.fleet.sources.discovery import WITH_STATE
@@ -26,7 +27,6 @@ from planwave.report.graphs import DrawnEdge, render_dot, render_mermaid
 from planwave.report.terminal import Line, print_lines, print_listing, print_table
 from planwave.report.text import count, some
 from planwave.rollout.check_command import missing_check, unused_check
-from planwave.rollout.policies import policy_problems
 from planwave.rollout.settings_preflight import settings_errors, settings_warnings
 from planwave.rollout.state_preflight import check_states
 from planwave.upload.checks import upload_errors, upload_warnings

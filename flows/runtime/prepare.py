@@ -31,11 +31,11 @@ from planwave.report.model import Status
 from planwave.rollout.adoption import keep_adopted, keep_waiting
 from planwave.rollout.changed import source_map
 from planwave.rollout.check_command import unused_check
-from planwave.rollout.context import ConcurrencyLeases
 from planwave.rollout.settings_preflight import settings_warnings
 from planwave.rollout.since import differences_since
 from planwave.rollout.spec import RolloutConfig, RolloutSpec, build_spec, keep_changed, with_neighbours
 from planwave.rollout.state_preflight import check_states
+from planwave.rollout.workspace_lock import ConcurrencyLeases
 from planwave.workspace import Workspace
 
 

@@ -11,7 +11,6 @@ from planwave.by_hand.foreground import Foreground, LineReader
 from planwave.by_hand.holding import holding
 from planwave.by_hand.reading import outputs_reader
 from planwave.by_hand.state_record import recording_state
-from planwave.decisions.outcomes import AttemptResult
 from planwave.errors import BadInput, PlanwaveError, RunEnded
 from planwave.journal.last_states import LastStates
 from planwave.journal.records import Entry
@@ -145,7 +144,7 @@ async def _value_of(reader: UpstreamOutputs, workspace: Workspace, source: Outpu
         return output
     if may_plan:
         found = await reader.inputs_for(replace(workspace, inputs={"wanted": source}), Redactor())
-        if not isinstance(found, AttemptResult):
+        if isinstance(found, dict):
             return found["wanted"]
     raise RunEnded(f"the state of {source.workspace} has no output {source.output!r}")
 

@@ -1,14 +1,11 @@
-"""The rules for `--set-var` and `--set-terraform-version` that need no service."""
+"""What `--set-var` and `--set-terraform-version` cannot be used with."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
-from planwave.decisions.review import offers_a_plan
-from planwave.model import Operation, Outcome
+from planwave.model import Operation
 from planwave.options import Options, Overrides
-from planwave.report.model import Row
 from planwave.report.text import some
-from planwave.setting_changes import SettingChange, SettingResult
 from planwave.tofu.environment import credentials_in
 from planwave.workspace import HcpSpec, Workspace
 
@@ -83,30 +80,3 @@ def _flag_given(overrides: Overrides) -> str | None:
     if overrides.set_var:
         return "--set-var"
     return None if overrides.set_terraform_version is None else "--set-terraform-version"
-
-
-def unreviewed_setting(now: Sequence[SettingChange], seen: Row | None) -> str | None:
-    """Why a review does not cover these settings; None if it does. Even a plan without changes needs it to."""
-    was_reviewed = seen is not None and (offers_a_plan(seen) or seen.outcome in (Outcome.NO_CHANGES, Outcome.APPLIED))
-    then = {(each.kind, each.name): each for each in seen.settings} if seen and was_reviewed else {}
-    if seen and seen.outcome is Outcome.FAILED and not was_reviewed and any(each.differs for each in now):
-        return "it failed in the reviewed report; plan and review again"
-    for change in now:
-        reviewed = then.pop((change.kind, change.name), None)
-        if reviewed is None and change.differs:
-            return f"the reviewed report does not change its {change.label}; plan and review again"
-        if reviewed and reviewed.new != change.new:
-            return f"the review was for another new value of its {change.label}; plan and review again"
-        if reviewed and change.differs and reviewed.old != change.old:
-            return f"its {change.label} has changed since the review; plan and review again"
-    if missing := [each.label for each in then.values() if each.differs and each.result is not SettingResult.KEPT]:
-        return f"the reviewed plan changes its {' and '.join(missing)}; pass the same --set flags as to `plan`"
-    return None
-
-
-def since_first_attempt(earlier: Sequence[SettingChange], now: Sequence[SettingChange]) -> tuple[SettingChange, ...]:
-    """An attempt that finds what an earlier one has kept must not hide the value that the rollout found."""
-    kept: Mapping[object, SettingChange] = {
-        (each.kind, each.name): each for each in earlier if each.result is SettingResult.KEPT
-    }
-    return tuple(each if each.differs else kept.get((each.kind, each.name), each) for each in now)

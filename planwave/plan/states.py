@@ -1,9 +1,14 @@
 """What a plan tells of the state that it was made from, and of the other states that it has read."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
 from planwave.errors import RunEnded
 from planwave.model import Frozen
+
+NOT_A_STATE = (OSError, LookupError, ValueError, TypeError, AttributeError, RecursionError)
 
 
 @dataclass(frozen=True)
@@ -36,3 +41,24 @@ class PlanFailed(RunEnded):
     def __init__(self, reason: str, reads: StateReads, *, retryable: bool) -> None:
         super().__init__(reason, retryable=retryable)
         self.reads = reads
+
+
+def contents_of_file(path: Path) -> StateContents:
+    try:
+        if not path.exists():
+            return NO_STATE
+        if not path.is_file():
+            return StateContents()
+        if not (text := path.read_bytes().strip()):  # a migration leaves an empty file behind
+            return NO_STATE
+        return replace(contents_of(json.loads(text)), modified_at=path.stat().st_mtime)
+    except NOT_A_STATE:
+        return StateContents()
+
+
+def contents_of(state: Any) -> StateContents:
+    serial, resources = int(state.get("serial") or 0), None
+    if state.get("version") == 4 and "encrypted_data" not in state:
+        managed = (item for item in state.get("resources") or () if item.get("mode") == "managed")
+        resources = sum(len(item.get("instances") or ()) for item in managed)
+    return StateContents(resources, str(state["lineage"]) if serial and state.get("lineage") else None, serial)

@@ -6,13 +6,12 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from planwave.checks.results import Hold
 from planwave.fleet_diff.standing import StandingApprovals
 from planwave.journal.rollouts import Journal
 from planwave.options import Options
 from planwave.report.model import Row
 from planwave.ui import Answer, Approver, Question
-
-DECLINED = "approval was refused"
 
 _POLL = 0.1
 _LINGER = 30.0  # how long after the last plan came in we still wait for slower ones
@@ -21,7 +20,7 @@ _LINGER = 30.0  # how long after the last plan came in we still wait for slower 
 @dataclass(frozen=True)
 class _WaitingPlan:
     row: Row
-    refusal: asyncio.Future[str | None]
+    refusal: asyncio.Future[Hold | None]
     expires: float
 
 
@@ -39,8 +38,8 @@ class ApprovalQueue:
     def covers(self, row: Row) -> bool:
         return self._standing.covers(row)
 
-    async def refusal(self, row: Row, timeout: float) -> str | None:
-        """Waits for the answer: None if the plan is approved, else why not."""
+    async def refusal(self, row: Row, timeout: float) -> Hold | None:
+        """Waits for the answer: None if the plan is approved."""
         self._last_arrival = now = time.monotonic()
         plan = self._waiting[row.name] = _WaitingPlan(row, asyncio.get_running_loop().create_future(), now + timeout)
         try:
@@ -66,9 +65,9 @@ class ApprovalQueue:
             if asking.cancel():
                 await asyncio.gather(asking, return_exceptions=True)
         if error := asking.exception():
-            self._distribute(batch, Answer(), f"nobody could be asked for approval: {error}")
+            self._distribute(batch, Answer(), Hold(f"nobody could be asked for approval: {error}"))
         else:
-            self._distribute(batch, asking.result(), DECLINED)
+            self._distribute(batch, asking.result(), Hold("approval was refused", is_declined=True))
 
     async def _show_and_ask(self, question: Question) -> Answer:
         # A plan may expire, and its row change, while the question is open.
@@ -86,7 +85,7 @@ class ApprovalQueue:
         key, options = hashlib.sha256(plans.encode()).hexdigest()[:16], self._options
         return Question(options.operation, rows, self._journal.diff_of, key, timeout, no_diffs=options.no_diffs)
 
-    def _distribute(self, batch: list[_WaitingPlan], answer: Answer, refusal: str) -> None:
+    def _distribute(self, batch: list[_WaitingPlan], answer: Answer, refusal: Hold) -> None:
         for plan in batch:
             if not plan.refusal.done():
                 plan.refusal.set_result(None if plan.row.name in answer.approved else refusal)

@@ -3,24 +3,22 @@
 import asyncio
 import logging
 import time
-from collections.abc import Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from planwave.backend import ApplyStatus, Backend, ChangesSettings, Run, Settlement
-from planwave.decisions.outcomes import AttemptResult
-from planwave.decisions.settings import since_first_attempt, unreviewed_setting
+from planwave.checks.results import Finished, Hold
 from planwave.errors import PlanwaveError, RunEnded, TransientError
 from planwave.journal.owed_settings import read_owed_settings
 from planwave.model import SENSITIVE, Outcome
-from planwave.options import Limits
-from planwave.plan import Plan
-from planwave.rollout.context import RolloutContext
+from planwave.options import Limits, Overrides
+from planwave.rollout.recorder import WorkspaceRecorder
 from planwave.rollout.run_handles import RecordedRun
+from planwave.rollout.stop import Stop
 from planwave.setting_changes import SettingChange, SettingResult
 from planwave.tofu.environment import credentials_in
-from planwave.workspace import Workspace
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
 
@@ -28,45 +26,30 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
 class AttemptSettings:
     """Does nothing, and sends nothing, for an attempt that changes no setting."""
 
-    def __init__(self, context: RolloutContext, workspace: Workspace, limits: Limits) -> None:
+    def __init__(
+        self,
+        backend: Backend,
+        recorder: WorkspaceRecorder,
+        overrides: Overrides,
+        limits: Limits,
+        stop: Stop,
+        warn: Callable[[str], None],
+    ) -> None:
         self.is_owed = False  # they could not be settled, so the attempt must stay open
         self.forbids_another_attempt = False
-        self._context = context
-        self._limits = limits
-        self._backend = context.backends[workspace.backend]
-        self._recorder = context.recorders[workspace.name]
-        self._reviewed = context.spec.reviewed
-        self._seen = (self._reviewed or {}).get(workspace.name)
+        self._backend, self._recorder, self._overrides = backend, recorder, overrides
+        self._limits, self._stop, self._warn = limits, stop, warn
 
-    async def begin(self, run: RecordedRun) -> AttemptResult | None:
-        """Before the run is created. It reads the old values, and changes nothing."""
-        overrides, redactor = self._context.spec.config.overrides, run.redactor
+    async def read(self, run: RecordedRun) -> list[SettingChange]:
+        """Before the run is created. Returns the changes, masked, and makes none yet."""
+        overrides, redactor = self._overrides, run.redactor
         if isinstance(self._backend, ChangesSettings) and (overrides.set_var or overrides.set_terraform_version):
             if secrets := [name for name, text in overrides.set_var.items() if redactor.finds(text)]:
                 raise RunEnded(f"the value for {secrets[0]} holds a secret, which --set-var would store in clear")
             run.request = replace(run.request, settings=await self._backend.settings.read(run, overrides))
             self._record(run.request.settings)
             self._recorder.save()
-        if self._reviewed is None or self._is_deferred_in_review or self._recorder.is_confirmed:
-            return None
-        objection = unreviewed_setting([self._masked(each) for each in run.request.settings], self._seen)
-        return AttemptResult(Outcome.HELD, objection) if objection else None
-
-    async def after_plan(self, run: RecordedRun, plan: Plan) -> AttemptResult | None:
-        """A plan without changes has no confirmation, so its settings are written now."""
-        if plan.has_changes or not run.request.operation.applies:
-            return None
-        if any(each.differs for each in run.request.settings):
-            if self._is_deferred_in_review and not self._context.spec.options.auto_approve:
-                self._recorder.set_awaits_review(True)
-                return AttemptResult(
-                    Outcome.HELD,
-                    "its settings were deferred in the reviewed report; review them now and pass this rollout's "
-                    "report to --approve-from, or add --auto-approve for deferred rows",
-                )
-            self._context.gate.note_apply_begins(self._recorder.row)
-            await self.place(run)
-        return None
+        return [self._masked(each) for each in run.request.settings]
 
     async def place(self, run: RecordedRun) -> None:
         if run.request.settings and isinstance(self._backend, ChangesSettings):
@@ -78,7 +61,7 @@ class AttemptSettings:
             with suppress(PlanwaveError):
                 await self._backend.settings.withdraw(run)
 
-    async def while_a_person_decides(self, run: RecordedRun, asking: Coroutine[Any, Any, str | None]) -> str | None:
+    async def while_a_person_decides(self, run: RecordedRun, asking: Coroutine[Any, Any, Hold | None]) -> Hold | None:
         """The answer to `asking`, unless the run is confirmed on the service first.
 
         It then applies with settings that the workspace lacks, and they cannot wait for a prompt that may stay open.
@@ -99,7 +82,7 @@ class AttemptSettings:
         await self.place(run)
         return None
 
-    async def settle(self, run: RecordedRun | None, result: AttemptResult, status: ApplyStatus) -> AttemptResult:
+    async def settle(self, run: RecordedRun | None, result: Finished, status: ApplyStatus) -> Finished:
         """After the attempt, whatever became of it, and also after a stop."""
         if run is None:
             return result
@@ -120,22 +103,18 @@ class AttemptSettings:
         for remark in remarks:
             run.say(f"Settings: {remark}.", logging.ERROR if self.is_owed else logging.WARNING)
         for remark in settlement.remarks if succeeded else ():
-            self._context.warn(f"{run.workspace.name}: {remark}")
+            self._warn(f"{run.workspace.name}: {remark}")
         self.forbids_another_attempt = self.is_owed or bool(theirs)
         if (self.is_owed and not result.outcome.is_failure) or (theirs and succeeded):
-            result = AttemptResult(Outcome.FAILED, result.reason or f"the run ended as {result.outcome}")
+            result = Finished(Outcome.FAILED, result.reason or f"the run ended as {result.outcome}")
         return _with_remarks(result, remarks)
-
-    @property
-    def _is_deferred_in_review(self) -> bool:
-        return self._seen is not None and self._seen.outcome is Outcome.DEFERRED
 
     async def _settle_patiently(self, run: Run, status: ApplyStatus, *, succeeded: bool) -> Settlement | None:
         deadline, pause = time.monotonic() + self._limits.stop_grace, _FIRST_PAUSE
         remarks: dict[str, None] = {}
         while settlement := await _settle_once(self._backend, run, status, succeeded=succeeded):
             remarks |= dict.fromkeys(settlement.remarks)
-            is_late = time.monotonic() >= min(deadline, self._context.hooks.stop.give_up_at)
+            is_late = time.monotonic() >= min(deadline, self._stop.give_up_at)
             if is_late or not isinstance(settlement.error, TransientError):
                 return replace(settlement, remarks=tuple(remarks))
             await asyncio.sleep(pause := min(pause * 1.5, _LONGEST_PAUSE))
@@ -143,7 +122,7 @@ class AttemptSettings:
 
     def _record(self, changes: Sequence[SettingChange]) -> None:
         masked = [self._masked(each) for each in changes]
-        self._recorder.set_settings(since_first_attempt(self._recorder.row.settings, masked))
+        self._recorder.set_settings(_since_first_attempt(self._recorder.row.settings, masked))
 
     def _masked(self, change: SettingChange) -> SettingChange:
         """The old value may be a secret that nobody marked."""
@@ -185,6 +164,14 @@ async def _settle_once(backend: Backend, run: Run, status: ApplyStatus, *, succe
         return Settlement((), error=error)
 
 
+def _since_first_attempt(earlier: Sequence[SettingChange], now: Sequence[SettingChange]) -> tuple[SettingChange, ...]:
+    """An attempt that finds what an earlier one has kept must not hide the value that the rollout found."""
+    kept: Mapping[object, SettingChange] = {
+        (each.kind, each.name): each for each in earlier if each.result is SettingResult.KEPT
+    }
+    return tuple(each if each.differs else kept.get((each.kind, each.name), each) for each in now)
+
+
 def _at_the_end(change: SettingChange) -> SettingChange:
     return change.ended_as(SettingResult.UNSETTLED) if change.result is SettingResult.PENDING else change
 
@@ -194,5 +181,5 @@ def _unsettled(settlement: Settlement, changes: Sequence[SettingChange]) -> str:
     return f"its {labels or 'settings'} may be left with the wrong value ({settlement.error}); `cancel` tries again"
 
 
-def _with_remarks(result: AttemptResult, remarks: Sequence[str]) -> AttemptResult:
+def _with_remarks(result: Finished, remarks: Sequence[str]) -> Finished:
     return replace(result, reason="\n".join(filter(None, (result.reason, *remarks)))) if remarks else result

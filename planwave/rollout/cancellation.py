@@ -4,36 +4,37 @@ import asyncio
 import logging
 import time
 import traceback
-from collections.abc import Callable, Coroutine
+from collections.abc import Collection, Mapping
 from contextlib import suppress
-from typing import Any
+from pathlib import Path
 
-from planwave.backend import ApplyStatus, StopLevel
-from planwave.decisions.outcomes import AttemptResult, unsaved_state_advice
+from planwave.backend import ApplyStatus, Backend, Run, RunsInFolders, StopLevel
+from planwave.checks.results import Finished
 from planwave.errors import PlanwaveError, RunEnded, TransientError
+from planwave.journal.records import Entry
 from planwave.model import Outcome, Phase
 from planwave.options import Limits
-from planwave.rollout.context import RolloutContext
 from planwave.rollout.end_run import end_run
-from planwave.rollout.kept_state import kept_state_of
 from planwave.rollout.recorder import WorkspaceRecorder
 from planwave.rollout.run_handles import RecordedRun
+from planwave.rollout.slots import Slots
+from planwave.rollout.spec import RolloutConfig
+from planwave.rollout.stop import Stop
 from planwave.rollout.watchdog import Interrupted, Watchdog
-from planwave.terragrunt.cache import engine_folder
-from planwave.tofu.exec_command import exec_command
 
+_PUSH_IT = "Push the errored state with the engine's `state push`, then run `planwave release` on the workspace"
 _AT_REST = (Phase.QUEUED, Phase.AWAITING_APPROVAL)
 _QUEUE_FIRST_SECONDS = 8.0  # seconds that waiting runs get to leave the queue before working ones free their places
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 2.0
 
 
-def result_of(error: Exception, recorder: WorkspaceRecorder) -> AttemptResult:
+def result_of(error: Exception, recorder: WorkspaceRecorder) -> Finished:
     if isinstance(error, RunEnded):
-        return AttemptResult.of(error)
+        return Finished.of(error)
     if isinstance(error, PlanwaveError | OSError):
-        return AttemptResult(Outcome.FAILED, str(error), retryable=isinstance(error, TransientError))
+        return Finished(Outcome.FAILED, str(error), retryable=isinstance(error, TransientError))
     recorder.say("".join(traceback.format_exception(error)), logging.ERROR)
-    return AttemptResult(Outcome.FAILED, f"planwave hit an unexpected {type(error).__name__}: {error}")
+    return Finished(Outcome.FAILED, f"planwave hit an unexpected {type(error).__name__}: {error}")
 
 
 def stop_level_of(error: Exception) -> StopLevel | None:
@@ -41,49 +42,67 @@ def stop_level_of(error: Exception) -> StopLevel | None:
     return error.stop_level if isinstance(error, Interrupted) else None
 
 
-class Cancellation:
-    def __init__(self, context: RolloutContext, run: RecordedRun, limits: Limits, *, is_attached: bool) -> None:
-        """`is_attached`: the backend's `create` has succeeded in this process, so its other steps can be used."""
-        self.apply_status = ApplyStatus.APPLYING if run.attempt.confirmed else ApplyStatus.UNCONFIRMED
-        self.was_interrupted = False
-        self._context = context
-        self._run = run
-        self._limits = limits
-        self._backend = context.backends[run.workspace.backend]
-        self._recorder = context.recorders[run.workspace.name]
-        self._follow: Callable[[], Coroutine[Any, Any, None]] = (
-            self._await_apply if is_attached else self._poll_until_over
-        )
+def unsaved_state(
+    whose: str, backend: Backend, run: Run, apply_status: ApplyStatus, folder: Path | None, config: RolloutConfig
+) -> RunEnded | None:
+    """What to tell of an apply that has left a state for a person to push."""
+    is_whole, advice = apply_status is ApplyStatus.STATE_UNSAVED, None
+    if isinstance(backend, RunsInFolders) and (is_whole or apply_status is ApplyStatus.UNKNOWN):
+        advice = backend.how_to_push(run, folder if is_whole else None, config.flags.fleet, config.overrides)
+    if not (advice or is_whole):
+        return None
+    outcome = Outcome.FAILED if is_whole else Outcome.UNKNOWN
+    return RunEnded(f"{whose} apply could not save its state. {advice or _PUSH_IT}", outcome=outcome)
 
-    async def end_or_follow(self, cause: AttemptResult, asked: StopLevel | None) -> AttemptResult:
-        """Ends the run or, where it is applying and nobody asked to interrupt it, follows it to its end."""
-        run, recorder = self._run, self._recorder
+
+class Cancellation:
+    """For one attempt."""
+
+    def __init__(
+        self,
+        entry: Entry,
+        config: RolloutConfig,
+        limits: Limits,
+        backend: Backend,
+        recorders: Mapping[str, WorkspaceRecorder],
+        active: Collection[str],
+        slots: Slots,
+        stop: Stop,
+    ) -> None:
+        self.apply_status = ApplyStatus.NOT_APPLIED
+        self.was_interrupted = False
+        self._entry, self._config, self._limits, self._backend = entry, config, limits, backend
+        self._recorders, self._recorder, self._slots, self._stop = recorders, recorders[entry.name], slots, stop
+        self._active = active  # the workspaces that have started and not finished
+
+    async def end_or_follow(
+        self, run: RecordedRun, cause: Finished, asked: StopLevel | None, *, is_attached: bool
+    ) -> Finished:
+        """Ends the run or, where it is applying and nobody asked to interrupt it, follows it to its end.
+
+        `is_attached`: the backend's `create` has succeeded in this process, so its other steps can be used.
+        """
+        self._run, recorder = run, self._recorder
+        follow = self._await_apply if is_attached else self._poll_until_over
+        self.apply_status = ApplyStatus.APPLYING if run.attempt.confirmed else ApplyStatus.UNCONFIRMED
         self.was_interrupted = asked is not None
         await self._end(cause, asked)
         if self.apply_status is ApplyStatus.APPLYING and asked in (None, StopLevel.DISCARD):
             run.say(f"The apply is under way, so planwave lets it finish ({cause.reason}).", logging.WARNING)
             recorder.set_confirmed()
             recorder.enter(Phase.APPLYING)
-            self._context.slots.force_take(run.workspace.name)
+            self._slots.force_take(run.workspace.name)
             try:
-                await Watchdog(recorder, self._limits, self._context.hooks.stop).watch(self._follow)
+                await Watchdog(recorder, self._limits, self._stop).watch(follow)
             except Exception as error:
                 cause, self.was_interrupted = result_of(error, recorder), isinstance(error, Interrupted)
                 await self._end(cause, stop_level_of(error))
         if self.was_interrupted and (unsaved := self._unsaved_state()):
-            return AttemptResult(unsaved.outcome, f"{cause.reason}; {unsaved.reason}")
+            return Finished(unsaved.outcome, f"{cause.reason}; {unsaved.reason}")
         return cause
 
     def _unsaved_state(self) -> RunEnded | None:
-        spec, name = self._context.spec, self._run.workspace.name
-        copy, what = kept_state_of(self._run), "the apply could not save its state."
-        command = exec_command(name, spec.config.flags.fleet, spec.config.overrides, None)
-        if self.apply_status is ApplyStatus.STATE_UNSAVED:
-            folder = next(entry.folder for entry in spec.entries if entry.name == name)
-            return RunEnded(f"{what} {unsaved_state_advice(folder and engine_folder(folder), copy, command)}")
-        if self.apply_status is ApplyStatus.UNKNOWN and copy:
-            return RunEnded(f"{what} {unsaved_state_advice(None, copy, command)}", outcome=Outcome.UNKNOWN)
-        return None
+        return unsaved_state("the", self._backend, self._run, self.apply_status, self._entry.folder, self._config)
 
     async def _await_apply(self) -> None:
         while self.apply_status is not ApplyStatus.APPLIED:
@@ -104,7 +123,7 @@ class Cancellation:
         if self.apply_status is not ApplyStatus.APPLIED:
             raise RunEnded("the apply did not succeed, and its log says why")
 
-    async def _end(self, cause: AttemptResult, asked: StopLevel | None) -> None:
+    async def _end(self, cause: Finished, asked: StopLevel | None) -> None:
         recorder = self._recorder
         if asked is not None:
             self._run.say(f"Stopping: {cause.reason}", logging.WARNING)
@@ -112,23 +131,22 @@ class Cancellation:
                 recorder.enter(Phase.STOPPING)
                 await self._let_waiting_runs_go_first()
         if asked is StopLevel.INTERRUPT and recorder.is_confirmed and self._run.workspace.folder:
-            await asyncio.sleep(max(0.0, self._context.hooks.stop.interrupt_at - time.monotonic()))
+            await asyncio.sleep(max(0.0, self._stop.interrupt_at - time.monotonic()))
         self.apply_status = await end_run(
             self._backend,
             self._run,
             StopLevel.DISCARD if asked is None else asked,
-            self._context.hooks.stop,
+            self._stop,
             grace=self._limits.stop_grace,
-            force=self._context.spec.options.force,
+            force=self._config.options.force,
             assumed=self.apply_status,
             on_told=lambda: recorder.enter(Phase.STOPPING),
         )
 
     async def _let_waiting_runs_go_first(self) -> None:
         """Or each place that we free in the service's queue would start one of them."""
-        context = self._context
-        if context.hooks.stop.reason:
-            rows = [context.recorders[name].row for name in context.active]
+        if self._stop.reason:
+            rows = [self._recorders[name].row for name in self._active]
             waiting = [row for row in rows if row.backend == self._run.workspace.backend]
             with suppress(TimeoutError):
                 async with asyncio.timeout(_QUEUE_FIRST_SECONDS):
@@ -139,4 +157,4 @@ class Cancellation:
 
     def _stays(self, name: str) -> bool:
         """A confirmed run keeps its place in the queue unless applies are being interrupted."""
-        return self._context.recorders[name].is_confirmed and not self._context.hooks.stop.interrupts_applies
+        return self._recorders[name].is_confirmed and not self._stop.interrupts_applies

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Set
 from datetime import datetime
 from itertools import pairwise
 
-from planwave.decisions.output_changes import may_have_changed
+from planwave.checks.output_changes import may_have_changed
 from planwave.decisions.scheduler import Scheduler
 from planwave.fleet.graph import reachable, reverse_edges
 from planwave.model import Operation, Outcome, Phase

@@ -3,29 +3,26 @@
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field, replace
 
+from planwave.checks.results import Deferred, Ending, Finished, PlanAgain
 from planwave.decisions.deferral import Pending, awaited_outputs
-from planwave.decisions.outcomes import AttemptResult
 from planwave.decisions.scheduler import Scheduler
+from planwave.errors import RunEnded
 from planwave.fleet.inference import Owners, edge_to
 from planwave.fleet.state_address import StateAddress
 from planwave.journal.learned_edges import LearnedEdges
 from planwave.model import Operation, Outcome, UnresolvedKind
-from planwave.plan import Detail, OutputChange
-from planwave.plan.states import StateReads
+from planwave.plan import Detail, OutputChange, Plan
+from planwave.plan.states import PlanFailed, StateReads
 from planwave.report.model import Dependency, Row, UnresolvedReference
 from planwave.report.text import some
+from planwave.rollout.cycles import Cycles
+from planwave.rollout.outputs import UpstreamOutputs
 from planwave.rollout.recorder import WorkspaceRecorder
 from planwave.rollout.spec import RolloutSpec
 from planwave.withholding import without_keys
 from planwave.workspace import Edge, Workspace
 
-
-@dataclass(frozen=True)
-class Postponed(AttemptResult):
-    """No outcome yet: the plan is discarded, and the workspace goes back to the scheduler."""
-
-
-PROBED = Postponed(Outcome.HELD, "this plan was made only to learn which states it reads")
+PROBED = PlanAgain("this plan was made only to learn which states it reads", after_others=True)
 
 
 @dataclass
@@ -33,20 +30,29 @@ class _Reader:
     """What this process has learned of one workspace."""
 
     finished_before_plan: int = 0  # how many workspaces had
+    is_reattached: bool = False  # an earlier process began its plan, and we do not know when
     edges: tuple[Edge, ...] = ()  # those of its last plan that the code alone did not show
     waits_for: set[str] = field(default_factory=set)  # for the scheduler, once the attempt is closed
-    failure: AttemptResult | None = None  # of a plan that lacked a state, until that state may have appeared
+    failure: Finished | None = None  # of a plan that lacked a state, until that state may have appeared
     went_last: bool = False  # as even its plan does not tell which state it reads
-    verdict: AttemptResult | None = None  # ends its next attempt before it plans
+    verdict: Ending | None = None  # ends its next attempt before it plans
 
 
 class LateOrder:
-    def __init__(self, spec: RolloutSpec, recorders: Mapping[str, WorkspaceRecorder]) -> None:
+    def __init__(
+        self,
+        spec: RolloutSpec,
+        recorders: Mapping[str, WorkspaceRecorder],
+        cycles: Cycles,
+        upstream_outputs: UpstreamOutputs,
+    ) -> None:
         self.scheduler: Scheduler  # set by the runner
         self.probes: set[str] = set()  # in a destroy, those that must be planned before anything is destroyed
         self._spec = spec
         self._operation = spec.options.operation
         self._recorders = recorders
+        self._cycles = cycles
+        self._upstream_outputs = upstream_outputs
         self._owners = Owners(spec.workspaces)
         self._learned = LearnedEdges(spec.config.home)
         self._readers = {name: _Reader() for name in recorders}
@@ -65,18 +71,32 @@ class LateOrder:
             }
         return sorted(self.probes)
 
-    def before_plan(self, name: str) -> AttemptResult | None:
+    def before_plan(self, name: str, *, is_reattached: bool) -> Ending | None:
         reader = self._readers[name]
-        reader.finished_before_plan = len(self.scheduler.finished)
+        reader.finished_before_plan, reader.is_reattached = len(self.scheduler.finished), is_reattached
         return reader.verdict or self._deferral(name)
 
-    def note_new_state(self, name: str) -> None:
-        self._created.add(name)
+    async def after_plan(self, name: str, plan: Plan) -> Ending | None:
+        """A result if the plan read a state too early, so that it must not stand."""
+        if plan.reads is None or not self._learns_from(name):
+            return None
+        if self._operation is Operation.PLAN and plan.state.lineage is None:
+            self._created.add(name)
+        return await self._settle(name, plan.reads, None)
 
-    def after_plan(
-        self, name: str, found: StateReads, failure: AttemptResult | None, *, is_reattached: bool
-    ) -> AttemptResult | None:
-        """A result if the plan, or its failure, must not stand."""
+    async def after_failure(self, name: str, error: RunEnded) -> Ending | None:
+        """A result if the plan may have failed only for that reason."""
+        reads = error.reads if isinstance(error, PlanFailed) and self._learns_from(name) else None
+        if reads and (instead := await self._settle(name, reads, Finished.of(error))):
+            return instead
+        if error.outcome is Outcome.FAILED and self._cycles.gives_way(name):
+            return PlanAgain("its plan failed, and it reads a workspace that has not had its turn", after_others=True)
+        return None
+
+    def _learns_from(self, name: str) -> bool:
+        return not (self._spec.options.no_infer or self._recorders[name].is_confirmed)
+
+    async def _settle(self, name: str, found: StateReads, failure: Finished | None) -> Ending | None:
         reader, workspace = self._readers[name], self._spec.workspaces[name]
         reader.edges, reader.failure = self._edges_in(name, found), None
         self._update_row(name, found)
@@ -87,8 +107,11 @@ class LateOrder:
         elif self._operation is Operation.DRIFT:
             result = None
         else:
-            result = self._order_after_upstreams(name, found, failure, is_reattached)
+            result = self._order_after_upstreams(name, found, failure)
         self._learned.put(workspace.identity, tuple(dict.fromkeys((*kept, *reader.edges))))
+        newly_read = self.newly_read(name)
+        if result is None and all(map(self._upstream_outputs.can_read, newly_read.upstreams)):
+            await self._upstream_outputs.learn_secrets(newly_read, self._recorders[name].redactor)
         return result
 
     def newly_read(self, name: str) -> Workspace:
@@ -106,6 +129,7 @@ class LateOrder:
             elif not self.scheduler.between(name, upstream):
                 self.scheduler.add_edge(name, upstream)
         reader.waits_for = set()
+        self._cycles.put_back(name)
 
     def wake_parked(self) -> None:
         """When nothing else can run: plan again where a state may have appeared since, or else give up on all."""
@@ -126,9 +150,7 @@ class LateOrder:
                     edges.append(edge_to(owner, read.data_source, read.outputs))
         return tuple(dict.fromkeys(edges))
 
-    def _order_after_upstreams(
-        self, name: str, found: StateReads, failure: AttemptResult | None, is_reattached: bool
-    ) -> AttemptResult | None:
+    def _order_after_upstreams(self, name: str, found: StateReads, failure: Finished | None) -> Ending | None:
         reader, outcomes = self._readers[name], self.scheduler.outcomes
         upstreams = sorted({edge.upstream for edge in reader.edges if edge.upstream in self._recorders})
         if self._operation is Operation.APPLY and not reader.went_last and any(not r.place for r in found.reads):
@@ -142,25 +164,26 @@ class LateOrder:
                     self._forget(cycle)
             elif objection := self._objection(name, upstream):
                 return objection
-        # Of a plan that an earlier process began, we do not know when that was.
-        finished_since = self.scheduler.finished[0 if is_reattached else reader.finished_before_plan :]
+        finished_since = self.scheduler.finished[0 if reader.is_reattached else reader.finished_before_plan :]
         # Only an apply changes a state, so a fleet plan that has read a finished upstream is as good as a new one.
         too_late = dict(finished_since) if self._operation.applies else {}
         early = [each for each in upstreams if each not in outcomes or each in too_late]
         if early:
             reader.waits_for = set(early)
-            return Postponed(Outcome.HELD, f"its plan may read the state of {some(early)}, which must finish first")
+            return PlanAgain(
+                f"its plan may read the state of {some(early)}, which must finish first", after_others=True
+            )
         if deferral := self._deferral(name):
             return deferral
         if failure and found.lacks_a_state and len(self._recorders) > 1:
             reader.failure = failure
-            return Postponed(Outcome.HELD, "it reads a state that does not exist yet, so the others go first")
+            return PlanAgain("it reads a state that does not exist yet, so the others go first", after_others=True)
         return None
 
     def _may_follow(self, name: str, other: str) -> bool:
         return not (self.scheduler.between(name, other) or self._objection(name, other))
 
-    def _order_destroy(self, name: str, failure: AttemptResult | None) -> AttemptResult | None:
+    def _order_destroy(self, name: str, failure: Finished | None) -> Ending | None:
         for upstream in {edge.upstream for edge in self._readers[name].edges}:
             if upstream in self.probes or self.scheduler.is_unstarted(upstream):
                 if objection := self._objection(upstream, name):
@@ -171,18 +194,16 @@ class LateOrder:
             return PROBED
         return None
 
-    def _objection(self, name: str, other: str) -> AttemptResult | None:
+    def _objection(self, name: str, other: str) -> Ending | None:
         """Why `name` cannot go on after `other`."""
         if outcome := self.scheduler.outcomes.get(other):
-            return (
-                None if outcome.is_success else AttemptResult(Outcome.SKIPPED, f"waits for {other}, which is {outcome}")
-            )
+            return None if outcome.is_success else Finished(Outcome.SKIPPED, f"waits for {other}, which is {outcome}")
         if self.scheduler.is_in_a_later_fixed_wave(other, name):
             reason = (
                 f"The waves contradict the graph: a plan shows that {name} must wait for {other}, which is in a later "
                 "wave. Move one of them"
             )
-            return AttemptResult(Outcome.FAILED, reason)
+            return Finished(Outcome.FAILED, reason)
         return None
 
     def _forget(self, names: Set[str]) -> None:
@@ -190,16 +211,16 @@ class LateOrder:
         for name in names:
             self._learned.put(self._spec.workspaces[name].identity, ())
 
-    def _deferral(self, name: str) -> AttemptResult | None:
+    def _deferral(self, name: str) -> Ending | None:
         if self._operation is not Operation.PLAN:
             return None
         workspace = self.newly_read(name)
         rows = [self._recorders[each].row for each in workspace.upstreams if each in self._recorders]
         pending: Pending = {row.name: _changed_outputs(row) for row in rows}
         awaited = awaited_outputs(workspace, pending)
-        return AttemptResult(Outcome.DEFERRED, f"waits on {', '.join(awaited)}") if awaited else None
+        return Deferred.until(awaited) if awaited else None
 
-    def _without_its_state(self, name: str) -> AttemptResult:
+    def _without_its_state(self, name: str) -> Ending:
         failure = self._readers[name].failure
         assert failure is not None
         outcomes = self.scheduler.outcomes
@@ -212,7 +233,7 @@ class LateOrder:
         if not new:
             return replace(failure, retryable=False)
         perhaps = ", ".join(sorted(new)[:5])
-        return AttemptResult(Outcome.DEFERRED, f"waits on a state that does not exist yet, perhaps that of {perhaps}")
+        return Deferred(f"waits on a state that does not exist yet, perhaps that of {perhaps}")
 
     def _update_row(self, name: str, found: StateReads) -> None:
         recorder = self._recorders[name]

@@ -9,9 +9,9 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from planwave.backend import Backend, PlanRequest, Request, StopLevel
+from planwave.backend import Backend, PlanRequest, Request, RunsInFolders, StopLevel
+from planwave.checks.results import Deferred, Finished
 from planwave.decisions.deferral import awaited_outputs
-from planwave.decisions.outcomes import AttemptResult
 from planwave.errors import PlanwaveError, RunEnded
 from planwave.journal.rollouts import Journal
 from planwave.journal.successes import Hashes
@@ -24,10 +24,9 @@ from planwave.rollout.known_secrets import KnownSecrets
 from planwave.rollout.run_handles import DetachedRun
 from planwave.rollout.spec import RolloutSpec
 from planwave.sources import hash_of
-from planwave.tofu.parse import parse
 from planwave.workspace import OutputRef, Workspace
 
-_NOTHING_IN_STATE = AttemptResult(Outcome.NO_CHANGES, "its state is empty")
+_NOTHING_IN_STATE = Finished(Outcome.NO_CHANGES, "its state is empty")
 # Anybody may apply an upstream during a rollout, so only readers that start about together share one reading.
 FRESH_SECONDS = 2.0
 
@@ -43,13 +42,6 @@ def mark_secrets(outputs: Outputs, redactor: Redactor) -> Outputs:
 
 def _learn_from_upstream(outputs: Outputs, redactor: Redactor) -> None:
     redactor.secret_outputs |= {name for name, output in mark_secrets(outputs, redactor).items() if output.sensitive}
-
-
-async def _inputs_may_choose_state(workspace: Workspace) -> bool:
-    if workspace.folder is None or not workspace.inputs:
-        return False
-    module = await parse(workspace.folder)
-    return bool(module.problems or (module.backend and module.backend.computed))
 
 
 class UpstreamOutputs:
@@ -74,6 +66,9 @@ class UpstreamOutputs:
     def is_read(self, name: str) -> bool:
         return name in self._read_upstreams
 
+    def can_read(self, name: str) -> bool:
+        return self._spec.workspaces[name].backend in self._backends
+
     def publish(self, name: str, outputs: Outputs) -> None:
         self._known_secrets.record(name, outputs)
         if self.is_read(name):
@@ -94,16 +89,16 @@ class UpstreamOutputs:
             changed = {c.address.removeprefix("output."): OutputChange() for c in row.resources if c.is_output}
             self.add_planned(row.name, changed if row.plan_detail in (Detail.FULL, Detail.LOG) else None, Redactor())
 
-    async def inputs_for(self, workspace: Workspace, redactor: Redactor) -> Outputs | AttemptResult:
+    async def inputs_for(self, workspace: Workspace, redactor: Redactor) -> Outputs | Deferred | Finished:
         """A result in place of inputs if the workspace must wait for an upstream's apply, or has nothing to do."""
         if awaited := awaited_outputs(workspace, self._pending):
-            return AttemptResult(Outcome.DEFERRED, f"waits on {', '.join(awaited)}")
+            return Deferred.until(awaited)
         self._expire(workspace)
         await self.learn_secrets(workspace, redactor)
         inputs = {}
         for variable, source in workspace.inputs.items():
             output = await self.value_of(source) or await self._without(source, workspace)
-            if isinstance(output, AttemptResult):
+            if not isinstance(output, Output):
                 return output
             inputs[variable] = output
         return mark_secrets(inputs, redactor)
@@ -144,10 +139,7 @@ class UpstreamOutputs:
     async def learn_secrets(self, workspace: Workspace, redactor: Redactor) -> None:
         # `terraform_remote_state` drops the sensitive mark, and a module may echo what it reads.
         for edge in workspace.edges:
-            may_be_read = (
-                workspace.may_read_unknown_states and self._spec.workspaces[edge.upstream].backend in self._backends
-            )
-            if edge.reads_state or may_be_read:
+            if edge.reads_state or (workspace.may_read_unknown_states and self.can_read(edge.upstream)):
                 with suppress(PlanwaveError):
                     _learn_from_upstream(await self._outputs_of(edge.upstream), redactor)
 
@@ -167,20 +159,21 @@ class UpstreamOutputs:
 
     async def _is_null(self, source: OutputRef) -> bool:
         """A state holds no null output, and none that has yet to be applied. A plan tells the two apart."""
-        name, folder = source.workspace, self._spec.workspaces[source.workspace].folder
-        if folder is None or source.output not in (await parse(folder)).outputs:
+        name, upstream = source.workspace, self._spec.workspaces[source.workspace]
+        backend = self._backends.get(upstream.backend)
+        if not (isinstance(backend, RunsInFolders) and await backend.declares_output(upstream, source.output)):
             return False
         if name in self._planned_in_full:
             return True
         async with self._planning[name]:
             if name not in self._unapplied:
-                self._unapplied[name] = await self._unapplied_outputs(self._spec.workspaces[name])
+                self._unapplied[name] = await self._unapplied_outputs(upstream)
         return (unapplied := self._unapplied[name]) is not None and source.output not in unapplied
 
     async def _unapplied_outputs(self, workspace: Workspace) -> set[str] | None:
         """Those that an apply would change. None if the workspace was never applied, or cannot be planned."""
         try:
-            if isinstance(inputs := await self.inputs_for(workspace, Redactor()), AttemptResult):
+            if not isinstance(inputs := await self.inputs_for(workspace, Redactor()), dict):
                 return None
             async with self._detached_run(workspace, inputs) as (backend, run):
                 is_empty = not self._current[workspace.name] and await backend.is_empty(run)
@@ -193,7 +186,7 @@ class UpstreamOutputs:
             return None
         return None if plan.outputs is None or (is_empty and plan.has_changes) else set(plan.outputs)
 
-    async def _without(self, source: OutputRef, workspace: Workspace) -> Output | AttemptResult:
+    async def _without(self, source: OutputRef, workspace: Workspace) -> Output | Deferred | Finished:
         """For an output that is not in its upstream's state."""
         may_be_empty = self._operation in (Operation.DESTROY, Operation.DRIFT) or self._spec.options.refresh_only
         # An upstream with no outputs at all is probably destroyed, and its reader too: that spares a plan.
@@ -204,7 +197,7 @@ class UpstreamOutputs:
         if may_be_empty and self._current[source.workspace] and await self._is_empty(workspace):
             return _NOTHING_IN_STATE
         if self._operation is Operation.PLAN and source.workspace not in self._spec.after:
-            return AttemptResult(Outcome.DEFERRED, f"waits on {source}, which has no value yet")
+            return Deferred(f"waits on {source}, which has no value yet", (str(source),))
         known = ", ".join(sorted(self._current[source.workspace])) or "none: apply it first"
         if self._current[source.workspace] and source.workspace in self._unapplied:
             known += "; if the output is new or null, select that workspace too"
@@ -247,7 +240,7 @@ class UpstreamOutputs:
             can_ask_above = not tried_sources and any(source not in self._current for source in sources)
             if name not in self._unjudged:
                 is_new_to_us = workspace.folder and not self._known_secrets.has_judged(name)
-                if can_ask_above and (is_new_to_us or await _inputs_may_choose_state(workspace)):
+                if can_ask_above and (is_new_to_us or await self._inputs_may_choose_state(workspace)):
                     return False
                 try:
                     self._unjudged[name] = await self._fetch(workspace)
@@ -272,6 +265,10 @@ class UpstreamOutputs:
                 self._current[name], self._read_at[name] = outputs, time.monotonic()
             del self._unjudged[name]
             return True
+
+    async def _inputs_may_choose_state(self, workspace: Workspace) -> bool:
+        backend = self._backends.get(workspace.backend) if workspace.inputs else None
+        return isinstance(backend, RunsInFolders) and await backend.inputs_may_choose_state(workspace)
 
     def _learn_from_sources(self, name: str, redactor: Redactor) -> None:
         for source in self._sources[name]:

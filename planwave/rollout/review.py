@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from planwave.decisions.review import offers_a_plan
+from planwave.checks.review import offers_a_plan
 from planwave.errors import BadInput
 from planwave.model import Operation
 from planwave.report.model import Row

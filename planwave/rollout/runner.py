@@ -10,29 +10,39 @@ from graphlib import TopologicalSorter
 from typing import Any
 
 from planwave.backend import Backend
+from planwave.checks.edits import listed
+from planwave.checks.facts import Facts
+from planwave.checks.pin import CodePin
+from planwave.checks.review import unreviewed_among
 from planwave.decisions.gates import nothing_has_succeeded, nothing_was_approved, untried_files
-from planwave.decisions.review import unreviewed_among
 from planwave.decisions.scheduler import Scheduler, chain_lengths
 from planwave.decisions.waves import Waves
 from planwave.errors import RecordError
+from planwave.fleet.graph import reachable, reverse_edges
 from planwave.journal.claims import Claimant, Claims
 from planwave.journal.last_states import LastStates
 from planwave.journal.records import Header
 from planwave.journal.rollouts import Journal, make_report
 from planwave.journal.successes import Successes
-from planwave.model import Confirmer, Outcome
+from planwave.model import Confirmer, Operation, Outcome
 from planwave.report.model import ApprovalKind, Report, Status
 from planwave.rollout.approvals import ApprovalQueue
-from planwave.rollout.code_pin import CodePin
-from planwave.rollout.context import Hooks, RolloutContext
+from planwave.rollout.attempt import Attempt
+from planwave.rollout.attempt_run import AttemptRun
+from planwave.rollout.attempt_settings import AttemptSettings
+from planwave.rollout.cancellation import Cancellation
+from planwave.rollout.changed import source_map
+from planwave.rollout.context import Hooks
 from planwave.rollout.cycles import MOST_TURNS, Cycles
 from planwave.rollout.late_order import LateOrder
-from planwave.rollout.outdated import pin_code
 from planwave.rollout.outputs import UpstreamOutputs
 from planwave.rollout.recorder import WorkspaceRecorder
 from planwave.rollout.slots import Slots
 from planwave.rollout.spec import RolloutSpec
+from planwave.rollout.state_guard import StateGuard
+from planwave.rollout.watchdog import Watchdog
 from planwave.rollout.wave_gate import WaveGate
+from planwave.rollout.workspace_lock import WorkspaceLock
 from planwave.rollout.workspace_runner import WorkspaceRunner
 
 _POLL_SECONDS = 0.25
@@ -50,13 +60,15 @@ class RolloutRunner:
         hooks: Hooks,
     ) -> None:
         self._spec = spec
+        self._backends = backends
+        self._journal = journal
         self._header = header
         self._hooks = hooks
         self._stop = hooks.stop
         self._wake = asyncio.Event()
         self._entries = {entry.name: entry for entry in spec.entries}
         self._active: dict[str, asyncio.Task[None]] = {}
-        self._gate: asyncio.Task[None] | None = None
+        self._passing: asyncio.Task[None] | None = None
         self._record_error: RecordError | None = None
         self._recorders = {
             name: WorkspaceRecorder(
@@ -64,42 +76,28 @@ class RolloutRunner:
             )
             for name, entry in self._entries.items()
         }
-        self._late_order = LateOrder(spec, self._recorders)
+        self._records = {name: recorder.record for name, recorder in self._recorders.items()}
+        self._claims, self._successes = Claims(journal.home), Successes(journal.home)
+        self._last_states = LastStates(journal.home, spec.config.flags.fleet)
+        self._upstream_outputs = UpstreamOutputs(spec, backends, journal)
         self._cycles = Cycles(spec, self._recorders)
-        approvals = None
+        self._late_order = LateOrder(spec, self._recorders, self._cycles, self._upstream_outputs)
+        self._pin = CodePin(spec.workspaces, spec.entries, spec.options, spec.config.root, backends, journal)
+        self._gate = WaveGate(spec, journal, header, self._recorders, self._pin, self._upstream_outputs, hooks.say)
+        self._slots = Slots(spec.options.concurrency, self._wake.set)
+        self._approvals = None
         if spec.options.confirmer is Confirmer.PERSON and hooks.approver:
-            approvals = ApprovalQueue(hooks.approver, spec.options, journal, self._more_plans_coming)
-        self._context = RolloutContext(
-            spec=spec,
-            backends=backends,
-            journal=journal,
-            hooks=hooks,
-            claims=Claims(journal.home),
-            successes=Successes(journal.home),
-            last_states=LastStates(journal.home, spec.config.flags.fleet),
-            upstream_outputs=UpstreamOutputs(spec, backends, journal),
-            late_order=self._late_order,
-            cycles=self._cycles,
-            pin=CodePin(spec, backends, journal),
-            gate=WaveGate(journal.home, header),
-            slots=Slots(spec.options.concurrency, self._wake.set),
-            approvals=approvals,
-            recorders=self._recorders,
-            active=self._active,
-            warn=self._warn,
-            runs_may_exist=header.runs_may_exist,
-        )
+            self._approvals = ApprovalQueue(hooks.approver, spec.options, journal, self._more_plans_coming)
         for check in header.checks:
             if check.finished_at is None:
                 check.finished_at, check.reason = check.started_at, "planwave was killed while the check ran"
-        self._context.gate.context = self._context
         self._following: set[str] = set()  # in flight with outdated code, and due to run again in their turn
         self._declined: set[str] = set()
         self._untried: dict[str, str] = {}  # the files of declined or failed canaries, each with its canary
 
     async def run(self) -> Report:
         if self._takes_new_code:
-            await pin_code(self._context)
+            await self._pin_code()
         self._scheduler = self._late_order.scheduler = self._make_scheduler(self._keep_finished())
         await self._note_origins()
         self._report = make_report(self._header, [t.row for t in self._recorders.values() if not t.record.dropped])
@@ -111,14 +109,39 @@ class RolloutRunner:
         self._hooks.observer.started(self._report)
         async with asyncio.TaskGroup() as self._tasks:
             helpers = [self._spawn(self._save_progress_and_poll_cancel())]
-            if self._context.approvals:
-                helpers.append(self._spawn(self._context.approvals.serve()))
+            if self._approvals:
+                helpers.append(self._spawn(self._approvals.serve()))
             with self._stop.waking(self._wake):
                 await self._run_until_done()
-            for helper in (*helpers, self._gate):
+            for helper in (*helpers, self._passing):
                 if helper:
                     helper.cancel()
         return self._finish()
+
+    async def _pin_code(self) -> None:
+        """`resume` takes the code as it is now, so what has run on other code must run again.
+
+        Marks the outdated workspaces before it replaces the pin, so that a kill in between loses nothing.
+        """
+        edits = await self._pin.take()
+        if edits:
+            files = sorted({edit for found in edits.values() for edit in found})
+            self._hooks.say(f"The code has changed, and the rollout goes on with the new code: {listed(files)}")
+        applied = [name for name in self._pin.sources if self._recorders[name].row.outcome is Outcome.APPLIED]
+        if applied and not self._pin.was_pinned_before and self._spec.options.operation is Operation.APPLY:
+            self._hooks.say(
+                f"The release that began this rollout kept no record of its code, so these do not run again: "
+                f"{listed(applied)}. If you have edited the code since, start a new apply to give them the edit.",
+                logging.WARNING,
+            )
+        # What has been destroyed stays so.
+        if edits and self._spec.options.operation is not Operation.DESTROY:
+            readers = reachable(reverse_edges(source_map(self._spec.workspaces)), edits)
+            for name, recorder in self._recorders.items():
+                has_run = recorder.record.attempt or (recorder.row.outcome and recorder.row.outcome.is_success)
+                if has_run and (name in edits or name in readers):
+                    recorder.mark_outdated()
+        self._pin.save()
 
     def _keep_finished(self) -> dict[str, Outcome]:
         kept, left_behind = {}, self._cycles.left_behind() if self._takes_new_code else set()
@@ -134,7 +157,7 @@ class RolloutRunner:
             is_due = is_open or is_outdated or name in left_behind
             if outcome and not is_due and (outcome.is_success or self._stop.reason):
                 kept[name] = outcome
-                self._context.upstream_outputs.add_recorded(recorder.row)
+                self._upstream_outputs.add_recorded(recorder.row)
             elif recorder.record.revision:
                 recorder.reopen()
         return kept
@@ -147,7 +170,7 @@ class RolloutRunner:
     async def _note_origins(self) -> None:
         for name, recorder in self._recorders.items():
             if recorder.row.outcome is None and recorder.record.attempt is None:
-                recorder.set_origin(*await self._context.pin.commit_of(name), self._header.started_by)
+                recorder.set_origin(*await self._pin.commit_of(name), self._header.started_by)
 
     def _tidy_up_after(self, recorder: WorkspaceRecorder) -> None:
         """An earlier process may have died between recording an outcome and letting go of the workspace."""
@@ -155,12 +178,12 @@ class RolloutRunner:
         if recorder.record.revision:
             entry = self._entries[recorder.row.name]
             with suppress(RecordError):
-                self._context.claims.give_back(entry.identity, Claimant.of(self._header.id, entry), run_is_open=False)
+                self._claims.give_back(entry.identity, Claimant.of(self._header.id, entry), run_is_open=False)
 
     def _make_scheduler(self, finished: Mapping[str, Outcome]) -> Scheduler:
         spec = self._spec
         order = spec.waves.order
-        waves = self._context.gate.arrange() if spec.options.operation.applies else Waves(order, (len(order),))
+        waves = self._gate.arrange() if spec.options.operation.applies else Waves(order, (len(order),))
         unreviewed = unreviewed_among(order, spec.reviewed, spec.options)
         with_new_settings = {name for name in finished if self._recorders[name].row.keeps_a_new_setting}
         scheduler = Scheduler(
@@ -173,17 +196,17 @@ class RolloutRunner:
             with_new_settings=with_new_settings,
         )
         self._cycles.arrange(scheduler)
-        if self._context.gate.is_due(scheduler):
+        if self._gate.is_due(scheduler):
             scheduler.close_gate()
         return scheduler
 
     def _priority(self, after: Mapping[str, Set[str]]) -> dict[str, float]:
-        last = {name: self._context.successes.get(entry.identity) for name, entry in self._entries.items()}
+        last = {name: self._successes.get(entry.identity) for name, entry in self._entries.items()}
         seconds = {name: success.seconds for name, success in last.items() if success}
         return chain_lengths(list(TopologicalSorter(after).static_order()), after, seconds)
 
     async def _run_until_done(self) -> None:
-        scheduler, slots, late_order = self._scheduler, self._context.slots, self._late_order
+        scheduler, slots, late_order = self._scheduler, self._slots, self._late_order
         to_probe = [name for name in late_order.choose_probes() if not self._recorders[name].record.attempt]
         for name, recorder in self._recorders.items():
             if recorder.record.attempt or recorder.record.is_stand_in:
@@ -199,8 +222,8 @@ class RolloutRunner:
                 late_order.wake_parked()
             while slots.has_free and scheduler.has_ready and not late_order.probes:
                 self._start_or_skip(scheduler.take())
-            if scheduler.at_gate and scheduler.has_unstarted and self._gate is None:
-                self._gate = self._spawn(self._pass_gate())
+            if scheduler.at_gate and scheduler.has_unstarted and self._passing is None:
+                self._passing = self._spawn(self._pass_gate())
             if not (self._active or scheduler.has_unstarted):
                 return
             await self._wake.wait()
@@ -209,7 +232,7 @@ class RolloutRunner:
         return self._tasks.create_task(work)
 
     def _start_or_skip(self, name: str) -> None:
-        if not (self._untried and (shared := self._context.pin.code_of(name) & self._untried.keys())):
+        if not (self._untried and (shared := self._pin.code_of(name) & self._untried.keys())):
             self._start(name)
             return
         canary = self._untried[min(shared)]
@@ -226,19 +249,18 @@ class RolloutRunner:
             recorder = self._recorders[name]
             recorder.set_wave(self._scheduler.wave_of.get(name, recorder.row.wave))
         self._cycles.note_start(name)
-        self._context.slots.force_take(name)
+        self._slots.force_take(name)
         self._active[name] = self._spawn(self._run_workspace(name))
 
     async def _run_workspace(self, name: str) -> None:
         recorder = self._recorders[name]
         with recorder.forwarding_to(self._hooks.log_about(name)):
-            outcome = await WorkspaceRunner(self._context, self._entries[name]).run()
+            outcome = await self._runner_for(name).run()
         del self._active[name]
         self._cycles.note_reads(self._late_order.newly_read(name))
         if outcome is None:
             self._late_order.put_back(name)
-            self._cycles.put_back(name)
-            self._context.slots.give_back(name)
+            self._slots.give_back(name)
             return
         if name in self._late_order.probes:
             self._late_order.probes.remove(name)
@@ -258,7 +280,75 @@ class RolloutRunner:
             )
         if self._scheduler.over_budget and not self._stop.reason:
             self._halt(f"the failure budget of {self._spec.budget} is exceeded")
-        self._context.slots.give_back(name)
+        self._slots.give_back(name)
+
+    def _runner_for(self, name: str) -> WorkspaceRunner:
+        spec, entry, workspace = self._spec, self._entries[name], self._spec.workspaces[name]
+        backend = self._backends[workspace.backend]
+        lock = WorkspaceLock(
+            workspace,
+            Claimant.of(self._journal.id, entry),
+            spec.config.limits(workspace).queue_timeout,
+            spec=spec,
+            backend=backend,
+            recorder=self._recorders[name],
+            claims=self._claims,
+            slots=self._slots,
+            leases=self._hooks.leases,
+            home=self._journal.home,
+        )
+        return WorkspaceRunner(
+            entry,
+            lambda: self._new_attempt(name, lock),
+            rollout_id=self._journal.id,
+            spec=spec,
+            backend=backend,
+            recorders=self._recorders,
+            hooks=self._hooks,
+            lock=lock,
+            order=self._late_order,
+            upstream_outputs=self._upstream_outputs,
+            slots=self._slots,
+            gate=self._gate,
+            successes=self._successes,
+        )
+
+    def _new_attempt(self, name: str, lock: WorkspaceLock) -> Attempt:
+        spec, config, recorders, slots, stop = self._spec, self._spec.config, self._recorders, self._slots, self._stop
+        workspace, recorder = spec.workspaces[name], recorders[name]
+        backend, limits = self._backends[workspace.backend], config.limits(workspace)
+        facts = Facts(
+            workspace=workspace,
+            options=spec.options,
+            root=config.root,
+            policies=config.policies,
+            records=self._records,
+            reviewed=spec.reviewed,
+            waiting_run=spec.waiting_runs.get(name),
+            sharing_code=spec.sharing_fetched_code.get(name, ()),
+            backend=backend,
+            pin=self._pin,
+            say=recorder.say,
+            keep_policy_results=recorder.set_policies,
+        )
+        return Attempt(
+            facts,
+            spec=spec,
+            recorder=recorder,
+            runs=AttemptRun(workspace, spec, self._journal, self._header, backend, recorders, slots, lock),
+            state_guard=StateGuard(workspace, spec, backend, recorder, self._last_states),
+            settings=AttemptSettings(backend, recorder, config.overrides, limits, stop, self._warn),
+            watchdog=Watchdog(recorder, limits, stop),
+            cancellation=Cancellation(
+                self._entries[name], config, limits, backend, recorders, self._active, slots, stop
+            ),
+            order=self._late_order,
+            upstream_outputs=self._upstream_outputs,
+            approvals=self._approvals,
+            slots=slots,
+            gate=self._gate,
+            successes=self._successes,
+        )
 
     def _plan_again(self, name: str, source: str, ending: str) -> None:
         recorder = self._recorders[name]
@@ -297,7 +387,7 @@ class RolloutRunner:
         if outcome is Outcome.HELD and recorder.row.approval is ApprovalKind.DECLINED:
             self._declined.add(name)
         keeps_place = outcome is Outcome.NO_CHANGES and (
-            recorder.row.keeps_a_new_setting or self._context.gate.keeps_place(name)
+            recorder.row.keeps_a_new_setting or self._gate.keeps_place(name)
         )
         return self._scheduler.finish(name, outcome, declined=name in self._declined, keeps_place=keeps_place)
 
@@ -330,17 +420,17 @@ class RolloutRunner:
             self._halt(f"nothing in wave {refused[0]} was approved")
         elif untried:
             self._halt(f"nothing in wave {untried[0]} succeeded")
-        elif objection := await self._context.gate.objection(scheduler):
+        elif objection := await self._gate.objection(scheduler):
             self._halt(objection)
         elif scheduler.ended == ended:  # else a wave was in flight on resume and has ended, and needs a gate of its own
             if ended and ended[-1][0] < scheduler.wave:
                 self._hooks.say(f"Wave {ended[-1][0]} is done; starting wave {scheduler.wave}.")
             if stopped := self._declined | scheduler.failed:
-                files = {name: self._context.pin.code_of(name) for name in scheduler.outcomes}
+                files = {name: self._pin.code_of(name) for name in scheduler.outcomes}
                 self._untried = untried_files(files, scheduler.outcomes, stopped)
-            self._context.upstream_outputs.forget_readings()
+            self._upstream_outputs.forget_readings()
             scheduler.pass_gate()
-        self._gate = None
+        self._passing = None
         self._wake.set()
 
     async def _save_progress_and_poll_cancel(self) -> None:
@@ -350,7 +440,7 @@ class RolloutRunner:
             for name in self._active:
                 self._recorders[name].save_progress()
             with suppress(RecordError):
-                if (request := self._context.journal.cancel_request()) and request != heeded:
+                if (request := self._journal.cancel_request()) and request != heeded:
                     heeded = request
                     self._hooks.say("Stopping, as `planwave cancel` asked.", logging.WARNING)
                     self._stop.cancel("cancelled with `planwave cancel`", drain=request.drain, force=request.force)
@@ -361,7 +451,7 @@ class RolloutRunner:
             self._halt(str(error))
 
     def _more_plans_coming(self) -> bool:
-        slots = self._context.slots
+        slots = self._slots
         is_planning = any(not self._recorders[name].is_confirmed for name in slots.holders)
         return is_planning or (slots.has_free and self._scheduler.has_ready)
 
@@ -376,13 +466,13 @@ class RolloutRunner:
             self._write_header(status, reason)
         except RecordError as error:
             self._report.status, self._report.reason = Status.FAILED if all_well else status, str(error)
-        self._context.gate.close(succeeded=self._report.status is Status.SUCCEEDED)
+        self._gate.close(succeeded=self._report.status is Status.SUCCEEDED)
         if self._report.status is Status.SUCCEEDED:
-            self._context.journal.remove_private_flags()
+            self._journal.remove_private_flags()
         return self._report
 
     def _write_header(self, status: Status, reason: str | None) -> None:
         finished_at = None if status is Status.RUNNING else datetime.now(UTC)
         for document in (self._header, self._report):
             document.status, document.reason, document.finished_at = status, reason, finished_at
-        self._context.journal.write_header(self._header)
+        self._journal.write_header(self._header)

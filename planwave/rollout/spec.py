@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from planwave.backend import Backend, ChangesSettings
+from planwave.checks.policies import policy_problems
 from planwave.decisions.option_conflicts import order_conflicts, trigger_conflicts
 from planwave.decisions.settings import selection_conflicts, setting_conflicts
 from planwave.decisions.waves import Waves, divide
@@ -24,7 +25,6 @@ from planwave.rollout.changed import (
     sources_of,
 )
 from planwave.rollout.check_command import missing_check
-from planwave.rollout.policies import policy_problems
 from planwave.rollout.review import read_reviewed
 from planwave.tofu.credentials import credential_problems
 from planwave.waiting_runs import WaitingRun

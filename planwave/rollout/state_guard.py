@@ -1,31 +1,24 @@
-"""Holds a workspace that has lost sight of its resources, and records which state each apply used."""
+"""Finds out which state a workspace points at, for the state check, and records which one each apply used."""
 
 import asyncio
-import logging
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from planwave.backend import Run
-from planwave.decisions import new_state
-from planwave.decisions.new_state import FormerState
-from planwave.decisions.outcomes import AttemptResult
+from planwave.backend import Backend, Run, RunsInFolders
+from planwave.checks import new_state
+from planwave.checks.new_state import FormerState, StateFacts
 from planwave.errors import RecordError, RunEnded
 from planwave.fleet.state_address import address_of
-from planwave.fleet.state_names import LOCAL, local_file_of, name_of_location, state_name
-from planwave.journal.last_states import LastState
-from planwave.model import Operation, Outcome
+from planwave.fleet.state_names import LOCAL, local_file_of, state_name
+from planwave.journal.last_states import LastState, LastStates
+from planwave.model import Operation
 from planwave.plan import Plan
-from planwave.plan.states import NO_STATE, StateContents
-from planwave.rollout.context import RolloutContext
-from planwave.terragrunt.working_folder import noted_place
-from planwave.tofu.hand_use import recorded_backend
-from planwave.tofu.state_contents import contents_of_file
-from planwave.tofu.target import data_dir_of
+from planwave.plan.states import NO_STATE, StateContents, contents_of_file
+from planwave.rollout.recorder import WorkspaceRecorder
+from planwave.rollout.spec import RolloutSpec
 from planwave.workspace import TofuSpec, Workspace
-
-_MIGRATE = "run the engine's `init -migrate-state` by hand, after an `init` with the old settings, or copy the state"
 
 
 def local_contents_at(identity: str) -> StateContents:
@@ -40,48 +33,52 @@ async def contents_at(identity: str) -> StateContents:
 class StateGuard:
     """For one attempt. A local state is judged before the plan, and any other from the copy in the saved plan."""
 
-    def __init__(self, context: RolloutContext, workspace: Workspace) -> None:
-        self._context = context
-        self._workspace = workspace
-        self._options = context.spec.options
-        self._recorder = context.recorders[workspace.name]
+    def __init__(
+        self,
+        workspace: Workspace,
+        spec: RolloutSpec,
+        backend: Backend,
+        recorder: WorkspaceRecorder,
+        last_states: LastStates,
+    ) -> None:
+        self._workspace, self._spec, self._options = workspace, spec, spec.options
+        self._backend, self._recorder, self._last_states = backend, recorder, last_states
         self._identity, self._name = workspace.identity, state_name(workspace)
         self._contents = StateContents()
         self._last: LastState | None = None
         self._renamed: list[LastState] = []
         self._formers: list[FormerState] = []
-        self._left_in_folder: FormerState | None = None
         self._is_judged = False
 
-    async def before_plan(self, run: Run) -> AttemptResult | None:
+    async def before_plan(self, run: Run) -> StateFacts | None:
         await self._recall()
         self._contents = await contents_at(self._identity)
         # `init` may stumble over a state left in the folder, and a service may apply its plan before we see it.
-        cannot_wait = self._left_in_folder or (self._formers and self._workspace.folder is None)
+        is_left = any(former.is_left_in_folder for former in self._formers)
+        cannot_wait = is_left or (self._formers and self._workspace.folder is None)
         if self._contents.resources is None and cannot_wait:
             try:
-                is_empty = await self._context.backends[self._workspace.backend].is_empty(run)
+                is_empty = await self._backend.is_empty(run)
             except RunEnded as error:
-                if self._left_in_folder is None:
+                if not is_left:
                     raise
-                advice = _advice_on_left_state(self._left_in_folder.last)
-                return AttemptResult(Outcome.HELD, f"{self._name} cannot be opened. {advice}\n{error.reason}")
+                return replace(self._to_judge(), open_error=error.reason)
             self._contents = NO_STATE if is_empty else self._contents
             self._is_judged = not is_empty
-        return None if self._contents.resources is None else self._judge()
+        return None if self._contents.resources is None else self._to_judge()
 
-    async def without_plan(self) -> AttemptResult | None:
+    async def without_plan(self) -> StateFacts | None:
         """For a workspace that is passed over because its state is empty."""
         await self._recall()
-        await self._learn_computed_address()
+        self._learn_computed_address()
         self._contents = replace(await contents_at(self._identity), resources=0)
-        return self._judge()
+        return self._to_judge()
 
-    async def after_plan(self, run: Run, plan: Plan) -> AttemptResult | None:
+    async def after_plan(self, run: Run, plan: Plan) -> StateFacts | None:
         if self._workspace.folder is None:
             return None
         await self._recall()
-        await self._learn_computed_address()
+        self._learn_computed_address()
         if self._contents.resources is None:
             self._contents = new_state.without_imports(plan.state, plan)
         if self._is_judged or self._recorder.is_confirmed:
@@ -90,9 +87,9 @@ class StateGuard:
         if self._contents.resources is None and is_in_doubt:  # the plan is encrypted
             planned_as = Operation.DRIFT if self._options.refresh_only else self._options.operation
             ask = new_state.could_hide_an_empty_state(plan, planned_as)
-            if ask and await self._context.backends[self._workspace.backend].is_empty(run):
+            if ask and await self._backend.is_empty(run):
                 self._contents = replace(await contents_at(self._identity), resources=0)
-        return self._judge()
+        return self._to_judge()
 
     def note_apply_begins(self) -> None:
         """An apply whose end we never see may have created resources all the same."""
@@ -137,17 +134,17 @@ class StateGuard:
         )
         # The journal stands in for a missing record, and reports a full disk by itself.
         with suppress(RecordError):
-            self._context.last_states.put(last)
+            self._last_states.put(last)
             for renamed in self._renamed:
-                self._context.last_states.retire(renamed)
+                self._last_states.retire(renamed)
 
     async def _recall(self) -> None:
         if self._formers or self._workspace.spec is None:
             return
-        workspace, fleet, last_states = self._workspace, self._context.spec.workspaces, self._context.last_states
+        workspace, fleet, last_states = self._workspace, self._spec.workspaces, self._last_states
         self._last = last = last_states.of(workspace)
         if last is None and workspace.folder:
-            gone = last_states.under_other_names(workspace.folder, self._context.spec.names)
+            gone = last_states.under_other_names(workspace.folder, self._spec.names)
             self._renamed = [each for each in gone if not self._belongs_to_another(each.identity)]
             self._renamed = [each for each in self._renamed if each.identity == self._identity] or self._renamed
         # A service keeps its workspaces' states itself, so only a move from a folder to it counts.
@@ -165,67 +162,21 @@ class StateGuard:
         contents = await contents_at(address.identity)
         if contents.resources and not self._belongs_to_another(address.identity):
             left = LastState(workspace=self._workspace.name, identity=address.identity, state=address.place)
-            self._left_in_folder = FormerState(left, contents)
-            self._formers.insert(0, self._left_in_folder)
+            self._formers.insert(0, FormerState(left, contents, is_left_in_folder=True))
 
     def _belongs_to_another(self, identity: str) -> bool:
-        others = self._context.spec.workspaces.values()
+        others = self._spec.workspaces.values()
         return identity != self._identity and any(other.identity == identity for other in others)
 
-    async def _learn_computed_address(self) -> None:
-        """Only `init` can say where a computed backend leads, and it leaves that in its data directory."""
-        workspace, spec = self._workspace, self._workspace.spec
-        if workspace.unit and (place := noted_place(self._context.journal.home, workspace.identity)):
-            self._go_by(place.identity or workspace.identity, place.state)
-        if not (isinstance(spec, TofuSpec) and workspace.identity.startswith("module:")):
-            return
-        location = recorded_backend(data_dir_of(self._context.journal.home, workspace))
-        if location and (address := address_of(location, spec.workspace, spec)):
-            self._go_by(address.identity, name_of_location(location, spec))
+    def _learn_computed_address(self) -> None:
+        """Only `init` can say where a computed backend leads."""
+        if isinstance(self._backend, RunsInFolders) and (in_use := self._backend.state_in_use(self._workspace)):
+            self._identity, self._name = in_use.identity, self._recorder.redactor(in_use.name)
+            self._recorder.set_state(self._name)
+            for former in self._formers:
+                if former.last.identity == self._workspace.identity:  # a journal knows no more than that
+                    former.last.identity = in_use.identity
 
-    def _go_by(self, identity: str, name: str) -> None:
-        self._identity, self._name = identity, self._recorder.redactor(name)
-        self._recorder.set_state(self._name)
-        for former in self._formers:
-            if former.last.identity == self._workspace.identity:  # a journal knows no more than that
-                former.last.identity = identity
-
-    def _judge(self) -> AttemptResult | None:
+    def _to_judge(self) -> StateFacts:
         self._is_judged = True
-        for former in self._formers:
-            if objection := self._objection(former):
-                if not self._options.allow_new_state:
-                    return AttemptResult(Outcome.HELD, objection)
-                self._recorder.say(f"Going on with {self._name}, as --allow-new-state asks.", logging.WARNING)
-                break
-        return None
-
-    def _objection(self, former: FormerState) -> str | None:
-        last, accept = former.last, "To go on with this state as it is, pass --allow-new-state."
-        if new_state.is_outdated_copy(former, self._identity, self._contents):
-            return (
-                f"its state, {self._name}, is older than its last one, {last.state}.\n"
-                f"To update it, {_MIGRATE}.\n{accept}"
-            )
-        if not new_state.has_lost_resources(former, self._identity, self._contents):
-            return None
-        if former is self._left_in_folder:
-            return f"its state, {self._name}, is empty. {_advice_on_left_state(last)}"
-        if last.identity == self._identity or last.state == self._name:
-            return (
-                f"its state, {self._name}, is empty or gone, though an earlier apply had filled it.\n"
-                f"Restore it from a backup, or check the settings and credentials that lead to it.\n{accept}"
-            )
-        who = "it" if last.workspace == self._workspace.name else f"the folder's former entry {last.workspace!r}"
-        return (
-            f"its state, {self._name}, is empty, but {who} was last applied to {last.state}.\n"
-            f"Undo the change, or migrate: {_MIGRATE}.\n{accept}"
-        )
-
-
-def _advice_on_left_state(left: LastState) -> str:
-    return (
-        f"The folder still has resources in {left.state}.\n"
-        "To migrate them, run the engine's `init -migrate-state` there by hand.\n"
-        "To do without them, move that file out of the folder and pass --allow-new-state."
-    )
+        return StateFacts(self._identity, self._name, self._contents, tuple(self._formers))

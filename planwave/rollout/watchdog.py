@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import random
 import time
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
@@ -92,3 +93,9 @@ class Watchdog:
             return left
         recorder.flag_stall(f"No output for {format_duration(limit)} while {recorder.row.phase}. It may be stuck.")
         return math.inf
+
+
+def backoff(retry: int, limits: Limits, chance: random.Random) -> float:
+    """Seconds before the given retry, counted from 1: doubling, with jitter, between the minimum and the maximum."""
+    ceiling = min(limits.backoff_min * 2.0**retry, max(limits.backoff_max, limits.backoff_min))
+    return chance.uniform(max(limits.backoff_min, ceiling / 2), ceiling)

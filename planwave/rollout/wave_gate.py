@@ -4,14 +4,13 @@ import asyncio
 import json
 import logging
 import shlex
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from contextlib import suppress
 from datetime import UTC, datetime
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pydantic import JsonValue
 
+from planwave.checks.pin import CodePin
 from planwave.decisions.gates import checks_due, owed_before, would_spread
 from planwave.decisions.scheduler import Scheduler
 from planwave.decisions.waves import Waves, led_by
@@ -25,21 +24,29 @@ from planwave.model import SENSITIVE, Operation, Outcome
 from planwave.redaction import Redactor
 from planwave.report.model import CheckResult, Row
 from planwave.rollout.check_command import run_check
+from planwave.rollout.outputs import UpstreamOutputs
+from planwave.rollout.recorder import WorkspaceRecorder
+from planwave.rollout.spec import RolloutSpec
 from planwave.sources import hash_of
-
-if TYPE_CHECKING:
-    from planwave.rollout.context import RolloutContext
 
 _KEPT_LINES, _KEPT_CHARACTERS = 200, 2000
 _LONGEST_VARIABLE = 100_000  # Linux starts no program with a variable of more than 128 KiB
 
 
 class WaveGate:
-    context: "RolloutContext"  # set once it exists, since it holds the gate
-
-    def __init__(self, home: Path, header: Header) -> None:
-        self._header = header
-        self._owed = OwedChecks(home)
+    def __init__(
+        self,
+        spec: RolloutSpec,
+        journal: Journal,
+        header: Header,
+        recorders: Mapping[str, WorkspaceRecorder],
+        pin: CodePin,
+        upstream_outputs: UpstreamOutputs,
+        say: Callable[..., None],
+    ) -> None:
+        self._spec, self._journal, self._header, self._recorders = spec, journal, header, recorders
+        self._pin, self._upstream_outputs, self._say = pin, upstream_outputs, say
+        self._owed = OwedChecks(journal.home)
         self._waves = Waves((), ())
         self._own: dict[str, Canary] = {}  # those that this process has written
         self._passed: set[int] = set()
@@ -47,11 +54,11 @@ class WaveGate:
 
     def arrange(self) -> Waves:
         """The waves to run: first come the canaries whose check is owed, and those that `resume` runs again."""
-        spec = self.context.spec
+        spec = self._spec
         self._names = {workspace.identity: name for name, workspace in spec.workspaces.items()}
         canaries = {
             name: each.row.wave
-            for name, each in self.context.recorders.items()
+            for name, each in self._recorders.items()
             if each.record.is_outdated
             and each.row.wave < len(spec.waves.quotas)
             and any(run.outcome is Outcome.APPLIED for run in each.row.earlier)
@@ -72,24 +79,24 @@ class WaveGate:
         if name in self._waves.leading:
             return False
         with suppress(RecordError):
-            identity = self.context.spec.workspaces[name].identity
+            identity = self._spec.workspaces[name].identity
             return self._is_set and self._owed.is_owed_by_another(self._header.id, identity, self._header.operation)
         return True
 
     def note_apply_begins(self, row: Row) -> None:
         """On disk when this returns, so that no kill can part a change from its check."""
-        waves, context = self._waves, self.context
+        waves = self._waves
         if not self._is_set or not (row.wave < waves.last or row.name in waves.leading):
             return
         if not self._own:
-            self._owed.write_scope(self._header.id, (entry.identity for entry in context.spec.entries))
+            self._owed.write_scope(self._header.id, (entry.identity for entry in self._spec.entries))
         self._own[row.name] = canary = Canary(
             rollout_id=self._header.id,
             operation=self._header.operation,
             name=row.name,
-            identity=context.spec.workspaces[row.name].identity,
+            identity=self._spec.workspaces[row.name].identity,
             wave=row.wave,
-            files=sorted(_file_keys(context.pin.code_of(row.name))),
+            files=sorted(_file_keys(self._pin.code_of(row.name))),
             began_at=datetime.now(UTC),
         )
         self._owed.put(canary)
@@ -126,7 +133,7 @@ class WaveGate:
 
     @property
     def _is_set(self) -> bool:
-        gate = self.context.spec.config.gate
+        gate = self._spec.config.gate
         return self._header.operation.applies and bool(gate.check or gate.soak)
 
     def _name_of(self, canary: Canary) -> str:
@@ -137,8 +144,8 @@ class WaveGate:
         changes = self._owed.unchecked(self._header.operation) if self._is_set else []
         if not changes:
             return []
-        identities = {entry.identity for entry in self.context.spec.entries}
-        files = _file_keys({path for name in self.context.pin.sources for path in self.context.pin.code_of(name)})
+        identities = {entry.identity for entry in self._spec.entries}
+        files = _file_keys({path for name in self._pin.sources for path in self._pin.code_of(name)})
         return [
             change
             for change in changes
@@ -155,11 +162,11 @@ class WaveGate:
         owed = self._waves_owed(changes)
         if not owed_before(self._waves, owed):
             return True
-        if not self.context.spec.config.gate.check:
+        if not self._spec.config.gate.check:
             return False
         for wave in sorted({owed[name] for name in self._waves.order}):
             if await self._check(wave, [name for name in self._waves.order if owed[name] == wave], []):
-                self.context.hooks.say(f"Wave {wave} fails its own check, so this apply goes ahead as a fix for it.")
+                self._say(f"Wave {wave} fails its own check, so this apply goes ahead as a fix for it.")
                 return True
         return False
 
@@ -177,19 +184,19 @@ class WaveGate:
         )
 
     async def _pass(self, wave: int, names: list[str], owed: list[Canary]) -> str | None:
-        context, gate = self.context, self.context.spec.config.gate
+        gate = self._spec.config.gate
         earlier = [canary for canary in owed if canary.rollout_id != self._header.id]
         for canary in earlier:
-            if canary.ended_at is None and Journal(context.journal.home, canary.rollout_id).is_alive:
+            if canary.ended_at is None and Journal(self._journal.home, canary.rollout_id).is_alive:
                 return f"rollout {canary.rollout_id} is still applying {canary.name}, whose check must pass first"
         if earlier:
-            context.hooks.say(f"Rollout {earlier[-1].rollout_id} still owes the check after wave {wave}.")
+            self._say(f"Rollout {earlier[-1].rollout_id} still owes the check after wave {wave}.")
         if (left := gate.soak - self._seconds_soaked(names, owed)) > 0:
-            context.hooks.say(f"Letting the wave soak for {format_duration(left)}.")
+            self._say(f"Letting the wave soak for {format_duration(left)}.")
             await asyncio.sleep(left)
         if gate.check and (failure := await self._check(wave, names, owed)):
             if owed:
-                context.hooks.say(
+                self._say(
                     "The check stays owed until it passes. --select can take a fix to its workspaces alone. "
                     "`planwave release WORKSPACE` forgives it.",
                     logging.WARNING,
@@ -202,15 +209,15 @@ class WaveGate:
     def _seconds_soaked(self, names: list[str], owed: list[Canary]) -> float:
         """Where no record says when a selected workspace was changed, it counts from the end of its run."""
         now, recorded = datetime.now(UTC), {self._name_of(canary) for canary in owed}
-        rows = {name: recorder.row for name in names if (recorder := self.context.recorders.get(name))}
+        rows = {name: recorder.row for name in names if (recorder := self._recorders.get(name))}
         ends = {name: span.end or now for name, row in rows.items() for span in row.timeline[-1:]}
         moments = [canary.ended_at or ends.get(self._name_of(canary), now) for canary in owed]
         moments += [end for name, end in ends.items() if name not in recorded and not (owed and _is_idle(rows[name]))]
         return (now - max(moments)).total_seconds() if moments else float("inf")
 
     async def _check(self, wave: int, names: list[str], owed: list[Canary]) -> str | None:
-        context, config = self.context, self.context.spec.config
-        redactors = [Redactor(), *(each.redactor for each in context.recorders.values() if each.redactor)]
+        config = self._spec.config
+        redactors = [Redactor(), *(each.redactor for each in self._recorders.values() if each.redactor)]
         recorded = {self._name_of(canary): canary.outputs for canary in owed}
         outputs = {name: await self._outputs_of(name, recorded.get(name), redactors[0]) for name in names}
         result = CheckResult(wave=wave, workspaces=names, started_at=datetime.now(UTC))
@@ -219,41 +226,40 @@ class WaveGate:
         def hear(line: str) -> None:
             for redact in redactors:
                 line = redact(line)
-            context.hooks.say(f"check: {line}")
+            self._say(f"check: {line}")
             result.output.append(line[:_KEPT_CHARACTERS])
             del result.output[:-_KEPT_LINES]
 
-        context.journal.write_header(self._header)
-        context.hooks.say(f"Running the check: {shlex.join(config.gate.check)}")
+        self._journal.write_header(self._header)
+        self._say(f"Running the check: {shlex.join(config.gate.check)}")
         try:
             result.reason = await run_check(config.gate, config.root, self._environment(wave, outputs), hear)
             result.passed = result.reason is None
         finally:
             result.finished_at = datetime.now(UTC)
-        context.journal.write_header(self._header)
+        self._journal.write_header(self._header)
         return result.reason
 
     async def _outputs_of(
         self, name: str, recorded: dict[str, JsonValue] | None, redactor: Redactor
     ) -> dict[str, JsonValue]:
-        context = self.context
-        recorder = context.recorders.get(name)
+        recorder = self._recorders.get(name)
         if recorder and recorder.row.outcome in (Outcome.APPLIED, Outcome.NO_CHANGES) and not recorder.record.dropped:
             return _shown(recorder.row.outputs)
-        workspace = context.spec.workspaces.get(name)
-        is_readable = workspace and workspace.backend in context.backends and self._header.operation is Operation.APPLY
+        workspace = self._spec.workspaces.get(name)
+        is_readable = workspace and self._upstream_outputs.can_read(name) and self._header.operation is Operation.APPLY
         if recorded is not None or not is_readable:
             return recorded or {}
         try:
-            outputs = await context.upstream_outputs.to_show(name)
+            outputs = await self._upstream_outputs.to_show(name)
         except (PlanwaveError, OSError) as error:
-            context.hooks.say(f"The check gets no outputs of {name}: {error}", logging.WARNING)
+            self._say(f"The check gets no outputs of {name}: {error}", logging.WARNING)
             return {}
         redactor.add([output.value for output in outputs.values() if output.sensitive])
         return {key: output.value for key, output in outputs.items() if not output.sensitive}
 
     def _environment(self, wave: int, outputs: dict[str, dict[str, JsonValue]]) -> dict[str, str]:
-        path = self.context.journal.folder.absolute() / "check-outputs.json"
+        path = self._journal.folder.absolute() / "check-outputs.json"
         try:
             write_private(path, json.dumps(outputs).encode())
         except OSError as error:

@@ -4,44 +4,54 @@ import asyncio
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import Protocol
 
-from planwave.backend import ApplyStatus, Run, StopLevel
-from planwave.decisions.outcomes import unsaved_state_advice
+from planwave.backend import ApplyStatus, Backend, Run, StopLevel
 from planwave.durations import format_duration
 from planwave.errors import PlanwaveError, RecordError, RunEnded
-from planwave.journal.claims import Claimant
+from planwave.journal.claims import Claimant, Claims
 from planwave.journal.rollouts import Journal
 from planwave.locks import is_held
 from planwave.model import Confirmer, Outcome, Phase
 from planwave.rollout.attempt_settings import settle_left_behind
-from planwave.rollout.context import RolloutContext
-from planwave.rollout.kept_state import kept_state_of
+from planwave.rollout.cancellation import unsaved_state
+from planwave.rollout.recorder import WorkspaceRecorder
 from planwave.rollout.run_handles import run_left_by
-from planwave.terragrunt.cache import engine_folder
-from planwave.tofu.exec_command import exec_command
+from planwave.rollout.slots import Slots
+from planwave.rollout.spec import RolloutSpec
 from planwave.workspace import Workspace
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 2.0
 
 
-def blocked(context: RolloutContext, by: Claimant, apply_status: ApplyStatus, copy: Path | None) -> RunEnded:
-    rollout_id, folder, config = by.rollout_id, by.folder, context.spec.config
-    unsaved = f"rollout {rollout_id}'s apply could not save its state."
-    command = exec_command(by.workspace, config.flags.fleet, config.overrides, None)
-    if apply_status is ApplyStatus.STATE_UNSAVED:
-        return RunEnded(f"{unsaved} {unsaved_state_advice(folder and engine_folder(folder), copy, command)}")
-    if copy:
-        return RunEnded(f"{unsaved} {unsaved_state_advice(None, copy, command)}", outcome=Outcome.UNKNOWN)
-    return RunEnded(
-        f"the end of rollout {rollout_id}'s apply was never seen. Check the workspace, then run `planwave release`",
-        outcome=Outcome.UNKNOWN,
-    )
+class ConcurrencyLeases(Protocol):
+    """A second lock on a workspace, for rollouts that share no disk."""
+
+    async def try_acquire(self, workspace: Workspace) -> str | None:
+        """None once we are in; else who is in the way."""
+
+    async def release(self, workspace: Workspace) -> None:
+        """Also called when we never got in."""
 
 
 class WorkspaceLock:
-    def __init__(self, context: RolloutContext, workspace: Workspace, me: Claimant, limit: float) -> None:
-        self.was_ours = False  # nobody has had the workspace, or released it, since this rollout last did
-        self._context = context
+    def __init__(
+        self,
+        workspace: Workspace,
+        me: Claimant,
+        limit: float,
+        *,
+        spec: RolloutSpec,
+        backend: Backend,
+        recorder: WorkspaceRecorder,
+        claims: Claims,
+        slots: Slots,
+        leases: ConcurrencyLeases | None,
+        home: Path,
+    ) -> None:
+        self._spec, self._backend, self._recorder, self._home = spec, backend, recorder, home
+        self._claims, self._slots, self._leases = claims, slots, leases
+        self._was_ours = False  # nobody has had the workspace, or released it, since this rollout last did
         self._workspace = workspace
         self._limit = limit
         self._me = me
@@ -50,10 +60,10 @@ class WorkspaceLock:
         self._taken = False
 
     async def take(self) -> None:
-        name, slots = self._workspace.name, self._context.slots
-        recorder = self._context.recorders[name]
+        name, slots = self._workspace.name, self._slots
+        recorder = self._recorder
         # In one order for everybody, so that no two rollouts wait for each other.
-        self._identities = sorted({*self._identities, *self._context.claims.identities_of(name, self._me.folder)})
+        self._identities = sorted({*self._identities, *self._claims.identities_of(name, self._me.folder)})
         began, pause = time.monotonic(), _FIRST_PAUSE
         while not self._taken and (obstacle := await self._try()):
             if time.monotonic() - began > self._limit:
@@ -69,30 +79,42 @@ class WorkspaceLock:
         try:
             for identity in self._identities:
                 is_open_here = run_is_open and identity == self._workspace.identity
-                self._context.claims.give_back(identity, self._me, run_is_open=is_open_here)
+                self._claims.give_back(identity, self._me, run_is_open=is_open_here)
         finally:
-            if leases := self._context.hooks.leases:
+            if leases := self._leases:
                 await leases.release(self._workspace)
+
+    def raise_unless_released(self, run: Run, apply_status: ApplyStatus) -> None:
+        """Of this rollout's own run, whose apply was never seen to end or could not save its state."""
+        if self._was_ours:
+            raise self._blocked(self._me, run, apply_status)
+
+    def _blocked(self, by: Claimant, run: Run, apply_status: ApplyStatus) -> RunEnded:
+        whose = f"rollout {by.rollout_id}'s"
+        return unsaved_state(whose, self._backend, run, apply_status, by.folder, self._spec.config) or RunEnded(
+            f"the end of {whose} apply was never seen. Check the workspace, then run `planwave release`",
+            outcome=Outcome.UNKNOWN,
+        )
 
     async def _try(self) -> str | None:
         """What is in the way, if anything."""
-        context, unsettled = self._context, {}
+        unsettled = {}
         for identity in self._identities:
-            claim = context.claims.try_take(identity, self._me)
+            claim = self._claims.try_take(identity, self._me)
             if claim.holder and claim.holder != self._me:
                 return f"rollout {claim.holder.rollout_id}, which is working on this workspace"
-            if is_held(context.claims.exec_lock(identity)):
+            if is_held(self._claims.exec_lock(identity)):
                 return "`planwave exec`, which is working on this workspace"
             if claim.unsettled:
                 unsettled[identity] = claim.unsettled
-        if context.hooks.leases and (holder := await context.hooks.leases.try_acquire(self._workspace)):
+        if self._leases and (holder := await self._leases.try_acquire(self._workspace)):
             return holder
         for identity, earlier in unsettled.items():
             if earlier == self._me:
-                self.was_ours = True
+                self._was_ours = True
             elif obstacle := await self._settle(earlier):
                 return obstacle
-            context.claims.settle(identity)
+            self._claims.settle(identity)
         return None
 
     async def _settle(self, earlier: Claimant) -> str | None:
@@ -100,26 +122,26 @@ class WorkspaceLock:
             self._left_behind[earlier] = self._run_of(earlier)
         if (run := self._left_behind[earlier]) is None:
             return None
-        waiting = self._context.spec.waiting_runs.get(self._workspace.name)
+        waiting = self._spec.waiting_runs.get(self._workspace.name)
         if waiting and waiting.run_id == run.run_id:
             return None
         # Somebody was promised the chance to confirm such a run, or the service will.
         is_spoken_for = run.request.confirmer in (Confirmer.MANUAL, Confirmer.SERVICE)
-        backend = self._context.backends[self._workspace.backend]
+        backend = self._backend
         apply_status = await backend.stop(run, StopLevel.LOOK if is_spoken_for else StopLevel.DISCARD)
         if apply_status.is_going:
             return f"the run that rollout {earlier.rollout_id} left behind to end"
         for remark in await settle_left_behind(backend, run, apply_status):
-            self._context.recorders[self._workspace.name].say(remark)
+            self._recorder.say(remark)
         if apply_status in (ApplyStatus.UNKNOWN, ApplyStatus.STATE_UNSAVED):
-            raise blocked(self._context, earlier, apply_status, kept_state_of(run))
+            raise self._blocked(earlier, run, apply_status)
         if apply_status is ApplyStatus.NOT_APPLIED:  # an apply's output stays, as its own rollout has yet to log it
             with suppress(PlanwaveError):
                 await backend.close(run)
         return None
 
     def _run_of(self, earlier: Claimant) -> Run | None:
-        journal = Journal(self._context.journal.home, earlier.rollout_id)
+        journal = Journal(self._home, earlier.rollout_id)
         try:
             header = journal.header()
             entry = next(entry for entry in header.workspaces if entry.name == earlier.workspace)

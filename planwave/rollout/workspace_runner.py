@@ -4,41 +4,62 @@ import asyncio
 import logging
 import random
 import shlex
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-from planwave.backend import ApplyStatus
-from planwave.decisions.outcomes import AttemptResult, backoff, leaves_run_open
-from planwave.decisions.output_changes import may_have_changed
+from planwave.backend import ApplyStatus, Backend
+from planwave.checks.output_changes import may_have_changed
+from planwave.checks.results import Finished, PlanAgain, as_finished
 from planwave.durations import format_duration
 from planwave.errors import PlanwaveError, RecordError
-from planwave.journal.claims import Claimant
 from planwave.journal.records import Entry
-from planwave.journal.successes import Success
+from planwave.journal.successes import Success, Successes
 from planwave.model import Operation, Outcome, Phase
 from planwave.rollout.attempt import Attempt
 from planwave.rollout.changed import conditions_of, fingerprint, hash_outputs, is_unchanged, sources_of
-from planwave.rollout.context import RolloutContext
-from planwave.rollout.late_order import PROBED, Postponed
-from planwave.rollout.watchdog import Interrupted, Watchdog
+from planwave.rollout.context import Hooks
+from planwave.rollout.late_order import PROBED, LateOrder
+from planwave.rollout.outputs import UpstreamOutputs
+from planwave.rollout.recorder import WorkspaceRecorder
+from planwave.rollout.slots import Slots
+from planwave.rollout.spec import RolloutSpec
+from planwave.rollout.watchdog import Interrupted, Watchdog, backoff
+from planwave.rollout.wave_gate import WaveGate
 from planwave.rollout.workspace_lock import WorkspaceLock
 
 _MOST_LEFTOVERS = 5
 
 
 class WorkspaceRunner:
-    def __init__(self, context: RolloutContext, entry: Entry) -> None:
-        self._context = context
-        self._entry = entry
-        self._options = context.spec.options
-        self._workspace = workspace = context.spec.workspaces[entry.name]
-        self._backend = context.backends[workspace.backend]
-        self._recorder = context.recorders[entry.name]
-        self._limits = context.spec.config.limits(workspace)
-        self._watchdog = Watchdog(self._recorder, self._limits, context.hooks.stop)
-        self._lock = WorkspaceLock(
-            context, workspace, Claimant.of(context.journal.id, entry), self._limits.queue_timeout
+    def __init__(
+        self,
+        entry: Entry,
+        new_attempt: Callable[[], Attempt],
+        *,
+        rollout_id: str,
+        spec: RolloutSpec,
+        backend: Backend,
+        recorders: Mapping[str, WorkspaceRecorder],
+        hooks: Hooks,
+        lock: WorkspaceLock,
+        order: LateOrder,
+        upstream_outputs: UpstreamOutputs,
+        slots: Slots,
+        gate: WaveGate,
+        successes: Successes,
+    ) -> None:
+        self._entry, self._new_attempt, self._rollout_id, self._spec = entry, new_attempt, rollout_id, spec
+        self._backend, self._recorders, self._hooks, self._lock = backend, recorders, hooks, lock
+        self._order, self._upstream_outputs, self._slots, self._successes = order, upstream_outputs, slots, successes
+        self._options, self._workspace, self._recorder = (
+            spec.options,
+            spec.workspaces[entry.name],
+            recorders[entry.name],
         )
+        self._gate = gate
+        self._limits = spec.config.limits(self._workspace)
+        self._watchdog = Watchdog(self._recorder, self._limits, hooks.stop)
 
     async def run(self) -> Outcome | None:
         """None if it must wait for another workspace after all, and then start again."""
@@ -61,16 +82,16 @@ class WorkspaceRunner:
         return outcome
 
     async def _is_unchanged(self) -> bool:
-        context, workspace = self._context, self._workspace
+        workspace = self._workspace
         if self._options.since is not None:
             return not any(
-                may_have_changed(context.recorders[name].record, outputs, self._options.operation)
+                may_have_changed(self._recorders[name].record, outputs, self._options.operation)
                 for name, outputs in sources_of(workspace).items()
-                if name in context.recorders
+                if name in self._recorders
             )
         try:
-            read = await self._watchdog.watch(lambda: context.upstream_outputs.hashes_read(workspace))
-            last = context.successes.get(workspace.identity)
+            read = await self._watchdog.watch(lambda: self._upstream_outputs.hashes_read(workspace))
+            last = self._successes.get(workspace.identity)
             current = await fingerprint(workspace, self._backend, last)
         except (PlanwaveError, OSError):
             return False
@@ -78,50 +99,49 @@ class WorkspaceRunner:
 
     async def _try_until_done(self) -> Outcome | None:
         retries = leftovers = 0
-        failure: AttemptResult | None = None
+        failure: Finished | None = None
         while True:
-            attempt = Attempt(self._context, self._workspace, self._limits, self._lock)
-            result = await self._take_steps(attempt)
-            result = await attempt.settings.settle(attempt.run, result, attempt.apply_status)
+            attempt = self._new_attempt()
+            ending = await self._take_steps(attempt)
+            result = await attempt.settings.settle(attempt.runs.run, as_finished(ending), attempt.apply_status)
             if attempt.settings.forbids_another_attempt:
                 break
-            if result.outcome is Outcome.NO_CHANGES and self._entry.name in self._context.late_order.probes:
-                result = PROBED
-            if isinstance(result, Postponed):
-                self._recorder.say(f"To be planned again: {result.reason}")
+            if result.outcome is Outcome.NO_CHANGES and self._entry.name in self._order.probes:
+                ending = PROBED
+            if isinstance(ending, PlanAgain) and ending.after_others:
+                self._recorder.say(f"To be planned again: {ending.reason}")
                 self._recorder.enter(Phase.WAITING)
                 await self._close(attempt)
                 return None
-            if self._context.hooks.stop.reason or result.outcome.is_success or leaves_run_open(attempt.apply_status):
+            # With `--adopt-waiting`, another attempt would take a new run.
+            if self._hooks.stop.reason or self._options.adopt_waiting or attempt.apply_status.leaves_run_open:
                 break
-            if self._options.adopt_waiting:  # another attempt would take a new run
+            # New code must wait for its wave, so the caller starts it again.
+            has_new_code = attempt.runs.is_reattached and self._recorder.record.is_outdated
+            if has_new_code and attempt.apply_status is ApplyStatus.PARTLY_APPLIED:
                 break
-            if attempt.is_reattached and self._recorder.record.is_outdated:
-                # The new code must wait for its wave, so the caller starts it again.
-                if not attempt.is_leftover or attempt.apply_status is ApplyStatus.PARTLY_APPLIED:
-                    break
-                self._recorder.say(f"Planning afresh: {result.reason}")
-                await self._close(attempt)
-                return Outcome.SKIPPED
-            if attempt.is_leftover and leftovers < _MOST_LEFTOVERS:
+            if isinstance(ending, PlanAgain) and leftovers < _MOST_LEFTOVERS:
                 leftovers += 1
                 self._recorder.say(f"Planning afresh: {result.reason}")
                 await self._close(attempt)
-            elif result.retryable and retries < self._limits.retries:
+                if has_new_code:
+                    return Outcome.SKIPPED
+            elif result.retryable and retries < self._limits.retries and not has_new_code:
                 retries, failure = retries + 1, result
                 await self._close(attempt)
                 if not await self._back_off(retries, result):
                     break
             else:
                 break
-        if failure and attempt.was_held and not result.outcome.is_success:
+        was_held = attempt.cause is not None and as_finished(attempt.cause).outcome is Outcome.HELD
+        if failure and was_held and not result.outcome.is_success:
             result = replace(result, reason=f"{failure.reason}\n{result.reason}")
         await self._conclude(attempt, result)
-        self._context.gate.note_ended(self._recorder.row)
+        self._gate.note_ended(self._recorder.row)
         return result.outcome
 
-    async def _take_steps(self, attempt: Attempt) -> AttemptResult:
-        for step in self._context.hooks.steps:
+    async def _take_steps(self, attempt: Attempt) -> Finished | PlanAgain:
+        for step in self._hooks.steps:
             try:
                 await step(attempt)
             except Exception as error:
@@ -130,12 +150,12 @@ class WorkspaceRunner:
                 return attempt.result
         raise AssertionError("the last step always has a result")
 
-    async def _back_off(self, retry: int, failure: AttemptResult) -> bool:
+    async def _back_off(self, retry: int, failure: Finished) -> bool:
         """Returns whether the rollout still wants another attempt."""
-        name, slots = self._workspace.name, self._context.slots
+        name, slots = self._workspace.name, self._slots
         seconds = backoff(retry, self._limits, random.Random())
         self._recorder.enter(Phase.RETRYING)
-        with self._recorder.forwarding_to(self._context.hooks.log_about(name)):
+        with self._recorder.forwarding_to(self._hooks.log_about(name)):
             notice = f"Retry {retry} of {self._limits.retries} in {format_duration(seconds)}: {failure.reason}"
             self._recorder.say(notice, logging.WARNING)
         slots.give_back(name)
@@ -146,19 +166,17 @@ class WorkspaceRunner:
             return False
         return True
 
-    async def _conclude(self, attempt: Attempt, result: AttemptResult) -> None:
-        context, recorder, outcome = self._context, self._recorder, result.outcome
-        if outcome is Outcome.DEFERRED or (outcome is Outcome.PLANNED and attempt.plan):
-            context.upstream_outputs.add_planned(
-                self._entry.name, attempt.plan.outputs if attempt.plan else None, recorder.redactor
-            )
+    async def _conclude(self, attempt: Attempt, result: Finished) -> None:
+        recorder, outcome, plan = self._recorder, result.outcome, attempt.facts.plan
+        if outcome is Outcome.DEFERRED or (outcome is Outcome.PLANNED and plan):
+            self._upstream_outputs.add_planned(self._entry.name, plan.outputs if plan else None, recorder.redactor)
         if outcome in (Outcome.APPLIED, Outcome.NO_CHANGES):
-            await attempt.state_guard.note_success(attempt.plan)
+            await attempt.state_guard.note_success(plan)
             await self._note_success(attempt)
         elif attempt.apply_status is ApplyStatus.PARTLY_APPLIED:
             await attempt.state_guard.note_partly_applied()
-        is_open = leaves_run_open(attempt.apply_status) or attempt.settings.is_owed
-        cancel = ["planwave", "cancel", context.journal.id, "--force", "--fleet", str(context.spec.config.flags.fleet)]
+        is_open = attempt.apply_status.leaves_run_open or attempt.settings.is_owed
+        cancel = ["planwave", "cancel", self._rollout_id, "--force", "--fleet", str(self._spec.config.flags.fleet)]
         recorder.finish(
             outcome,
             result.reason,
@@ -174,32 +192,32 @@ class WorkspaceRunner:
     async def _close(self, attempt: Attempt) -> None:
         if not self._recorder.close_attempt():
             return
-        if attempt.run:
+        if attempt.runs.run:
             with suppress(PlanwaveError, OSError):
-                await self._backend.close(attempt.run)
+                await self._backend.close(attempt.runs.run)
         self._recorder.files.remove_run_folders()
 
     async def _note_success(self, attempt: Attempt) -> None:
         applies_all_code = not (self._options.target or self._options.refresh_only)
-        if self._options.operation is not Operation.APPLY or not applies_all_code or attempt.run is None:
+        if self._options.operation is not Operation.APPLY or not applies_all_code or attempt.runs.run is None:
             return
-        if self._context.hooks.stop.reason and attempt.outputs is None:
+        if self._hooks.stop.reason and attempt.outputs is None:
             return  # perhaps `cancel`, which does not know what the workspace reads
         with suppress(PlanwaveError, OSError):
             # Not from the row's timings, which lack the phase that the workspace is still in.
             seconds = sum(map(self._recorder.seconds_in, (Phase.PLANNING, Phase.APPLYING)))
             # An earlier process's run may have been planned with other inputs than those that we would read now.
-            read = None if attempt.is_reattached else attempt.read
-            run, conditions = attempt.run, None
+            read = None if attempt.runs.is_reattached else attempt.read
+            run, conditions = attempt.runs.run, None
             with suppress(PlanwaveError):
                 conditions = await self._watchdog.watch(lambda: conditions_of(run, self._backend))
             success = Success(
-                fingerprint=attempt.run.attempt.fingerprint,
+                fingerprint=attempt.runs.run.attempt.fingerprint,
                 read=read or {},
                 outputs=None if attempt.outputs is None else hash_outputs(attempt.outputs),
                 seconds=round(seconds, 3),
-                fetched=dict(attempt.sources.fetched) if attempt.sources else None,
+                fetched=dict(attempt.facts.sources.fetched) if attempt.facts.sources else None,
                 # An earlier process may have planned with other credentials.
-                conditions=None if attempt.is_reattached else conditions,
+                conditions=None if attempt.runs.is_reattached else conditions,
             )
-            self._context.successes.put(self._workspace.identity, success)
+            self._successes.put(self._workspace.identity, success)

@@ -21,6 +21,7 @@ from planwave.terragrunt import steps
 from planwave.terragrunt.as_by_hand import unit_problem
 from planwave.terragrunt.call import Launch, OpenLog, TerragruntCall
 from planwave.terragrunt.dependencies import OutputsLacking
+from planwave.terragrunt.in_folders import InFolders
 from planwave.terragrunt.preparation import UnitPreparer
 from planwave.terragrunt.program import choose_terragrunt, terragrunt_environment
 from planwave.terragrunt.reading import opened_for_reading
@@ -38,7 +39,7 @@ from planwave.workspace import TofuSpec, Workspace
 _NOTHING_TO_PLAN = "nothing-to-plan"
 
 
-class LocalBackend(TofuBackend):
+class LocalBackend(TofuBackend, InFolders):
     def describe(self) -> str:
         return super().describe() + "".join(f"; Terragrunt: {program}" for program in sorted(self._terragrunts))
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from planwave.decisions.edits import is_declared
+from planwave.checks.edits import is_declared
 from planwave.git import top_of
 from planwave.hcl.values import from_json
 from planwave.sources import Sources, hash_of

@@ -15,7 +15,7 @@ from planwave.fleet.state_names import local_file_of
 from planwave.model import Outcome, Outputs, Phase
 from planwave.options import Options, Overrides
 from planwave.plan import Plan
-from planwave.plan.states import PlanFailed
+from planwave.plan.states import PlanFailed, contents_of_file
 from planwave.redaction import Redactor
 from planwave.secret_hashes import keyed_hash
 from planwave.sources import Sources
@@ -36,7 +36,7 @@ from planwave.tofu.plan import finish_plan, refuse_over_errored_state, start_pla
 from planwave.tofu.process import ProcessStage
 from planwave.tofu.run_dir import RunDirectory, ignore
 from planwave.tofu.sources import places_among, read_sources
-from planwave.tofu.state_contents import contents_before_plan, contents_of_file
+from planwave.tofu.state_contents import contents_before_plan
 from planwave.tofu.state_reads import states_read
 from planwave.tofu.stop import remove_private_files, stop_commands
 from planwave.tofu.target import Target, spec_of

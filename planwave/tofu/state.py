@@ -8,9 +8,8 @@ from typing import Any
 
 from planwave.errors import RunEnded
 from planwave.model import Output, Outputs
-from planwave.plan.states import NO_STATE, StateContents
+from planwave.plan.states import NO_STATE, StateContents, contents_of
 from planwave.tofu.named_workspace import others_if_missing
-from planwave.tofu.state_contents import contents_of
 from planwave.tofu.target import Target
 from planwave.values import load_exactly, output_from
 

@@ -2,9 +2,8 @@ import random
 
 import pytest
 
+from planwave.checks.auto_approval import objection
 from planwave.decisions.deferral import awaited_outputs
-from planwave.decisions.guard import objection
-from planwave.decisions.outcomes import backoff
 from planwave.decisions.scheduler import chain_lengths
 from planwave.decisions.waves import divide
 from planwave.errors import BadInput
@@ -12,6 +11,7 @@ from planwave.model import Output
 from planwave.options import Limits, Options, Pacing
 from planwave.plan import Change, Counts, Detail, OutputChange, Plan
 from planwave.report.model import Row
+from planwave.rollout.watchdog import backoff
 from planwave.workspace import Edge, Origin
 from tests.support.rollouts import workspace
 from tests.support.scripted import plan_of

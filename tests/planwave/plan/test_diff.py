@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from planwave.decisions.guard import objection
+from planwave.checks.auto_approval import objection
 from planwave.engine_log import EngineLog
 from planwave.options import Options
 from planwave.plan.reader import read_plan

@@ -9,11 +9,11 @@ from pathlib import Path
 import psutil
 import pytest
 
+from planwave.checks.policy_command import run_policy
 from planwave.errors import BadInput
 from planwave.fleet.policies import Policy
 from planwave.report.html import render_html
 from planwave.report.markdown import render_markdown
-from planwave.rollout.policy_command import run_policy
 from planwave.simulator import Script, ScriptedChange, Simulator
 from tests.planwave.hcp.harness import quick
 from tests.recovery.site import Rollout

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from planwave.decisions.new_state import FormerState, has_lost_resources, has_resources_after
+from planwave.checks.new_state import FormerState, has_lost_resources, has_resources_after
 from planwave.decisions.state_conflicts import (
     InitEvidence,
     differing_settings,

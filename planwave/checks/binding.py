@@ -8,27 +8,25 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from planwave.decisions.edits import is_declared
+from planwave.backend import RunsInFolders
+from planwave.checks.edits import is_declared
+from planwave.checks.facts import Facts
 from planwave.fleet.state_names import local_file_of
 from planwave.git import top_of
 from planwave.plan import Plan
-from planwave.plan.binding import CODE, STATE, UPLOADED_CODE, public_hash, settings_hash
-from planwave.rollout.code_pin import CodePin
+from planwave.plan.binding import CODE, STATE, UPLOADED_CODE, public_hash
 from planwave.secret_hashes import check_digits
 from planwave.sources import PORTABLE_SETTINGS, Sources
 from planwave.tofu.engine import LOCK_FILE
-from planwave.tofu.environment import credentials_in
 from planwave.tofu.module_reader import configuration_files, read_content
-from planwave.tofu.sources import credential_sources
-from planwave.workspace import TofuSpec, Workspace
+from planwave.workspace import Workspace
 
 _ROLLOUT_ID = re.compile(rb"\b\d{8}-\d{6}-[0-9a-f]{6}\b")
 
 
-async def bind(
-    plan: Plan, workspace: Workspace, state: str | None, root: Path, sources: Sources | None, pin: CodePin
-) -> dict[str, str] | None:
-    """`state` is the name in the workspace's row, which knows what `init` has made of a computed backend."""
+async def bind(plan: Plan, facts: Facts) -> dict[str, str] | None:
+    workspace, root, sources, pin = facts.workspace, facts.root, facts.sources, facts.pin
+    state = facts.row.state  # which knows what `init` has made of a computed backend
     if not plan.has_changes:
         return {UPLOADED_CODE: plan.binding[UPLOADED_CODE]} if UPLOADED_CODE in plan.binding else None
     binding = {STATE: hashlib.sha256(_portable_name(state or "", workspace, root).encode()).hexdigest()[:32]}
@@ -39,12 +37,8 @@ async def bind(
         binding |= await asyncio.to_thread(_bind_files, replace(sources, files=files), await pin.in_git(files), root)
         binding |= {name: sources.settings[name][:32] for name in PORTABLE_SETTINGS if name in sources.settings}
         binding |= sources.fetched
-    if isinstance(spec := workspace.spec, TofuSpec):
-        # It chooses accounts and regions.
-        if settings := {name: value for name, value in spec.env.items() if not credentials_in({name: value})}:
-            binding["env settings"] = settings_hash(settings)
-        if origins := credential_sources(spec):
-            binding["source of credentials"] = settings_hash(origins)
+    if isinstance(facts.backend, RunsInFolders):
+        binding |= facts.backend.settings_binding(workspace)
     return binding | plan.binding
 
 

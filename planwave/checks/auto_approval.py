@@ -1,8 +1,10 @@
-"""Whether a plan may be applied without asking anybody."""
+"""Holds a plan that `--auto-approve` or `--approve-from` does not cover: one that deletes, or was not reviewed."""
 
 from collections.abc import Collection, Mapping
 
-from planwave.decisions.review import differs_from_review
+from planwave.checks.facts import Facts
+from planwave.checks.results import Hold
+from planwave.checks.review import differs_from_review
 from planwave.model import Operation, Outcome
 from planwave.options import Options
 from planwave.plan import Action
@@ -12,8 +14,13 @@ from planwave.report.text import some
 _NAMED = 3
 
 
+async def check(facts: Facts) -> Hold | None:
+    if facts.ask_person or not (reason := objection(facts.row, facts.options, facts.reviewed, facts.record.tainted)):
+        return None
+    return Hold(reason, awaits_review=facts.row.digest is not None)
+
+
 def objection(row: Row, options: Options, reviewed: Mapping[str, Row] | None, tainted: Collection[str]) -> str | None:
-    """Why `--auto-approve` or `--approve-from` does not cover this plan; None if it does."""
     if reviewed is not None:
         seen = reviewed.get(row.name)
         if seen is None:

@@ -1,4 +1,4 @@
-"""Puts a plan to the fleet's policies."""
+"""Holds a plan that one of the fleet's policies denies. They come before any approver."""
 
 import logging
 import os
@@ -7,13 +7,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from planwave.backend import Backend, GivesPlanJson, Run
+from planwave.checks.facts import Facts
+from planwave.checks.policy_command import PolicyAnswer, is_runnable, run_policy
+from planwave.checks.results import Hold
 from planwave.errors import RunEnded
 from planwave.fleet.policies import Policy, policies_in_use
 from planwave.model import Operation
 from planwave.options import Options
 from planwave.report.model import PolicyResult
 from planwave.report.text import clip, safe_lines
-from planwave.rollout.policy_command import PolicyAnswer, is_runnable, run_policy
 from planwave.tofu.environment import credentials_in
 from planwave.workspace import Workspace
 
@@ -21,6 +23,22 @@ _MOST_MESSAGE_CHARACTERS = 4000
 _MOST_LOGGED_LINES = 1000
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _NO_CONFTEST_RULES = "0 tests, 0 passed,"  # it exits with 0 for a namespace or a folder that is misspelt
+
+
+async def check(facts: Facts) -> Hold | None:
+    run, plan = facts.run, facts.plan
+    policies = [policy for policy in facts.policies if policy.applies_to(facts.workspace)]
+    if not (policies and run and plan and plan.has_changes) or facts.options.operation is Operation.DRIFT:
+        return None
+    if facts.is_confirmed and (facts.row.policies or not plan.confirmed_elsewhere):  # they have judged it
+        return None
+    results = await _ask(policies, facts.root, facts.backend, run)
+    facts.keep_policy_results(results)
+    denials = [f"denied by the policy {each.name}:\n{each.message}" for each in results if each.result == "denied"]
+    if denials and facts.is_confirmed:
+        run.say("The run was confirmed on the service, so no policy can hold it.", logging.WARNING)
+        return None
+    return Hold("\n".join(denials)) if denials else None
 
 
 def policy_problems(policies: Sequence[Policy], root: Path, chosen: Sequence[Workspace], options: Options) -> list[str]:
@@ -39,7 +57,7 @@ def policy_problems(policies: Sequence[Policy], root: Path, chosen: Sequence[Wor
     return problems
 
 
-async def ask_policies(policies: Sequence[Policy], root: Path, backend: Backend, run: Run) -> tuple[PolicyResult, ...]:
+async def _ask(policies: Sequence[Policy], root: Path, backend: Backend, run: Run) -> tuple[PolicyResult, ...]:
     """Every one of them is asked, so that a single plan shows all that is wrong."""
     try:
         if not isinstance(backend, GivesPlanJson):

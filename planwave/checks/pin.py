@@ -2,28 +2,37 @@
 
 import asyncio
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
 from planwave import git
 from planwave.backend import Backend
-from planwave.decisions.edits import FileChange, differing, is_configuration, is_declared, is_edit
+from planwave.checks.edits import FileChange, differing, is_configuration, is_declared, is_edit
 from planwave.journal.pins import Fetched, read_fetched, read_pin, write_fetched, write_pin
+from planwave.journal.records import Entry
 from planwave.journal.rollouts import Journal
 from planwave.journal.successes import Successes
-from planwave.rollout.spec import RolloutSpec
+from planwave.options import Options
 from planwave.sources import Sources
 from planwave.tofu.engine import LOCK_FILE
 from planwave.tofu.fingerprint import hash_file, is_written_by_a_run
-from planwave.workspace import TofuSpec
+from planwave.workspace import TofuSpec, Workspace
 
 
 class CodePin:
-    def __init__(self, spec: RolloutSpec, backends: Mapping[str, Backend], journal: Journal) -> None:
+    def __init__(
+        self,
+        workspaces: Mapping[str, Workspace],
+        entries: Sequence[Entry],
+        options: Options,
+        root: Path,
+        backends: Mapping[str, Backend],
+        journal: Journal,
+    ) -> None:
         self.sources: dict[str, Sources] = {}  # of the workspaces that have any
         self.was_pinned_before = False
-        self._spec = spec
+        self._workspaces, self._entries, self._options, self._root = workspaces, entries, options, root
         self._backends = backends
         self._journal = journal
         self._fetched = Fetched()
@@ -35,7 +44,7 @@ class CodePin:
 
     async def take(self) -> dict[str, list[str]]:
         """Takes the code as it is now. Returns, by workspace, the edits since an earlier process pinned it."""
-        for entry in self._spec.entries:
+        for entry in self._entries:
             if (sources := await self.read(entry.name)) is not None:
                 self.sources[entry.name] = sources
         self._writes = {pattern for sources in self.sources.values() for pattern in sources.writes}
@@ -65,7 +74,7 @@ class CodePin:
         return {str(self._real_path(path)) for path in self.sources[name].read} if name in self.sources else set()
 
     async def read(self, name: str) -> Sources | None:
-        workspace = self._spec.workspaces[name]
+        workspace = self._workspaces[name]
         return await self._backends[workspace.backend].sources(workspace)
 
     async def edits(self, name: str, now: Sources | None) -> list[str]:
@@ -81,10 +90,10 @@ class CodePin:
         """Call after a plan. The first workspace to fetch something sets its version for the whole rollout."""
         if now is None or name not in self.sources:
             return None
-        if self._spec.workspaces[name].upload:
+        if self._workspaces[name].upload:
             return self._fetched_unseen(name, now)
         # Without waves there is no canary, and each folder may keep the providers that it has.
-        unlocked = now.unlocked if self._spec.options.waves else ()
+        unlocked = now.unlocked if self._options.waves else ()
         compared = {key: each for key, each in now.fetched.items() if key.startswith("module ") or key in unlocked}
         fetched = Fetched(first=compared | self._fetched.first, moved=self._fetched.moved)
         others = [key for key in compared if compared[key] != fetched.first[key] and not self._keeps(name, key, now)]
@@ -103,7 +112,7 @@ class CodePin:
 
     async def commit_of(self, name: str, *, afresh: bool = False) -> tuple[str | None, bool | None]:
         """The commit, and whether the tree differs from it. Untracked files count only if the workspace reads them."""
-        folder = self._spec.workspaces[name].code_folder if name in self.sources else None
+        folder = self._workspaces[name].code_folder if name in self.sources else None
         if (tree := await self._tree(git.top_of(folder) if folder else None, afresh=afresh)) is None:
             return None, None
         return tree.commit, tree.is_modified or not tree.untracked.isdisjoint(self.sources[name].read)
@@ -121,7 +130,7 @@ class CodePin:
         """The service fetches modules for each run, and does not say which version it got."""
         if not (modules := {each for each in now.moving if each.startswith("the module ")}):
             return None
-        waves = {entry.name: entry.wave for entry in self._spec.entries}
+        waves = {entry.name: entry.wave for entry in self._entries}
         earlier = {each for other, found in self.sources.items() if waves[other] < waves[name] for each in found.moving}
         if not (shared := sorted(modules & earlier)):
             return None
@@ -130,7 +139,7 @@ class CodePin:
 
     def _repository_in_doubt(self, name: str) -> str | None:
         """Where a path is not known and no `watch` stands in for it, it may be that of any file."""
-        spec = self._spec.workspaces[name].spec
+        spec = self._workspaces[name].spec
         if self.sources[name].gaps and isinstance(spec, TofuSpec) and not spec.watch and (top := git.top_of(spec.path)):
             return str(top)
         return None
@@ -144,7 +153,7 @@ class CodePin:
 
     def _keeps(self, name: str, key: str, now: Sources) -> bool:
         """A provider that the workspace has been applied with is nothing new to it."""
-        last = Successes(self._journal.home).get(self._spec.workspaces[name].identity)
+        last = Successes(self._journal.home).get(self._workspaces[name].identity)
         had = {} if last is None else self.sources[name].fetched if last.fetched is None else last.fetched
         return key in now.unlocked and had.get(key) == now.fetched[key]
 
@@ -152,7 +161,7 @@ class CodePin:
         paths, read = differing(pinned.files, now.files), now.read | pinned.read
         unread = [path for path in paths if path not in read]
         tracked, ignored = await asyncio.to_thread(_what_git_says, unread) if unread else (set(), set())
-        root, found = os.path.realpath(self._spec.config.root), []
+        root, found = os.path.realpath(self._root), []
         for path in paths:
             change = FileChange(
                 is_new=path not in pinned.files,

@@ -13,6 +13,11 @@ def offers_a_plan(seen: Row) -> bool:
     return seen.outcome is Outcome.PLANNED or (seen.outcome is Outcome.HELD and seen.awaits_review)
 
 
+def has_reviewed(seen: Row) -> bool:
+    """Also a row without a plan to approve has shown its settings and its uploaded code."""
+    return offers_a_plan(seen) or seen.outcome in (Outcome.NO_CHANGES, Outcome.APPLIED)
+
+
 def differs_from_review(row: Row, seen: Row) -> str | None:
     if not offers_a_plan(seen):
         return f"it has changes now, but was {seen.outcome or 'unfinished'} in the reviewed report; plan again"
@@ -34,19 +39,6 @@ def differs_from_review(row: Row, seen: Row) -> str | None:
         return "the plan was reviewed for another state at the same address; plan and review again"
     if kinds := [key for key in changed if key != PORTABLE_DIGEST and (key != CODE or UPLOADED_CODE not in changed)]:
         return f"its {' and '.join(kinds)} changed after the review, which no plan shows; plan and review again"
-    return None
-
-
-def unreviewed_upload(row: Row, seen: Row | None, options: Options) -> str | None:
-    """Why the code behind a plan without changes must not become the workspace's default; None if it may."""
-    if (code := (row.binding or {}).get(UPLOADED_CODE)) is None:
-        return None
-    if seen and seen.outcome is Outcome.DEFERRED and options.auto_approve:
-        return None
-    if not (seen and (offers_a_plan(seen) or seen.outcome in (Outcome.NO_CHANGES, Outcome.APPLIED))):
-        return "it has no changes, but the reviewed report does not cover its uploaded code; plan and review again"
-    if (seen.binding or {}).get(UPLOADED_CODE) != code:
-        return "it has no changes, but its uploaded code changed after the review; plan and review again"
     return None
 
 

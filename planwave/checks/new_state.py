@@ -15,6 +15,18 @@ _NEEDS_A_RESOURCE = (Action.UPDATE, Action.DELETE, Action.REPLACE, Action.FORGET
 class FormerState:
     last: LastState
     contents: StateContents  # as it is today, which only a local file tells
+    is_left_in_folder: bool = False  # from before the module had a backend block
+
+
+@dataclass(frozen=True)
+class StateFacts:
+    """The state that a workspace points at, and those that it used before."""
+
+    identity: str
+    name: str
+    contents: StateContents
+    formers: tuple[FormerState, ...]
+    open_error: str | None = None  # perhaps because of the first former one, which is left in the folder
 
 
 def has_lost_resources(former: FormerState, identity: str, now: StateContents) -> bool:

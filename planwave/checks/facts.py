@@ -1,0 +1,68 @@
+"""What a check is given."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from planwave.backend import Backend, Run
+from planwave.checks.new_state import StateFacts
+from planwave.checks.pin import CodePin
+from planwave.checks.results import Hold
+from planwave.fleet.policies import Policy
+from planwave.journal.records import Record
+from planwave.options import Options
+from planwave.plan import Plan
+from planwave.report.model import PolicyResult, Row
+from planwave.setting_changes import SettingChange
+from planwave.sources import Sources
+from planwave.waiting_runs import WaitingRun
+from planwave.workspace import Workspace
+
+
+@dataclass(frozen=True, kw_only=True)
+class Facts:
+    workspace: Workspace
+    options: Options
+    root: Path  # the fleet's folder
+    policies: Sequence[Policy]  # the whole fleet's
+    records: Mapping[str, Record]  # of this rollout's workspaces, to be read only
+    reviewed: Mapping[str, Row] | None  # the report behind `--approve-from`
+    waiting_run: WaitingRun | None  # for `--adopt-waiting`
+    sharing_code: Sequence[str]  # the workspaces whose code a service fetches from the same place
+    backend: Backend
+    pin: CodePin
+    say: Callable[[str, int], None]  # in the workspace's log, at a level of the logging module
+    keep_policy_results: Callable[[tuple[PolicyResult, ...]], None]
+
+    # What the attempt has learned by now.
+    run: Run | None = None
+    sources: Sources | None = None  # as they were before the plan, and then right after it
+    plan: Plan | None = None
+
+    # What is found out for one moment.
+    state: StateFacts | None = None  # as soon as it is known what the state holds
+    settings: Sequence[SettingChange] = ()  # before the plan, with secrets masked
+    ask_person: Callable[[], Awaitable[Hold | None]] | None = None  # at the approval, if a person gives it
+    has_outdated_inputs: bool = False  # before the apply
+
+    @property
+    def record(self) -> Record:
+        return self.records[self.workspace.name]
+
+    @property
+    def row(self) -> Row:
+        return self.record.row
+
+    @property
+    def seen(self) -> Row | None:
+        """The workspace's row in the reviewed report."""
+        return (self.reviewed or {}).get(self.workspace.name)
+
+    @property
+    def is_confirmed(self) -> bool:
+        """Its apply may have begun, by a person on the service or by an earlier process, so a hold is too late."""
+        return self.record.attempt is not None and self.record.attempt.confirmed
+
+    @property
+    def has_changes(self) -> bool:
+        return self.plan is not None and self.plan.has_changes
