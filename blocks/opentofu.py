@@ -10,9 +10,8 @@ from pydantic import ConfigDict, Field, PrivateAttr, SecretStr
 from blocks.forms import fleet_file_snippet, with_inputs_shown
 from planwave.backend_settings import EngineSettings
 from planwave.errors import BadInput
+from planwave.local.backend import LocalBackend
 from planwave.options import Overrides
-from planwave.terragrunt.backend import LocalBackend
-from planwave.tofu.backend import TofuBackend
 
 
 def _hide_each_variable(schema: dict[str, Any], block: type[Block]) -> None:
@@ -68,7 +67,7 @@ class OpenTofu(Block):
             )
         return {name: value.get_secret_value() for name, value in self.env.items()}
 
-    def backend(self, home: Path, overrides: Overrides | None = None) -> TofuBackend:
+    def backend(self, home: Path, overrides: Overrides | None = None) -> LocalBackend:
         """`home` holds the data directories. The flags in `overrides` beat this block."""
         engine = EngineSettings(binary=self.binary, version=self.version)
         return LocalBackend(home, engine, overrides, self.secret_env())

@@ -18,7 +18,7 @@ from planwave.backend import StopLevel
 from planwave.errors import BadInput
 from planwave.pool.job import WorkerJob
 from planwave.pool.main import Assignment, Exit
-from planwave.tofu.target import spec_of
+from planwave.workspace import spec_of
 
 _PAUSE = 0.1
 

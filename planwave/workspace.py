@@ -7,6 +7,7 @@ from pathlib import Path
 from pydantic import JsonValue
 
 from planwave.backend_settings import EngineSettings
+from planwave.errors import BadInput
 from planwave.model import UnresolvedKind
 from planwave.options import Limits
 from planwave.terragrunt.unit import UnitSpec
@@ -163,3 +164,9 @@ class Workspace:
     @property
     def unit(self) -> UnitSpec | None:
         return self.spec.unit if isinstance(self.spec, TofuSpec) else None
+
+
+def spec_of(workspace: Workspace) -> TofuSpec:
+    if not isinstance(workspace.spec, TofuSpec):
+        raise BadInput(f"{workspace.name} is not a module on disk. Choose a workspace that has a `path`.")
+    return workspace.spec

@@ -18,11 +18,11 @@ from planwave.by_hand.reading import current_outputs
 from planwave.errors import BadInput, PlanwaveError
 from planwave.exit_codes import EXIT_CANCELLED, EXIT_FAILED
 from planwave.journal.records import Entry
+from planwave.local.backend import LocalBackend
 from planwave.model import SENSITIVE, Operation, Output, Outputs
 from planwave.options import Selection
 from planwave.report.text import safe_lines
 from planwave.rollout.state_preflight import check_states
-from planwave.tofu.backend import TofuBackend
 from planwave.tofu.given_settings import Asked
 from planwave.values import as_exact_json, exact_value, hcl_literal
 
@@ -73,11 +73,10 @@ async def _selected(values: Mapping[str, Any]) -> AsyncIterator[tuple[LoadedFlee
 
 async def _check(loaded: LoadedFleet, prepared: PreparedRollout, asked: Asked) -> None:
     spec, backend = prepared.spec, prepared.backends["tofu"]
-    assert isinstance(backend, TofuBackend)
-    backend.asked = asked
+    assert isinstance(backend, LocalBackend)
     chosen = [spec.workspaces[entry.name] for entry in spec.entries]
     problems = check_states(loaded.fleet, prepared.resolved, spec, asked) if asked.commands else []
-    if problems := problems or await backend.preflight(chosen, spec.options):
+    if problems := problems or await backend.preflight(chosen, spec.options, asked):
         raise BadInput(*problems)
 
 

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from collections.abc import Collection
+from collections.abc import Sequence
 from pathlib import Path
 from uuid import UUID
 
@@ -11,36 +11,40 @@ from flows.pool.work_pool import API_FAULTS, WorkPool, describe_fault
 from planwave.backend import ApplyStatus, Run, StopLevel
 from planwave.backend_settings import EngineSettings
 from planwave.errors import RunEnded, TransientError
+from planwave.local.backend import LocalBackend
+from planwave.local.in_folders import InFolders
 from planwave.locks import locked
 from planwave.model import Outcome, Outputs, Phase
-from planwave.options import Overrides
+from planwave.options import Options, Overrides
 from planwave.plan import Plan
-from planwave.pool.backend import PoolAwareTofuBackend
 from planwave.pool.job import JobKind, JobRequest, JobResult, WorkerJob
+from planwave.tofu.run_dir import RunDirectory
 from planwave.tofu.shell_values import shell_values
-from planwave.tofu.target import spec_of
+from planwave.workspace import Workspace, spec_of
 
 _PAUSE, _PREFECT_PAUSE = 0.1, 2.0
 # A worker that dies just after claiming a flow run leaves it Pending for ever.
 _START_LIMIT = 300.0
 
 
-class PoolBackend(PoolAwareTofuBackend):
+class PoolBackend(InFolders):
     """Never runs the engine here, so it needs neither the engine nor its credentials."""
 
-    _runs_engine_here = False
-
     def __init__(self, home: Path, engine: EngineSettings, overrides: Overrides, pool: WorkPool) -> None:
-        super().__init__(home, engine, overrides)
-        self._engine = engine
-        self._pool = pool
+        self._home, self._engine, self._overrides, self._pool = home.absolute(), engine, overrides, pool
         self._queued: dict[WorkerJob, UUID] = {}
+        self._local = local = LocalBackend(home, engine, overrides)
+        # These only read files, which the workers share.
+        self.sources, self.plan_json, self.unfinished_runs = local.sources, local.plan_json, local.unfinished_runs
 
     def describe(self) -> str:
         return f"Engine: that of the workers in work pool {self._pool.name!r}"
 
-    async def engine_problems(self, modules: Collection[Path]) -> list[str]:
-        return [problem] if (problem := await self._pool.problem()) else []
+    async def preflight(self, workspaces: Sequence[Workspace], options: Options) -> list[str]:
+        problems = await self._local.preflight(workspaces, options, is_here=False)
+        if any(workspace.folder for workspace in workspaces) and (problem := await self._pool.problem()):
+            problems.append(problem)
+        return problems
 
     async def create(self, run: Run) -> None:
         job = WorkerJob(run.directory, JobKind.PLAN.value)
@@ -53,7 +57,7 @@ class PoolBackend(PoolAwareTofuBackend):
         await self._follow(job, run)
         plan = self._result(job, run).plan
         assert plan is not None
-        self._run_dir(run).refuse_if_discarded()
+        _run_dir(run).refuse_if_discarded()
         return plan
 
     async def confirm(self, run: Run) -> None:
@@ -63,25 +67,23 @@ class PoolBackend(PoolAwareTofuBackend):
     async def await_apply(self, run: Run) -> None:
         job = WorkerJob(run.directory, JobKind.APPLY.value)
         await self._follow(job, run)
-        if job.read_result() is None and self._run_dir(run).has("apply"):
+        if job.read_result() is None and _run_dir(run).has("apply"):
             await self._follow_orphaned_apply(run)
         else:
             self._result(job, run)
 
     async def stop(self, run: Run, stop_level: StopLevel) -> ApplyStatus:
-        apply_status = await super().stop(run, stop_level)
+        apply_status = await self._local.stop(run, stop_level)
         if stop_level >= StopLevel.DISCARD:
             await self._withdraw(run)
         return apply_status
 
     async def close(self, run: Run) -> None:
-        await super().close(run)
+        await self._local.close(run)
         await self._withdraw(run)
 
     async def outputs(self, run: Run, *, reveal: bool) -> Outputs:
-        last = WorkerJob(
-            run.directory, JobKind.APPLY if self._run_dir(run).has("apply") else JobKind.PLAN
-        ).read_result()
+        last = WorkerJob(run.directory, JobKind.APPLY if _run_dir(run).has("apply") else JobKind.PLAN).read_result()
         outputs = last.outputs if last else None
         if outputs is None or run.request.is_reattached:
             outputs = (await self._ask(JobKind.OUTPUTS, run)).outputs or {}
@@ -90,6 +92,10 @@ class PoolBackend(PoolAwareTofuBackend):
 
     async def is_empty(self, run: Run) -> bool:
         return bool((await self._ask(JobKind.IS_EMPTY, run)).is_empty)
+
+    async def conditions(self, run: Run) -> str | None:
+        """Not known, as the credentials are the workers'."""
+        return None
 
     async def _ask(self, kind: JobKind, run: Run) -> JobResult:
         job = WorkerJob(run.directory, f"{kind}-{os.urandom(4).hex()}")
@@ -159,7 +165,7 @@ class PoolBackend(PoolAwareTofuBackend):
 
     async def _follow(self, job: WorkerJob, run: Run, until: Phase | None = None) -> bool:
         """Returns whether the job is still being run."""
-        replay = self._replay(job, run)
+        replay = self._local.replay(job, run)
         while True:
             is_being_run = job.is_being_run
             replay.catch_up()
@@ -169,7 +175,7 @@ class PoolBackend(PoolAwareTofuBackend):
             await asyncio.sleep(_PAUSE)
 
     def _result(self, job: WorkerJob, run: Run) -> JobResult:
-        self._run_dir(run)
+        _run_dir(run)
         if (result := job.read_result()) is None:
             raise RunEnded(f"Worker {job.worker} went away during the {job.name} step.", retryable=True)
         if result.failure:
@@ -194,3 +200,8 @@ class PoolBackend(PoolAwareTofuBackend):
     async def _withdraw(self, run: Run) -> None:
         for job in [job for job in self._queued if job.run_folder == run.directory]:
             await self._pool.withdraw(self._queued.pop(job))
+
+
+def _run_dir(run: Run) -> RunDirectory:
+    """Opening it also teaches the run's redactor the secrets that the runner has written down."""
+    return RunDirectory(run.directory, run.redactor)

@@ -13,9 +13,8 @@ from planwave.backend_settings import EngineSettings, HcpSettings
 from planwave.catalog import Catalog
 from planwave.errors import BadInput
 from planwave.fleet.load import Fleet
+from planwave.local.backend import LocalBackend
 from planwave.options import Overrides
-from planwave.pool.backend import PoolAwareTofuBackend
-from planwave.tofu.backend import TofuBackend
 
 if TYPE_CHECKING:
     from prefect.blocks.core import Block
@@ -35,7 +34,7 @@ class BackendKind:
 @asynccontextmanager
 async def _open_tofu(settings: EngineSettings, home: Path, overrides: Overrides | None) -> AsyncIterator[Backend]:
     engine, secret_env = await engine_and_secrets(settings)
-    yield PoolAwareTofuBackend(home, engine, overrides, secret_env)
+    yield LocalBackend(home, engine, overrides, secret_env)
 
 
 @asynccontextmanager
@@ -65,9 +64,9 @@ class OpenBackends:
     backends: dict[str, Backend]
 
     @property
-    def tofu(self) -> TofuBackend:
+    def tofu(self) -> LocalBackend:
         backend = self.backends["tofu"]
-        assert isinstance(backend, TofuBackend)
+        assert isinstance(backend, LocalBackend)
         return backend
 
     @property

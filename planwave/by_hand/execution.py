@@ -15,11 +15,11 @@ from planwave.errors import BadInput, PlanwaveError, RunEnded
 from planwave.journal.last_states import LastStates
 from planwave.journal.records import Entry
 from planwave.journal.successes import Successes
+from planwave.local.backend import LocalBackend
 from planwave.model import LogLine, Output, Outputs
 from planwave.redaction import Redactor
 from planwave.rollout.outputs import UpstreamOutputs, mark_secrets
 from planwave.rollout.spec import RolloutSpec
-from planwave.tofu.backend import TofuBackend
 from planwave.tofu.errored_state import find_errored_state
 from planwave.tofu.exec_command import exec_command
 from planwave.tofu.features import takes_var_files_by_hand
@@ -45,7 +45,7 @@ class Execution:
         """Gives the engine's exit code. `say` gets init's lines and our own, and `readers` the engine's, masked."""
         config, workspace, redactor = self.spec.config, self.spec.workspaces[entry.name], Redactor()
         backend = self.backends[workspace.backend]
-        assert isinstance(backend, TofuBackend)
+        assert isinstance(backend, LocalBackend)
 
         def log(lines: Sequence[LogLine]) -> None:
             for line in lines:

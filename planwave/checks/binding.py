@@ -17,8 +17,8 @@ from planwave.plan import Plan
 from planwave.plan.binding import CODE, STATE, UPLOADED_CODE, public_hash
 from planwave.secret_hashes import check_digits
 from planwave.sources import PORTABLE_SETTINGS, Sources
-from planwave.tofu.engine import LOCK_FILE
-from planwave.tofu.module_reader import configuration_files, read_content
+from planwave.tofu.config_file import configuration_files, read_content
+from planwave.tofu.module import LOCK_FILE
 from planwave.workspace import Workspace
 
 _ROLLOUT_ID = re.compile(rb"\b\d{8}-\d{6}-[0-9a-f]{6}\b")

@@ -15,8 +15,8 @@ from planwave.journal.rollouts import Journal
 from planwave.journal.successes import Successes
 from planwave.options import Options
 from planwave.sources import Sources
-from planwave.tofu.engine import LOCK_FILE
 from planwave.tofu.fingerprint import hash_file, is_written_by_a_run
+from planwave.tofu.module import LOCK_FILE
 from planwave.workspace import TofuSpec, Workspace
 
 

@@ -8,8 +8,8 @@ from functools import cache
 
 from planwave.fleet.resolve import Resolved
 from planwave.suggestions import did_you_mean
+from planwave.tofu.config_file import read_file
 from planwave.tofu.module import ParsedModule
-from planwave.tofu.module_reader import read_file
 from planwave.workspace import TofuSpec, Workspace
 
 _HINT = "; did you mean {!r}?"

@@ -17,7 +17,8 @@ from planwave.fleet.state_backends import (
     STATE_BACKENDS,
     StateBackend,
 )
-from planwave.tofu.config_file import blocks, digest_of
+from planwave.hcl.json_syntax import blocks
+from planwave.sources import hash_of
 from planwave.tofu.module import ParsedModule, StateLocation
 from planwave.workspace import TofuSpec
 
@@ -147,7 +148,7 @@ def identity_of(module: ParsedModule, spec: TofuSpec, variables: Mapping[str, ob
     if computed:
         settings += [variables, {"var_files": spec.var_files}]
     public = [{key: value for key, value in group.items() if not _CREDENTIAL.search(key)} for group in settings]
-    return f"module:{os.path.realpath(spec.path)}#{spec.workspace or 'default'}@{digest_of(public)[:12]}"
+    return f"module:{os.path.realpath(spec.path)}#{spec.workspace or 'default'}@{hash_of(public)[:12]}"
 
 
 def _path_settings(kind: StateBackend, named: str | None) -> dict[str, str | None]:
@@ -170,7 +171,7 @@ def _place(location: StateLocation, named: str | None, env: Mapping[str, str]) -
     if location.backend == "pg" and _setting(location, "conn_str", env) != _UNKNOWN:
         parts["conn_str"] = _database(str(_setting(location, "conn_str", env) or ""), env)
     elif location.backend == "http" and parts["address"] != _UNKNOWN:
-        parts["address"] = digest_of(_plain_url(parts["address"]))[:16]
+        parts["address"] = hash_of(_plain_url(parts["address"]))[:16]
     path = kind.named.format(**parts, workspace=named) if named and kind.named else "/".join(parts.values())
     place = f"{location.backend}:{'/'.join(part for part in path.split('/') if part not in ('', '.'))}"
     return f"{place}#{named}" if named and not kind.named else place
@@ -184,7 +185,7 @@ def _server(location: StateLocation, env: Mapping[str, str]) -> dict[str, str]:
         given["endpoint"] = _UNKNOWN if endpoints == _UNKNOWN else own or given["endpoint"]
     if location.backend == "http":  # a server may keep a state for each user
         given["user"] = (_url_parts(str(_setting(location, "address", env)))[0] or "").partition(":")[0]
-    return {key: digest_of(_plain_url(str(value)))[:16] for key, value in given.items() if value and value != _UNKNOWN}
+    return {key: hash_of(_plain_url(str(value)))[:16] for key, value in given.items() if value and value != _UNKNOWN}
 
 
 def _url_parts(url: str) -> tuple[str, ...]:
@@ -219,7 +220,7 @@ def _database(connection: str, env: Mapping[str, str]) -> str:
         given.get(key) or env.get(variable, "") for key, variable in PG_VARIABLES.items()
     )
     where = [_plain_host(host), port or "5432", name or user, service]
-    return _UNKNOWN if _UNKNOWN in where or not (connection or host or name or service) else digest_of(where)[:16]
+    return _UNKNOWN if _UNKNOWN in where or not (connection or host or name or service) else hash_of(where)[:16]
 
 
 def _as_written(location: StateLocation, named: str | None, spec: TofuSpec) -> str | None:
@@ -235,14 +236,14 @@ def _as_written(location: StateLocation, named: str | None, spec: TofuSpec) -> s
         settings["key"], named = f"{settings['workspace_key_prefix']}/{named}/{settings['key']}", None
     path = "/".join(str(settings[key]).strip("/") for key in kind.settings)
     if backend in _MAY_HOLD_A_SECRET:
-        path = digest_of(_PASSWORD.sub(r"\1", path))[:16]
+        path = hash_of(_PASSWORD.sub(r"\1", path))[:16]
     given = {**spec.env, **config}
-    server = {key: digest_of(given[key]) for key in kind.identity if key in given}
+    server = {key: hash_of(given[key]) for key in kind.identity if key in given}
     return _with_digest(f"{backend}:{path}#{named}" if named else f"{backend}:{path}", server)
 
 
 def _with_digest(text: str, settings: Mapping[str, str]) -> str:
-    return f"{text}@{digest_of(settings)[:12]}" if settings else text
+    return f"{text}@{hash_of(settings)[:12]}" if settings else text
 
 
 def _local(config: Mapping[str, Any], named: str | None, folder: Path) -> StateAddress:

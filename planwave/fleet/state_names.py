@@ -14,7 +14,8 @@ from planwave.fleet.state_address import (
     variable_for,
 )
 from planwave.fleet.state_backends import STATE_BACKENDS
-from planwave.tofu.config_file import blocks, digest_of
+from planwave.hcl.json_syntax import blocks
+from planwave.sources import hash_of
 from planwave.tofu.module import ParsedModule, StateLocation
 from planwave.workspace import HcpSpec, TofuSpec, Workspace
 
@@ -52,7 +53,7 @@ def name_of_location(location: StateLocation, spec: TofuSpec) -> str:
         if key in location.computed:
             settings[key] = "(computed)"
         elif variable and variable not in spec.env:  # any part of it may be a secret
-            digest = f" {digest_of(address.place)[:8]}" if address else ""
+            digest = f" {hash_of(address.place)[:8]}" if address else ""
             settings[key] = f"(${variable}{digest})"
         elif variable:
             settings[key] = without_secrets(env[variable])

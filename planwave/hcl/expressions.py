@@ -1,5 +1,6 @@
 """The forms that an expression can have."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -110,3 +111,18 @@ def dotted_name(expression: Expression) -> str | None:
         case Index(collection, Constant(str(key))) if start := dotted_name(collection):
             return f"{start}.{key}"
     return None
+
+
+def parts_of(item: object) -> list[object]:
+    """Of an expression, or of a tuple of them."""
+    if isinstance(item, tuple):
+        return list(item)
+    return list(vars(item).values()) if isinstance(item, Expression) else []
+
+
+def parts_within(item: object) -> Iterator[object]:
+    """Itself, and its parts at any depth."""
+    pending = [item]
+    while pending:
+        yield (item := pending.pop())
+        pending += parts_of(item)

@@ -13,6 +13,8 @@ a job never starts behind the back of somebody who has seen it idle.
 """
 
 import re
+import shutil
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -153,5 +155,8 @@ class WorkerJob:
             return None
 
 
-def jobs_folder(run_folder: Path) -> Path:
-    return run_folder / JOBS_FOLDER
+def remove_finished_jobs(run_folder: Path) -> None:
+    if (run_folder / JOBS_FOLDER).exists() and not any(job.is_being_run for job in WorkerJob.all_in(run_folder)):
+        shutil.rmtree(run_folder / JOBS_FOLDER, ignore_errors=True)
+        with suppress(OSError):
+            run_folder.rmdir()  # if it was made for the job alone

@@ -18,13 +18,13 @@ from pydantic import Field
 from planwave.backend import Run
 from planwave.backend_settings import EngineSettings
 from planwave.errors import PlanwaveError, RunEnded
+from planwave.local.backend import LocalBackend
 from planwave.locks import locked
 from planwave.model import Frozen, Operation, Outcome, Outputs
 from planwave.plan.states import PlanFailed
 from planwave.pool.events import RelayedRun
 from planwave.pool.job import JobFailure, JobKind, JobRequest, JobResult, WorkerJob
 from planwave.rollout.outputs import mark_secrets
-from planwave.terragrunt.backend import LocalBackend
 from planwave.tofu.environment import PROVIDER_CACHE
 from planwave.tofu.shell_values import refuse_other_values
 
@@ -76,7 +76,7 @@ async def _poll_stops(
             if may_cancel and not work.cancelling():
                 work.cancel()
             with suppress(PlanwaveError):
-                is_going = (await backend.stop(run, stop_level)).is_going
+                is_going = (await backend.stop_here(run, stop_level)).is_going
         await (asyncio.sleep(_PAUSE) if work.done() else asyncio.wait([work], timeout=_PAUSE))
 
 

@@ -9,8 +9,8 @@ from planwave.errors import RecordError
 from planwave.journal.claims import Claims
 from planwave.journal.records import Entry
 from planwave.journal.rollouts import Journal
+from planwave.local.backend import LocalBackend
 from planwave.rollout.run_handles import run_left_by
-from planwave.terragrunt.backend import LocalBackend
 
 
 def still_applying(home: Path, entry: Entry) -> str | None:

@@ -19,10 +19,10 @@ from planwave.journal.last_states import LastStates
 from planwave.rollout.spec import RolloutSpec
 from planwave.rollout.state_guard import local_contents_at
 from planwave.tofu import hand_use
+from planwave.tofu.config_file import configuration_files
 from planwave.tofu.given_settings import Asked, GivenSettings, settings_problems
 from planwave.tofu.hand_use import as_yaml
 from planwave.tofu.module import ParsedModule, StateLocation
-from planwave.tofu.module_reader import configuration_files
 from planwave.workspace import TofuSpec, Workspace
 
 

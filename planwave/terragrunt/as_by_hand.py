@@ -14,7 +14,7 @@ from planwave.terragrunt.by_command import (
     flags_of,
     values_differ,
 )
-from planwave.terragrunt.call import EngineCall, TerragruntCall
+from planwave.terragrunt.call import EngineCall
 from planwave.terragrunt.config_files import unsupported_feature
 from planwave.terragrunt.dependencies import OutputsLacking
 from planwave.terragrunt.planned_files import changed_since_plan, hook_problem
@@ -25,8 +25,8 @@ from planwave.terragrunt.rehearsal import (
     note_initialised,
     without_variables_of_init,
 )
-from planwave.terragrunt.target import UnitTarget
 from planwave.terragrunt.unit import RenderedUnit, UnitSpec
+from planwave.tofu.target import Target
 
 
 def unit_problem(unit: UnitSpec, rendered: RenderedUnit | None, operation: Operation) -> str | None:
@@ -37,10 +37,10 @@ def unit_problem(unit: UnitSpec, rendered: RenderedUnit | None, operation: Opera
 
 
 async def as_for_command(
-    unit: UnitPreparer, name: str, handed: UnitTarget, rendered: RenderedUnit, operation: Operation
-) -> UnitTarget:
+    unit: UnitPreparer, name: str, handed: Target, rendered: RenderedUnit, operation: Operation
+) -> Target:
     """While Terragrunt waits with the plan of that name. Mostly, what it has handed over is that already."""
-    command, call = command_for(operation), unit.call(name)
+    command, call = command_for(operation), unit.calls[name]
     fetched = await unit.fetched(name, rendered, handed.module)
     by_command = CommandUse.of(unit.unit).goes_beyond_hooks
     if (mocked := fetched.mocks_given(command)) and (command == "plan" or not by_command):
@@ -75,15 +75,15 @@ async def as_for_command(
     return await unit.target(name)
 
 
-async def refuse_unless_as_planned(unit: UnitPreparer, target: UnitTarget, command: str) -> None:
+async def refuse_unless_as_planned(unit: UnitPreparer, target: Target, command: str) -> None:
     """While Terragrunt waits with the apply, whose hooks have run."""
     rendered = await unit.rendered()
     if mocked := (await unit.fetched("apply", rendered, target.module)).mocks_given(command):
         raise mocked
     unit.note_place("apply", rendered)
-    planned, handed = (_deciding(unit.call(name).engine_call) for name in (unit.last_plan, "apply"))
+    planned, handed = (_deciding(unit.calls[name].engine_call) for name in (unit.last_plan, "apply"))
     # Without a rehearsal, the same blocks gave both.
-    if planned != handed and f"{unit.last_plan}-rehearsal" in TerragruntCall.names_in(unit.run_dir.folder):
+    if planned != handed and f"{unit.last_plan}-rehearsal" in unit.calls.names():
         raise RunEnded(
             f"Its `extra_arguments` give the {command} other variables or targets than the plan had. "
             'Write `commands = ["plan", "apply", "destroy"]` in those blocks.',
@@ -100,7 +100,7 @@ async def refuse_unless_as_planned(unit: UnitPreparer, target: UnitTarget, comma
 async def _rehearse(
     unit: UnitPreparer, name: str, planned: EngineCall, rendered: RenderedUnit, command: str
 ) -> EngineCall:
-    call, downloads = unit.call(name), downloads_of(planned.folder)
+    call, downloads = unit.calls[name], downloads_of(planned.folder)
     with cleared_for_rehearsal(planned.folder, rendered):
         async with unit.prepared(name, [command, "-auto-approve"], None, rehearsal=downloads) as target:
             call.kill()  # a failed `init` would end it too, but only after its error hooks

@@ -9,7 +9,7 @@ from typing import Any, Self
 from planwave.hcl import expressions as forms
 from planwave.model import Operation
 from planwave.terragrunt.arguments import extra_flags, extra_variables
-from planwave.terragrunt.config_files import body_of, configurations_among, in_files, members, parts_of
+from planwave.terragrunt.config_files import body_of, configurations_among, in_files, members
 from planwave.terragrunt.unit import AUTOINCLUDE_FILE, RenderedUnit, UnitSpec
 
 Block = Mapping[str, Any]
@@ -46,14 +46,12 @@ class CommandUse:
         return use
 
     def decides(self, item: object) -> bool:
-        pending = [item]
-        while pending:
-            match item := pending.pop():
+        for part in forms.parts_within(item):
+            match part:
                 case forms.FunctionCall(function) if function in _FUNCTIONS:
                     return True
                 case forms.Index(_, forms.Constant(name)) if name in self.locals:
                     return True
-            pending += parts_of(item)
         return False
 
     @property

@@ -28,8 +28,6 @@ from planwave.tofu.process import CANNOT_START, ProcessStage, ProcessStatus, she
 from planwave.tofu.run_dir import RunDirectory
 from planwave.tofu.state import outputs_in_answer
 
-OpenLog = Callable[[str], LogStream]
-
 _FOLDER = "terragrunt"
 _CAPTURED = ("render", "output")  # their standard output is data, and may be full of secrets
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.02, 0.1
@@ -70,19 +68,13 @@ class Launch:
 class TerragruntCall(Command):
     """It is never the parent of a plan or an apply, so no signal to it can reach those."""
 
-    def __init__(self, run_dir: RunDirectory, name: str, open_log: OpenLog) -> None:
+    def __init__(self, run_dir: RunDirectory, name: str) -> None:
         self.name = name
         self._run_dir = run_dir
         self._shared = run_dir.inputs / f"{_FOLDER}-{name}"  # with the shim, which describes the files
         self._seen: dict[Path, OutputsSeen] = {}
-        out, err = (self._masking(open_log(f"{_FOLDER}-{name}{end}")) for end in ("", ".err"))
+        out, err = (self._masking(run_dir.open_log(f"{_FOLDER}-{name}{end}")) for end in ("", ".err"))
         super().__init__(run_dir.folder / _FOLDER / name, None if name.startswith(_CAPTURED) else out, err)
-
-    @staticmethod
-    def names_in(run_folder: Path) -> list[str]:
-        """Those that were started, oldest first."""
-        markers = sorted((run_folder / _FOLDER).glob("*/host"), key=lambda path: path.stat().st_mtime)
-        return [marker.parent.name for marker in markers]
 
     @property
     def engine_call(self) -> EngineCall | None:
@@ -158,15 +150,7 @@ class TerragruntCall(Command):
 
     def interrupt(self) -> bool:
         """One SIGINT for the whole group, as from a terminal: Terragrunt alone would pass it to a hook only later."""
-        if (terragrunt := self._engine()) is None:
-            return False
-        try:
-            (self.folder / "interruptible").rename(self.folder / "interrupted")
-        except FileNotFoundError:
-            return False
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(os.getsid(terragrunt.pid), signal.SIGINT)
-        return True
+        return self._interrupt_once(lambda terragrunt: os.killpg(os.getsid(terragrunt.pid), signal.SIGINT))
 
     def failure(self, status: ProcessStatus, *, retryable: bool = False, may_quote: bool = True) -> RunEnded:
         if self.was_interrupted:
@@ -223,6 +207,27 @@ class TerragruntCall(Command):
         write_private(program, os.fsencode(f'#!{shell}\nexec {start} "$@"\n'))
         program.chmod(0o700)
         return program
+
+
+class TerragruntCalls:
+    """Those of one attempt, or of one reading of a state. A root module has none."""
+
+    def __init__(self, run_dir: RunDirectory) -> None:
+        self.run_dir = run_dir
+        self._known: dict[str, TerragruntCall] = {}
+
+    def __getitem__(self, name: str) -> TerragruntCall:
+        if name not in self._known:
+            self._known[name] = TerragruntCall(self.run_dir, name)
+        return self._known[name]
+
+    def names(self) -> list[str]:
+        """Of those that any process has started, oldest first."""
+        markers = sorted((self.run_dir.folder / _FOLDER).glob("*/host"), key=lambda path: path.stat().st_mtime)
+        return [marker.parent.name for marker in markers]
+
+    def started(self) -> list[TerragruntCall]:
+        return [self[name] for name in self.names()]
 
 
 def _read_call(path: Path) -> EngineCall | None:

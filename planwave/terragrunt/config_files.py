@@ -1,19 +1,18 @@
 """What the syntax of Terragrunt files shows, with nothing evaluated."""
 
-import dataclasses
 import functools
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from planwave.hcl import expressions as forms
-from planwave.hcl.expressions import Expression
+from planwave.hcl.expressions import Expression, parts_of
 from planwave.hcl.json_syntax import expression_of, load_document
 from planwave.hcl.syntax import Block, parse_file
 from planwave.sources import hash_of
 from planwave.terragrunt.unit import CONFIG_FILES
+from planwave.tofu.config_file import read_content
 from planwave.tofu.fingerprint import hash_file
-from planwave.tofu.module_reader import read_content
 
 Steps = tuple[str | None, ...]  # of a reference; None for one that is computed
 
@@ -49,20 +48,6 @@ def at(expression: Expression | None, *path: str) -> Iterator[Expression]:
 
 def in_files(files: Iterable[Path], *path: str) -> list[Expression]:
     return [found for file in files for found in at(body_of(file), *path)]
-
-
-def parts_of(item: object) -> list[object]:
-    if isinstance(item, tuple):
-        return list(item)
-    return list(vars(item).values()) if dataclasses.is_dataclass(item) else []
-
-
-def calls_in(expression: Expression | None) -> Iterator[forms.FunctionCall]:
-    pending: list[object] = [expression]
-    while pending:
-        if isinstance(item := pending.pop(), forms.FunctionCall):
-            yield item
-        pending += parts_of(item)
 
 
 def dependency_uses(files: Iterable[Path], *path: str) -> set[Steps]:

@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import Any
 
 from planwave.hcl import expressions as forms
-from planwave.hcl.expressions import Expression
+from planwave.hcl.expressions import Expression, parts_of
 from planwave.hcl.syntax import parse_template
 from planwave.hcl.values import Value, is_known, to_string, walk
-from planwave.terragrunt.config_files import at, parts_of
+from planwave.terragrunt.config_files import at
 from planwave.terragrunt.config_scope import ConfigScope
-from planwave.tofu.module_reader import read_content
+from planwave.tofu.config_file import read_content
 
 _READING_FUNCTION = re.compile(r"file\w*|templatefile|read_\w+|sops_decrypt_file|mark_as_read")
 _HOOKS = ("before_hook", "after_hook", "error_hook")

@@ -9,10 +9,10 @@ from pathlib import Path
 from planwave.git import top_of
 from planwave.hcl.errors import EvaluationError, NotEvaluated
 from planwave.hcl.evaluator import Budget, Evaluator, Function
-from planwave.hcl.expressions import Expression
+from planwave.hcl.expressions import Expression, FunctionCall, parts_within
 from planwave.hcl.functions import FUNCTIONS
 from planwave.hcl.values import UNKNOWN, Value, from_json, to_string
-from planwave.terragrunt.config_files import at, body_of, calls_in, configurations_among, members
+from planwave.terragrunt.config_files import at, body_of, configurations_among, members
 from planwave.terragrunt.unit import VALUES_FILE
 
 
@@ -144,6 +144,10 @@ def scopes_of(
 
 def _files_used(scope: ConfigScope) -> list[tuple[Path, Path]]:
     """Each with the folder that it is evaluated for."""
-    calls = [call for call in calls_in(scope.body) if call.function == "read_terragrunt_config"]
+    calls = [
+        each
+        for each in parts_within(scope.body)
+        if isinstance(each, FunctionCall) and each.function == "read_terragrunt_config"
+    ]
     read = filter(None, (scope.path_to(argument) for call in calls for argument in call.arguments[:1]))
     return [(file, scope.folder) for file in scope.includes.values() if file] + [(file, file.parent) for file in read]

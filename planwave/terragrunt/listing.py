@@ -16,7 +16,7 @@ from planwave.terragrunt.config_files import at, config_file_in, members
 from planwave.terragrunt.config_scope import scopes_of
 from planwave.terragrunt.rendering import Document, documents_in, read_rendered, unit_folder
 from planwave.terragrunt.unit import AUTOINCLUDE_FILE, CACHE_FOLDER, CONFIG_FILES, DependencyBlock, UnitSpec
-from planwave.tofu.module_reader import read_content
+from planwave.tofu.config_file import read_content
 
 _FIND = ("find", "--json", "--dependencies", "--include", "--reading", "--exclude", "--no-filters-file")
 _RENDER = ("render", "--json")

@@ -5,36 +5,38 @@ import contextlib
 import json
 import logging
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 from pydantic import JsonValue
 
-from planwave.errors import RunEnded
+from planwave.errors import BadInput, RunEnded
 from planwave.model import LogLine, Outputs
 from planwave.suggestions import did_you_mean
 from planwave.terragrunt import remote_source
 from planwave.terragrunt.arguments import extra_flags, extra_variables
 from planwave.terragrunt.by_command import decides_plan
 from planwave.terragrunt.cache import cached_files, keeping_states
-from planwave.terragrunt.call import EngineCall, Launch, OpenLog, TerragruntCall
+from planwave.terragrunt.call import EngineCall, Launch, TerragruntCall, TerragruntCalls
 from planwave.terragrunt.config_files import digest_of_files
 from planwave.terragrunt.dependencies import Fetched, fetched_for, refuse_missing
+from planwave.terragrunt.program import choose_terragrunt, terragrunt_environment
 from planwave.terragrunt.rendering import documents_in, read_rendered
-from planwave.terragrunt.target import UnitTarget
 from planwave.terragrunt.turns import turn
 from planwave.terragrunt.unit import CACHE_FOLDER, RenderedUnit, UnitSpec
 from planwave.terragrunt.working_folder import note_place, noted_place, place_of, workspace_of
 from planwave.tofu import provider_cache
 from planwave.tofu.environment import credentials_in
+from planwave.tofu.launcher import LocalSetup
 from planwave.tofu.module import ParsedModule
 from planwave.tofu.module_reader import parse as parse_now
 from planwave.tofu.parse import parse
 from planwave.tofu.run_dir import RunDirectory
 from planwave.tofu.state import outputs_in_answer
-from planwave.tofu.target import spec_of
+from planwave.tofu.target import Target
 from planwave.tofu.variables import Variables, declares, sensitive_values
-from planwave.workspace import Workspace
+from planwave.workspace import Workspace, spec_of
 
 READ_MARKER = "-planwave-read"  # tells our own `output` from those that fetch a dependency's; no engine sees it
 APPLY_MARKER = "-planwave-apply"
@@ -45,22 +47,40 @@ _OF_APPLY_ALONE = ("-auto-approve",)
 class UnitPreparer:
     """For one attempt, or one reading of the state."""
 
+    setup: LocalSetup
     workspace: Workspace
     unit: UnitSpec
     launch: Launch
-    run_dir: RunDirectory
-    open_log: OpenLog
-    home: Path
-    secret_env: Mapping[str, str]
+    calls: TerragruntCalls
     credentials: Mapping[str, str]
-    inputs: Outputs = field(default_factory=dict)
-    text_vars: Mapping[str, str] = field(default_factory=dict)
-    calls: dict[str, TerragruntCall] = field(default_factory=dict)
+    inputs: Outputs
+    text_vars: Mapping[str, str]
 
-    def call(self, name: str) -> TerragruntCall:
-        if name not in self.calls:
-            self.calls[name] = TerragruntCall(self.run_dir, name, self.open_log)
-        return self.calls[name]
+    @classmethod
+    async def of(
+        cls,
+        setup: LocalSetup,
+        workspace: Workspace,
+        calls: TerragruntCalls,
+        inputs: Outputs,
+        text_vars: Mapping[str, str],
+    ) -> Self:
+        spec = spec_of(workspace)
+        assert spec.unit is not None
+        try:
+            terragrunt, engine = await choose_terragrunt(spec.unit.settings), await setup.engines.engine_for(spec)
+        except BadInput as error:
+            raise RunEnded(calls.run_dir.redactor(" ".join(error.problems))) from error
+        credentials = await setup.credentials(workspace, calls.run_dir)
+        env, own = terragrunt_environment({**setup.secret_env, **spec.env, **credentials}), spec.unit.workspace
+        # As by hand, a dependency is read in the unit's own workspace, unless the fleet gives it another.
+        others = {folder: name or "default" for folder, name in spec.unit.upstream_workspaces if name != (own or "")}
+        launch = Launch(terragrunt, engine, spec.path, env | ({"TF_WORKSPACE": own} if own else {}), others)
+        return cls(setup, workspace, spec.unit, launch, calls, credentials, inputs, text_vars)
+
+    @property
+    def run_dir(self) -> RunDirectory:
+        return self.calls.run_dir
 
     @contextlib.asynccontextmanager
     async def prepared(
@@ -70,15 +90,15 @@ class UnitPreparer:
         marker: str | None,
         last_check: Callable[[], None] | None = None,
         rehearsal: Path | None = None,
-    ) -> AsyncIterator[UnitTarget]:
+    ) -> AsyncIterator[Target]:
         """Terragrunt waits meanwhile. Start the engine's command of that name inside, and it goes on when that ends."""
-        call = self.call(name)
+        call = self.calls[name]
         self._learn_given_secrets()
         try:
             async with call.wanted():
                 # A rehearsal takes place within the turn of its plan.
                 async with contextlib.nullcontext() if rehearsal else self.turn(name):
-                    with self._keeping_states(), provider_cache.own_init(self.launch.folder, self.home / "data"):
+                    with self._keeping_states(), provider_cache.own_init(self.launch.folder, self.setup.home / "data"):
                         await call.launch(self.launch, arguments, marker, last_check, rehearsal)
                         engine_call = await call.handed_over(self._log_gate(call))
                 if engine_call:
@@ -92,18 +112,18 @@ class UnitPreparer:
         raise await self._why_not_handed_over(call)
 
     async def fetch_again(self) -> None:
-        if "plan" not in TerragruntCall.names_in(self.run_dir.folder):
-            place = noted_place(self.home, self.workspace.identity)
+        if "plan" not in self.calls.names():
+            place = noted_place(self.setup.home, self.workspace.identity)
             folders = self.launch.folder, Path(place.folder) if place else None
             async with self.turn("plan"):
                 await asyncio.to_thread(remote_source.fetch_again, *folders, self.unit.rendered, self.launch.env)
 
     async def init(self, name: str, *flags: str) -> None:
         """Never with `-reconfigure`: the cache is also the user's, who may want to migrate a state."""
-        call = self.call(name)
+        call = self.calls[name]
         self._learn_given_secrets()
         async with self.turn(name):
-            with self._keeping_states(), provider_cache.own_init(self.launch.folder, self.home / "data"):
+            with self._keeping_states(), provider_cache.own_init(self.launch.folder, self.setup.home / "data"):
                 await call.launch(self.launch, ["init", *flags])
                 status = await call.finish(may_log=False)
         if status.code != 0:
@@ -112,18 +132,18 @@ class UnitPreparer:
         await call.follow()
 
     def warn(self, text: str) -> None:
-        self.open_log("terragrunt-warning")([LogLine(self.run_dir.redactor(text), logging.WARNING)])
+        self.run_dir.open_log("terragrunt-warning")([LogLine(self.run_dir.redactor(text), logging.WARNING)])
 
     def turn(self, name: str) -> contextlib.AbstractAsyncContextManager[None]:
-        return turn(self.home, spec_of(self.workspace).path, self.call(name))
+        return turn(self.setup.home, spec_of(self.workspace).path, self.calls[name])
 
-    async def target(self, name: str, call: EngineCall | None = None) -> UnitTarget:
+    async def target(self, name: str, call: EngineCall | None = None) -> Target:
         """Also in a later process, from what the shim wrote down."""
-        if (call := call or self.call(name).engine_call) is None:
+        if (call := call or self.calls[name].engine_call) is None:
             raise RunEnded(f"Terragrunt did not get as far as the {name}.", retryable=True)
         module = await parse(call.folder)
         variables, added = extra_variables(call.arguments), dict(call.env)
-        if name == "apply" and (planned := self.call(self.last_plan).engine_call):
+        if name == "apply" and (planned := self.calls[self.last_plan].engine_call):
             # The engine refuses values that differ from the saved plan's, as a new `timestamp()` would.
             variables = extra_variables(planned.arguments)
             fresh = {f"TF_VAR_{name}" for name, declared in module.variables.items() if declared.ephemeral}
@@ -138,15 +158,15 @@ class UnitPreparer:
         if not is_reading and (unknown := [key for key in self.workspace.own_vars if not declares(module, key)]):
             fix = did_you_mean(unknown[0], module.variables) or "correct it or remove it"
             raise RunEnded(f"`vars` sets {unknown[0]!r}, which its module does not declare; {fix}")
-        target = UnitTarget.prepare(
+        target = Target.prepare(
             replace(self.workspace, spec=replace(spec, path=call.folder, env=spec.env | added)),
             module,
             self.launch.engine,
             self.run_dir,
-            self.home,
+            self.setup.home,
             inputs={key: each for key, each in self.inputs.items() if not is_reading or declares(module, key)},
             text_vars=self.text_vars,
-            secret_env=self.secret_env,
+            secret_env=self.setup.secret_env,
             credentials=self.credentials,
         )
         encryption = {key: value for key, value in target.env.items() if key == "TF_ENCRYPTION"}
@@ -165,24 +185,24 @@ class UnitPreparer:
     async def fetched(self, name: str, rendered: RenderedUnit, module: ParsedModule) -> Fetched:
         has_hooks = any(value for key, value in (rendered.document.get("terraform") or {}).items() if "hook" in key)
         variables = None if has_hooks or module.problems else module.variables  # a hook gets every input
-        seen = self.call(name).outputs_seen()
+        seen = self.calls[name].outputs_seen()
         return await fetched_for(self.unit, rendered, seen, variables, self.launch.env, self._outputs_of)
 
     def note_place(self, name: str, rendered: RenderedUnit | None) -> None:
-        call, spec = self.call(name).engine_call, spec_of(self.workspace)
+        call, spec = self.calls[name].engine_call, spec_of(self.workspace)
         assert call is not None
         place = place_of(call, spec, rendered)
-        planned = self.call(self.last_plan).engine_call if name == "apply" else None
+        planned = self.calls[self.last_plan].engine_call if name == "apply" else None
         if planned and (planned.folder, place_of(planned, spec, None)) != (call.folder, place):
             raise RunEnded("The unit's source or state has changed since it was planned.", retryable=True)
-        note_place(self.home, self.workspace.identity, replace(place, state=self.run_dir.redactor(place.state)))
+        note_place(self.setup.home, self.workspace.identity, replace(place, state=self.run_dir.redactor(place.state)))
 
     async def rendered(self, *, anew: bool = False) -> RenderedUnit:
         """As it was listed, unless that failed or a file has been edited since. Anew, it has the real outputs."""
         unit, listed = self.unit, self.unit.rendered
         if not anew and listed and listed.files_digest == digest_of_files((*unit.config_files, *unit.read_files)):
             return listed
-        call = self.call(f"render-{len(TerragruntCall.names_in(self.run_dir.folder))}")
+        call = self.calls[f"render-{len(self.calls.names())}"]
         with self._keeping_states():
             await call.render(self.launch)
             status = await call.follow()
@@ -203,12 +223,12 @@ class UnitPreparer:
         return rendered
 
     def _keeping_states(self) -> contextlib.AbstractContextManager[None]:
-        folder, noted = spec_of(self.workspace).path, noted_place(self.home, self.workspace.identity)
+        folder, noted = spec_of(self.workspace).path, noted_place(self.setup.home, self.workspace.identity)
         caches = [each / CACHE_FOLDER for each in (folder, *self.unit.upstream_folders)]
         return keeping_states(folder, caches + ([Path(noted.folder)] if noted else []))
 
     async def _outputs_of(self, folder: Path) -> Outputs:
-        call = self.call(f"output-{len(TerragruntCall.names_in(self.run_dir.folder))}")
+        call = self.calls[f"output-{len(self.calls.names())}"]
         await call.launch(replace(self.launch, folder=folder), ["output", "-json"])
         if (status := await call.follow()).code != 0:
             raise call.failure(status, retryable=True)
@@ -253,7 +273,9 @@ class UnitPreparer:
         rendered, sensitive = self.unit.rendered, [each.value for each in self.inputs.values() if each.sensitive]
         by_name = {**spec_of(self.workspace).env, **(rendered.inputs if rendered else {})}
         backend = rendered.location.config if rendered and rendered.location else {}
-        self.run_dir.learn([*sensitive, *self.secret_env.values(), *credentials_in(by_name), *credentials_in(backend)])
+        self.run_dir.learn(
+            [*sensitive, *self.setup.secret_env.values(), *credentials_in(by_name), *credentials_in(backend)]
+        )
         self.run_dir.learn_credentials(credentials_in(self.launch.env))
 
     def _learn_from_cache(self, call: TerragruntCall) -> None:

@@ -11,16 +11,16 @@ from planwave.files import write_private
 from planwave.terragrunt.cache import cached_files
 from planwave.terragrunt.dependencies import OutputsLacking
 from planwave.terragrunt.preparation import READ_MARKER, NotRun, UnitPreparer
-from planwave.terragrunt.target import UnitTarget
 from planwave.terragrunt.unit import RenderedUnit
 from planwave.tofu.hand_use import selected_workspace
-from planwave.tofu.target import spec_of
+from planwave.tofu.target import Target
+from planwave.workspace import spec_of
 
 _ARGUMENTS = ("output", "-json", READ_MARKER)
 
 
 @contextlib.asynccontextmanager
-async def opened_for_reading(unit: UnitPreparer) -> AsyncIterator[UnitTarget]:
+async def opened_for_reading(unit: UnitPreparer) -> AsyncIterator[Target]:
     async with contextlib.AsyncExitStack() as stack:
         name = "read"
         try:
@@ -32,8 +32,8 @@ async def opened_for_reading(unit: UnitPreparer) -> AsyncIterator[UnitTarget]:
             name, unit = "read-stand-in", stand_in
             target = await stack.enter_async_context(unit.prepared(name, _ARGUMENTS, READ_MARKER))
         yield target
-        unit.call(name).mark_served()
-    await unit.call(name).follow()
+        unit.calls[name].mark_served()
+    await unit.calls[name].follow()
 
 
 def _stand_in(unit: UnitPreparer) -> UnitPreparer | None:

@@ -4,7 +4,8 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from planwave.hcl import expressions as forms
-from planwave.terragrunt.config_files import members, parts_of
+from planwave.hcl.expressions import parts_of
+from planwave.terragrunt.config_files import members
 from planwave.terragrunt.config_scope import ConfigScope
 
 Keys = tuple[str, ...]  # a way into a value, as far as it is spelled out

@@ -12,9 +12,10 @@ from planwave.sources import hash_of
 from planwave.terragrunt.cache import cached_files
 from planwave.terragrunt.config_files import config_file_in
 from planwave.terragrunt.unit import VERSION_FILE, RenderedUnit
+from planwave.tofu.config_file import configuration_files, read_content
 from planwave.tofu.fetched import commit_in, forget_moving_modules, may_move
 from planwave.tofu.fingerprint import hash_file
-from planwave.tofu.module_reader import configuration_files, parse, read_content
+from planwave.tofu.module_reader import parse
 
 _INIT_REQUIRED = ".terragrunt-init-required"
 _COPIED = ".terragrunt-module-manifest"

@@ -7,7 +7,7 @@ from pathlib import Path
 from planwave.terragrunt.config_files import at, config_file_in
 from planwave.terragrunt.config_paths import patterns_of
 from planwave.terragrunt.config_scope import ConfigScope, scopes_of
-from planwave.tofu.module_reader import configuration_files
+from planwave.tofu.config_file import configuration_files
 
 
 def units_among(folders: Sequence[Path]) -> list[Path]:

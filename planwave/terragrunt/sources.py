@@ -19,15 +19,13 @@ from planwave.terragrunt.config_scope import scopes_of
 from planwave.terragrunt.rendering import digest_in_any_clone
 from planwave.terragrunt.unit import STACK_FILE, STACK_FOLDER, VALUES_FILE, UnitSpec
 from planwave.terragrunt.working_folder import noted_place
-from planwave.tofu.engine import LOCK_FILE
+from planwave.tofu.config_file import read_content
 from planwave.tofu.fetched import fetched_sources, may_move, module_name
 from planwave.tofu.file_uses import FileUses
 from planwave.tofu.fingerprint import hash_file
-from planwave.tofu.module import ParsedModule
-from planwave.tofu.module_reader import read_content
+from planwave.tofu.module import LOCK_FILE, ParsedModule
 from planwave.tofu.sources import code_sources, command_sources, entry_sources, files_matching
-from planwave.tofu.target import spec_of
-from planwave.workspace import TofuSpec, Workspace
+from planwave.workspace import TofuSpec, Workspace, spec_of
 
 
 def unit_sources(

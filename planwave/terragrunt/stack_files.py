@@ -9,9 +9,9 @@ from pathlib import Path
 
 from planwave.errors import cannot_write
 from planwave.terragrunt.unit import AUTOINCLUDE_FILE, STACK_FOLDER, VALUES_FILE
-from planwave.tofu.engine import LOCK_FILE
+from planwave.tofu.config_file import read_content
 from planwave.tofu.fingerprint import is_written_by_a_run
-from planwave.tofu.module_reader import read_content
+from planwave.tofu.module import LOCK_FILE
 
 # Terragrunt lists in each folder what it has copied there, in Go's gob encoding, and removes that the next time.
 MANIFEST = ".terragrunt-stack-manifest"

@@ -1,29 +1,18 @@
-"""Looks at a unit's attempt and ends it, from its folder alone. The engine is stopped as for any module."""
+"""Looks at an attempt and ends it, from its folder alone. The engine is stopped as for any module."""
 
 import logging
-from collections.abc import Sequence
 
 from planwave.backend import ApplyStatus, StopLevel
-from planwave.terragrunt.call import TerragruntCall
+from planwave.terragrunt.call import TerragruntCall, TerragruntCalls
 from planwave.tofu.process import ProcessStage
 from planwave.tofu.run_dir import RunDirectory
 from planwave.tofu.stop import Say, stop_commands
 
-_PLANNED = "terragrunt-planned"
 
-
-def mark_planned(run_dir: RunDirectory) -> None:
-    """No mock went into the plan, and its hooks succeeded."""
-    (run_dir.folder / _PLANNED).touch(0o600)
-
-
-def is_planned(run_dir: RunDirectory) -> bool:
-    return (run_dir.folder / _PLANNED).exists()
-
-
-async def stop_unit(
-    run_dir: RunDirectory, calls: Sequence[TerragruntCall], stop_level: StopLevel, say: Say
-) -> ApplyStatus:
+async def stop_calls(of_attempt: TerragruntCalls, stop_level: StopLevel, say: Say) -> ApplyStatus:
+    run_dir = of_attempt.run_dir
+    if not (calls := of_attempt.started()):
+        return await stop_commands(run_dir, stop_level, say)
     apply = next((call for call in calls if call.name == "apply"), None)
     if stop_level >= (StopLevel.INTERRUPT if apply else StopLevel.DISCARD):
         await run_dir.discard()

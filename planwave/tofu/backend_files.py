@@ -7,7 +7,7 @@ from pydantic import JsonValue
 
 from planwave.hcl.literals import constant_value
 from planwave.hcl.syntax import Block, parse_file
-from planwave.tofu.module_reader import read_content
+from planwave.tofu.config_file import read_content
 
 
 def read_backend_file(path: Path) -> dict[str, JsonValue]:

@@ -4,10 +4,10 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from planwave.tofu.config_file import code_files, read_content
 from planwave.tofu.engine import Engine
 from planwave.tofu.features import evaluates_variables_in_init, takes_var_files
 from planwave.tofu.module import ParsedModule
-from planwave.tofu.module_reader import read_content
 from planwave.tofu.variables import Variables, as_flag_texts
 
 _ENCRYPTION = re.compile(rb'\bencryption\s*\{|"encryption"\s*:')
@@ -15,7 +15,7 @@ _LONGEST_VALUE = 16 * 1024  # no key is longer, and an environment's size is lim
 
 
 def uses_encryption(module: ParsedModule, env: Mapping[str, str]) -> bool:
-    files = (path for pattern in ("*.tf", "*.tofu", "*.t*f*.json") for path in module.path.glob(pattern))
+    files = code_files(module.path)
     return "TF_ENCRYPTION" in env or any(_ENCRYPTION.search(read_content(path) or b"") for path in files)
 
 

@@ -11,9 +11,9 @@ from planwave.errors import BadInput
 from planwave.options import Overrides
 from planwave.tofu.conda_forge import install_package
 from planwave.tofu.features import TITLES, EngineName, Version
+from planwave.tofu.module import LOCK_FILE
 
 PINNED_VERSION = "1.11.5"
-LOCK_FILE = ".terraform.lock.hcl"
 
 _TERRAFORM_PREFIX = "terraform-"
 _PACKAGES: dict[EngineName, str] = {"tofu": "opentofu", "terraform": "terraform"}

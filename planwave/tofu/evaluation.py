@@ -12,9 +12,9 @@ from pydantic import JsonValue
 
 from planwave.hcl.evaluator import Budget, Evaluator
 from planwave.hcl.values import UNKNOWN, Value, is_known, to_json
-from planwave.tofu.definitions import Arguments
+from planwave.tofu.config_file import Arguments, read_definitions
 from planwave.tofu.module import EvaluatedModule, ParsedModule, StateLocation, StateReference
-from planwave.tofu.module_reader import outputs_read, parse, read_definitions
+from planwave.tofu.module_reader import outputs_read, parse
 from planwave.tofu.module_scope import ModuleScope
 
 MAX_TOTAL_INSTANCES = 10_000  # of child modules and references together
@@ -66,7 +66,7 @@ class _ModuleWalk:
     references: list[StateReference] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self._parse, self._definitions, self._outputs = cache(parse), cache(read_definitions), cache(outputs_read)
+        self._parse, self._definitions = cache(parse), cache(read_definitions)
         self._pending: deque[_ModuleInstance] = deque()
         self._instances = 0
 
@@ -99,7 +99,7 @@ class _ModuleWalk:
             if not self._has_room():
                 return
             location, workspace = _state_read_by(address, _evaluate(wanted, evaluator))
-            outputs = self._outputs(instance.scope.folder, address)
+            outputs = outputs_read(instance.scope.definitions, address)
             full = f"{instance.prefix}{address}{key}"
             self.references.append(
                 StateReference(address=full, location=location, workspace=workspace, outputs=outputs)

@@ -8,16 +8,17 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from urllib.parse import parse_qs
 
 from planwave.files import write_private
+from planwave.hcl.json_syntax import blocks
 from planwave.sources import Sources, hash_of
 from planwave.tofu import provider_cache
-from planwave.tofu.config_file import Body, FileFacts
-from planwave.tofu.engine import LOCK_FILE
+from planwave.tofu.config_file import Arguments, as_written, read_definitions
 from planwave.tofu.fingerprint import hash_file, is_written_by_a_run
-from planwave.tofu.module import ParsedModule
-from planwave.tofu.module_reader import MAX_CHILD_MODULES, configuration_files, read_file
+from planwave.tofu.module import LOCK_FILE, ParsedModule
+from planwave.tofu.module_reader import MAX_CHILD_MODULES
 
 _RELEASE = r"v?\d+\.\d+\.\d+([-+][\w.-]+)?"
 _EXACT_VERSION = re.compile(rf"\s*=?\s*{_RELEASE}\s*")
@@ -114,17 +115,16 @@ def forget_moving_modules(module: ParsedModule, data_dir: Path) -> bool:
 
 
 def moving_modules(folders: Iterable[Path]) -> list[str]:
-    calls = {_address_of(call) for folder in folders for call in _calls_in(folder).values()}
+    calls = {_address_of(call) for folder in folders for call in read_definitions(folder).calls.values()}
     return sorted({f"the {module_name(*call)}: it may have moved" for call in calls if may_move(*call)})
 
 
 def open_providers(folders: Iterable[Path], lock_folder: Path) -> list[str]:
     needed, fixed = set[str](), set[str]()
     for folder in folders:
-        files = _facts_in(folder)
-        required = {name: body for facts in files for name, body in facts.required_providers.items()}
-        for name in {*required, *(name for facts in files for name in facts.providers)}:
-            body = required.get(name, {})
+        read = read_definitions(folder)
+        for name in {*read.required_providers, *read.providers}:
+            body = read.required_providers.get(name, {})
             address = "/".join(f"hashicorp/{body.get('source', name)}".lower().split("/")[-2:])
             is_exact = _EXACT_VERSION.fullmatch(str(body.get("version")))
             (fixed if is_exact or address.startswith("builtin/") else needed).add(address)
@@ -133,13 +133,18 @@ def open_providers(folders: Iterable[Path], lock_folder: Path) -> list[str]:
     return [f"the provider {address}: no lock file fixes its version" for address in sorted(needed - fixed)]
 
 
+def module_records(data_dir: Path) -> dict[str, dict[str, Any]]:
+    """What `init` has noted of each module, by the names of the calls that lead to it, joined with dots."""
+    listed = _read_json(data_dir / "modules" / "modules.json").get("Modules")
+    return {str(each.get("Key")): each for each in blocks(listed)}
+
+
 def _installed(root: Path, data_dir: Path) -> Iterator[_Installed]:
     """Follows the calls, as the engine's list keeps the modules that nothing calls any more."""
-    listed = _read_json(data_dir / "modules" / "modules.json").get("Modules")
-    records = {each.get("Key"): each for each in listed if isinstance(each, dict)} if isinstance(listed, list) else {}
+    records = module_records(data_dir)
     pending = [("", root)] if records else []
     for prefix, folder in pending:
-        for label, call in _calls_in(folder).items():
+        for label, call in read_definitions(folder).calls.items():
             if (record := records.get(key := prefix + label)) and len(pending) <= MAX_CHILD_MODULES:
                 source, child = str(record.get("Source")), root / str(record.get("Dir"))
                 package = None if source.startswith(("./", "../")) else data_dir / "modules" / key
@@ -147,22 +152,9 @@ def _installed(root: Path, data_dir: Path) -> Iterator[_Installed]:
                 pending.append((f"{key}.", child))
 
 
-def _address_of(call: Body) -> tuple[str, str | None]:
-    return str(call.get("source", "./")), str(call["version"]) if call.get("version") else None
-
-
-def _calls_in(folder: Path) -> dict[str, Body]:
-    calls: dict[str, Body] = {}
-    for facts in _facts_in(folder):
-        calls |= {name: calls.get(name, {}) | body for name, body in facts.calls.items()}
-    return calls
-
-
-def _facts_in(folder: Path) -> list[FileFacts]:
-    try:
-        return [read_file(folder / name) for name in configuration_files(path.name for path in folder.iterdir())]
-    except OSError:
-        return []
+def _address_of(call: Arguments) -> tuple[str, str | None]:
+    written = as_written(call, "source", "version")
+    return str(written.get("source", "./")), str(written["version"]) if written.get("version") else None
 
 
 def _hash_of_folder(top: Path) -> str:

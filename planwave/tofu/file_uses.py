@@ -18,11 +18,17 @@ from typing import Literal
 from planwave.hcl import expressions as forms
 from planwave.hcl.evaluator import Budget, Evaluator
 from planwave.hcl.expressions import Expression
-from planwave.hcl.json_syntax import expression_of, load_document
-from planwave.hcl.syntax import Block, parse_file, parse_template
+from planwave.hcl.json_syntax import JsonBlock, expression_of, parse_code
+from planwave.hcl.syntax import Block, parse_template
 from planwave.hcl.values import Value
-from planwave.tofu.config_file import STATE_SOURCES, facts_of
-from planwave.tofu.module_reader import configuration_files, read_content, read_definitions
+from planwave.tofu.config_file import (
+    STATE_SOURCES,
+    as_written,
+    code_files,
+    read_code,
+    read_content,
+    read_definitions,
+)
 from planwave.tofu.module_scope import ModuleScope
 
 _MAX_INSTANCES = 2000
@@ -156,11 +162,7 @@ class _Pattern(Expression):
 
 
 def _uses_in_folder(folder: Path) -> list[_Use]:
-    try:
-        names = configuration_files(path.name for path in folder.iterdir())
-    except OSError:
-        return []
-    return [use for name in names for use in _uses_in_file(name, read_content(folder / name) or b"")]
+    return [use for path in code_files(folder) for use in _uses_in_file(path.name, read_content(path) or b"")]
 
 
 @lru_cache(maxsize=4096)
@@ -169,10 +171,13 @@ def _uses_in_file(name: str, content: bytes) -> tuple[_Use, ...]:
     found: list[_Use] = []
     with contextlib.suppress(ValueError, RecursionError):
         if _MAY_USE_FILES.search(content):
-            text = content.decode("utf-8-sig")
-            arguments = _in_json(load_document(text), ()) if name.endswith(".json") else _in_block(parse_file(text), ())
-            calls = facts_of(content, is_json=name.endswith(".json")).calls
-            fetched = {label for label, call in calls.items() if not str(call.get("source")).startswith(".")}
+            code = parse_code(content, is_json=name.endswith(".json"))
+            # In JSON, any object may be one of a provider's blocks.
+            arguments = _in_json(code.body, ()) if isinstance(code, JsonBlock) else _in_block(code, ())
+            calls = read_code(content, is_json=name.endswith(".json")).calls
+            fetched = {
+                label for label, call in calls.items() if not str(as_written(call).get("source")).startswith(".")
+            }
             for place, value in arguments:
                 found += _uses_in_argument(name, place, value)
                 # Its code is not here to be read, so any argument may be a path.
@@ -220,7 +225,7 @@ def _uses_in_argument(file: str, place: tuple[str, ...], value: Expression) -> I
 
 
 def _reads_in(file: str, value: Expression) -> Iterator[_Use]:
-    for call in (each for each in _parts_of(value) if isinstance(each, forms.FunctionCall)):
+    for call in (each for each in forms.parts_within(value) if isinstance(each, forms.FunctionCall)):
         function = call.function.removeprefix("core::")
         if call.arguments and _READING_FUNCTION.fullmatch(function):
             path = call.arguments[0]
@@ -231,18 +236,8 @@ def _reads_in(file: str, value: Expression) -> Iterator[_Use]:
 
 def _paths_in(value: Expression) -> Iterator[Expression]:
     """The texts in it that lead out of a folder."""
-    for each in _parts_of(value):
+    for each in forms.parts_within(value):
         if isinstance(each, forms.Constant | forms.Template):
             texts = each.parts if isinstance(each, forms.Template) else (each.value,)
             if any(isinstance(text, str) and "../" in text for text in texts):
                 yield each
-
-
-def _parts_of(value: object) -> Iterator[object]:
-    pending = [value]
-    while pending:
-        yield (item := pending.pop())
-        if isinstance(item, tuple):
-            pending += item
-        elif dataclasses.is_dataclass(item):
-            pending += vars(item).values()

@@ -10,8 +10,8 @@ from functools import lru_cache
 from pathlib import Path
 
 from planwave.sources import hash_of
+from planwave.tofu.config_file import TEMPORARY_OVERRIDE, configuration_files
 from planwave.tofu.module import ParsedModule
-from planwave.tofu.module_reader import TEMPORARY_OVERRIDE, configuration_files
 
 UNREADABLE = "unreadable"
 

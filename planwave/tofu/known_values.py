@@ -8,8 +8,9 @@ from pathlib import Path
 from planwave.hcl.literals import read_assignments, read_value
 from planwave.hcl.source_text import decode_source
 from planwave.hcl.values import UNKNOWN, Value, from_json
+from planwave.tofu.config_file import read_content
 from planwave.tofu.module import ParsedModule, Variable
-from planwave.tofu.module_reader import read_content, variable_defaults
+from planwave.tofu.module_reader import variable_defaults
 from planwave.workspace import TofuSpec, Workspace
 
 _READ_AS_TEXT = (None, "string", "number", "bool")

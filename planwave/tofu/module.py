@@ -6,6 +6,8 @@ from pydantic import JsonValue
 
 from planwave.model import Frozen
 
+LOCK_FILE = ".terraform.lock.hcl"
+
 
 class Variable(Frozen):
     required: bool = True

@@ -12,7 +12,7 @@ from planwave.hcl.functions import FUNCTIONS
 from planwave.hcl.string_functions import clean_path
 from planwave.hcl.type_constraints import convert
 from planwave.hcl.values import UNKNOWN, SetValue, Value, entries, to_string
-from planwave.tofu.definitions import Arguments, Definitions
+from planwave.tofu.config_file import Arguments, ConfigFolder
 
 MAX_INSTANCES = 1000  # of one block; with more, their keys count as unknown
 
@@ -24,7 +24,7 @@ class ModuleScope:
     root: Path  # a real path, as is `folder`
     folder: Path
     workspace: Value
-    definitions: Definitions
+    definitions: ConfigFolder
     given: Mapping[str, Callable[[], Value]]  # the variables that the caller sets
     budget: Budget
     _values: dict[tuple[str, str], Value] = field(default_factory=dict)

@@ -9,8 +9,8 @@ from pydantic import JsonValue
 from planwave.git import top_of
 from planwave.plan.binding import LINEAGE, PORTABLE_DIGEST, public_hash, settings_hash
 from planwave.plan.reader import Document, read_plan
+from planwave.tofu.config_file import code_files, read_content, read_file
 from planwave.tofu.environment import credentials_in
-from planwave.tofu.module_reader import configuration_files, read_content, read_file
 from planwave.tofu.sources import places_among
 from planwave.tofu.state_contents import contents_before_plan
 from planwave.tofu.target import Target
@@ -41,11 +41,11 @@ def _as_json(values: object) -> bytes:
 
 def _working_code(target: Target) -> dict[str, JsonValue]:
     """What Terragrunt has put together, by its quoted parts. A backend alone is bound by the state that it names."""
-    folder, code = target.spec.path, dict[str, JsonValue]()
-    for name in configuration_files(path.name for path in folder.iterdir()):
-        if (facts := read_file(folder / name)).providers or not facts.backend:
-            text = target.run_dir.redactor((read_content(folder / name) or b"").decode(errors="replace"))
-            code[name] = list(text.split('"'))
+    code: dict[str, JsonValue] = {}
+    for path in code_files(target.spec.path):
+        if (file := read_file(path)).providers or not file.backend:
+            text = target.run_dir.redactor((read_content(path) or b"").decode(errors="replace"))
+            code[path.name] = list(text.split('"'))
     return code
 
 

@@ -148,15 +148,9 @@ class Process:
 
     def interrupt(self) -> bool:
         """Send the one SIGINT, unless anybody has. False also if there is nothing here to signal yet."""
-        if self.was_interrupted or (engine := self._engine()) is None:
-            return False
-        try:
-            (self.folder / "interruptible").rename(self.folder / "interrupted")
-        except FileNotFoundError:
-            return False
-        with contextlib.suppress(psutil.Error):
-            _beneath_wrappers(engine).send_signal(signal.SIGINT)
-        return True
+        return not self.was_interrupted and self._interrupt_once(
+            lambda engine: _beneath_wrappers(engine).send_signal(signal.SIGINT)
+        )
 
     def kill(self) -> bool:
         """SIGKILL for the engine, its providers and its provisioners."""
@@ -164,6 +158,17 @@ class Process:
             return False
         with contextlib.suppress(ProcessLookupError):
             os.killpg(os.getsid(engine.pid), signal.SIGKILL)
+        return True
+
+    def _interrupt_once(self, send: Callable[[psutil.Process], None]) -> bool:
+        if (engine := self._engine()) is None:
+            return False
+        try:
+            (self.folder / "interruptible").rename(self.folder / "interrupted")
+        except FileNotFoundError:
+            return False
+        with contextlib.suppress(psutil.Error, ProcessLookupError):
+            send(engine)
         return True
 
     def _unlocked_status(self) -> ProcessStatus:

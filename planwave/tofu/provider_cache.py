@@ -9,10 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from planwave.files import file_name_for, write_private
-from planwave.tofu.config_file import facts_of
-from planwave.tofu.engine import LOCK_FILE
-from planwave.tofu.module import ParsedModule
-from planwave.tofu.module_reader import configuration_files
+from planwave.tofu.config_file import read_definitions
+from planwave.tofu.module import LOCK_FILE, ParsedModule
 
 _BEING_WRITTEN = "being written"
 _LOCKED_PROVIDER = re.compile(r'^provider\s+"([^"]+)"\s*\{\s*version\s*=\s*"([^"]+)"', re.MULTILINE)
@@ -67,15 +65,8 @@ def may_write_cache(module: ParsedModule, cache: Path) -> bool:
     if locked := _LOCKED_PROVIDER.findall(read_lock_file(module.path)):
         return not all((cache / address / version).is_dir() for address, version in locked)
     calls_remote = any(not source.startswith(".") for source in module.module_sources.values())
-    return calls_remote or bool(module.problems) or any(map(_uses_providers, (module.path, *module.local_modules)))
-
-
-def _uses_providers(folder: Path) -> bool:
-    try:
-        files = [folder / name for name in configuration_files(path.name for path in folder.iterdir())]
-        return any(facts_of(file.read_bytes(), is_json=file.suffix == ".json").providers for file in files)
-    except OSError:
-        return True
+    uses_providers = any(read_definitions(folder).providers for folder in (module.path, *module.local_modules))
+    return calls_remote or bool(module.problems) or uses_providers
 
 
 def settle(data_dir: Path, cache: Path) -> None:

@@ -32,7 +32,9 @@ def ignore(lines: Sequence[LogLine]) -> None:
 
 
 class RunDirectory:
-    def __init__(self, folder: Path, redactor: Redactor, open_log: Callable[[str], LogStream]) -> None:
+    def __init__(
+        self, folder: Path, redactor: Redactor, open_log: Callable[[str], LogStream] = lambda name: ignore
+    ) -> None:
         self.folder = folder.absolute()
         self.redactor = redactor
         self.inputs = self.folder / "inputs"  # variables and backend settings
@@ -40,7 +42,7 @@ class RunDirectory:
         self.secrets_to_come = self.folder / "generated.json"  # exists if the apply generates secrets
         self.room_in_module: IO[bytes] | None = None
         self._knows_generated_secrets = self._said_withheld = False
-        self._open_log = open_log
+        self.open_log = open_log
         self._apply_log: LogStream | None = None
         self._commands: dict[str, Command] = {}
         # A process that only stops the run has no other way to learn what to redact.
@@ -82,8 +84,8 @@ class RunDirectory:
     def command(self, name: str, log: LogStream | None = None) -> Command:
         """The command of that name, started or not. Its lines go to `log`, or else to the attempt's own log."""
         if name not in self._commands:
-            out = self._redacting(log) if log else self._open_log(name)
-            err = out if log else self._open_log(f"{name}.err")
+            out = self._redacting(log) if log else self.open_log(name)
+            err = out if log else self.open_log(f"{name}.err")
             self._commands[name] = Command(
                 self._commands_folder / name, None if name.startswith(_CAPTURED) else out, err
             )
@@ -124,10 +126,10 @@ class RunDirectory:
             self._knows_generated_secrets |= secrets_are_known
         elif secrets_are_known or not self.awaits_secrets:
             self._knows_generated_secrets = True
-            (self._apply_log or self._open_log("apply.held"))(held)
+            (self._apply_log or self.open_log("apply.held"))(held)
         elif not self._said_withheld:
             self._said_withheld = True
-            (self._apply_log or self._open_log("apply.withheld"))([LogLine(WITHHELD, logging.WARNING)])
+            (self._apply_log or self.open_log("apply.withheld"))([LogLine(WITHHELD, logging.WARNING)])
 
     def free_room_in_module(self) -> None:
         if self.room_in_module:
@@ -135,6 +137,9 @@ class RunDirectory:
 
     def has(self, name: str) -> bool:
         return (self._commands_folder / name / "host").exists()
+
+    def has_started(self, name: str) -> bool:
+        return self.has(name) and not self.command(name).is_unstarted
 
     def commands(self) -> Iterator[Command]:
         """Those that were started, oldest first."""

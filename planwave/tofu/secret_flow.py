@@ -1,25 +1,20 @@
 """Follows secrets through the code of a root module and of all that it calls, without evaluating any of it."""
 
-import json
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
 
-from planwave.hcl import json_syntax
 from planwave.hcl.expressions import Constant, Expression, FunctionCall, dotted_name
-from planwave.hcl.source_text import decode_source
-from planwave.hcl.syntax import Block, parse_file
+from planwave.hcl.json_syntax import AnyBlock, parse_code
 from planwave.hcl.traces import NONE, UNSEEN, Form, Step, Trace, Tracer, Traces, at, entry_of, under
-from planwave.tofu.module_reader import configuration_files, read_content
+from planwave.tofu.config_file import configuration_files, read_content
+from planwave.tofu.fetched import module_records
 
 Lines = tuple[str, int, int]  # a file's name without its folder, the first line and the last
 
-_LABELS = {"resource": 2, "data": 2, "ephemeral": 2, "action": 2, "locals": 0, "removed": 0, "import": 0}
-_NESTED_LABELS = {"dynamic": 1, "provisioner": 1, "content": 0, "connection": 0, "lifecycle": 0}
 _MOST_PASSES = 1000
 
 
@@ -68,7 +63,7 @@ def follow_into_inputs(config_file: Path, sources: Mapping[str, Traces], secret_
     try:
         content = read_content(config_file)
         named = {".".join([each.kind, *each.labels]): each for each in _bodies_in(content, config_file.name)}
-        inputs = parse_file(decode_source(content or b"")).attributes.get("inputs")
+        inputs = parse_code(content or b"", is_json=False).attributes.get("inputs")
         value = inputs.expression if inputs else Constant(None)
         named["output.inputs"] = _Body("output", ("inputs",), ("", 0, 0), {"value": value})
         return _Follower({"": named}, sources, secret_outputs, knows_plan=False).run()
@@ -78,8 +73,7 @@ def follow_into_inputs(config_file: Path, sources: Mapping[str, Traces], secret_
 
 def _modules(root: Path, data_dir: Path) -> Iterator[tuple[str, dict[str, _Body]]]:
     """Each with its prefix in addresses, and its blocks by name."""
-    manifest = json.loads(read_content(data_dir / "modules" / "modules.json") or '{"Modules": []}')
-    folders = {each["Key"]: root / each["Dir"] for each in manifest["Modules"]} | {"": root}
+    folders = {key: root / each["Dir"] for key, each in module_records(data_dir).items()} | {"": root}
     pending: list[tuple[str, ...]] = [()]
     for calls in pending:
         folder, named = folders[".".join(calls)], dict[str, _Body]()
@@ -100,46 +94,22 @@ def _modules(root: Path, data_dir: Path) -> Iterator[tuple[str, dict[str, _Body]
 def _bodies_in(content: bytes | None, file: str) -> tuple[_Body, ...]:
     if content is None:
         raise ValueError("it cannot be read")
-    bodies, text = list[_Body](), decode_source(content)
-    if file.endswith(".json"):
-        for kind, value in json_syntax.load_document(text).items():
-            bodies += _from_json(kind, _LABELS.get(kind, 1), (), value, (file, 0, len(content)))
-        values = [
-            (name, each.lines, e) for each in bodies if each.kind == "locals" for name, e in each.arguments.items()
-        ]
-    else:
-        values = []
-        for block in parse_file(text).blocks:
-            if block.kind == "locals":
-                values += [(name, (file, *each.lines), each.expression) for name, each in block.attributes.items()]
-            else:
-                bodies.append(_from_block(block, file))
-    return (
-        *(each for each in bodies if each.kind not in ("locals", "terraform")),
-        *(_Body("local", (name,), lines, {"value": value}) for name, lines, value in values),
-    )
+    bodies = []
+    for block in parse_code(content, is_json=file.endswith(".json")).blocks:
+        if block.kind == "locals":
+            values = block.attributes.items()
+            bodies += [
+                _Body("local", (name,), (file, *each.lines), {"value": each.expression}) for name, each in values
+            ]
+        elif block.kind != "terraform":
+            bodies.append(_from_block(block, file))
+    return tuple(bodies)
 
 
-def _from_block(block: Block, file: str) -> _Body:
+def _from_block(block: AnyBlock, file: str) -> _Body:
     arguments = {name: each.expression for name, each in block.attributes.items() if name != "ignore_changes"}
     blocks = tuple(_from_block(inner, file) for inner in block.blocks)
     return _Body(block.kind, block.labels, (file, *block.lines), arguments, blocks)
-
-
-def _from_json(kind: str, wanted: int, labels: tuple[str, ...], value: Any, lines: Lines) -> Iterator[_Body]:
-    if len(labels) < wanted:
-        for label, inner in json_syntax.labelled(value):
-            yield from _from_json(kind, wanted, (*labels, label), inner, lines)
-        return
-    for body in json_syntax.blocks(value):
-        nested = {} if kind in ("locals", "module") else _NESTED_LABELS
-        arguments = {
-            name: json_syntax.expression_of(each, templates=kind != "variable")
-            for name, each in body.items()
-            if name != "//" and not (name in nested and json_syntax.blocks(each))
-        }
-        blocks = (each for name in nested for each in _from_json(name, nested[name], (), body.get(name), lines))
-        yield _Body(kind, labels, lines, arguments, tuple(blocks))
 
 
 class _Follower:

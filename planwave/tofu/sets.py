@@ -5,7 +5,6 @@ private copy of the module's folder, made of links, and only the plan needs it: 
 """
 
 import contextlib
-import json
 import os
 import re
 import shutil
@@ -15,13 +14,13 @@ from typing import Any
 
 from planwave.errors import RunEnded
 from planwave.files import make_private_folder, write_private
+from planwave.tofu.config_file import TEMPORARY_OVERRIDE, code_files
+from planwave.tofu.fetched import module_records
 from planwave.tofu.module import ParsedModule
-from planwave.tofu.module_reader import TEMPORARY_OVERRIDE
-from planwave.tofu.type_constraints import holds_a_set
+from planwave.tofu.set_types import holds_a_set
 from planwave.values import element_type, split_type
 
 _OVERRIDE = "~planwave_override.tf"  # the engine merges override files in the order of their names
-_CONFIGURATION = ("*.tf", "*.tofu", "*.tf.json", "*.tofu.json")
 _VARIABLE = re.compile(
     r"(?P<conversion>(?<![\w:-])(?:toset|tolist|sort|length)\(\s*)?"
     r"\bvar(?:\.(?P<name>[\w-]+)(?P<path>(?:\.[\w-]+)*)(?P<closed>\s*\))?|\s*(?:[.\[#]|/[/*]))"
@@ -58,7 +57,7 @@ def set_refusal(types: Mapping[str, str], why: str) -> str:
 
 def shadow_folder(module: ParsedModule, types: Mapping[str, str], data_dir: Path, private: Path) -> Path:
     """A folder beneath `private` from which to plan. The folders above it are copied too, for paths with `..`."""
-    for folder in (module.path, *_called_modules(module, data_dir)):
+    for folder in (module.path, *(module.path / each["Dir"] for each in module_records(data_dir).values())):
         if found := _SEES_THE_FOLDER.search(_code_in(folder)):
             what = found[0].split('"')[-1]
             raise RunEnded(set_refusal(types, f"`{what}` in {folder} rules out a plan from another folder"))
@@ -92,14 +91,7 @@ def remove_leftover_overrides(module: ParsedModule) -> None:
                 ) from None
 
 
-def _called_modules(module: ParsedModule, data_dir: Path) -> list[Path]:
-    try:
-        manifest = json.loads((data_dir / "modules" / "modules.json").read_bytes())
-    except FileNotFoundError:
-        return []
-    return [module.path / each["Dir"] for each in manifest["Modules"] if each["Key"]]
-
-
 def _code_in(folder: Path) -> str:
-    files = (path for pattern in _CONFIGURATION for path in folder.glob(pattern) if os.access(path, os.R_OK))
-    return "\n".join(path.read_text("utf-8", "replace") for path in files if path.is_file())
+    """What either engine would read."""
+    files = {*code_files(folder), *code_files(folder, tofu_files=False)}
+    return "\n".join(path.read_text("utf-8", "replace") for path in sorted(files) if os.access(path, os.R_OK))

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 
 from planwave.errors import RunEnded
-from planwave.tofu.config_file import digest_of
+from planwave.sources import hash_of
 from planwave.tofu.parse import parse
 from planwave.tofu.variables import declares
 from planwave.workspace import TofuSpec
@@ -27,11 +27,11 @@ async def shell_values(spec: TofuSpec) -> dict[str, str]:
         return declares(module, name.removeprefix(_VARIABLE))
 
     own = spec.env.keys() | spec.from_env.keys()
-    return {name: digest_of(value) for name, value in os.environ.items() if name not in own and decides(name)}
+    return {name: hash_of(value) for name, value in os.environ.items() if name not in own and decides(name)}
 
 
 def refuse_other_values(of_rollout: Mapping[str, str]) -> None:
-    if names := sorted(name for name, digest in of_rollout.items() if digest != digest_of(os.environ.get(name))):
+    if names := sorted(name for name, digest in of_rollout.items() if digest != hash_of(os.environ.get(name))):
         raise RunEnded(
             f"The rollout's environment sets {', '.join(names)}, which this worker lacks or sets otherwise. "
             f"Write `env: {{{names[0]}: ...}}` in its entry, or unset that where the rollout starts."

@@ -12,16 +12,16 @@ from pathlib import Path
 from planwave import git
 from planwave.hcl.values import Value
 from planwave.sources import Sources, hash_of
+from planwave.tofu.config_file import configuration_files
 from planwave.tofu.evaluation import evaluate_module
 from planwave.tofu.fetched import fetched_sources, provider_sources
 from planwave.tofu.file_uses import FileUses, find_file_uses, uses_files
 from planwave.tofu.fingerprint import UNREADABLE, hash_file, is_written_by_a_run, module_files
+from planwave.tofu.hand_use import data_dir_of
 from planwave.tofu.known_values import known_values
 from planwave.tofu.module import ParsedModule
-from planwave.tofu.module_reader import configuration_files
 from planwave.tofu.named_files import NamedFiles, files_named_by, text_of
-from planwave.tofu.target import data_dir_of, spec_of
-from planwave.workspace import TofuSpec, Workspace
+from planwave.workspace import TofuSpec, Workspace, spec_of
 
 MAX_MATCHES = 20_000  # of one pattern
 

@@ -12,8 +12,8 @@ from typing import Self
 from planwave import diagnosis
 from planwave.backend import LogStream
 from planwave.engine_log import Diagnostic
-from planwave.errors import BadInput, RunEnded
-from planwave.files import file_name_for, make_private_folder, write_private
+from planwave.errors import RunEnded
+from planwave.files import make_private_folder, write_private
 from planwave.model import Outcome, Outputs
 from planwave.tofu import failures
 from planwave.tofu.command import Command
@@ -22,26 +22,16 @@ from planwave.tofu.engine import Engine
 from planwave.tofu.environment import credentials_in, engine_environment
 from planwave.tofu.features import takes_var_files
 from planwave.tofu.given_settings import GivenSettings
+from planwave.tofu.hand_use import data_dir_of
 from planwave.tofu.module import ParsedModule
 from planwave.tofu.plain_errors import read_plain_errors
 from planwave.tofu.process import CANNOT_START, ProcessStatus
 from planwave.tofu.run_dir import RunDirectory
 from planwave.tofu.variables import Variables, resolve, sensitive_values, write_var_files
-from planwave.workspace import TofuSpec, Workspace
+from planwave.workspace import TofuSpec, Workspace, spec_of
 
 _BLOCK = 4096
 _MOST_ERROR_BYTES = 2**20
-
-
-def spec_of(workspace: Workspace) -> TofuSpec:
-    if not isinstance(workspace.spec, TofuSpec):
-        raise BadInput(f"{workspace.name} is not a module on disk. Choose a workspace that has a `path`.")
-    return workspace.spec
-
-
-def data_dir_of(home: Path, workspace: Workspace) -> Path:
-    """The engine's data directory, `TF_DATA_DIR`."""
-    return home.absolute() / "data" / file_name_for(workspace.identity)
 
 
 def _errors_of(command: Command) -> list[Diagnostic]:
@@ -67,6 +57,10 @@ class Target:
     given: GivenSettings = field(kw_only=True)
     exec_command: str | None = field(default=None, kw_only=True)  # None outside a fleet
     credential_names: frozenset[str] = frozenset()  # those in `env` that may differ from one call to the next
+    # Of a unit, whose spec's path is the engine's working folder in Terragrunt's cache.
+    extra_variables: Sequence[str] = ()  # from `extra_arguments`, as are the flags
+    extra_flags: Sequence[str] = ()
+    terragrunt_command: str | None = None
 
     @classmethod
     def prepare(
@@ -105,18 +99,13 @@ class Target:
         names = frozenset(credentials or ())
         return cls(workspace.name, spec, module, engine, run_dir, data_dir, env, resolved, names, given=given)
 
-    @property
-    def attempt(self) -> RunDirectory:
-        """The name under which `run_dir` was first released."""
-        return self.run_dir
-
     def __repr__(self) -> str:
         return f"Target({self.name})"
 
     @cached_property
     def var_arguments(self) -> list[str]:
         files = [*self.spec.var_files, *write_var_files(self.variables, self.run_dir.inputs)]
-        return [f"-var-file={path}" for path in files]
+        return [*self.extra_variables, *(f"-var-file={path}" for path in files)]
 
     def variable_arguments(self, command: str) -> list[str]:
         """All variables, if this engine accepts any for that command, such as "apply" or "state pull"."""
@@ -142,13 +131,14 @@ class Target:
     @property
     def pacing_arguments(self) -> list[str]:
         parallelism = [f"-parallelism={self.spec.parallelism}"] if self.spec.parallelism else []
-        return parallelism + ([f"-lock-timeout={self.spec.lock_timeout:f}s"] if self.spec.lock_timeout else [])
+        lock_timeout = [f"-lock-timeout={self.spec.lock_timeout:f}s"] if self.spec.lock_timeout else []
+        return [*self.extra_flags, *parallelism, *lock_timeout]
 
     @property
     def by_hand(self) -> str:
         """How a person runs the engine against this same state."""
-        if self.exec_command:
-            return self.exec_command
+        if command := self.terragrunt_command or self.exec_command:
+            return command
         settings = [
             f"{name}={shlex.quote(self.env[name])}" for name in ("TF_DATA_DIR", "TF_WORKSPACE") if name in self.env
         ]

@@ -6,9 +6,10 @@ States and dependencies are worked out before any engine is chosen, from the fil
 import asyncio
 from pathlib import Path
 
+from planwave.tofu.config_file import read_definitions
 from planwave.tofu.engine import Engine
 from planwave.tofu.module import ParsedModule
-from planwave.tofu.module_reader import parse, read_definitions
+from planwave.tofu.module_reader import parse
 
 
 async def as_terraform_reads(module: ParsedModule) -> ParsedModule:
@@ -48,5 +49,9 @@ def _facts(module: ParsedModule, *, tofu_files: bool) -> dict[str, object]:
         "outputs": module.outputs,
         "remote states": {reference.address: reference for reference in module.references},
         "child modules": module.local_modules,
-        "computed settings": folders if is_computed else None,
+        "computed settings": [
+            (each.variables, each.locals, each.calls, each.state_sources, each.backend)
+            for each in folders
+            if is_computed
+        ],
     }

@@ -15,8 +15,8 @@ from planwave.hcl.source_text import decode_source
 from planwave.model import Outputs
 from planwave.tofu.module import ParsedModule
 from planwave.tofu.module_reader import variable_defaults
+from planwave.tofu.set_types import ANY, constraint_keeping_sets, has_any, loses_a_set, read_constraint
 from planwave.tofu.sets import can_tell_from_a_list, set_refusal
-from planwave.tofu.type_constraints import ANY, constraint_keeping_sets, has_any, loses_a_set, read_constraint
 from planwave.values import exact_value, hcl_literal
 
 _BACKEND_BLOCKS = ("workspaces", "exec")  # of `remote` and `kubernetes`; all other settings are attributes

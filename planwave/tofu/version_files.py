@@ -9,6 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from planwave.errors import BadInput
+from planwave.tofu.config_file import read_content
 from planwave.tofu.engine import (
     PINNED_VERSION,
     EngineProgram,
@@ -17,8 +18,8 @@ from planwave.tofu.engine import (
     lock_file_writer,
 )
 from planwave.tofu.features import TITLES, EngineName
-from planwave.tofu.module_reader import parse, read_content
-from planwave.tofu.required_version import allows, clauses_of, lowest_allowed
+from planwave.tofu.module_reader import parse
+from planwave.tofu.required_version import allows, lowest_allowed, specifiers_of
 from planwave.tofu.version import identify
 
 _FILE_NAMES: dict[EngineName, str] = {"tofu": ".opentofu-version", "terraform": ".terraform-version"}
@@ -69,7 +70,7 @@ async def engine_named_by(file: VersionFile, module: Path) -> EngineProgram | En
         wanted = ".".join(map(str, lowest))
     if exact := _EXACT.fullmatch(wanted):
         constraint = f"= {exact[1]}" if exact[1].count(".") == 2 else f"~> {exact[1]}.0"
-    elif clauses_of(constraint := wanted) is None:
+    elif specifiers_of(constraint := wanted) is None:
         raise _refusal(file, "which is not a version, a constraint, `latest` or `min-required`")
     if program:
         with contextlib.suppress(BadInput):  # a shim that lacks this version

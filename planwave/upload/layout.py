@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 
 from planwave.errors import PlanwaveError
 from planwave.git import top_of
-from planwave.tofu.module_reader import configuration_files
+from planwave.tofu.config_file import configuration_files
 from planwave.workspace import UploadSpec
 
 

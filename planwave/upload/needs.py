@@ -10,10 +10,10 @@ from pathlib import Path, PurePosixPath
 
 from planwave.hcl.literals import constant_value
 from planwave.hcl.values import UNKNOWN
-from planwave.tofu.engine import LOCK_FILE
+from planwave.tofu.config_file import configuration_files, read_definitions
 from planwave.tofu.fetched import moving_modules, open_providers
 from planwave.tofu.file_uses import FileUses, find_file_uses, uses_files
-from planwave.tofu.module_reader import configuration_files, read_definitions
+from planwave.tofu.module import LOCK_FILE
 from planwave.tofu.sources import files_matching, files_named, is_loaded
 from planwave.upload.contents import Contents, ItemKind
 from planwave.upload.ignore_rules import FILE_NAME

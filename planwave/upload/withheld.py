@@ -6,7 +6,7 @@ import zipfile
 from contextlib import suppress
 from pathlib import Path
 
-from planwave.tofu.module_reader import TEMPORARY_OVERRIDE, configuration_files
+from planwave.tofu.config_file import TEMPORARY_OVERRIDE, configuration_files
 
 _BY_NAME = re.compile(r".*\.tfstate([.-].*)?|.*\.tfplan|\.planwave", re.DOTALL)
 # The keys with which the engine begins a state, an encrypted state or plan, and the output of `show -json`.

@@ -5,10 +5,9 @@ from contextlib import AsyncExitStack
 from planwave.backend import StopLevel
 from planwave.backend_settings import EngineSettings
 from planwave.catalog import Query
+from planwave.local.backend import LocalBackend
 from planwave.model import Operation
 from planwave.simulator import Output, Script, Simulator
-from planwave.terragrunt.backend import LocalBackend
-from planwave.tofu.backend import TofuBackend
 from planwave.workspace import TofuSpec, Workspace
 from tests.planwave.hcp.harness import opened, quick
 from tests.support.modules import blocked_until, module
@@ -47,7 +46,7 @@ class TofuGround(Ground):
         self._binary, self._folder, self._gate = binary, root / "app", root / "gate"
 
     async def backend(self):
-        return TofuBackend(self.root / "home", EngineSettings(binary=str(self._binary)))
+        return LocalBackend(self.root / "home", EngineSettings(binary=str(self._binary)))
 
     async def workspace(self, kind="sound"):
         then = {"gated": blocked_until(self._gate), "bad_apply": f"echo {ERROR}; false"}.get(kind, "true")

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Set
 from pathlib import Path
 
 from planwave.files import real_path
+from planwave.tofu.config_file import configuration_files, read_file
 from planwave.tofu.module import ParsedModule
-from planwave.tofu.module_reader import configuration_files, read_file
 
 WITH_STATE = ", though it has a local state"
 

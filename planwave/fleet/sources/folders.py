@@ -20,8 +20,8 @@ from planwave.fleet.sources.discovery import WITH_STATE, RootFinder, has_local_s
 from planwave.fleet.sources.local_settings import local_spec, with_backend_settings
 from planwave.fleet.sources.member import Member, SourceContext
 from planwave.fleet.state_address import identity_of
+from planwave.tofu.config_file import configuration_files
 from planwave.tofu.module import ParsedModule
-from planwave.tofu.module_reader import configuration_files
 from planwave.workspace import OutputRef, Workspace
 
 _NEVER_SEARCHED = ("node_modules", "terraform.tfstate.d", ".git", ".terraform", ".terragrunt-cache", ".planwave")

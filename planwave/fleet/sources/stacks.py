@@ -20,8 +20,8 @@ from planwave.terragrunt.listing import is_filtered_out
 from planwave.terragrunt.stack_files import MANIFEST, FreshFolder, bring_up_to_date, differences, files_in
 from planwave.terragrunt.stacks import Component, components_of, generate
 from planwave.terragrunt.unit import CONFIG_FILES, STACK_FILE, STACK_FOLDER, VALUES_FILE, Generation
-from planwave.tofu.engine import LOCK_FILE
 from planwave.tofu.fetched import may_move, module_name
+from planwave.tofu.module import LOCK_FILE
 
 _DEEPEST = 32
 

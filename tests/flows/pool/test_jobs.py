@@ -18,9 +18,9 @@ from planwave.backend_settings import EngineSettings
 from planwave.errors import BadInput
 from planwave.fleet.load import load_fleet
 from planwave.fleet.resolve import resolve
+from planwave.local.backend import LocalBackend
 from planwave.model import Phase
 from planwave.options import Overrides, Selection
-from planwave.pool.backend import PoolAwareTofuBackend
 from planwave.pool.job import WorkerJob
 from planwave.pool.main import Assignment, Exit
 from planwave.rollout.run_handles import run_left_by
@@ -115,7 +115,7 @@ async def test_a_stop_is_delivered_where_the_engine_runs(rollout_of, fleet, tmp_
     # As `cleanup`, or `cancel` on a dead rollout, does it: from the records alone, with no pool.
     header = rollout.journal.header()
     left = run_left_by(rollout.journal, header, next(entry for entry in header.workspaces if entry.name == "stray"))
-    bystander = PoolAwareTofuBackend(rollout.journal.home)
+    bystander = LocalBackend(rollout.journal.home)
     assert await bystander.stop(left, StopLevel.DISCARD) is ApplyStatus.APPLYING
     assert await bystander.stop(left, StopLevel.INTERRUPT) is ApplyStatus.APPLYING
     await eventually(lambda: rollout.row("stray").is_finished, "the stray to end")

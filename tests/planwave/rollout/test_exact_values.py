@@ -3,7 +3,7 @@
 import pytest
 
 from planwave.backend_settings import EngineSettings
-from planwave.tofu.backend import TofuBackend
+from planwave.local.backend import LocalBackend
 from planwave.values import load_exactly
 from planwave.workspace import TofuSpec
 from tests.support.engines import engine_binary
@@ -58,7 +58,7 @@ class Pair:
     async def roll_out(self, *selected, **flags):
         up = workspace("up", spec=TofuSpec(self.root / "up"))
         down = workspace("down", inputs={name: f"up.{name}" for name in self.names}, spec=TofuSpec(self.root / "down"))
-        backend = TofuBackend(self.root / "home", self.settings)
+        backend = LocalBackend(self.root / "home", self.settings)
         return await Rollout(self.root / "home", backend, [up, down], selected=list(selected), **flags).run()
 
     def state(self, name):

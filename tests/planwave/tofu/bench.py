@@ -4,8 +4,8 @@ import shlex
 
 from planwave.backend import StopLevel
 from planwave.backend_settings import EngineSettings
+from planwave.local.backend import LocalBackend
 from planwave.model import Operation
-from planwave.tofu.backend import TofuBackend
 from planwave.workspace import TofuSpec, Workspace
 from tests.support.runs import MemoryRun
 from tests.support.waiting import eventually
@@ -42,7 +42,7 @@ class Bench:
         self.backend = self.new_backend()
 
     def new_backend(self, **arguments):
-        return TofuBackend(self.home, EngineSettings(binary=str(self.binary)), **arguments)
+        return LocalBackend(self.home, EngineSettings(binary=str(self.binary)), **arguments)
 
     @property
     def command_lines(self):

@@ -251,5 +251,5 @@ async def test_the_fingerprint_follows_files_and_settings(bench):
 
 
 def test_importing_the_backend_loads_nothing_heavy():
-    code = "import sys, planwave.tofu.backend; sys.exit(bool({'rattler', 'hcl2', 'prefect'} & set(sys.modules)))"
+    code = "import sys, planwave.local.backend; sys.exit(bool({'rattler', 'hcl2', 'prefect'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

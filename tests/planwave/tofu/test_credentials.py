@@ -11,7 +11,7 @@ from planwave.model import Operation, Outcome
 from planwave.options import Options
 from planwave.redaction import Redactor
 from planwave.tofu.credentials import fetch_credentials
-from planwave.tofu.run_dir import RunDirectory, ignore
+from planwave.tofu.run_dir import RunDirectory
 from planwave.workspace import Edge, EnvCommand, Origin, OutputRef, TofuSpec
 from tests.support.rollouts import Rollout
 from tests.support.runs import MemoryRun
@@ -43,7 +43,7 @@ def files_with(folder, *texts):
 
 async def fetch(folder, script, **fields):
     spec = TofuSpec(folder, env={"OWN": "own"}, env_command=command(folder, script, **fields))
-    return await fetch_credentials("app", spec, RunDirectory(folder / "run", Redactor(), lambda name: ignore), {})
+    return await fetch_credentials("app", spec, RunDirectory(folder / "run", Redactor()), {})
 
 
 async def test_credentials_are_fresh_for_the_apply_masked_and_never_stored(bench, monkeypatch):

@@ -9,7 +9,8 @@ from planwave.backend_settings import EngineSettings
 from planwave.errors import BadInput
 from planwave.options import Overrides
 from planwave.tofu import conda_forge
-from planwave.tofu.engine import LOCK_FILE, PINNED_VERSION, choose_engine, with_overrides
+from planwave.tofu.engine import PINNED_VERSION, choose_engine, with_overrides
+from planwave.tofu.module import LOCK_FILE
 from tests.support.engines import CACHE
 
 

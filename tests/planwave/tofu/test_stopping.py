@@ -23,7 +23,7 @@ CRASHING = """
 import asyncio, os, signal, sys
 from pathlib import Path
 from planwave.backend_settings import EngineSettings
-from planwave.tofu.backend import TofuBackend
+from planwave.local.backend import LocalBackend
 from planwave.workspace import TofuSpec, Workspace
 from tests.support.runs import MemoryRun
 
@@ -37,7 +37,7 @@ def spawn(*arguments, **options):
     os.kill(os.getpid(), signal.SIGKILL)
 
 async def main():
-    backend = TofuBackend(Path(home), EngineSettings(binary=binary))
+    backend = LocalBackend(Path(home), EngineSettings(binary=binary))
     run = MemoryRun(Workspace("app", "tofu", "state of app", TofuSpec(Path(module))), Path(directory))
     await backend.create(run)
     await backend.await_plan(run)

@@ -117,7 +117,7 @@ async def test_the_default_of_an_ephemeral_variable_is_masked(bench):
 
 
 async def test_no_text_is_passed_to_a_variable_whose_declaration_was_not_read(bench, monkeypatch):
-    monkeypatch.setattr("planwave.tofu.module_reader.MAX_FILE_BYTES", 10)
+    monkeypatch.setattr("planwave.tofu.config_file.MAX_FILE_BYTES", 10)
     workspace = bench.workspace(echoing(z="type = any"))
     with pytest.raises(RunEnded, match=r"'z' decides how --var is read.*main\.tf"):
         await bench.plan(bench.run(workspace, text_vars={"z": '["a"]'}))

@@ -3,7 +3,7 @@ import pytest
 from flows.cli.fleet import validate
 from planwave.backend_settings import EngineSettings
 from planwave.errors import BadInput
-from planwave.tofu.backend import TofuBackend
+from planwave.local.backend import LocalBackend
 from planwave.tofu.backend_files import read_backend_file
 from planwave.tofu.variables import write_backend_config
 from planwave.workspace import EnvCommand
@@ -45,7 +45,7 @@ async def test_an_edited_backend_file_reaches_init(tofu, resolved, tmp_path):
     for state in ("one", "two"):
         files = {"app/main.tf": code, "x.tfbackend": f'path = "{state}.tfstate"'}
         fleet = await resolved("workspaces: [{path: app, backend_config_files: x.tfbackend}]", files=files)
-        backend = TofuBackend(tmp_path / "home", EngineSettings(binary=str(tofu)))
+        backend = LocalBackend(tmp_path / "home", EngineSettings(binary=str(tofu)))
         await Rollout(tmp_path / "home", backend, list(fleet.workspaces.values()), allow_new_state=True).run()
         assert "terraform_data" in (tmp_path / f"app/{state}.tfstate").read_text()
 

@@ -1,31 +1,24 @@
-"""What a variable's `type` makes of the value that it is given. No I/O."""
+"""Where a variable's `type` would turn a set into a list, and the type that keeps it. No I/O."""
 
 import re
-from collections import deque
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from planwave.hcl.expressions import Constant, Expression, FunctionCall, Name, ObjectOf, Parenthesized, TupleOf
+from planwave.hcl.syntax import parse_expression
 from planwave.values import element_type, split_type
 
 ANY = "dynamic"
-_TOKEN = re.compile(r'#[^\n]*|//[^\n]*|/\*.*?\*/|("(?:[^"\\]|\\.)*"|[\w-]+|\S)', re.DOTALL)
-
-
-class _Token(str):
-    span: tuple[int, int]  # in the written constraint
-
-
-def _token(text: str, span: tuple[int, int]) -> _Token:
-    token = _Token(text)
-    token.span = span
-    return token
+# A string, a comment, or the type `any`.
+_ANY_IN_TEXT = re.compile(r'"(?:[^"\\]|\\.)*"|#[^\n]*|//[^\n]*|/\*.*?\*/|(?<![\w.-])(any)(?![\w-]|\s*[=:])', re.DOTALL)
 
 
 def read_constraint(written: str | None) -> Any:
     """In the engine's JSON form of types. What cannot be read counts as `any`, which promises no conversion."""
     try:
-        return _read(deque(_token(each[1], each.span()) for each in _TOKEN.finditer(written or "any") if each[1]))
-    except (IndexError, ValueError):
+        return _read(parse_expression(written or "any"))
+    except ValueError:
         return ANY
 
 
@@ -46,19 +39,21 @@ def loses_a_set(value_type: Any, constraint: Any) -> bool:
 def constraint_keeping_sets(value_type: Any, written: str | None) -> str:
     """The constraint, with each `any` that a set lies under spelt out. Raises ValueError if that cannot be done."""
     text = {"list": "list(any)", "map": "map(any)"}.get(written or "", written or "any")
-    types_at: dict[tuple[int, int], list[Any]] = {}
-    for place, found in _under_any(value_type, read_constraint(text)):
-        if not isinstance(place, _Token):
+    # Each `any` is named by its place, so that the rest of the text can stay as it is written.
+    numbered = _ANY_IN_TEXT.sub(lambda match: f"{ANY}{match.start()}" if match[1] else match[0], text)
+    types_at = defaultdict(list)
+    for place, found in _under_any(value_type, read_constraint(numbered)):
+        if place == ANY:
             raise ValueError("planwave cannot read the variable's type")
-        types_at.setdefault(place.span, []).append(found)
-    for (start, end), types in sorted(types_at.items(), reverse=True):
-        text = text[:start] + _spell(types) + text[end:]
-    return text
+        types_at[int(place.removeprefix(ANY))].append(found)
+    return _ANY_IN_TEXT.sub(
+        lambda match: _spell(types_at[match.start()]) if match.start() in types_at else match[0], text
+    )
 
 
 def _under_any(value_type: Any, constraint: Any) -> Iterator[tuple[str, Any]]:
     """Each `any` of the constraint, with the type of each part of the value that it takes."""
-    if constraint == ANY:
+    if isinstance(constraint, str) and constraint.startswith(ANY):
         yield constraint, value_type
         return
     kind, inner = split_type(value_type)
@@ -110,44 +105,20 @@ def _kinds_in(value_type: Any) -> set[str | None]:
     return {kind} if inner is None else {kind} | _kinds_in(inner)
 
 
-def _read(tokens: deque[_Token]) -> Any:
-    word = tokens.popleft()
-    if word in ("string", "number", "bool", "any"):
-        return _token(ANY, word.span) if word == "any" else str(word)
-    if word in ("list", "map") and not (tokens and tokens[0] == "("):  # from before Terraform 0.12
-        return [word, ANY]
-    _expect(tokens, "(")
-    if word == "object":
-        _expect(tokens, "{")
-        inner: Any = {}
-        while _has_item(tokens, "}"):
-            name = tokens.popleft().strip('"')
-            _expect(tokens, "=", ":")
-            inner[name] = _read(tokens)
-    elif word == "tuple":
-        _expect(tokens, "[")
-        inner = []
-        while _has_item(tokens, "]"):
-            inner.append(_read(tokens))
-    elif word in ("list", "set", "map", "optional"):
-        inner = _read(tokens)
-    else:
-        raise ValueError(word)
-    depth = 1
-    while depth:  # past the default of an optional attribute
-        depth += {"(": 1, ")": -1}.get(tokens.popleft(), 0)
-    return inner if word == "optional" else [word, inner]
-
-
-def _has_item(tokens: deque[_Token], end: str) -> bool:
-    if tokens[0] == ",":
-        tokens.popleft()
-    if tokens[0] != end:
-        return True
-    tokens.popleft()
-    return False
-
-
-def _expect(tokens: deque[_Token], *wanted: str) -> None:
-    if (token := tokens.popleft()) not in wanted:
-        raise ValueError(token)
+def _read(constraint: Expression) -> Any:
+    match constraint:
+        case Name("any"):
+            return ANY
+        case Name("list" | "map" as kind):  # from before Terraform 0.12
+            return [kind, ANY]
+        case Name(name) if name in ("string", "number", "bool") or name.startswith(ANY):
+            return name
+        case Parenthesized(inner) | FunctionCall("optional", (inner, *_)):
+            return _read(inner)
+        case FunctionCall("list" | "set" | "map" as kind, (inner,)):
+            return [kind, _read(inner)]
+        case FunctionCall("tuple", (TupleOf(items),)):
+            return ["tuple", [_read(item) for item in items]]
+        case FunctionCall("object", (ObjectOf(pairs),)):
+            return ["object", {key.value: _read(inner) for key, inner in pairs if isinstance(key, Constant)}]
+    raise ValueError("it is no type")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from planwave.tofu.type_constraints import loses_a_set, read_constraint
+from planwave.tofu.set_types import loses_a_set, read_constraint
 
 SET = ["set", "string"]
 

@@ -1,0 +1,1 @@
+"""The backend for all that runs on this machine."""
