@@ -238,15 +238,15 @@ async def test_preflight_names_each_problem_and_starts_nothing(bench):
 async def test_the_fingerprint_follows_files_and_settings(bench):
     (var_file := bench.root / "a.tfvars").write_text('text = "a"')
     workspace = bench.workspace(var_files=(var_file,))
-    seen = [await fingerprint(workspace, bench.backend)]
+    seen = [await fingerprint(workspace, bench.backend, None)]
     await bench.apply(bench.run(workspace))
-    assert await fingerprint(workspace, bench.backend) == seen[0]
-    seen.append(await fingerprint(dataclasses.replace(workspace, vars={"text": "b"}), bench.backend))
-    seen.append(await fingerprint(workspace, bench.new_backend(overrides=Overrides(var={"text": "c"}))))
+    assert await fingerprint(workspace, bench.backend, None) == seen[0]
+    seen.append(await fingerprint(dataclasses.replace(workspace, vars={"text": "b"}), bench.backend, None))
+    seen.append(await fingerprint(workspace, bench.new_backend(overrides=Overrides(var={"text": "c"})), None))
     var_file.write_text('text = "d"')
-    seen.append(await fingerprint(workspace, bench.backend))
+    seen.append(await fingerprint(workspace, bench.backend, None))
     (workspace.spec.path / "more.tf").write_text("locals {}")
-    seen.append(await fingerprint(workspace, bench.backend))
+    seen.append(await fingerprint(workspace, bench.backend, None))
     assert len(set(seen)) == 5
 
 
