@@ -13,6 +13,7 @@ from planwave.model import SENSITIVE, Output
 from planwave.plan import Action, Change, Counts, OutputChange, Plan
 from planwave.plan.diff import Marked, changed_keys, sides, value_changes
 from planwave.plan.replaced import replaced_values
+from planwave.plan.spelling import with_all_digits
 from planwave.plan.values import ResourceDiff, ValueChange, diff_lines
 from planwave.redaction import Redactor
 from planwave.secret_hashes import check_digits
@@ -230,7 +231,7 @@ def _digest(entries: Sequence[_Entry], redactor: Redactor, lineage: str) -> str:
 
 def _material(entries: Sequence[_Entry]) -> str:
     rows = ([each.change.address, each.steps, each.moved_from, each.importing, _values(each)] for each in entries)
-    return "\n".join(sorted(json.dumps(row, sort_keys=True) for row in rows))
+    return "\n".join(sorted(json.dumps(with_all_digits(row), sort_keys=True) for row in rows))
 
 
 def _public(side: Marked) -> Marked:
