@@ -8,10 +8,12 @@ import asyncio
 import fcntl
 import gc
 import os
+import signal
 import socket
 import sys
 import threading
 import time
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -164,6 +166,8 @@ async def serve(private: bool, listener: socket.socket, folder: Path, parent: Pa
             timeout_graceful_shutdown=5,
         )
         server = uvicorn.Server(config)
+        if private:
+            server.capture_signals = nullcontext  # type: ignore[method-assign, assignment]
         gc.freeze()
         gc.enable()
         parent.serving = True
@@ -183,6 +187,9 @@ async def serve(private: bool, listener: socket.socket, folder: Path, parent: Pa
 def main(kind: str, socket_fd: str, folder: str) -> None:
     gc.disable()  # Start-up builds millions of objects and frees few.
     parent = ParentWatch()
+    if kind == "private":
+        # A cancelled CI job signals every process. Without its server, the command would spend its grace on retries.
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
     try:
         asyncio.run(serve(kind == "private", socket.socket(fileno=int(socket_fd)), Path(folder), parent))
     except Exception as error:

@@ -68,6 +68,20 @@ def test_ctrl_c_spares_the_server_and_everything_is_stored_at_exit(start):
     assert is_gone(server)
 
 
+def test_a_cancelled_job_keeps_its_server_until_the_command_ends(start):
+    process = start("0", "--hold")
+    facts = started(process)
+    [server] = facts["servers"]
+
+    os.kill(server, signal.SIGTERM)
+
+    with pytest.raises(psutil.TimeoutExpired):
+        psutil.Process(server).wait(1)
+    assert httpx.get(f"{facts['url']}/health", trust_env=False, timeout=60).is_success
+    process.send_signal(signal.SIGINT)
+    assert process.wait() == 0 and is_gone(server)
+
+
 def test_the_server_needs_its_password_and_ends_when_the_command_is_killed(start):
     process = start("0", "--hold")
     facts = started(process)
