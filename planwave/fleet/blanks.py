@@ -19,8 +19,11 @@ _CHOOSE_THE_STATE = {"path", "workspace_dir", "hostname", "organization", "works
 )
 # Not any `$`: a password may have one, and a template has `${name}` within it.
 _SHELL_VARIABLE = re.compile(
-    r"(?:^\$\{(?=\w+\}$)|\$\{(?=[A-Z_][A-Z0-9_]*[:}-])|(?<![^\s:/=-])\$(?=[A-Z_][A-Z0-9_]+(?![^\s:/.-])))(\w+)"
+    r"(?:^\$\{(?=\w+\}$)|\$\{(?=[A-Z_][A-Z0-9_]*(?:[}-]|:(?!:)))|(?<![^\s:/=-])\$(?=[A-Z_][A-Z0-9_]+(?![^\s:/.-])))(\w+)"
 )
+
+# No state's name has one, whichever shell, CI service or template it was meant for.
+_ANY_TEMPLATE = re.compile(r"\$?\{\{.*?\}\}|\$\{.*?\}|\$\(.*?\)|(?<![^/-])\$[A-Za-z_]\w*(?![^/.-])")
 
 
 def blanks_in(node: Any, path: _Path, filled_later: Set[str] = frozenset()) -> Iterator[tuple[_Path, str]]:
@@ -56,9 +59,14 @@ def _problem(text: str, path: _Path, filled_later: Set[str]) -> str | None:
         is_null(text) and not (text == "null" and (key in ("name", "path") or type(name) is int))
     ):
         return "must not be empty; fill it in or remove it"
-    if (chooses_state or key == "env") and (found := _SHELL_VARIABLE.search(text)):
-        advice = f"write `{name}: {{from_env: {found[1]}}}`" if key == "env" else "write it out, or use a `matrix`"
-        return f"${found[1]} would not be expanded; {advice}"
-    if (chooses_state or (key == "env" and name in ADDRESS_VARIABLES)) and (left := set(keys_in(text)) - filled_later):
+    if key == "env" and (found := _SHELL_VARIABLE.search(text)):
+        if text.strip("${}") != found[1]:
+            return f"${found[1]} would not be expanded; write it out, or export the whole value and use `from_env`"
+        return f"${found[1]} would not be expanded; write `{name}: {{from_env: {found[1]}}}`"
+    if not (chooses_state or (key == "env" and name in ADDRESS_VARIABLES)):
+        return None
+    if found := _ANY_TEMPLATE.search(text) or _SHELL_VARIABLE.search(text):
+        return f"{found[0]} would not be expanded; write it out, or use a `matrix` and its `{{key}}`"
+    if left := set(keys_in(text)) - filled_later:
         return f"has {{{min(left)}}}, which only an entry's own `matrix` fills in; move it to such an entry"
     return None

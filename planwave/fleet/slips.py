@@ -17,9 +17,8 @@ from planwave.fleet.schema import FolderPattern, HcpEntry, HcpSelector
 from planwave.fleet.sources.member import Member, SourceContext
 from planwave.fleet.yaml_reader import line_of
 from planwave.options import WaveSelection
-from planwave.suggestions import did_you_mean
+from planwave.suggestions import did_you_mean, nearly
 from planwave.tofu.module import ParsedModule
-from planwave.tofu.variables import declares
 from planwave.upload.layout import CannotUpload, layout_of
 from planwave.workspace import TofuSpec, Workspace
 
@@ -38,7 +37,7 @@ def find_slips(
     if not fleet.document:
         return []
     return [
-        *_variables(context, members),
+        *_variables(context, members, workspaces),
         *_patterns(context, workspaces),
         *_watched(fleet, members),
         *_selections(fleet, list(workspaces.values())),
@@ -80,13 +79,24 @@ def _receivers(fleet: Fleet, members: Mapping[str, Member]) -> dict[tuple[tuple[
     return found
 
 
-def _variables(context: SourceContext, members: Mapping[str, Member]) -> Iterator[Slip]:
+def _variables(
+    context: SourceContext, members: Mapping[str, Member], workspaces: Mapping[str, Workspace]
+) -> Iterator[Slip]:
     modules_of = cache(lambda name: _modules_of(members[name], context))
     for ((line, _), variable), names in _receivers(context.fleet, members).items():
-        if not any(_may_declare(members[name].workspace, modules_of(name), variable) for name in names):
-            declared = {each for name in names for module in modules_of(name) for each in module.variables}
-            problem = f"`vars` sets {variable!r}, which no module that it goes to declares; {_fix(variable, declared)}"
-            yield Slip(f"{context.fleet.location}:{line}: {problem}", names)
+        if any(_is_declared(members[name].workspace, modules_of(name), variable) for name in names):
+            continue
+        declared = {(name, each) for name in names for module in modules_of(name) for each in module.variables}
+        unread = [name for name in names if not modules_of(name) or any(each.problems for each in modules_of(name))]
+        start = f"{context.fleet.location}:{line}: `vars` sets {variable!r}, which no module"
+        if not unread:
+            yield Slip(f"{start} that it goes to declares; {_fix(variable, {each for _, each in declared})}", names)
+            continue
+        # Code that cannot be read may declare any name, but hardly one so like a name that is left without a value.
+        unset = {each for name, each in declared if each not in (*workspaces[name].vars, *workspaces[name].inputs)}
+        if meant := nearly(variable, unset):
+            advice = f"did you mean {meant!r}? If it is for {unread[0]}, move it to that workspace's own entry"
+            yield Slip(f"{start} that can be read declares; {advice}", names)
 
 
 def _modules_of(member: Member, context: SourceContext) -> list[ParsedModule]:
@@ -108,8 +118,8 @@ def _remote_source(workspace: Workspace) -> str | None:
     )
 
 
-def _may_declare(workspace: Workspace, modules: list[ParsedModule], variable: str) -> bool:
-    if not modules or any(declares(module, variable) for module in modules):
+def _is_declared(workspace: Workspace, modules: list[ParsedModule], variable: str) -> bool:
+    if any(variable in module.variables for module in modules):
         return True
     generated = workspace.unit and workspace.unit.rendered and workspace.unit.rendered.document.get("generate")
     return bool(generated and re.search(rf"\bvariable\W+{re.escape(variable)}(?![\w-])", json.dumps(generated)))

@@ -49,7 +49,14 @@ def test_every_key_is_refused_when_blank(write, blank):
         ("schedules: [{operation: apply, interval: 1h, select: []}]", "would select everything"),
         ('defaults: {env: {AWS_PROFILE: "${PROFILE}"}}', "not be expanded; write `AWS_PROFILE: {from_env: PROFILE}`"),
         ('defaults: {env: {PATH: "bin:$PATH"}}', "not be expanded"),
+        ('defaults: {env: {PATH: "$PATH:bin"}}', "export the whole value"),
         ("defaults: {workspace: pr-$NUMBER}", "not be expanded"),
+        ("defaults: {workspace: $env}", "not be expanded"),
+        ('defaults: {workspace: "${env}-eu"}', "not be expanded"),
+        ('defaults: {workspace: "{{ env }}"}', "not be expanded"),
+        ('defaults: {backend_config: {key: "${{ inputs.env }}/app"}}', "not be expanded"),
+        ('defaults: {backend_config: {key: "$(Stage)/app"}}', "not be expanded"),
+        ('defaults: {env: {TF_HTTP_ADDRESS: "http://states/${var.env}"}}', "not be expanded"),
         ('defaults: {backend_config: {key: "{env}/app"}}', "has {env}, which only"),
     ],
 )
@@ -64,7 +71,7 @@ def test_a_value_may_be_blank_on_purpose(write):
     workspaces:
       - path: a
         vars: {a: null, b: "", c: [~, " "], workspace: "", select: [], script: "echo ${HOME}"}
-        env: {A: "", B: "pa$WORD", C: "$1 ${lower}"}
+        env: {A: "", B: "pa$WORD", C: "$1 ${lower}", D: "arn:${AWS::Partition}:s3"}
         backend_config: {workspace_key_prefix: "", profile: null}
         env_command: [./x, ""]
         tags: []
@@ -123,6 +130,24 @@ async def test_what_reaches_nothing_is_refused(refusal, text, message):
 )
 async def test_what_reaches_some_workspace_is_fine_whatever_the_selection(refusal, text):
     assert await refusal(text, select=["a"]) is None
+
+
+@pytest.mark.parametrize(
+    ("variables", "meant"),
+    [
+        ("replica: 5", "replicas"),
+        ("siez: 5", "size"),
+        ("Size: 5", "size"),
+        ("sizes: 5", "size"),
+        ("sizes: 5, size: 5", None),
+        ("site: 5, owner: 5", None),
+    ],
+)
+async def test_code_that_cannot_be_read_excuses_no_misspelling(write, variables, meant):
+    text = f"workspaces: [{{path: a}}, {{path: b}}, {{path: unread}}]\ndefaults: {{vars: {{{variables}}}}}"
+    root = write(FILES | {"unread/main.tf": "variable {{{", "planwave.yaml": text})
+    slips = (await resolve(load_fleet(root), Selection(), None)).slips
+    assert [f"did you mean {meant!r}? If it is for unread" in slip.message for slip in slips] == [True] * bool(meant)
 
 
 async def test_an_exclude_flag_and_a_check_are_not_dropped(refusal):
