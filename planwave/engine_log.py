@@ -32,7 +32,7 @@ _ACTIONS = {action.value: action for action in Action} | {"remove": Action.FORGE
 _NO_ACTIONS = ("noop", "no-op", "open")
 _SUPPRESSED = "(output suppressed due to "
 _EPHEMERAL = re.compile(r"(^|\.)ephemeral\.[\w-]+\.")
-_NO_DETAILS = "The details are left out, as they may quote what the code makes of a secret."
+_NO_DETAILS = "The details are left out, as they may quote a secret or what the code makes of it."
 _NOT_QUOTED = "The command and its output are left out, as they may hold a secret that planwave cannot learn."
 
 

@@ -13,14 +13,14 @@ from pydantic import JsonValue
 
 from planwave.hcl.literals import read_value
 from planwave.hcl.traces import NONE, Form, Step, Trace, Traces, ValuePath, under
-from planwave.model import SENSITIVE, Outputs
+from planwave.model import SENSITIVE, Outputs, UnresolvedKind
 from planwave.plan.diff import Marked, sides
 from planwave.plan.reader import secrets_in
 from planwave.plan.replaced import changes_in, leaves_in, lines_in, replaced_values
 from planwave.plan.values import INSTANCE_KEY
 from planwave.redaction import Redactor
 from planwave.tofu.generated_secrets import attributes_of, secrets_in_state
-from planwave.tofu.secret_flow import SecretFlow, follow_into_inputs, follow_secrets
+from planwave.tofu.secret_flow import SecretFlow, follow_into_inputs, follow_secrets, follow_unforeseen
 from planwave.tofu.target import Target
 from planwave.tofu.variables import as_flag_texts
 from planwave.withholding import Withholding, without_keys
@@ -30,11 +30,14 @@ _ANYWHERE = frozenset([Trace((), Form.ALTERED)])
 
 async def withhold_from_plan(target: Target, name: str) -> None:
     """Before the plan starts. Its log comes before its values, so nothing in it can be learned in time."""
-    if flow := await _flow_without_plan(target, {}):
-        keys, ids = (
-            {each for each, traces in named.items() if _unmarked(traces)} for named in (flow.keys, flow.traces)
-        )
-        target.run_dir.withhold(name, Withholding(lines=set(flow.quotable), keys=keys, ids=ids, is_blind=flow.is_blind))
+    flows = [flow for flow in (await _flow_without_plan(target, {}), await _flow_from_unknown_states(target)) if flow]
+    withholding = Withholding(
+        lines={lines for flow in flows for lines in flow.quotable},
+        keys={each for flow in flows for each, traces in flow.keys.items() if _unmarked(traces)},
+        ids={each for flow in flows for each, traces in flow.traces.items() if _unmarked(traces)},
+        is_blind=any(flow.is_blind for flow in flows),
+    )
+    target.run_dir.withhold(name, withholding)
 
 
 async def learn_from_plan(target: Target, document: dict[str, Any]) -> None:
@@ -112,6 +115,21 @@ async def _flow_without_plan(target: Target, in_state: dict[str, Traces]) -> Sec
             target.run_dir.learn(_altered_in("inputs", values, flow))
     sources = _in_variables(target, values) | in_state
     return await _follow(target, sources) if any(sources.values()) or redactor.secret_outputs else None
+
+
+async def _flow_from_unknown_states(target: Target) -> SecretFlow | None:
+    """Whose states they are is known only after the plan, so an output may be any secret of that name."""
+    workspace = target.given.workspace
+    if not workspace.possible_secrets:
+        return None
+    unresolved = (item.what for item in workspace.unresolved if item.kind is UnresolvedKind.UNKNOWN)
+    unknown = {without_keys(address.replace("[*]", "")) for address in unresolved}
+    foreseen = {without_keys(reference.address) for reference in target.module.references} - unknown
+    flow = await asyncio.to_thread(
+        follow_unforeseen, target.spec.path, target.data_dir, workspace.possible_secrets, foreseen
+    )
+    # The engine's error about code that is broken must stay readable.
+    return None if flow.is_blind and not unknown else flow
 
 
 async def _follow(target: Target, sources: Mapping[str, Traces], *, knows_plan: bool = False) -> SecretFlow:

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from pathlib import Path
@@ -16,6 +16,7 @@ from planwave.tofu.fetched import module_records
 Lines = tuple[str, int, int]  # a file's name without its folder, the first line and the last
 
 _MOST_PASSES = 1000
+_STATE = "data.terraform_remote_state."
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,18 @@ def follow_secrets(
     try:
         follower = _Follower(dict(_modules(root, data_dir)), sources, secret_outputs, knows_plan)
         return follower.run()
+    except (OSError, ValueError, LookupError, TypeError, RecursionError):
+        return SecretFlow(is_blind=True)
+
+
+def follow_unforeseen(root: Path, data_dir: Path, outputs: Iterable[str], foreseen: Collection[str]) -> SecretFlow:
+    """From those outputs of any state but the foreseen data sources'. No search can find a value that nobody knows."""
+    unknown = under("outputs", NONE.union(*(under(name, [Trace((), Form.ALTERED)]) for name in outputs)))
+    try:
+        modules = dict(_modules(root, data_dir))
+        reads = {prefix + name for prefix, named in modules.items() for name in named if name.startswith(_STATE)}
+        sources = dict.fromkeys(reads.difference(foreseen), unknown)
+        return _Follower(modules, sources, set(), knows_plan=False).run() if sources else SecretFlow()
     except (OSError, ValueError, LookupError, TypeError, RecursionError):
         return SecretFlow(is_blind=True)
 

@@ -6,6 +6,7 @@ The passwords are plain letters under no telling label, so that only following t
 import base64
 import json
 import random
+import shutil
 
 import pytest
 
@@ -147,6 +148,28 @@ async def test_an_error_of_the_plan_quotes_no_part_and_an_unrelated_one_is_whole
     rollout = await shown(site, "plan", concurrency=2)
     assert "Invalid function argument" in rollout.log("app") and not leaks(rollout, "opensesame")
     assert "local.zones is list of string with 2 elements" in rollout.log("other")
+
+
+@pytest.mark.parametrize("is_fetched", [False, True])
+async def test_the_log_of_a_plan_quotes_no_secret_of_a_state_that_only_it_finds(site, is_fetched):
+    upstream(site, "user opensesame")
+    code = """
+    locals { up = data.terraform_remote_state.db.outputs }
+    resource "terraform_data" "whole" { input = tonumber(local.up.secret) }
+    resource "terraform_data" "part" { input = tonumber(split(" ", local.up.secret)[1]) }
+    resource "terraform_data" "key" { for_each = toset([local.up.secret]) }
+    resource "terraform_data" "plain" { input = tonumber(local.up.zones) }"""
+    write(site / "app", STATE % ("db", 'file("where")') + code)
+    if is_fetched:
+        archive = shutil.make_archive(site / "reader", "zip", site / "app")
+        write(site / "app", f'module "reader" {{ source = "{archive}" }}')
+    (site / "app" / "where").write_text("../db/terraform.tfstate")
+    fleet_file(site, ["db", "app"])
+    await shown(site, select=["db"])
+    rollout = await shown(site, "plan", select=["app"])
+    assert rollout.outcomes == {"app": "failed"}
+    assert not leaks(rollout, "opensesame")
+    assert 'cannot convert "north,south"' in rollout.log("app")
 
 
 async def test_an_unrelated_split_hides_no_error(site):
