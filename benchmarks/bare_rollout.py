@@ -7,11 +7,11 @@ from pathlib import Path
 from pydantic import BaseModel
 
 import planwave.hcp.backend  # noqa: F401
-from flows.runtime.prepare import load, prepare
 from planwave.decisions.outcomes import exit_code
 from planwave.journal.rollouts import Journal, journals, new_rollout_id
 from planwave.model import Operation
 from planwave.options import Options, Overrides
+from planwave.prepare import load, prepare
 from planwave.report.model import Status
 from planwave.rollout.context import Hooks
 from planwave.rollout.start import recorded_overrides, roll_out

@@ -1,7 +1,7 @@
 """The cleanup flow: finds stuck, queued and orphaned runs, and ends them if asked to."""
 
-from collections.abc import Mapping
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,19 +10,20 @@ from prefect.client.schemas.objects import State
 from prefect.logging import get_run_logger
 from prefect.states import Cancelled, Completed, Failed
 
-from flows.runtime.cleanup_scope import PreparedCleanup, cleanup_for, prepare_cleanup
-from flows.runtime.context import CommandContext, current_command
+from flows.runtime.blocks import PrefectBlocks
 from flows.runtime.deployment_checks import load_for
 from flows.runtime.heartbeat import heartbeat, liveness_in_prefect
-from flows.runtime.rollout_run import current_flow_run
 from flows.runtime.states import refused
-from planwave.cleanup import CleanupReport
+from flows.runtime.supervisor import current_flow_run
+from planwave.cleanup import Cleanup, CleanupReport
 from planwave.durations import format_duration
 from planwave.errors import PlanwaveError
 from planwave.model import Operation
 from planwave.option_parsing import settings_from
 from planwave.options import CleanupOptions, Options
+from planwave.prepare.cleanup import prepare_cleanup
 from planwave.rollout.signals import stopping_on_signals
+from planwave.rollout.stop import Stop
 
 
 @flow(name="planwave-cleanup", persist_result=False)
@@ -43,28 +44,38 @@ async def cleanup(
     auto_approve: bool = False,
 ) -> State[Any]:
     """List stuck and queued runs; with `auto_approve`, end them. Returns what was found."""
-    return await run_cleanup(dict(locals()))
+    return await prepare_and_clean_up(dict(locals()))
 
 
-async def run_cleanup(parameters: Mapping[str, Any]) -> State[Any]:
-    """The body of `cleanup` and of its deployment's flow."""
-    command: CommandContext[PreparedCleanup, CleanupReport] = current_command()
-    stop, logger = command.stop, get_run_logger()
-    async with AsyncExitStack() as stack:
-        stack.enter_context(stopping_on_signals(stop, logger.warning))
-        await stack.enter_async_context(heartbeat(current_flow_run().id, stop, logger.warning))
+async def prepare_and_clean_up(parameters: Mapping[str, Any]) -> State[Any]:
+    """For `cleanup` and its deployment's flow. A command prepares before its flow run begins, and then calls `run`."""
+    stop = Stop()
+    async with supervised(stop):
         try:
-            loaded, opened, options = command.prepared or await _prepare(parameters, stack)
-            work = await cleanup_for(loaded, opened, options, liveness_in_prefect)
-            await work.find()
-            command.report = report = work.report
-            ask = command.confirm_cleanup
-            if report.runs and (options.auto_approve or (ask and await ask(report))):
-                await work.end(stop)
+            options = settings_from(CleanupOptions, parameters)
+            flags = settings_from(Options, {**parameters, "operation": Operation.PLAN})
+            loaded = await load_for(current_flow_run(), flags)
+            async with prepare_cleanup(loaded, options, liveness_in_prefect, PrefectBlocks()) as work:
+                return await run(work, options, stop)
         except PlanwaveError as error:
-            command.error = error
             return refused(error)
-        command.is_finished = True
+
+
+@asynccontextmanager
+async def supervised(stop: Stop) -> AsyncIterator[None]:
+    warn = get_run_logger().warning
+    with stopping_on_signals(stop, warn):
+        async with heartbeat(current_flow_run().id, stop, warn):
+            yield
+
+
+async def run(
+    work: Cleanup, options: CleanupOptions, stop: Stop, ask: Callable[[CleanupReport], Awaitable[bool]] | None = None
+) -> State[Any]:
+    await work.find()
+    report, logger = work.report, get_run_logger()
+    if report.runs and (options.auto_approve or (ask and await ask(report))):
+        await work.end(stop)
     for row in (*report.runs, *report.spared):
         age, why = format_duration(row.age_seconds), f" ({row.reason})" if row.reason else ""
         logger.info(
@@ -75,9 +86,3 @@ async def run_cleanup(parameters: Mapping[str, Any]) -> State[Any]:
     if stop.cancelled:
         return Cancelled(message=report.headline)
     return Failed(message=report.headline) if report.left_going else Completed(message=report.headline, data=report)
-
-
-async def _prepare(parameters: Mapping[str, Any], stack: AsyncExitStack) -> PreparedCleanup:
-    options = settings_from(CleanupOptions, parameters)
-    loaded = await load_for(current_flow_run(), settings_from(Options, {**parameters, "operation": Operation.PLAN}))
-    return await stack.enter_async_context(prepare_cleanup(loaded, options))

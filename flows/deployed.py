@@ -6,12 +6,12 @@ from typing import Annotated, Any
 from prefect import flow
 from prefect.client.schemas.objects import State
 
-from flows.cleanup_flow import run_cleanup
-from flows.rollout_flow import run_rollout
-from flows.runtime.confirmation import take_confirmation
+from flows.cleanup_flow import prepare_and_clean_up
+from flows.rollout_flow import prepare_and_run
+from flows.runtime.deployment_checks import take_confirmation
 from flows.runtime.forms import form_field, with_form
-from flows.runtime.rollout_run import current_flow_run
 from flows.runtime.states import refused
+from flows.runtime.supervisor import current_flow_run
 from planwave.errors import BadInput
 from planwave.model import Operation
 
@@ -56,11 +56,11 @@ async def drift(**form: Any) -> State[Any]:
 @with_form
 async def cleanup(**form: Any) -> State[Any]:
     """List stuck, queued and orphaned runs, and end them if asked to."""
-    return await run_cleanup(_filled_in(form))
+    return await prepare_and_clean_up(_filled_in(form))
 
 
 async def _roll_out(operation: Operation, parameters: Mapping[str, Any]) -> State[Any]:
-    return await run_rollout({**_filled_in(parameters), "operation": operation})
+    return await prepare_and_run({**_filled_in(parameters), "operation": operation})
 
 
 def _filled_in(parameters: Mapping[str, Any]) -> dict[str, Any]:

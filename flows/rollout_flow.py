@@ -1,16 +1,29 @@
-"""The rollout flow, for Python programs and the command line."""
+"""The rollout flow: prepare, then fan out, with four tasks for each workspace."""
 
 from collections.abc import Mapping
+from contextlib import AsyncExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
 from prefect import flow
 from prefect.client.schemas.objects import State
 
-from flows.runtime.rollout_run import RolloutFlowRun
+from flows.pool.across_machines import across_machines
+from flows.runtime.blocks import PrefectBlocks
+from flows.runtime.deployment_checks import load_for
+from flows.runtime.run_journal import journal_of
 from flows.runtime.states import final_state, refused
+from flows.runtime.supervisor import Supervisor, supervised
 from planwave.errors import PlanwaveError
-from planwave.rollout.context import Steps
+from planwave.journal.rollouts import Journal
+from planwave.option_parsing import settings_from
+from planwave.options import Options
+from planwave.prepare import PreparedRollout, prepare
+from planwave.report.model import Report
+from planwave.rollout.context import Hooks, Steps
+from planwave.rollout.start import roll_out
+from planwave.rollout.stop import unless_stopped
 from tasks.steps import await_apply, await_plan, confirm, create
 
 Duration = str | float | None
@@ -69,24 +82,42 @@ async def rollout(
 
     Returns the report. Raises `RolloutFailed`, which carries it, if some workspace did not succeed.
     """
-    return await run_rollout(dict(locals()))
+    return await prepare_and_run(dict(locals()))
 
 
-async def run_rollout(parameters: Mapping[str, Any]) -> State[Any]:
-    """The body of `rollout` and of the deployments' flows."""
-    run = RolloutFlowRun()
+async def prepare_and_run(parameters: Mapping[str, Any]) -> State[Any]:
+    """For `rollout` and the deployments' flows. A command prepares before its flow run begins, and then calls `run`."""
     try:
-        async with run.supervised():
-            fleet = await run.load(parameters)
-            selected = await run.select(fleet)
-            steps = Steps(
-                create=run.as_step(create),
-                await_plan=run.as_step(await_plan),
-                confirm=run.as_step(confirm),
-                await_apply=run.as_step(await_apply),
-            )
-            report = await run.fan_out(selected, steps)
-            run.publish(report)
+        async with supervised(Hooks()) as supervisor, AsyncExitStack() as stack:
+            flow_run, stop, can_ask = supervisor.flow_run, supervisor.hooks.stop, bool(supervisor.hooks.approver)
+            loaded = await unless_stopped(stop, load_for(flow_run, settings_from(Options, parameters)))
+            journal = journal_of(flow_run, loaded.config)
+            preparing = prepare(loaded, journal, can_ask=can_ask, blocks=PrefectBlocks(), pools=across_machines)
+            prepared = await unless_stopped(stop, stack.enter_async_context(preparing))
+            report = await run(prepared, journal, supervisor, ran_before=flow_run.run_count > 1)
     except PlanwaveError as error:
         return refused(error)
-    return final_state(report, returns_report=run.command.loaded is None)  # a command has it already
+    return final_state(report)
+
+
+async def run(prepared: PreparedRollout, journal: Journal, supervisor: Supervisor, *, ran_before: bool) -> Report:
+    """Fans out: each workspace goes through these tasks when its turn comes."""
+    steps = Steps(
+        create=supervisor.as_step(create),
+        await_plan=supervisor.as_step(await_plan),
+        confirm=supervisor.as_step(confirm),
+        await_apply=supervisor.as_step(await_apply),
+    )
+    await supervisor.announce(prepared, journal)
+    report = await roll_out(
+        prepared.spec,
+        prepared.backends,
+        journal,
+        replace(supervisor.hooks, steps=steps, leases=prepared.leases),
+        flow_run_id=str(supervisor.flow_run.id),
+        flow_run_url=supervisor.url,
+        started_by=supervisor.started_by,
+        ran_before=ran_before,
+    )
+    supervisor.publish(report)
+    return report

@@ -13,7 +13,7 @@ from prefect import Flow, flow, get_run_logger
 from prefect.client.schemas.objects import FlowRun, State
 from prefect.states import Cancelled, Completed, Failed
 
-from flows.runtime.backends import engine_and_secrets
+from flows.runtime.blocks import engine_and_secrets
 from planwave.backend import StopLevel
 from planwave.errors import BadInput
 from planwave.pool.job import WorkerJob

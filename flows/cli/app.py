@@ -1,21 +1,20 @@
 """Registers the commands, and turns errors into messages and exit codes."""
 
 import atexit
-import errno
 import json
+import shlex
 import sys
 from collections.abc import Sequence
 
-from cyclopts import App, CycloptsError, Group, Parameter
+from cyclopts import App, CycloptsError, Group, Parameter, UnknownOptionError, UnusedCliTokensError
 
-from flows.cli import commands, usage
+from flows.cli import commands
 from flows.cli.engine_arguments import pack
+from flows.cli.exiting import HURRIED_SECONDS, deliver
 from flows.runtime.shadowing import refuse_shadowed_packages
 from planwave.errors import BadInput, PlanwaveError
-from planwave.exit_codes import EXIT_BAD_INPUT, EXIT_CANCELLED, EXIT_CHANGES, EXIT_FAILED
-from planwave.report.streams import stdout_error, take_over_standard_streams, wait_for_stderr
-
-_STALLED_SECONDS, _HURRIED_SECONDS = 10.0, 2.0
+from planwave.exit_codes import EXIT_BAD_INPUT, EXIT_CANCELLED, EXIT_FAILED
+from planwave.report.streams import take_over_standard_streams, wait_for_stderr
 
 _EXAMPLES = """Examples:
   planwave demo
@@ -66,7 +65,7 @@ def make_app() -> App:
 def run_as_process() -> int:
     take_over_standard_streams()
     # For a traceback, and for what the exit handlers of libraries print: the first to be registered runs last.
-    atexit.register(wait_for_stderr, _HURRIED_SECONDS)
+    atexit.register(wait_for_stderr, HURRIED_SECONDS)
     return deliver(run(sys.argv[1:]))
 
 
@@ -76,7 +75,7 @@ def run(arguments: Sequence[str]) -> int:
         refuse_shadowed_packages()
         return make_app()(list(arguments), exit_on_error=False, print_error=False) or 0
     except CycloptsError as error:
-        return _print_errors([usage.explain(error, arguments)], arguments, EXIT_BAD_INPUT)
+        return _print_errors([_explain_usage(error, arguments)], arguments, EXIT_BAD_INPUT)
     except BadInput as error:
         return _print_errors(error.problems, arguments, EXIT_BAD_INPUT)
     except PlanwaveError as error:
@@ -87,24 +86,30 @@ def run(arguments: Sequence[str]) -> int:
         return _print_errors([_explain_encoding(error)], arguments, EXIT_BAD_INPUT)
 
 
-def deliver(code: int) -> int:
-    """What output that was lost does to the exit code."""
-    try:
-        error = stdout_error()
-        # Whoever closes a pipe, as `head` does, has read enough. But part of a JSON document is of no use.
-        if error and (error.errno != errno.EPIPE or "--json" in pack(sys.argv[1:])):
-            print(f"Error: could not write to stdout: {error.strerror}.", file=sys.stderr)
-            code = EXIT_FAILED if code in (0, EXIT_CHANGES) else code
-        wait_for_stderr(_HURRIED_SECONDS if code == EXIT_CANCELLED else _STALLED_SECONDS)
-    except KeyboardInterrupt:
-        return EXIT_CANCELLED
-    return code
-
-
 def _version() -> str:
     from importlib.metadata import version
 
     return version("planwave")
+
+
+def _explain_usage(error: CycloptsError, arguments: Sequence[str]) -> str:
+    command = " ".join(("planwave", *(error.command_chain or ())))
+    listed = "flags" if error.command_chain else "commands"
+    return f"{_cause(error, arguments)} `{command} --help` lists the {listed}."
+
+
+def _cause(error: CycloptsError, arguments: Sequence[str]) -> str:
+    if isinstance(error, UnusedCliTokensError):
+        return (
+            f"Too many arguments: {shlex.join(error.unused_tokens or ())}. Put a glob or a name with spaces in quotes, "
+            "and repeat a flag for each of its values."
+        )
+    if isinstance(error, UnknownOptionError):
+        known = {name for argument in error.argument_collection for name in argument.names}
+        # Terraform's flags have one dash.
+        if meant := [word for word in (f"-{word.partition('=')[0]}" for word in arguments) if word in known]:
+            return f"Unknown option: {meant[0][1:]}. Write it with two dashes: {meant[0]}."
+    return str(error)
 
 
 def _explain_encoding(error: UnicodeEncodeError) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 from flows.cli.arguments import options_from, overrides_from
 from flows.cli.output import print_json
 from flows.cli.run_flow import prefect_if
-from flows.runtime.prepare import LoadedFleet, PreparedRollout, connect_to, load, select
+from flows.runtime.blocks import PrefectBlocks
 from planwave.by_hand.arguments import EngineArguments
 from planwave.by_hand.execution import Execution
 from planwave.by_hand.foreground import Foreground
@@ -21,6 +21,7 @@ from planwave.journal.records import Entry
 from planwave.local.backend import LocalBackend
 from planwave.model import SENSITIVE, Operation, Output, Outputs
 from planwave.options import Selection
+from planwave.prepare import PreparedRollout, connect_to, load, select
 from planwave.report.text import safe_lines
 from planwave.rollout.state_preflight import check_states
 from planwave.tofu.given_settings import Asked
@@ -65,32 +66,32 @@ def show_outputs(values: Mapping[str, Any], *, reveal: bool, as_json: bool) -> i
 
 
 @asynccontextmanager
-async def _selected(values: Mapping[str, Any]) -> AsyncIterator[tuple[LoadedFleet, PreparedRollout]]:
+async def _selected(values: Mapping[str, Any]) -> AsyncIterator[PreparedRollout]:
     loaded = load(options_from(values), overrides_from(values))
-    async with prefect_if(loaded.uses_blocks), connect_to(loaded) as opened:
-        yield loaded, await select(loaded, opened)
+    async with prefect_if(loaded.uses_blocks), connect_to(loaded, PrefectBlocks()) as opened:
+        yield await select(loaded, opened)
 
 
-async def _check(loaded: LoadedFleet, prepared: PreparedRollout, asked: Asked) -> None:
+async def _check(prepared: PreparedRollout, asked: Asked) -> None:
     spec, backend = prepared.spec, prepared.backends["tofu"]
     assert isinstance(backend, LocalBackend)
     chosen = [spec.workspaces[entry.name] for entry in spec.entries]
-    problems = check_states(loaded.fleet, prepared.resolved, spec, asked) if asked.commands else []
+    problems = check_states(prepared.fleet, prepared.resolved, spec, asked) if asked.commands else []
     if problems := problems or await backend.preflight(chosen, spec.options, asked):
         raise BadInput(*problems)
 
 
 async def _read_outputs(values: Mapping[str, Any]) -> dict[str, Outputs | PlanwaveError]:
     with Foreground().listening():
-        async with _selected(values) as (loaded, prepared):
-            await _check(loaded, prepared, Asked(("init", "output")))
+        async with _selected(values) as prepared:
+            await _check(prepared, Asked(("init", "output")))
             return await current_outputs(prepared.spec, prepared.backends)
 
 
 async def _execute(name: str | None, arguments: EngineArguments, values: Mapping[str, Any], *, as_json: bool) -> int:
     foreground = Foreground()
     with foreground.listening():
-        async with _selected(values) as (loaded, prepared):
+        async with _selected(values) as prepared:
             entries = prepared.spec.entries
             if name is not None and len(entries) > 1:
                 raise BadInput(f"{name!r} matches {len(entries)} workspaces. To run in each, pass it to --select.")
@@ -99,7 +100,7 @@ async def _execute(name: str | None, arguments: EngineArguments, values: Mapping
                     f"`exec` runs the engine on this machine, and HCP Terraform runs {', '.join(remote)}. Leave that "
                     "out, and use `planwave outputs`, a rollout, or the engine in a folder with a `cloud` block."
                 )
-            await _check(loaded, prepared, Asked(("init",) if arguments.opens_state else ()))
+            await _check(prepared, Asked(("init",) if arguments.opens_state else ()))
             execution = Execution(prepared.spec, prepared.backends, arguments, foreground)
             if name is not None and not as_json:
                 return await execution.run(entries[0], _say)

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from flows.cli.output import print_report
 from flows.cli.run_flow import prefect_if, run_stoppable, tell
-from flows.runtime.backends import connect, names_a_block, settings_to_stop
+from flows.runtime.blocks import PrefectBlocks
+from planwave.backend_settings import EngineSettings
 from planwave.decisions.meant_rollout import to_cancel
 from planwave.errors import BadInput
 from planwave.exit_codes import EXIT_FAILED
@@ -15,6 +16,7 @@ from planwave.journal.history import find_meant
 from planwave.journal.rollouts import CancelRequest, Journal
 from planwave.model import Outcome
 from planwave.options import Options
+from planwave.prepare.connect import connect
 from planwave.report.model import Report, Status
 from planwave.rollout.context import Hooks
 from planwave.rollout.start import cancel_dead
@@ -58,10 +60,10 @@ def _left_going(report: Report) -> bool:
 
 
 async def _end_leftovers(journal: Journal, request: CancelRequest, hooks: Hooks) -> Report:
-    header, fleet = journal.header(), None
+    header, hcp = journal.header(), None
     # Only a service needs the fleet file, for its address: a broken file must not keep a local run from being stopped.
     if any(entry.folder is None and journal.record_or_stand_in(entry).attempt for entry in header.workspaces):
-        fleet = load_fleet(header.fleet, organization=Options.model_validate(header.flags).organization)
-    settings = settings_to_stop(fleet)
-    async with prefect_if(names_a_block(settings)), connect(journal.home, settings) as connections:
+        hcp = load_fleet(header.fleet, organization=Options.model_validate(header.flags).organization).hcp
+    connecting = connect(journal.home, EngineSettings(), hcp, blocks=PrefectBlocks())
+    async with prefect_if(hcp and hcp.block), connecting as connections:
         return await cancel_dead(journal, connections.backends, request, hooks)

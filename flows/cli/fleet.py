@@ -11,24 +11,24 @@ from typing import Any
 from flows.cli.arguments import options_from, overrides_from
 from flows.cli.output import print_json
 from flows.cli.run_flow import prefect_if
-from flows.runtime.backends import OpenBackends
-from flows.runtime.prepare import PreparedRollout, connect_to, load, select
+from flows.runtime.blocks import PrefectBlocks
 from planwave.backend_settings import EngineSettings
 from planwave.capabilities import ChecksServer, ServerCheck
-from planwave.checks.policies import policy_problems
 from planwave.errors import BadInput
 from planwave.fleet.module_checks import check_modules
 from planwave.fleet.sources.discovery import WITH_STATE
 from planwave.fleet.sources.terragrunt import UnitsNotEvaluated
 from planwave.model import UnresolvedKind
+from planwave.prepare import PreparedRollout, connect_to, load, select
+from planwave.prepare.connect import OpenBackends
+from planwave.prepare.settings_preflight import settings_errors, settings_warnings
+from planwave.prepare.spec import problems_of
 from planwave.report.capabilities import server_check_lines
 from planwave.report.console import make_console
 from planwave.report.graphs import DrawnEdge, render_dot, render_mermaid
 from planwave.report.terminal import Line, print_lines, print_listing, print_table
 from planwave.report.text import count, some
 from planwave.rollout.check_command import missing_check, unused_check
-from planwave.rollout.settings_preflight import settings_errors, settings_warnings
-from planwave.rollout.state_preflight import check_states
 from planwave.upload.checks import upload_errors, upload_warnings
 from planwave.workspace import Unresolved, Workspace
 
@@ -48,12 +48,10 @@ def show_list(values: Mapping[str, Any], *, as_json: bool) -> None:
 
 def validate(values: Mapping[str, Any], *, as_json: bool) -> None:
     prepared, servers = asyncio.run(_selection_and_servers(values))
-    config = prepared.spec.config
+    fleet, config = prepared.fleet, prepared.spec.config
     findings = check_modules(prepared.resolved, given=config.overrides.var)
-    fleet = load(options_from(values)).fleet
     findings.errors.extend(asyncio.run(settings_errors(fleet, prepared.resolved, prepared.spec)))
     findings.warnings.extend(settings_warnings(fleet, prepared.spec))
-    states = check_states(fleet, prepared.resolved, prepared.spec)
     warnings = findings.warnings + prepared.inference_warnings
     warnings += prepared.spec.warnings
     warnings += [note for note in _collisions(prepared) if note not in prepared.collisions]
@@ -61,15 +59,8 @@ def validate(values: Mapping[str, Any], *, as_json: bool) -> None:
     warnings += unused_check(config.gate, config.options) + upload_warnings(_uploading(prepared))
     findings.errors.extend(upload_errors(_uploading(prepared)))
     print_lines([[f"Warning: {warning}"] for warning in warnings], make_console(stderr=True))
-    chosen = [prepared.spec.workspaces[entry.name] for entry in prepared.spec.entries]
-    findings.errors.extend(policy_problems(config.policies, config.root, chosen, prepared.spec.options))
-    if (
-        errors := prepared.collisions
-        + prepared.slips(fleet)
-        + findings.errors
-        + states
-        + missing_check(config.gate, config.root)
-    ):
+    errors = prepared.refusals() + findings.errors + problems_of(prepared.spec)
+    if errors := errors + missing_check(config.gate, config.root):
         raise BadInput(*errors)
     if as_json:
         checks = {key: check.model_dump(mode="json") for key, check in servers.items()}
@@ -105,7 +96,7 @@ async def _opened(
     loaded = load(options_from(values), overrides_from(values))
     if not (runs_engine or loaded.config.options.changed):
         loaded = replace(loaded, fleet=replace(loaded.fleet, tofu=EngineSettings()))
-    async with prefect_if(loaded.uses_blocks), connect_to(loaded) as opened:
+    async with prefect_if(loaded.uses_blocks), connect_to(loaded, PrefectBlocks()) as opened:
         evaluates_units = may_evaluate and (runs_engine or not loaded.config.options.no_infer)
         yield await select(loaded, opened, evaluates_units=evaluates_units), opened
 
@@ -121,9 +112,8 @@ async def _selected(
             why = " ".join(unevaluated.problems)
             prepared.resolved.unresolved.append(Unresolved("Terragrunt", found, why, UnresolvedKind.UNREAD))
         elif units and prepared.spec.options.no_infer:
-            prepared.warnings.append(
-                f"Terragrunt: {found}. --no-infer shows neither order nor exclusions, but a rollout keeps to both."
-            )
+            note = f"Terragrunt: {found}. --no-infer shows neither order nor exclusions, but a rollout keeps to both."
+            prepared = replace(prepared, warnings=[*prepared.warnings, note])
         prepared.refuse_if_strict()
         yield prepared
 

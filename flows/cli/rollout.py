@@ -2,31 +2,37 @@
 
 import asyncio
 import logging
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Mapping
+from contextlib import AsyncExitStack, ExitStack
 from pathlib import Path
 from typing import Any
 
 from flows.cli.arguments import options_from, overrides_from
 from flows.cli.flags import Display
 from flows.cli.output import print_report
-from flows.cli.run_flow import prefect_for_command, prefect_if, run_flow, run_stoppable, tell
-from flows.runtime.context import CommandContext
-from flows.runtime.prepare import LoadedFleet, PreparedRollout, connect_to, load, prepare, refuse_conflicts
+from flows.cli.run_flow import prefect_for_command, prefect_if, run_as_flow, run_stoppable, tell
+from flows.pool.across_machines import across_machines
+from flows.runtime.blocks import PrefectBlocks
+from flows.server import Api, configured_api_url
+from flows.server.discovery import find_published
+from flows.server.internals import is_prefect_loaded
 from planwave.decisions.meant_rollout import to_resume
 from planwave.decisions.outcomes import exit_code
 from planwave.errors import BadInput
 from planwave.fleet.home import home_of
 from planwave.journal.history import find_meant
 from planwave.journal.rollouts import Journal, is_rollout_id
-from planwave.model import Confirmer, LogLine, Operation
+from planwave.model import Confirmer, Operation
 from planwave.option_parsing import settings_from
 from planwave.options import Approval, Options, Reporting, RunArguments
+from planwave.prepare import LoadedFleet, PreparedRollout, connect_to, load, prepare
 from planwave.report.files import check_report_paths
 from planwave.report.live import Verbosity, watch
 from planwave.report.model import Report, Status
 from planwave.report.prompt import TerminalApprover, can_prompt
+from planwave.rollout.context import Hooks
 from planwave.rollout.start import recorded_flags, recorded_overrides
+from planwave.rollout.stop import unless_stopped
 
 
 def start(values: Mapping[str, Any], display: Display) -> int:
@@ -55,8 +61,63 @@ def resume(
     return _run(load(flags, recorded_overrides(journal)), journal, display)
 
 
+def _run(loaded: LoadedFleet, journal: Journal | None, display: Display) -> int:
+    config = loaded.config
+    # Workers cannot reach a private server.
+    pools = across_machines if is_prefect_loaded() or configured_api_url() or find_published() else None
+    preparing = prepare(loaded, journal, can_ask=can_prompt(), blocks=PrefectBlocks(), pools=pools)
+    check_report_paths(display.report or ())
+    verbosity = Verbosity.QUIET if display.quiet else Verbosity.VERBOSE if display.verbose else Verbosity.NORMAL
+    with prefect_for_command() as api, ExitStack() as screen:
+        view = screen.enter_context(watch(verbosity))
+        hooks = Hooks(observer=view, approver=TerminalApprover(view))
+
+        def conclude(report: Report) -> int:
+            screen.close()
+            return _conclude(report, config.home, display, config.flags.no_diffs)
+
+        async def prepare_and_run() -> Report:
+            async with AsyncExitStack() as stack:
+                if loaded.uses_blocks:
+                    await unless_stopped(hooks.stop, api.ready())
+                prepared = await unless_stopped(hooks.stop, stack.enter_async_context(preparing))
+                return await _run_in_a_flow(prepared, journal, hooks, api, conclude)
+
+        return conclude(run_stoppable(prepare_and_run, hooks.stop, lambda text: hooks.say(text, logging.WARNING)))
+
+
+async def _run_in_a_flow(
+    prepared: PreparedRollout, resumed: Journal | None, hooks: Hooks, api: Api, conclude: Callable[[Report], int]
+) -> Report:
+    # Only now: the server has been booting, and bad input is refused, before the seconds that importing Prefect takes.
+    from flows.rollout_flow import rollout, run
+    from flows.runtime.run_journal import journal_of
+    from flows.runtime.states import final_state
+    from flows.runtime.supervisor import supervised
+
+    config = prepared.spec.config
+
+    async def body(hand_over: Callable[[Report], None]) -> Any:
+        async with supervised(hooks, has_ui=api.ui_url is not None) as supervisor:
+            journal = resumed or journal_of(supervisor.flow_run, config)
+            report = await run(prepared, journal, supervisor, ran_before=resumed is not None)
+            hand_over(report)
+            api.expect(supervisor.flow_run.id, supervisor.task_runs)
+        return final_state(report, returns_report=False)
+
+    await unless_stopped(hooks.stop, api.ready())
+    parameters = config.flags.model_dump(mode="json", exclude_unset=True)
+    return await run_as_flow(rollout, parameters, body, hooks.stop, conclude)
+
+
+def _conclude(report: Report, home: Path, display: Display, no_diffs: bool) -> int:
+    journal = Journal(home, report.rollout_id)
+    print_report(report, journal, display.report or (), as_json=display.json, no_diffs=no_diffs)
+    return exit_code(report, detailed=display.detailed_exitcode)
+
+
 async def _flags_from_markers(where: LoadedFleet, rollout_id: str) -> Options:
-    async with prefect_if(where.uses_blocks), connect_to(where) as opened:
+    async with prefect_if(where.uses_blocks), connect_to(where, PrefectBlocks()) as opened:
         found = [run for backend in opened.backends.values() for run in await backend.unfinished_runs()]
     runs = [run for run in found if run.marker and run.marker.rollout_id == rollout_id]
     if not runs:
@@ -74,35 +135,3 @@ async def _flags_from_markers(where: LoadedFleet, rollout_id: str) -> Options:
     names = tuple(dict.fromkeys(run.workspace.name for run in runs))
     # Its variables and targets are lost with its records, so a new attempt would not be the same run.
     return where.config.flags.model_copy(update={"operation": operation, "select": names, "retries": 0})
-
-
-def _run(loaded: LoadedFleet, journal: Journal | None, display: Display) -> int:
-    refuse_conflicts(loaded, can_ask=can_prompt())
-    check_report_paths(display.report or ())
-    verbosity = Verbosity.QUIET if display.quiet else Verbosity.VERBOSE if display.verbose else Verbosity.NORMAL
-    with prefect_for_command() as api:
-        with ExitStack() as screen:
-            view = screen.enter_context(watch(verbosity))
-            command: CommandContext[PreparedRollout, Report] = CommandContext(
-                loaded, journal=journal, observer=view, approver=TerminalApprover(view)
-            )
-
-            def conclude(report: Report) -> int:
-                screen.close()
-                return _conclude(report, loaded.config.home, display, loaded.config.flags.no_diffs)
-
-            parameters = loaded.config.flags.model_dump(mode="json", exclude_unset=True)
-            report = run_stoppable(
-                lambda: run_flow("rollout", parameters, prepare(loaded, journal), command, api, conclude),
-                command.stop,
-                lambda text: view.said(LogLine(text, logging.WARNING)),
-            )
-        if command.flow_run_id:
-            api.expect(command.flow_run_id, command.task_runs)
-        return _conclude(report, loaded.config.home, display, loaded.config.flags.no_diffs)
-
-
-def _conclude(report: Report, home: Path, display: Display, no_diffs: bool) -> int:
-    journal = Journal(home, report.rollout_id)
-    print_report(report, journal, display.report or (), as_json=display.json, no_diffs=no_diffs)
-    return exit_code(report, detailed=display.detailed_exitcode)

@@ -3,22 +3,26 @@
 import asyncio
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, contextmanager
-from importlib import import_module
-from typing import Any, Literal, TypeVar
+from contextlib import asynccontextmanager, contextmanager, suppress
+from functools import wraps
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
-from flows.cli.server_outage import leave, server_answers, unless_server_is_gone
-from flows.runtime.context import CommandContext, PreparedT, ReportT, started_by
+from flows.cli.exiting import deliver
 from flows.server import Api, prefect_api, tune_client
 from flows.server.internals import ended_by_exception, keep_sigterm_handler
 from planwave.errors import PlanwaveError
 from planwave.report.console import make_console
 from planwave.report.terminal import print_lines
 from planwave.rollout.signals import stopping_on_signals
-from planwave.rollout.stop import Stop, Stopped, unless_stopped
+from planwave.rollout.stop import Stop, Stopped
+
+if TYPE_CHECKING:
+    from prefect import Flow
+    from prefect.client.schemas.objects import State
 
 T = TypeVar("T")
 
+_PAUSE, _ANSWER_LIMIT, _MOST_SILENCES = 2.0, 5.0, 4
 _UNRECORDED = "Prefect did not record the end of the flow run ({}). planwave's own records are whole."
 
 
@@ -58,45 +62,56 @@ def run_stoppable(work: Callable[[], Awaitable[T]], stop: Stop, say: Callable[[s
         raise KeyboardInterrupt from None
 
 
-async def run_flow(
-    name: Literal["rollout", "cleanup"],
+async def run_as_flow(
+    public: "Flow[..., Any]",
     parameters: Mapping[str, Any],
-    preparing: AbstractAsyncContextManager[PreparedT],
-    command: CommandContext[PreparedT, ReportT],
-    api: Api,
-    conclude: Callable[[ReportT], int],
-) -> ReportT:
-    """`conclude` prints a report and gives the exit code. It is called only to leave when the server is gone."""
+    body: "Callable[[Callable[[T], None]], Awaitable[State[Any]]]",
+    stop: Stop,
+    conclude: Callable[[T], int],
+) -> T:
+    """Runs `body` in a flow run of the `public` flow, whose parameters are only recorded, for the UI and for a retry.
 
-    def conclude_alone() -> int:
-        assert command.report is not None
-        code = conclude(command.report)
+    `body` hands its result to the function that it is given, so that the command has it even if Prefect's server has
+    gone. `conclude` prints a result and gives the exit code. It is called only to leave in that case.
+    """
+    from flows.runtime.states import refused
+
+    results: list[T] = []
+    errors: list[PlanwaveError] = []
+
+    @wraps(public.fn)
+    async def closure(*_: Any, **__: Any) -> "State[Any]":
+        try:
+            return await body(results.append)
+        except PlanwaveError as error:
+            errors.append(error)
+            return refused(error)
+
+    def leave() -> NoReturn:
+        """Without Prefect's exit handlers, which wait to send its logs and events."""
+        code = conclude(results[0])
         tell(_UNRECORDED.format("its server does not answer"))
-        return code
+        os._exit(deliver(code))
 
-    stop = command.stop
-    async with AsyncExitStack() as stack:
-        if command.loaded and command.loaded.uses_blocks:
-            await unless_stopped(stop, api.ready())
-        # The server boots, and bad input is refused, before the seconds that importing Prefect takes.
-        command.prepared = await unless_stopped(stop, stack.enter_async_context(preparing))
-        flow = getattr(import_module(f"flows.{name}_flow"), name)
-        await unless_stopped(stop, api.ready())
-        command.has_ui = api.ui_url is not None
-        keep_sigterm_handler()
-        with started_by(command):
-            running = _trouble_with(flow(**parameters, return_state=True))
-            trouble = await unless_server_is_gone(running, lambda: command.is_finished, conclude_alone)
-        was_cancelled = stop.cancelled
-    if command.error:
-        raise command.error
-    if command.report is None or not (command.is_finished or was_cancelled):
-        raise Stopped("Cancelled.") if was_cancelled else PlanwaveError(f"Prefect could not run the flow: {trouble}")
+    flow = public.with_options()
+    flow.fn = closure
+    keep_sigterm_handler()
+    running, silences = asyncio.ensure_future(_trouble_with(flow(**parameters, return_state=True))), 0
+    # Prefect's client would try for minutes to tell a dead server that the work is done.
+    while not (await asyncio.wait([running], timeout=_PAUSE))[0]:
+        silences = silences + 1 if results and not await _server_answers() else 0
+        if silences == _MOST_SILENCES:
+            leave()
+    trouble = running.result()
+    if errors:
+        raise errors[0]
+    if not results:
+        raise Stopped("Cancelled.") if stop.cancelled else PlanwaveError(f"Prefect could not run the flow: {trouble}")
     if trouble:
-        if not await server_answers():
-            leave(conclude_alone())
+        if not await _server_answers():
+            leave()
         tell(_UNRECORDED.format(trouble))
-    return command.report
+    return results[0]
 
 
 async def _trouble_with(run: Awaitable[Any]) -> str | None:
@@ -106,3 +121,15 @@ async def _trouble_with(run: Awaitable[Any]) -> str | None:
     except Exception as error:
         return f"{type(error).__name__}: {error}"
     return str(state.message) if state.is_crashed() or ended_by_exception(state) else None
+
+
+async def _server_answers() -> bool:
+    import httpx
+    from prefect.client.orchestration import get_client
+    from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
+
+    with suppress(Exception), temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0}):
+        async with asyncio.timeout(_ANSWER_LIMIT), get_client() as client:
+            error = await client.api_healthcheck()
+            return error is None or (isinstance(error, httpx.HTTPStatusError) and error.response.status_code == 429)
+    return False

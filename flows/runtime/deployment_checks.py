@@ -14,14 +14,15 @@ from prefect.client.schemas.filters import (
 from prefect.client.schemas.objects import FlowRun, StateType
 
 from flows.runtime.heartbeat import liveness_of
-from flows.runtime.prepare import LoadedFleet, load
 from flows.runtime.served_root import VERSION_PREFIX, ServedRoot
 from planwave.decisions.stuck_runs import Liveness
 from planwave.errors import BadInput, PlanwaveError
 from planwave.model import Operation
 from planwave.options import Options
+from planwave.prepare import LoadedFleet, load
 
 _ASKING_SECONDS = 15.0
+_CONFIRMED = "planwave.confirmed"
 # These choose where the credentials are used, which is for the deployment's author to say.
 _FIXED_BY_DEPLOYMENT = ("organization", "work_pool")
 
@@ -44,6 +45,21 @@ async def load_for(flow_run: FlowRun, flags: Options) -> LoadedFleet:
     if _is_scheduled(flow_run) and (earlier := await _earlier_run(flow_run)):
         raise StillRunning(f"Left out, as this schedule's run {earlier.name!r} has not ended.")
     return load(served.confine(flags), within=served.root)
+
+
+async def take_confirmation(flow_run: FlowRun, typed: str) -> bool:
+    """The typed word that a destroy needs confirms one flow run, with its retries.
+
+    So it moves from the run's parameters, which Copy to new run fills in, to a label that names this run.
+    """
+    if typed.strip() != "destroy":
+        return (flow_run.labels or {}).get(_CONFIRMED) == str(flow_run.id)
+    if flow_run.deployment_id:
+        with suppress(Exception):
+            async with asyncio.timeout(_ASKING_SECONDS), get_client() as client:
+                await client.update_flow_run_labels(flow_run.id, {_CONFIRMED: str(flow_run.id)})
+                await client.update_flow_run(flow_run.id, parameters={**flow_run.parameters, "confirm": ""})
+    return True
 
 
 def _is_scheduled(run: FlowRun) -> bool:

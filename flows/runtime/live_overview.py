@@ -11,7 +11,6 @@ from prefect.logging import get_run_logger
 from prefect.settings import get_current_settings
 
 from flows.runtime.advice import advice_for_ui
-from flows.runtime.context import current_command
 from planwave.fleet_diff.review import NO_DIFF, FleetDiff
 from planwave.journal.rollouts import Journal
 from planwave.report.markdown import terminal_steps
@@ -29,7 +28,9 @@ _MOST_PLANS_MERGED_LIVE = 1000  # a thread cannot be stopped, and the rollout's 
 
 
 class LiveOverview:
-    def __init__(self, artifacts: RunArtifacts, flow_run_id: UUID, *, can_retry_in_ui: bool) -> None:
+    def __init__(
+        self, artifacts: RunArtifacts, flow_run_id: UUID, *, can_retry_in_ui: bool, has_ui: bool = True
+    ) -> None:
         self.task_runs = TaskRunIndex()
         self.diffs_from: Journal | None = None  # None leaves values out
         self._artifacts = artifacts
@@ -39,7 +40,7 @@ class LiveOverview:
         self._shown: Report | None = None
         self._due = 0.0
         self._merged: tuple[object, FleetDiff] = (None, NO_DIFF)
-        self._is_announced = False
+        self._is_to_announce = has_ui
 
     def changed(self, row: Row) -> None:
         self._copies.pop(row.name, None)
@@ -69,8 +70,8 @@ class LiveOverview:
         description, page = await asyncio.to_thread(render)
         if not (artifact_id := await self._artifacts.put(OVERVIEW, description, page)):
             return 0
-        if not self._is_announced and current_command().has_ui and (site := get_current_settings().ui_url):
-            self._is_announced = True
+        if self._is_to_announce and (site := get_current_settings().ui_url):
+            self._is_to_announce = False
             get_run_logger().info("Read this first: %s/artifacts/artifact/%s", site.rstrip("/"), artifact_id)
         return len(page)
 

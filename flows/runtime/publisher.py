@@ -26,11 +26,13 @@ _FINAL_PUBLISH_SECONDS, _HURRIED_PUBLISH_SECONDS = 15.0, 3.0
 class Publisher(Observer):
     """Passes everything on to `also`. Nothing that the rollout calls waits for Prefect."""
 
-    def __init__(self, also: Observer, stop: Stop, flow_run: FlowRun) -> None:
+    def __init__(self, also: Observer, stop: Stop, flow_run: FlowRun, *, has_ui: bool = True) -> None:
         self.events = Events()
         self._flow_run = flow_run
         self._artifacts = RunArtifacts(flow_run.id)
-        self.overview = LiveOverview(self._artifacts, flow_run.id, can_retry_in_ui=flow_run.deployment_id is not None)
+        self.overview = LiveOverview(
+            self._artifacts, flow_run.id, can_retry_in_ui=flow_run.deployment_id is not None, has_ui=has_ui
+        )
         self._also = also
         self._stop = stop
         self._progress = Progress(self._artifacts)

@@ -1,17 +1,17 @@
 """Which rollout a flow run starts or continues."""
 
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 from prefect.client.schemas.objects import FlowRun
 
 from planwave.journal.rollouts import Journal, is_rollout_id, new_rollout_id
-from planwave.model import Operation
 from planwave.report.model import Status
+from planwave.rollout.spec import RolloutConfig
 
 
-def journal_of(flow_run: FlowRun, home: Path, operation: Operation) -> Journal:
+def journal_of(flow_run: FlowRun, config: RolloutConfig) -> Journal:
     """A retry continues its rollout, unless that only looked and has ended: its result would pass for today's."""
+    home = config.home
 
     def begun_at(moment: datetime) -> Journal:
         return Journal(home, new_rollout_id(moment.astimezone(UTC), flow_run.id.hex))
@@ -20,7 +20,7 @@ def journal_of(flow_run: FlowRun, home: Path, operation: Operation) -> Journal:
     assert started is not None
     # The id follows from the flow run alone, so a retry finds the same journal or, without one, the same markers.
     first = begun_at(started)
-    if operation.applies or flow_run.run_count <= 1:
+    if config.flags.operation.applies or flow_run.run_count <= 1:
         return first
     names = (path.parent.name for path in home.glob(f"rollouts/*-{first.id.rpartition('-')[2]}/rollout.json"))
     last = Journal(home, max((name for name in names if is_rollout_id(name) and name >= first.id), default=first.id))

@@ -1,4 +1,4 @@
-"""Makes a flow run's log readable as one: each entry names its workspace, and the last is the summary."""
+"""A flow run's log: it opens with what the rollout will do, each entry names its workspace, and the last sums up."""
 
 import logging
 from collections.abc import Iterator
@@ -7,10 +7,14 @@ from contextvars import ContextVar
 from uuid import UUID
 
 from flows.server.internals import filter_run_logs, is_final_state_message
+from planwave.journal.rollouts import Journal
 from planwave.model import LogLine
+from planwave.prepare import PreparedRollout
 from planwave.report.model import Report, Status
 from planwave.report.summary import summarize
 from planwave.report.text import clip, count, one_line, some
+from planwave.rollout.check_command import unused_check
+from planwave.rollout.context import Hooks
 from tasks.logs import prefect_log
 
 _MOST_CAUSES, _MOST_NAMES, _REASON_CHARACTERS = 20, 5, 500
@@ -28,6 +32,23 @@ def entries_about(workspace: str) -> Iterator[None]:
         yield
     finally:
         _workspace.reset(token)
+
+
+def introduce(prepared: PreparedRollout, journal: Journal, url: str | None, hooks: Hooks) -> None:
+    options, size = prepared.spec.options, len(prepared.spec.entries)
+    verb = "Resuming" if journal.exists else "Starting"
+    hooks.log([LogLine(f"{verb} rollout {journal.id}: {options.operation} {size} workspace{'s' * (size != 1)}")])
+    for backend in prepared.backends.values():
+        hooks.say(backend.describe())
+    if url:
+        hooks.say(f"In Prefect: {url}")
+    if options.no_wait:
+        hooks.say("--no-wait follows no run, so --concurrency does not bound how many are queued.", logging.WARNING)
+    if unresolved := len(prepared.unresolved):
+        hooks.say(f"{unresolved} reference(s) or unreadable file(s) may hide a dependency; `planwave list` shows them.")
+    unused = unused_check(prepared.spec.config.gate, options) if options.operation.applies else []
+    for warning in (*prepared.spec.warnings, *prepared.warnings, *unused):
+        hooks.say(f"Warning: {warning}", logging.WARNING)
 
 
 async def log_summary(flow_run_id: UUID, report: Report) -> None:

@@ -5,9 +5,10 @@ from uuid import uuid4
 import pytest
 
 from blocks import HcpTerraform, OpenTofu
-from flows.runtime.backends import connect, engine_and_secrets
+from flows.runtime.blocks import PrefectBlocks, engine_and_secrets
 from planwave.backend_settings import EngineSettings, HcpSettings
 from planwave.errors import BadInput
+from planwave.prepare.connect import connect
 from tests.support import prefect_api as stored
 
 
@@ -47,5 +48,5 @@ async def test_the_environments_token_does_not_stand_in_for_a_dropped_one(in_pre
     monkeypatch.setenv("TFE_TOKEN", "somebody-elses")
     name = await saved(in_prefect, HcpTerraform, {"address": None, "organization": "acme", "proxy": None})
     with pytest.raises(BadInput, match="saved without its token"):
-        async with connect(tmp_path, {"hcp": HcpSettings(block=name)}):
+        async with connect(tmp_path, EngineSettings(), HcpSettings(block=name), blocks=PrefectBlocks()):
             pass

@@ -8,9 +8,9 @@ from itertools import pairwise
 import pytest
 
 from benchmarks import graphs
-from flows.runtime.prepare import load, prepare
 from planwave.journal.rollouts import Journal, journals
 from planwave.options import Options, Overrides
+from planwave.prepare import load, prepare
 from planwave.rollout.context import Hooks
 from planwave.rollout.start import roll_out
 from planwave.simulator import Script, Settings, Simulator

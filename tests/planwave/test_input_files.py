@@ -8,8 +8,9 @@ from planwave.errors import BadInput
 from planwave.fleet.encoding import read_text
 from planwave.input_files import read_limited
 from planwave.options import Options
+from planwave.prepare.spec import build_spec
 from planwave.report.files import check_report_path
-from planwave.rollout.spec import RolloutConfig, build_spec
+from planwave.rollout.spec import RolloutConfig
 
 
 def test_an_endless_device_is_refused_unread(tmp_path):

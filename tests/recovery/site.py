@@ -8,9 +8,9 @@ from contextlib import suppress
 
 import psutil
 
-from flows.runtime.prepare import load, prepare
 from planwave.journal.rollouts import Journal, journals
 from planwave.options import Options, Overrides
+from planwave.prepare import load, prepare
 from planwave.rollout.context import Hooks
 from planwave.rollout.start import roll_out
 from planwave.simulator import Script
@@ -132,7 +132,8 @@ class Rollout:
     """`apply` in this process, with no Prefect. The same number again resumes it."""
 
     def __init__(self, folder, number=1, *, person=None, var=None, overrides=None, ran_before=False, **flags):
-        consent = {} if person or "manual_confirm" in flags else {"auto_approve": True, "allow_deletes": True}
+        unasked = flags.get("operation") in ("plan", "drift") or person or "manual_confirm" in flags
+        consent = {} if unasked else {"auto_approve": True, "allow_deletes": True}
         defaults = {"operation": "apply", "fleet": folder, "backoff_min": 0, "backoff_max": 0} | consent
         self.journal = Journal(folder / ".planwave", f"20260101-1000{number:02}-abcdef")
         self.hooks = Hooks(approver=person)

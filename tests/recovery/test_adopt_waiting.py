@@ -7,12 +7,12 @@ import pytest
 
 from flows.runtime.approval_form import schema_for
 from flows.runtime.approval_text import describe, render_diffs
-from flows.runtime.prepare import connect_to, load, refuse_conflicts
 from planwave.cleanup import Cleanup
 from planwave.decisions.stuck_runs import Liveness
 from planwave.errors import BadInput
 from planwave.journal.rollouts import CancelRequest
 from planwave.options import CleanupOptions, Options, Overrides
+from planwave.prepare import connect_to, load, prepare
 from planwave.report.html import render_html
 from planwave.report.markdown import render_markdown
 from planwave.rollout.context import Hooks
@@ -436,7 +436,7 @@ def test_flags_for_a_new_run_are_refused(org, flags):
     options = {name: value for name, value in flags.items() if name in Options.model_fields}
     loaded = load(Options(operation="apply", fleet=org.folder, adopt_waiting=True, **options), overrides)
     with pytest.raises(BadInput, match=f"cannot be used with --{next(iter(flags)).replace('_', '-')}"):
-        refuse_conflicts(loaded, can_ask=True)
+        prepare(loaded)
 
 
 async def test_a_selection_of_local_workspaces_is_refused(org):

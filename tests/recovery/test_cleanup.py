@@ -3,13 +3,13 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from flows.runtime.cleanup_scope import cleanup_for
-from flows.runtime.prepare import connect_to, load
 from planwave.backend import FoundRun
 from planwave.decisions.stuck_runs import Liveness, reason_to_spare
 from planwave.hcp.marker import MessageMarker
 from planwave.model import Confirmer, Phase
 from planwave.options import CleanupOptions, Options
+from planwave.prepare import load
+from planwave.prepare.cleanup import prepare_cleanup
 from planwave.rollout.stop import Stop
 from tests.recovery.site import CONSENT
 from tests.support.waiting import eventually, wait_until
@@ -48,8 +48,7 @@ async def sweep(site, *, meanwhile=lambda: None, elsewhere=Liveness.UNKNOWN, **f
         return elsewhere
 
     loaded = load(Options(operation="plan", fleet=site.folder))
-    async with connect_to(loaded) as connections:
-        cleanup = await cleanup_for(loaded, connections, CleanupOptions(**{"older_than": 0} | flags), liveness)
+    async with prepare_cleanup(loaded, CleanupOptions(**{"older_than": 0} | flags), liveness) as cleanup:
         await cleanup.find()
         meanwhile()
         await cleanup.end(Stop())

@@ -7,8 +7,8 @@ import shutil
 
 import pytest
 
-from flows.runtime.prepare import load, prepare
 from planwave.options import Options
+from planwave.prepare import load, prepare
 from tests.planwave.rollout.test_review import Jobs
 from tests.planwave.tofu.state_server import BACKEND
 from tests.support.modules import fleet_file, module

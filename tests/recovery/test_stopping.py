@@ -134,7 +134,7 @@ main()
 """
 
 
-def test_sigterm_between_the_first_plans_and_the_flow_stops_those_plans(planwave, site, prefect_api):
+def test_sigterm_as_the_flow_starts_cancels_the_rollout(planwave, site, prefect_api):
     site.local("locked", states=site.state_server(lock=HELD_LOCK), lock_timeout="5m")
     command = [sys.executable, "-c", SIGTERM_AS_THE_FLOW_STARTS, "apply", *CONSENT]
 

@@ -5,8 +5,9 @@ import itertools
 
 from planwave.journal.rollouts import Journal
 from planwave.options import Options, Overrides, Settings
+from planwave.prepare.spec import build_spec, check, keep_changed
 from planwave.rollout.context import Hooks
-from planwave.rollout.spec import RolloutConfig, build_spec, keep_changed
+from planwave.rollout.spec import RolloutConfig
 from planwave.rollout.start import roll_out
 from planwave.ui import Answer, Observer
 from planwave.workspace import Edge, Origin, OutputRef, Workspace
@@ -67,7 +68,7 @@ class Rollout:
                 wanted = {*selected, *(entry.name for entry in self.journal.header().workspaces)}
                 selected = [name for name in self._selected if name in wanted]
         spec = build_spec(self.config, self._workspaces, selected, unsure)
-        await spec.check(self._backends)
+        await check(spec, self._backends)
         self.report = await roll_out(spec, self._backends, self.journal, self.hooks)
         return self
 

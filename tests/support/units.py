@@ -4,11 +4,11 @@ import itertools
 import json
 import subprocess
 
-from flows.runtime.prepare import load, prepare
 from planwave.fleet.load import load_fleet
 from planwave.fleet.resolve import resolve
 from planwave.journal.rollouts import Journal
 from planwave.options import Options, Selection
+from planwave.prepare import load, prepare
 from planwave.rollout.context import Hooks
 from planwave.rollout.start import roll_out
 from planwave.terragrunt.program import PINNED_TERRAGRUNT

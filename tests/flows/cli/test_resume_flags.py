@@ -3,8 +3,8 @@
 import asyncio
 
 from flows.cli.app import run
-from flows.runtime.prepare import prepare
 from planwave.decisions.outcomes import exit_code
+from planwave.prepare import prepare
 from planwave.rollout.context import Hooks
 from planwave.rollout.start import roll_out
 from tests.planwave.rollout.test_which_state import Site

@@ -14,7 +14,7 @@ from prefect.client.orchestration import PrefectClient
 from flows.runtime.approval import UiApprover
 from flows.runtime.live_overview import LiveOverview
 from flows.runtime.publisher import Publisher
-from flows.runtime.rollout_run import current_flow_run
+from flows.runtime.supervisor import current_flow_run
 from planwave.errors import RunEnded, TransientError
 from planwave.model import Operation, Outcome
 from planwave.report.model import Report, Row

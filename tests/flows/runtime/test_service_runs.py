@@ -169,7 +169,7 @@ async def test_a_failed_destroy_is_retried_without_stale_cards_but_not_copied(in
 
 async def test_the_sigterm_that_follows_cancel_is_called_cancel(in_prefect, simulator, fleet, monkeypatch):
     monkeypatch.setattr("flows.runtime.heartbeat._POLL_SECONDS", 600)  # so only the signal can tell
-    monkeypatch.setattr("flows.runtime.rollout_run._exit_in_time", lambda stop: None)  # it would end pytest
+    monkeypatch.setattr("flows.runtime.supervisor._exit_in_time", lambda stop: None)  # it would end pytest
     simulator.add_workspace("app")
     simulator.hold("app", "planning")
     hcp_fleet(fleet, {"hcp": "app"})

@@ -2,13 +2,13 @@ import json
 
 import pytest
 
-from flows.runtime.prepare import load, prepare
 from planwave.errors import BadInput
 from planwave.fleet import limits, schema
 from planwave.fleet.encoding import read_text
 from planwave.fleet.load import load_fleet
 from planwave.fleet.resolve import resolve
 from planwave.options import Options, Selection
+from planwave.prepare import load, prepare
 
 ONE = "workspaces: [{path: a}]\n"
 FILES = {"a/main.tf": 'variable "replicas" {}', "b/main.tf": 'variable "size" {}', "shared/p.json": ""}

@@ -2,10 +2,10 @@
 
 import pytest
 
-from flows.runtime.prepare import load, prepare
 from planwave.errors import BadInput
 from planwave.journal.rollouts import Journal
 from planwave.options import Options
+from planwave.prepare import load, prepare
 from planwave.rollout.context import Hooks
 from planwave.rollout.start import roll_out
 from planwave.simulator import Fault, Script, Simulator
@@ -21,7 +21,7 @@ def simulator(monkeypatch):
 
 
 def preparing(folder, **flags):
-    usual = {"operation": "apply", "auto_approve": True, "retries": 0}
+    usual = {"operation": "apply", "auto_approve": flags.get("operation") not in ("plan", "drift"), "retries": 0}
     where = {} if (folder / "planwave.yaml").exists() else {"organization": "acme", "all": "select" not in flags}
     return prepare(load(Options(fleet=folder, **(usual | where | flags))))
 

@@ -6,9 +6,9 @@ import shutil
 
 import pytest
 
-from flows.runtime.prepare import connect_to, load, select
 from planwave.errors import BadInput
 from planwave.options import Options
+from planwave.prepare import connect_to, load, select
 from planwave.report.html import render_html
 from planwave.report.markdown import render_markdown
 from tests.recovery.site import Rollout

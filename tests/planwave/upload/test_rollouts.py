@@ -12,10 +12,10 @@ import pytest
 from rich.console import Console
 
 from flows.cli.fleet import show_list, validate
-from flows.runtime.prepare import connect_to, load, prepare, select
 from planwave.errors import BadInput
 from planwave.hcp import configurations
 from planwave.options import Options, Overrides
+from planwave.prepare import connect_to, load, prepare, select
 from planwave.report.files import write_report
 from planwave.report.html import render_html
 from planwave.report.markdown import render_markdown

@@ -1,14 +1,10 @@
-"""From flags to a rollout that is ready to start, or to `BadInput`. Needs Prefect only for blocks and workers."""
+"""From flags to a rollout that is ready to start, or to `BadInput`. The same for every caller, and without Prefect."""
 
-from collections.abc import AsyncIterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from flows.runtime.backends import OpenBackends, connect, names_a_block, settings_of
-from flows.server.discovery import find_published
-from flows.server.internals import is_prefect_loaded
-from flows.server.user_settings import configured_api_url
 from planwave.backend import Backend
 from planwave.decisions.adoption import adoption_conflicts
 from planwave.decisions.option_conflicts import conflicts
@@ -27,13 +23,15 @@ from planwave.journal.rollouts import Journal
 from planwave.model import Operation
 from planwave.option_parsing import misplaced_options
 from planwave.options import Options, Overrides, Selection
+from planwave.prepare.adoption import keep_adopted, keep_waiting
+from planwave.prepare.connect import Blocks, OpenBackends, connect
+from planwave.prepare.settings_preflight import settings_warnings
+from planwave.prepare.spec import build_spec, check, keep_changed, with_neighbours
 from planwave.report.model import Status
-from planwave.rollout.adoption import keep_adopted, keep_waiting
 from planwave.rollout.changed import source_map
 from planwave.rollout.check_command import unused_check
-from planwave.rollout.settings_preflight import settings_warnings
 from planwave.rollout.since import differences_since
-from planwave.rollout.spec import RolloutConfig, RolloutSpec, build_spec, keep_changed, with_neighbours
+from planwave.rollout.spec import RolloutConfig, RolloutSpec
 from planwave.rollout.state_preflight import check_states
 from planwave.rollout.workspace_lock import ConcurrencyLeases
 from planwave.workspace import Workspace
@@ -48,11 +46,12 @@ class LoadedFleet:
 
     @property
     def uses_blocks(self) -> bool:
-        return names_a_block(settings_of(self.fleet))
+        return bool(self.fleet.tofu.block or (self.fleet.uses_hcp and self.fleet.hcp.block))
 
 
 @dataclass(frozen=True)
 class PreparedRollout:
+    fleet: Fleet
     spec: RolloutSpec
     backends: Mapping[str, Backend]
     resolved: Resolved
@@ -74,9 +73,13 @@ class PreparedRollout:
     def inference_warnings(self) -> list[str]:
         return [warning for name, warning in self.resolved.warnings.items() if name in self.spec.after]
 
-    def slips(self, fleet: Fleet) -> list[str]:
+    def refusals(self) -> list[str]:
+        """Why not to begin a new rollout, as far as the fleet's files tell. `validate` gives the same."""
+        return self.collisions + self._slips() + check_states(self.fleet, self.resolved, self.spec)
+
+    def _slips(self) -> list[str]:
         """What the fleet file or --exclude asks for, and this rollout would drop."""
-        selected, options = self.spec.after.keys(), self.spec.options
+        fleet, selected, options = self.fleet, self.spec.after.keys(), self.spec.options
         found = [slip.message for slip in self.resolved.slips if not slip.workspaces or selected & slip.workspaces]
         # Of an organization, only what the other flags select has been fetched.
         if not (
@@ -96,6 +99,9 @@ class PreparedRollout:
             )
 
 
+Pools = Callable[[PreparedRollout], AbstractAsyncContextManager[PreparedRollout]]
+
+
 def load(flags: Options, overrides: Overrides | None = None, *, within: Path | None = None) -> LoadedFleet:
     fleet = load_fleet(flags.fleet, organization=flags.organization, within=within)
     flags = flags.model_copy(update={"fleet": fleet.location})
@@ -107,25 +113,56 @@ def load(flags: Options, overrides: Overrides | None = None, *, within: Path | N
     )
 
 
-def refuse_conflicts(loaded: LoadedFleet, *, can_ask: bool) -> None:
-    options = loaded.config.options
+def prepare(
+    loaded: LoadedFleet,
+    journal: Journal | None = None,
+    *,
+    can_ask: bool = True,
+    blocks: Blocks | None = None,
+    pools: Pools | None = None,
+) -> AbstractAsyncContextManager[PreparedRollout]:
+    """Refuses flags that conflict at once, and all else on entering. Continues the journal's rollout, if it has one.
+
+    `pools` spreads a rollout over machines, and `can_ask` says whether a person can approve its plans.
+    """
+    options, overrides = loaded.config.options, loaded.config.overrides
     problems = conflicts(options, can_ask=can_ask) or misplaced_options(options)
-    problems += setting_conflicts(options, loaded.config.overrides)
-    problems += adoption_conflicts(options, loaded.config.overrides)
-    if options.work_pool and not (is_prefect_loaded() or configured_api_url() or find_published()):
+    problems += setting_conflicts(options, overrides) + adoption_conflicts(options, overrides)
+    if options.work_pool and pools is None:
         problems.append(
             f"Work pool {options.work_pool!r} needs a Prefect server that its workers can reach. "
             "Set PREFECT_API_URL, or start `planwave serve`."
         )
     if problems:
         raise BadInput(*problems)
+    return _prepared(loaded, journal, blocks, pools or nullcontext)
 
 
 @asynccontextmanager
-async def connect_to(loaded: LoadedFleet) -> AsyncIterator[OpenBackends]:
+async def _prepared(
+    loaded: LoadedFleet, journal: Journal | None, blocks: Blocks | None, pools: Pools
+) -> AsyncIterator[PreparedRollout]:
+    async with connect_to(loaded, blocks) as opened:
+        if journal and journal.exists:
+            # It keeps the states that it began with, and may have applies to see to their end.
+            prepared = await _select_again(loaded, opened, journal.header())
+            problems = prepared.collisions
+        else:
+            prepared = await select(loaded, opened)
+            prepared.refuse_if_strict()
+            problems = prepared.refusals()
+            prepared = replace(prepared, warnings=prepared.warnings + _warnings(prepared))
+        if problems:
+            raise BadInput(*problems)
+        used = {key: prepared.backends[key] for key in _backends_used(prepared.spec)}
+        async with pools(replace(prepared, backends=used)) as ready:
+            await check(ready.spec, ready.backends)
+            yield ready
+
+
+def connect_to(loaded: LoadedFleet, blocks: Blocks | None = None) -> AbstractAsyncContextManager[OpenBackends]:
     fleet, config = loaded.fleet, loaded.config
-    async with connect(config.home, settings_of(fleet), config.overrides) as opened:
-        yield opened
+    return connect(config.home, fleet.tofu, fleet.hcp if fleet.uses_hcp else None, config.overrides, blocks)
 
 
 async def select(loaded: LoadedFleet, opened: OpenBackends, *, evaluates_units: bool = True) -> PreparedRollout:
@@ -160,7 +197,7 @@ async def select(loaded: LoadedFleet, opened: OpenBackends, *, evaluates_units: 
     if config.options.adopt_waiting:
         spec = await keep_waiting(spec, selected, opened.backends)
     warnings = [f"Left out, as Terragrunt excludes them: {', '.join(excluded)}."] if excluded else []
-    return PreparedRollout(spec, opened.backends, resolved, warnings=warnings)
+    return PreparedRollout(loaded.fleet, spec, opened.backends, resolved, warnings=warnings)
 
 
 def _selection_of(config: RolloutConfig) -> Selection:
@@ -174,7 +211,7 @@ def _selection_of(config: RolloutConfig) -> Selection:
     return selection.model_copy(update={"select": tuple(chosen or names)})
 
 
-async def select_again(loaded: LoadedFleet, opened: OpenBackends, header: Header) -> PreparedRollout:
+async def _select_again(loaded: LoadedFleet, opened: OpenBackends, header: Header) -> PreparedRollout:
     """The workspaces that the rollout began with, as the fleet describes them now."""
     recorded = {entry.name: entry for entry in header.workspaces}
     options = loaded.config.options
@@ -193,34 +230,13 @@ async def select_again(loaded: LoadedFleet, opened: OpenBackends, header: Header
     spec = build_spec(loaded.config, resolved.workspaces, selected, unsure)
     if options.adopt_waiting:
         spec = await keep_adopted(spec, header.workspaces, opened.backends)
-    return PreparedRollout(spec, opened.backends, resolved)
+    return PreparedRollout(loaded.fleet, spec, opened.backends, resolved)
 
 
-@asynccontextmanager
-async def prepare(loaded: LoadedFleet, journal: Journal | None = None) -> AsyncIterator[PreparedRollout]:
-    """Continues the journal's rollout, if there is one."""
-    async with connect_to(loaded) as opened, AsyncExitStack() as stack:
-        if journal and journal.exists:
-            prepared = await select_again(loaded, opened, journal.header())
-        else:
-            prepared = await select(loaded, opened)
-            prepared.refuse_if_strict()
-            # Not on resume, which keeps the states that it began with and may have applies to see to their end.
-            if problems := prepared.slips(loaded.fleet) or check_states(loaded.fleet, prepared.resolved, prepared.spec):
-                raise BadInput(*problems)
-            warnings = settings_warnings(loaded.fleet, prepared.spec)
-            # Such as a unit that a stack file has dropped, whose resources live on.
-            warnings += [
-                str(each) for each in prepared.unresolved if each.workspace not in prepared.resolved.workspaces
-            ]
-            prepared = replace(prepared, warnings=prepared.warnings + warnings + prepared.inference_warnings)
-        if prepared.collisions:
-            raise BadInput(*prepared.collisions)
-        prepared = replace(prepared, backends={key: prepared.backends[key] for key in _backends_used(prepared.spec)})
-        if loaded.config.options.work_pool or _is_on_a_worker():
-            prepared = await _across_machines(loaded, prepared, stack)
-        await prepared.spec.check(prepared.backends)
-        yield prepared
+def _warnings(prepared: PreparedRollout) -> list[str]:
+    # Such as a unit that a stack file has dropped, whose resources live on.
+    strays = [str(each) for each in prepared.unresolved if each.workspace not in prepared.resolved.workspaces]
+    return settings_warnings(prepared.fleet, prepared.spec) + strays + prepared.inference_warnings
 
 
 def _backends_used(spec: RolloutSpec) -> list[str]:
@@ -231,28 +247,3 @@ def _backends_used(spec: RolloutSpec) -> list[str]:
         names += [name for name, wave in spec.waves.whole_fleet.items() if wave < last]
     names += sorted(reachable(source_map(spec.workspaces), names))
     return list(dict.fromkeys(spec.workspaces[name].backend for name in names))
-
-
-async def _across_machines(loaded: LoadedFleet, prepared: PreparedRollout, stack: AsyncExitStack) -> PreparedRollout:
-    from prefect.client.orchestration import get_client
-
-    from flows.pool.backend import PoolBackend
-    from flows.pool.leases import open_leases
-    from flows.pool.work_pool import WorkPool
-
-    config, backends = loaded.config, dict(prepared.backends)
-    client = await stack.enter_async_context(get_client())
-    if (pool := config.options.work_pool) and "tofu" in backends:
-        backends["tofu"] = PoolBackend(config.home, loaded.fleet.tofu, config.overrides, WorkPool(client, pool))
-    leases = await stack.enter_async_context(open_leases(client, config.home))
-    return replace(prepared, backends=backends, leases=leases)
-
-
-def _is_on_a_worker() -> bool:
-    """Another rollout of this fleet may then be on another machine, where our file locks mean nothing."""
-    if not is_prefect_loaded():
-        return False
-    from prefect.context import FlowRunContext
-
-    context = FlowRunContext.get()
-    return bool(context and context.flow_run and context.flow_run.deployment_id and context.flow_run.work_pool_name)

@@ -7,8 +7,9 @@ from planwave.backend import Backend
 from planwave.errors import BadInput
 from planwave.fleet.graph import reachable
 from planwave.journal.records import Entry
+from planwave.prepare.spec import build_spec
 from planwave.report.text import some
-from planwave.rollout.spec import RolloutSpec, build_spec
+from planwave.rollout.spec import RolloutSpec
 from planwave.waiting_runs import CurrentRuns, FindsWaitingRuns, WaitingRun
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from planwave.errors import BadInput
 from planwave.fleet.load import Fleet
 from planwave.fleet.resolve import Resolved
+from planwave.prepare.spec import upstream_credential_problems
 from planwave.rollout.spec import RolloutSpec
 from planwave.tofu.credentials import credential_problems
 from planwave.tofu.engine_choice import EngineChooser
@@ -25,7 +26,7 @@ async def settings_errors(fleet: Fleet, resolved: Resolved, rollout: RolloutSpec
     if rollout.options.work_pool:
         return []
     engines = EngineChooser(fleet.tofu, rollout.config.overrides, rollout.config.home)
-    errors = rollout.upstream_credential_problems()
+    errors = upstream_credential_problems(rollout)
     for name, spec in _selected(rollout):
         errors += [*environment_problems(name, spec), *credential_problems(name, spec)]
         if module := resolved.modules.get(name):

@@ -1,0 +1,145 @@
+"""What runs beside a rollout in its flow run: logs, approval in the UI, signals, the heartbeat and artifacts."""
+
+import logging
+import math
+import os
+import threading
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+
+from prefect.client.schemas.objects import FlowRun
+from prefect.context import FlowRunContext
+from prefect.exceptions import Pause
+from prefect.settings import get_current_settings
+from prefect.utilities.urls import url_for
+
+from flows.runtime.approval import UiApprover
+from flows.runtime.heartbeat import PAUSED, cancelled_in_prefect, heartbeat, name_after_rollout
+from flows.runtime.publisher import Publisher
+from flows.runtime.run_log import entries_about, introduce, log_summary
+from flows.server.cloud_limits import STARTER, stated_limits
+from flows.server.internals import ignore_suspension
+from planwave.errors import PlanwaveError
+from planwave.exit_codes import EXIT_CANCELLED
+from planwave.journal.rollouts import Journal
+from planwave.prepare import PreparedRollout
+from planwave.report.model import Report, Status
+from planwave.rollout.attempt import Attempt
+from planwave.rollout.context import Hooks
+from planwave.rollout.signals import stopping_on_signals
+from planwave.rollout.stop import Stop
+from tasks.budget import current_budget
+from tasks.logs import capped_logs, prefect_log
+from tasks.steps import StepTask, create, run_task
+
+_REPORTING_SECONDS = 4.0
+_EVENTS_A_TASK = 3  # Pending, Running and its end
+
+
+@dataclass
+class Supervisor:
+    flow_run: FlowRun
+    hooks: Hooks
+    url: str | None  # of the flow run, if the server has a UI
+    _publisher: Publisher
+    report: Report | None = None
+    task_runs: int = 0
+    _events_an_attempt: int = 0
+
+    @property
+    def started_by(self) -> str | None:
+        """A deployment's local user is whoever runs `serve` or the worker. Only Prefect Cloud knows who pressed Run."""
+        if not self.flow_run.deployment_id:
+            return None
+        if self.flow_run.auto_scheduled:
+            return "a schedule"
+        return (self.flow_run.created_by and self.flow_run.created_by.display_value) or "a deployment"
+
+    async def announce(self, prepared: PreparedRollout, journal: Journal) -> None:
+        options = prepared.spec.options
+        await name_after_rollout(self.flow_run, options.operation, journal.id)
+        self._publisher.overview.diffs_from = None if options.no_diffs else journal
+        self._events_an_attempt = _EVENTS_A_TASK * (4 if options.operation.applies else 2)
+        introduce(prepared, journal, self.url, self.hooks)
+
+    def as_step(self, task: StepTask) -> Callable[[Attempt], Awaitable[None]]:
+        async def step(attempt: Attempt) -> None:
+            if task is create:
+                await current_budget().take(self._events_an_attempt, self.hooks.stop)
+            self.task_runs += 1
+            try:
+                with entries_about(attempt.recorder.row.name):
+                    await run_task(task, attempt)
+            except Pause:
+                # After the UI's Pause, Prefect raises this around every task. Runs must still be seen to their end.
+                self.hooks.stop.pause(PAUSED)
+                if attempt.result is None:
+                    await getattr(attempt, task.name)()
+
+        return step
+
+    def publish(self, report: Report) -> None:
+        self.report = report
+        self._publisher.events.finished(report)
+        if report.status is not Status.CANCELLED and not self.flow_run.parent_task_run_id:
+            ignore_suspension()  # Nothing is left for Resume to do.
+
+
+@asynccontextmanager
+async def supervised(hooks: Hooks, *, has_ui: bool = True) -> AsyncIterator[Supervisor]:
+    """The supervisor's hooks are the caller's, with Prefect's added."""
+    flow_run, stop = current_flow_run(), hooks.stop
+    publisher = Publisher(hooks.observer, stop, flow_run, has_ui=has_ui)
+    supervisor = Supervisor(flow_run, hooks, url_for(flow_run) if has_ui else None, publisher)
+    refusal = None
+    _keep_to_limits()
+    async with AsyncExitStack() as stack:
+        stack.enter_context(capped_logs())
+        hooks = replace(hooks, observer=publisher, log=await stack.enter_async_context(prefect_log()))
+        if flow_run.deployment_id:
+            stack.callback(_exit_in_time, stop)
+            approver = UiApprover(flow_run.id, hooks.say, publisher.events.asked)
+            stack.push_async_callback(approver.close)
+            hooks = replace(hooks, approver=approver)
+        supervisor.hooks, warn = hooks, partial(hooks.say, level=logging.WARNING)
+        stack.enter_context(stopping_on_signals(stop, warn, partial(_explain_sigterm, flow_run)))
+        await stack.enter_async_context(heartbeat(flow_run.id, stop, warn))
+        await stack.enter_async_context(publisher)
+        try:
+            yield supervisor
+        except PlanwaveError as error:
+            refusal = error  # kept from the services, which then close in order and send what they hold
+    if supervisor.report:
+        await log_summary(flow_run.id, supervisor.report)
+    if refusal:
+        raise refusal
+
+
+def current_flow_run() -> FlowRun:
+    context = FlowRunContext.get()
+    if context is None or context.flow_run is None:
+        raise RuntimeError("this must be called inside a Prefect flow")
+    return context.flow_run
+
+
+def _keep_to_limits() -> None:
+    settings = get_current_settings()
+    is_cloud = (settings.api.url or "").startswith(settings.cloud.api_url)
+    if limits := stated_limits() or (STARTER if is_cloud else None):
+        current_budget().limit_to(limits.records)
+
+
+def _explain_sigterm(flow_run: FlowRun) -> str | None:
+    return cancelled_in_prefect(flow_run.id) if flow_run.deployment_id else None
+
+
+def _exit_in_time(stop: Stop) -> None:
+    """A deployment's process is the flow's alone, and Prefect would keep it for a minute to call a dead server."""
+    if stop.give_up_at < math.inf:
+        left = max(stop.give_up_at - time.monotonic(), 0.0) + _REPORTING_SECONDS
+        timer = threading.Timer(left, os._exit, [EXIT_CANCELLED])
+        timer.daemon = True
+        timer.start()
