@@ -139,8 +139,6 @@ class Workspace:
     possible_places: str | None = None  # a regular expression, where `place` is unknown or only likely
     own_vars: tuple[str, ...] = ()  # of `vars`, those that a unit's remote module must declare, as no other gets them
     unresolved: tuple[Unresolved, ...] = ()
-    # The names of the fleet's sensitive outputs, if it may read a state that only its plan will name.
-    possible_secrets: tuple[str, ...] = ()
 
     @property
     def may_read_unknown_states(self) -> bool:

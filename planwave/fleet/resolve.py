@@ -93,7 +93,6 @@ async def resolve(
             unresolved += await hcp.add_trigger_edges(fleet, workspaces, catalog, set(start))
         _add_learned_edges(workspaces, LearnedEdges(home_of(fleet.location)))
     _attach_unresolved(workspaces, unresolved)
-    _attach_possible_secrets(workspaces, modules)
     chosen = widen(workspaces, selection, chosen)
     selected = [name for name in dependency_order(workspaces) if name in chosen]
     numbers = {name: member.index for name, member in members.items()}
@@ -145,14 +144,6 @@ def _attach_unresolved(workspaces: dict[str, Workspace], unresolved: list[Unreso
             by_workspace[item.workspace].append(item)
     for name, items in by_workspace.items():
         workspaces[name] = replace(workspaces[name], unresolved=tuple(items))
-
-
-def _attach_possible_secrets(workspaces: dict[str, Workspace], modules: Mapping[str, ParsedModule]) -> None:
-    secrets = tuple(sorted({name for each in modules.values() for name, marked in each.outputs.items() if marked}))
-    for name, module in modules.items() if secrets else ():
-        # A module that is fetched may read a state too.
-        if workspaces[name].may_read_unknown_states or module.module_sources:
-            workspaces[name] = replace(workspaces[name], possible_secrets=secrets)
 
 
 async def _gather_members(context: SourceContext) -> tuple[dict[str, Workspace], dict[str, Member]]:

@@ -118,16 +118,15 @@ async def _flow_without_plan(target: Target, in_state: dict[str, Traces]) -> Sec
 
 
 async def _flow_from_unknown_states(target: Target) -> SecretFlow | None:
-    """Whose states they are is known only after the plan, so an output may be any secret of that name."""
+    """Whose states they are is known only after the plan, so any of their outputs may be a secret."""
     workspace = target.given.workspace
-    if not workspace.possible_secrets:
+    if not (workspace.may_read_unknown_states or target.module.module_sources or workspace.unit):
         return None
     unresolved = (item.what for item in workspace.unresolved if item.kind is UnresolvedKind.UNKNOWN)
     unknown = {without_keys(address.replace("[*]", "")) for address in unresolved}
-    foreseen = {without_keys(reference.address) for reference in target.module.references} - unknown
-    flow = await asyncio.to_thread(
-        follow_unforeseen, target.spec.path, target.data_dir, workspace.possible_secrets, foreseen
-    )
+    in_code = () if workspace.unit else target.module.references  # a unit's code may not have been there to read
+    foreseen = {without_keys(reference.address) for reference in in_code} - unknown
+    flow = await asyncio.to_thread(follow_unforeseen, target.spec.path, target.data_dir, foreseen)
     # The engine's error about code that is broken must stay readable.
     return None if flow.is_blind and not unknown else flow
 

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from pathlib import Path
@@ -59,9 +59,9 @@ def follow_secrets(
         return SecretFlow(is_blind=True)
 
 
-def follow_unforeseen(root: Path, data_dir: Path, outputs: Iterable[str], foreseen: Collection[str]) -> SecretFlow:
-    """From those outputs of any state but the foreseen data sources'. No search can find a value that nobody knows."""
-    unknown = under("outputs", NONE.union(*(under(name, [Trace((), Form.ALTERED)]) for name in outputs)))
+def follow_unforeseen(root: Path, data_dir: Path, foreseen: Collection[str]) -> SecretFlow:
+    """From the outputs of any state but the foreseen data sources'. No search can find a value that nobody knows."""
+    unknown = under("outputs", [Trace((), Form.ALTERED)])
     try:
         modules = dict(_modules(root, data_dir))
         reads = {prefix + name for prefix, named in modules.items() for name in named if name.startswith(_STATE)}

@@ -158,7 +158,7 @@ async def test_the_log_of_a_plan_quotes_no_secret_of_a_state_that_only_it_finds(
     resource "terraform_data" "whole" { input = tonumber(local.up.secret) }
     resource "terraform_data" "part" { input = tonumber(split(" ", local.up.secret)[1]) }
     resource "terraform_data" "key" { for_each = toset([local.up.secret]) }
-    resource "terraform_data" "plain" { input = tonumber(local.up.zones) }"""
+    resource "terraform_data" "plain" { input = tonumber("north,south") }"""
     write(site / "app", STATE % ("db", 'file("where")') + code)
     if is_fetched:
         archive = shutil.make_archive(site / "reader", "zip", site / "app")
@@ -166,6 +166,8 @@ async def test_the_log_of_a_plan_quotes_no_secret_of_a_state_that_only_it_finds(
     (site / "app" / "where").write_text("../db/terraform.tfstate")
     fleet_file(site, ["db", "app"])
     await shown(site, select=["db"])
+    for path in (site / "db").glob("*.tf"):  # as for a unit or an HCP workspace, no code says what is sensitive
+        path.write_text("")
     rollout = await shown(site, "plan", select=["app"])
     assert rollout.outcomes == {"app": "failed"}
     assert not leaks(rollout, "opensesame")
