@@ -2,18 +2,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+# Four processes keep two cores busy, as many tests wait for a server or the simulator.
+PYTEST := $(BIN)/pytest -n 4 --dist worksteal
 
-.PHONY: demo test quick lint bench install
+.PHONY: demo test test-extended lint bench install
 
 demo: $(INSTALLED)
 	$(BIN)/planwave demo $(ARGS)
 
 test: $(INSTALLED)
-	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+	$(PYTEST) -m "not extended" $(ARGS)
 
-# Three processes on two cores, as many of these tests wait for the simulator.
-quick: $(INSTALLED)
-	$(BIN)/pytest -n 3 --dist worksteal --quick -rfE $(ARGS)
+test-extended: $(INSTALLED)
+	$(PYTEST) -m extended $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

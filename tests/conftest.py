@@ -1,6 +1,7 @@
 """The ground that every test stands on: loopback only, none of the user's files, and the real tools."""
 
 import asyncio
+import gc
 import os
 import shutil
 import signal
@@ -35,6 +36,7 @@ def pytest_configure(config):
     if config.getoption("dist", "no") != "no" and not hasattr(config, "workerinput"):
         return  # The xdist controller runs no test, and its workers must see where the user's cache is.
     _let_children_hear_signals()
+    gc.disable()  # until the tests are collected, which builds millions of objects and frees few
     stack = ExitStack()
     config.add_cleanup(stack.close)
     scratch = Path(tempfile.mkdtemp(prefix="planwave-tests-"))
@@ -49,6 +51,7 @@ def pytest_configure(config):
     environment |= CLIENT_SETTINGS | {
         "AWS_EC2_METADATA_DISABLED": "true",
         "CHECKPOINT_DISABLE": "1",
+        "GOGC": "400",  # The engines live for a moment, and spend a fifth of it collecting garbage.
         "PREFECT_HOME": str(scratch / "prefect"),
         "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
         "PREFECT_SERVER_EPHEMERAL_ENABLED": "false",
@@ -58,6 +61,11 @@ def pytest_configure(config):
         "XDG_STATE_HOME": str(scratch / "state"),
     }
     stack.enter_context(mock.patch.dict(os.environ, environment, clear=True))
+
+
+def pytest_collection_finish():
+    gc.freeze()
+    gc.enable()
 
 
 def _let_children_hear_signals():

@@ -5,8 +5,6 @@ import shutil
 from collections import Counter
 from itertools import pairwise
 
-import pytest
-
 from benchmarks import graphs
 from planwave.journal.rollouts import Journal, journals
 from planwave.options import Options, Overrides
@@ -76,7 +74,6 @@ async def test_inputs_are_read_from_direct_upstreams_alone(fleet, tmp_path, tofu
     assert await cost_of_the_last() == ["c:output", "d:plan"]
 
 
-@pytest.mark.slow
 async def test_api_requests(fleet, monkeypatch):
     count = 40
     # Only polls depend on time, and runs that pass every status at once leave little to poll for.

@@ -12,6 +12,7 @@ from tests.differential.trial import Verdict, judge, try_seed
 SEEDS = (1, 3, 9, 25, 26, 28, 30, 39, 43, 46, 56, 59, 70, 116, 122, 156, 157, 264)
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("seed", SEEDS)
 def test_planwave_does_what_the_engine_does_by_hand(seed, tmp_path):
     finding = try_seed(seed, tmp_path)
@@ -29,6 +30,7 @@ def test_a_seed_decides_its_case():
     assert make_case(7) == make_case(7) != make_case(12)
 
 
+@pytest.mark.extended
 def test_an_output_of_another_type_is_noticed(tmp_path, monkeypatch):
     take = trial.take_through_planwave
 

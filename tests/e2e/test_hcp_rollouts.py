@@ -119,7 +119,6 @@ async def test_grid_no_wait_creates_the_runs_and_never_looks_at_them(service, fl
     assert simulator.run("a").applied is auto_apply
 
 
-@pytest.mark.slow
 async def test_eighty_workspaces_on_ten_slots_of_which_eight_hang(service):
     names = [f"app-{number:02}" for number in range(80)]
     hung = names[2:26:3]
@@ -192,7 +191,6 @@ async def test_each_clock_ends_its_own_phase_and_leaves_nothing(service):
     assert not simulator.run("policy").overridden_by
 
 
-@pytest.mark.slow
 async def test_time_behind_another_run_is_not_the_plans(service):
     simulator = service.open(app=Script(converges=False))
     earlier = simulator.queue_run("app")

@@ -13,6 +13,8 @@ import pytest
 
 from tests.support.modules import module
 
+pytestmark = pytest.mark.extended
+
 ROOT = Path(__file__).parents[2]
 OFFLINE = ["--quiet", "--no-index", "--no-deps", "--no-build-isolation", "--disable-pip-version-check"]
 

@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from planwave.redaction import Redactor
+from tests.support.marks import first_then_extended
 
 SECRETS = [
     "Zq7&Xw<9>Kp",
@@ -49,7 +50,7 @@ def knowing(*secrets):
     return redactor
 
 
-@pytest.mark.parametrize("engine", ["tofu", "terraform"])
+@pytest.mark.parametrize("engine", first_then_extended("tofu", "terraform"))
 def test_every_encoding_function(engine, request, tmp_path):
     lists = ", ".join(f"[{', '.join(each)}]" for each in (ENCODINGS, OPAQUE))
     (tmp_path / "main.tf").write_text(f'variable "s" {{}}\noutput "o" {{ value = [for S in var.s : [{lists}]] }}')

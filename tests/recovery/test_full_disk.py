@@ -14,6 +14,7 @@ from planwave.errors import BadInput
 from planwave.journal.maintenance import prune
 from planwave.tofu.errored_state import read_state
 from tests.recovery.site import Rollout
+from tests.support.marks import first_then_extended
 from tests.support.modules import fleet_file
 from tests.support.unsaved_states import push
 
@@ -78,7 +79,7 @@ class Disks:
             filler.unlink()
 
 
-@pytest.mark.parametrize("engine", ["tofu", "terraform"])
+@pytest.mark.parametrize("engine", first_then_extended("tofu", "terraform"))
 @pytest.mark.parametrize(
     ("full", "had_state"), [("shared", False), ("shared", True), ("module", False), ("both", True)]
 )

@@ -19,8 +19,8 @@ CACHE = cache_folder()
 TERRAFORM_VERSION = "1.15.5"
 # The oldest and the newest of each engine that can be installed, and the first Terraform whose apply takes variables.
 RELEASES = [
-    "tofu-1.9.1",
     f"tofu-{PINNED_VERSION}",
+    "tofu-1.9.1",
     "terraform-1.5.7",
     "terraform-1.10.3",
     f"terraform-{TERRAFORM_VERSION}",

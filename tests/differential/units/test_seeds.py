@@ -12,6 +12,7 @@ from tests.differential.units.trial import ByHand, judge, try_seed
 SEEDS = (39, 5, 642, 1279)
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("seed", SEEDS)
 def test_units_end_as_they_do_by_hand(seed, tmp_path):
     finding = try_seed(seed, tmp_path)

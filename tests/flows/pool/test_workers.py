@@ -2,11 +2,15 @@
 
 import json
 
+import pytest
+
 from flows.pool.leases import limit_name
 from tests.flows.pool.workers import CREDENTIAL
 from tests.support.modules import blocked_until, fleet_file, module
 from tests.support.prefect_api import call, flow_run, log_text, rows, set_state
 from tests.support.waiting import wait_until
+
+pytestmark = pytest.mark.extended
 
 SECRET = "a-secret-output"
 

@@ -3,6 +3,7 @@
 import json
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from flows.runtime.approval_form import schema_for
@@ -14,6 +15,8 @@ from tests.support import prefect_api as stored
 from tests.support.modules import blocked_until, module
 from tests.support.questions import crowded_question
 from tests.support.waiting import wait_until
+
+pytestmark = pytest.mark.extended
 
 
 def start_apply_from_the_form(page, served, folder):

@@ -43,7 +43,6 @@ async def roll_out(scene, count, concurrency):
 
 
 @pytest.mark.parametrize("scene", [{"plan_seconds": 1.5, "apply_seconds": 1.5}], indirect=True)
-@pytest.mark.slow
 async def test_at_most_twelve_requests_a_workspace_and_nothing_kept(scene):
     for number in range(400):
         scene.simulator.add_workspace(f"other{number}")

@@ -5,8 +5,6 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 
-import pytest
-
 from planwave.backend import ApplyStatus
 from planwave.hcp.jsonapi import JsonApiDocument
 from planwave.hcp.snapshot import Snapshot
@@ -87,7 +85,6 @@ def drive(runs, classify):
     return Counter(finding for seed in range(runs) for finding in drive_one(seed, classify))
 
 
-@pytest.mark.slow
 def test_no_early_confirm_no_false_success_no_endless_wait():
     findings = drive(10_000, locate)
     endings = {"applied", "planned_and_finished", "errored", "discarded", "canceled", "policy_soft_failed"}

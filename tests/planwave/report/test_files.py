@@ -74,7 +74,7 @@ def test_only_web_addresses_become_links(url, is_link):
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on PATH")
-@pytest.mark.starts_process
+@pytest.mark.extended
 def test_html_in_chromium(tmp_path):
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()

@@ -8,6 +8,8 @@ from planwave.report.files import write_report
 from tests.flows.ui.conftest import page
 from tests.support.long_names import DENIED, long_named_apply, name_of
 
+pytestmark = pytest.mark.extended
+
 __all__ = ["page"]
 
 RECTANGLES = "all => all.map(each => each.getBoundingClientRect().toJSON())"
@@ -19,7 +21,6 @@ def sample(tmp_path):
     return asyncio.run(long_named_apply(tmp_path / "home"))
 
 
-@pytest.mark.starts_process
 def test_failures_come_first_and_nothing_is_cut_or_hidden(sample, page, tmp_path):
     report, diff = sample
     write_report(report, path := tmp_path / "report.html", diff)

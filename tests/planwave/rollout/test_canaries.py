@@ -20,8 +20,6 @@ BY_SIZE, BY_TAG = "1,100%", [{"tags": ["dev"]}, {"tags": ["prod"]}]
 both_kinds = pytest.mark.parametrize("waves", [BY_SIZE, BY_TAG], ids=["by size", "by tag"])
 PRODUCTION = ["p1", "p2", "p3"]
 
-pytestmark = pytest.mark.starts_process  # each check is one
-
 
 @pytest.fixture
 def site(tmp_path):

@@ -7,6 +7,7 @@ from planwave.local.backend import LocalBackend
 from planwave.values import load_exactly
 from planwave.workspace import TofuSpec
 from tests.support.engines import engine_binary
+from tests.support.marks import first_then_extended
 from tests.support.rollouts import Rollout, workspace
 
 # name: (the value, the reader's type)
@@ -70,7 +71,7 @@ def pair(tmp_path):
     return Pair(tmp_path, "tofu-1.11.5")
 
 
-@pytest.mark.parametrize("release", ["tofu-1.11.5", "terraform-1.5.7", "terraform-1.15.5"])
+@pytest.mark.parametrize("release", first_then_extended("tofu-1.11.5", "terraform-1.5.7", "terraform-1.15.5"))
 async def test_values_arrive_with_their_types_and_digits_by_every_way(tmp_path, release):
     pair = Pair(tmp_path, release)
     pair.write(*({name: row[column] for name, row in VALUES.items()} for column in (0, 1)))
@@ -87,7 +88,7 @@ async def test_values_arrive_with_their_types_and_digits_by_every_way(tmp_path, 
     assert (await pair.roll_out(operation="plan")).outcomes == {"up": "planned", "down": "no_changes"}
 
 
-@pytest.mark.parametrize("release", ["tofu-1.9.1", "terraform-1.10.3"])
+@pytest.mark.parametrize("release", first_then_extended("tofu-1.9.1", "terraform-1.10.3"))
 async def test_sets_are_converted_as_in_a_module_call(tmp_path, release):
     cases = {
         "with_empty": ('[toset(["a"]), []]', "list(any)"),

@@ -5,7 +5,6 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -94,7 +93,6 @@ def budget_of(case):
 
 @settings(max_examples=200)
 @given(cases())
-@pytest.mark.slow
 def test_order_concurrency_budget_and_waves_hold(case):
     rollout, backend = roll_out(case)
     waves = {row.name: row.wave for row in rollout.report.workspaces}

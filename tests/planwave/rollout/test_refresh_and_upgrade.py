@@ -10,6 +10,7 @@ from planwave.errors import BadInput
 from planwave.options import Options
 from planwave.simulator import ScriptedChange
 from tests.recovery.conftest import simulator, site  # noqa: F401
+from tests.support.marks import first_then_extended
 from tests.support.modules import fleet_file, module
 
 FILES = """
@@ -60,7 +61,7 @@ def test_what_refresh_only_cannot_go_with(flags):
     assert "--refresh-only" in problem
 
 
-@pytest.mark.parametrize("engine", ["tofu", "terraform"])
+@pytest.mark.parametrize("engine", first_then_extended("tofu", "terraform"))
 async def test_each_workspace_of_a_folder_is_upgraded_once(site, mirror, tmp_path, monkeypatch, request, engine):  # noqa: F811
     providers, calls, wrapper = tmp_path / "providers", tmp_path / "calls", tmp_path / engine
     shutil.copytree(mirror.parent / "providers", providers, copy_function=os.symlink)

@@ -7,6 +7,7 @@ import pytest
 from planwave.tofu.features import evaluates_variables_in_init, has_json_init, takes_var_files
 from planwave.tofu.version import read_version
 from tests.support.engines import RELEASES, engine_binary
+from tests.support.marks import first_then_extended
 
 READERS = ["show", "graph", "state pull"]
 OTHERS = ["output", "workspace list"]
@@ -34,7 +35,7 @@ def test_tables(name, version, json_init, early, with_variables):
     assert taken == ["init", "plan", *with_variables]
 
 
-@pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.parametrize("release", first_then_extended(*RELEASES))
 def test_real_engines_refuse_exactly_what_the_tables_leave_out(release, tmp_path):
     def run(*arguments):
         return subprocess.run([engine_binary(release), *arguments], cwd=tmp_path, capture_output=True, text=True)

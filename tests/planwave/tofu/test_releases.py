@@ -6,6 +6,7 @@ from planwave.errors import RunEnded
 from planwave.model import Output
 from tests.planwave.tofu.test_variables import echoing
 from tests.support.engines import engine_binary
+from tests.support.marks import first_then_extended
 
 CHILD = 'output "name" { value = "%s" }'
 
@@ -47,7 +48,7 @@ async def test_every_source_overrides_the_automatic_ones_through_every_command(e
     assert (await each.backend.resource_graph(workspace)).nodes == ("terraform_data.a",)
 
 
-@pytest.mark.parametrize("release", ["tofu-1.11.5", "terraform-1.10.3", "terraform-1.15.5"])
+@pytest.mark.parametrize("release", first_then_extended("tofu-1.11.5", "terraform-1.10.3", "terraform-1.15.5"))
 async def test_an_overridden_ephemeral_variable_reaches_the_apply(bench, release):
     bench.use(engine_binary(release))
     workspace = bench.workspace("""
@@ -61,7 +62,7 @@ async def test_an_overridden_ephemeral_variable_reaches_the_apply(bench, release
     assert (workspace.spec.path / "seen").read_text() == "large"
 
 
-@pytest.mark.parametrize("release", ["tofu-1.9.1", "tofu-1.11.5", "terraform-1.15.5"])
+@pytest.mark.parametrize("release", first_then_extended("tofu-1.11.5", "tofu-1.9.1", "terraform-1.15.5"))
 async def test_a_variable_in_the_source_of_a_childs_child(bench, release):
     bench.use(engine_binary(release))
     variable = 'variable "which" {\ntype = string\n%s\n}\n' % ("const = true" if "terraform" in release else "")
@@ -77,7 +78,7 @@ async def test_a_variable_in_the_source_of_a_childs_child(bench, release):
     assert (await bench.backend.resource_graph(workspace)).nodes == ()
 
 
-@pytest.mark.parametrize("release", ["tofu-1.9.1", "tofu-1.11.5"])
+@pytest.mark.parametrize("release", first_then_extended("tofu-1.11.5", "tofu-1.9.1"))
 async def test_a_variable_in_a_providers_for_each(bench, release, with_providers):
     bench.use(engine_binary(release))
     code = """
@@ -91,7 +92,7 @@ async def test_a_variable_in_a_providers_for_each(bench, release, with_providers
     assert (await bench.apply(bench.run(bench.workspace(code), text_vars={"regions": '["north"]'}))).counts.add == 1
 
 
-@pytest.mark.parametrize("release", ["tofu-1.9.1", "tofu-1.11.5"])
+@pytest.mark.parametrize("release", first_then_extended("tofu-1.11.5", "tofu-1.9.1"))
 async def test_a_variable_in_the_backend(bench, release):
     bench.use(engine_binary(release))
     code = echoing(env="") + 'terraform {\nbackend "local" { path = "${var.env}.tfstate" }\n}'

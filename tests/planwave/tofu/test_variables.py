@@ -8,6 +8,7 @@ from planwave.model import Output
 from planwave.options import Overrides
 from planwave.tofu.environment import credentials_in
 from tests.support.engines import engine_binary
+from tests.support.marks import first_then_extended
 
 
 def echoing(**declarations):
@@ -150,7 +151,7 @@ async def test_an_ephemeral_variable_is_given_again_to_the_apply(either):
     assert "Apply complete!" in run.log
 
 
-@pytest.mark.parametrize("release", ["tofu-1.9.1", "tofu-1.11.5"])
+@pytest.mark.parametrize("release", first_then_extended("tofu-1.11.5", "tofu-1.9.1"))
 async def test_encrypted_state_and_plans(bench, release):
     bench.use(engine_binary(release))
     code = """
