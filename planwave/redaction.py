@@ -7,12 +7,13 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 from ahocorasick_rs import AhoCorasick
 from pydantic import JsonValue
 
 from planwave.decoding import ESCAPINGS, Span, base64_readings, in_charsets, is_mostly_text
-from planwave.model import SENSITIVE
+from planwave.model import SENSITIVE, Outputs
 from planwave.secret_digests import SecretDigests
 from planwave.secret_parts import Fragments, parts_of
 
@@ -238,3 +239,12 @@ def _folded_halves(secret: str) -> Iterator[str]:
                 yield f"{head}\n"
             if len(tail) >= _SHORTEST_MASKED_ANYWHERE:
                 yield f'  {tail}"'
+
+
+def mark_secrets(outputs: Outputs, redactor: Redactor) -> Outputs:
+    """An output that repeats a secret is one too, whether its module marks it or not."""
+    redactor.add([output.value for output in outputs.values() if output.sensitive and not output.withheld])
+    return {
+        name: replace(output, sensitive=True) if not output.sensitive and redactor.finds(output.value) else output
+        for name, output in outputs.items()
+    }

@@ -8,6 +8,7 @@ from pydantic import JsonValue
 
 from planwave.backend_settings import EngineSettings
 from planwave.errors import BadInput
+from planwave.files import file_name_for
 from planwave.model import UnresolvedKind
 from planwave.options import Limits
 from planwave.terragrunt.unit import UnitSpec
@@ -170,3 +171,8 @@ def spec_of(workspace: Workspace) -> TofuSpec:
     if not isinstance(workspace.spec, TofuSpec):
         raise BadInput(f"{workspace.name} is not a module on disk. Choose a workspace that has a `path`.")
     return workspace.spec
+
+
+def data_dir_of(home: Path, workspace: Workspace) -> Path:
+    """The engine's data directory, `TF_DATA_DIR`."""
+    return home.absolute() / "data" / file_name_for(workspace.identity)

@@ -17,8 +17,8 @@ from planwave.journal.records import Entry
 from planwave.journal.successes import Successes
 from planwave.local.backend import LocalBackend
 from planwave.model import LogLine, Output, Outputs
-from planwave.redaction import Redactor
-from planwave.rollout.outputs import UpstreamOutputs, mark_secrets
+from planwave.redaction import Redactor, mark_secrets
+from planwave.rollout.outputs import UpstreamOutputs
 from planwave.rollout.spec import RolloutSpec
 from planwave.tofu.errored_state import find_errored_state
 from planwave.tofu.exec_command import exec_command

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from planwave.backend import Backend, GivesPlanJson, Run
 from planwave.checks.facts import Facts
-from planwave.checks.policy_command import PolicyAnswer, is_runnable, run_policy
+from planwave.checks.policy_command import PolicyAnswer, run_policy
 from planwave.checks.results import Hold
 from planwave.errors import RunEnded
 from planwave.fleet.policies import Policy, policies_in_use
@@ -16,6 +16,7 @@ from planwave.model import Operation
 from planwave.options import Options
 from planwave.report.model import PolicyResult
 from planwave.report.text import clip, safe_lines
+from planwave.system.commands import is_runnable
 from planwave.tofu.environment import credentials_in
 from planwave.workspace import Workspace
 
@@ -48,7 +49,7 @@ def policy_problems(policies: Sequence[Policy], root: Path, chosen: Sequence[Wor
         f"The policy {policy.name!r} runs {policy.command[0]!r}, which is not an executable file or on PATH. "
         f"Install it, or correct `command`, which is run in {root}."
         for policy in in_use
-        if not is_runnable(policy, root)
+        if not is_runnable(policy.command[0], root)
     ]
     if in_use and options.no_wait:
         problems.append(

@@ -49,3 +49,8 @@ def _remove_indentation(groups: list[list[str]]) -> None:
     width = min((len(lines[index]) - len(lines[index].lstrip()) for lines, index in starts), default=0)
     for lines, index in starts:
         lines[index] = lines[index][width:]
+
+
+def escape_templates(text: str) -> str:
+    """So that a string with this text holds no interpolation and no directive."""
+    return text.replace("${", "$${").replace("%{", "%%{")

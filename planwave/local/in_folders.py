@@ -12,11 +12,11 @@ from planwave.terragrunt.cache import engine_folder
 from planwave.terragrunt.working_folder import noted_place
 from planwave.tofu.environment import credentials_in
 from planwave.tofu.exec_command import exec_command
-from planwave.tofu.hand_use import data_dir_of, recorded_backend
+from planwave.tofu.hand_use import recorded_backend
 from planwave.tofu.parse import parse
 from planwave.tofu.sources import credential_sources
 from planwave.tofu.state_rescue import StateRescue
-from planwave.workspace import Workspace, spec_of
+from planwave.workspace import Workspace, data_dir_of, spec_of
 
 
 class InFolders:

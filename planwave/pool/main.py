@@ -24,7 +24,7 @@ from planwave.model import Frozen, Operation, Outcome, Outputs
 from planwave.plan.states import PlanFailed
 from planwave.pool.events import RelayedRun
 from planwave.pool.job import JobFailure, JobKind, JobRequest, JobResult, WorkerJob
-from planwave.rollout.outputs import mark_secrets
+from planwave.redaction import mark_secrets
 from planwave.tofu.environment import PROVIDER_CACHE
 from planwave.tofu.shell_values import refuse_other_values
 

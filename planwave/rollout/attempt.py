@@ -19,6 +19,7 @@ from planwave.fleet.state_names import state_name
 from planwave.fleet_diff.patterns import labels_of
 from planwave.journal.successes import Hashes, Successes
 from planwave.model import Confirmer, LogLine, Operation, Outcome, Outputs, Phase
+from planwave.redaction import mark_secrets
 from planwave.report.model import ApprovalKind
 from planwave.rollout.approvals import ApprovalQueue
 from planwave.rollout.attempt_run import AttemptRun
@@ -26,7 +27,7 @@ from planwave.rollout.attempt_settings import AttemptSettings
 from planwave.rollout.attempt_states import AttemptState, advance, final_result, is_leftover
 from planwave.rollout.cancellation import Cancellation, result_of, stop_level_of
 from planwave.rollout.late_order import LateOrder
-from planwave.rollout.outputs import UpstreamOutputs, mark_secrets
+from planwave.rollout.outputs import UpstreamOutputs
 from planwave.rollout.recorder import WorkspaceRecorder
 from planwave.rollout.run_handles import RecordedRun
 from planwave.rollout.slots import Slots

@@ -17,7 +17,7 @@ from planwave.journal.rollouts import Journal
 from planwave.journal.successes import Hashes
 from planwave.model import Confirmer, Operation, Outcome, Output, Outputs
 from planwave.plan import Detail, OutputChange
-from planwave.redaction import Redactor
+from planwave.redaction import Redactor, mark_secrets
 from planwave.report.model import Row
 from planwave.rollout.changed import hash_outputs, source_map, sources_of, values_read
 from planwave.rollout.known_secrets import KnownSecrets
@@ -29,15 +29,6 @@ from planwave.workspace import OutputRef, Workspace
 _NOTHING_IN_STATE = Finished(Outcome.NO_CHANGES, "its state is empty")
 # Anybody may apply an upstream during a rollout, so only readers that start about together share one reading.
 FRESH_SECONDS = 2.0
-
-
-def mark_secrets(outputs: Outputs, redactor: Redactor) -> Outputs:
-    """An output that repeats a secret is one too, whether its module marks it or not."""
-    redactor.add([output.value for output in outputs.values() if output.sensitive and not output.withheld])
-    return {
-        name: replace(output, sensitive=True) if not output.sensitive and redactor.finds(output.value) else output
-        for name, output in outputs.items()
-    }
 
 
 def _learn_from_upstream(outputs: Outputs, redactor: Redactor) -> None:

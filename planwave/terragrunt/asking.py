@@ -3,10 +3,8 @@
 import asyncio
 import contextlib
 import os
-import signal
 import time
-from asyncio.subprocess import DEVNULL, PIPE, STDOUT
-from collections.abc import Coroutine, Iterable, Mapping
+from collections.abc import Callable, Coroutine, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,10 +14,11 @@ import psutil
 from planwave.backend_settings import TerragruntSettings
 from planwave.errors import BadInput
 from planwave.redaction import Redactor
+from planwave.system.commands import Execution, descendants_of, run_command
 from planwave.terragrunt.program import COMMON_FLAGS, choose_terragrunt, last_error, terragrunt_environment, too_old
 from planwave.tofu.environment import credentials_in
 
-_LOOK_EVERY = 0.5
+_LOOK_EVERY = 0.5  # as listing the processes is slow
 
 _T = TypeVar("_T")
 
@@ -58,39 +57,28 @@ class Terragrunt:
     async def ask(self, folder: Path, *arguments: str, units: int = 1, as_one_stream: bool = False) -> Reply:
         """`units` is how many it evaluates."""
         program = await self.program()
+        argv = [str(program), *arguments, *COMMON_FLAGS]
         async with self._turns:
             try:
-                process = await asyncio.create_subprocess_exec(
-                    *(str(program), *arguments, *COMMON_FLAGS),
-                    cwd=folder,
-                    env=self.env,
-                    stdin=DEVNULL,
-                    stdout=PIPE,
-                    stderr=STDOUT if as_one_stream else PIPE,
-                    start_new_session=True,
+                done = await run_command(
+                    argv, folder, self.env, as_one_stream=as_one_stream, watch=self._watch(folder, units)
                 )
             except OSError as error:
                 raise BadInput(f"{program} cannot be started: {error.strerror}.") from None
-            reading = asyncio.create_task(process.communicate())
-            try:
-                await self._watch(reading, process.pid, folder, units)
-            finally:
-                if not reading.done():
-                    _kill_all(process.pid)
-                    await asyncio.wait([reading], timeout=5)
-                    reading.cancel()
-        out, err = reading.result()
-        return Reply(
-            process.returncode, out.decode(errors="replace"), (err or b"").decode(errors="replace").splitlines()
-        )
+        return Reply(done.code, done.out.decode(errors="replace"), done.err.decode(errors="replace").splitlines())
 
-    async def _watch(self, reading: "asyncio.Task[tuple[bytes, bytes]]", pid: int, folder: Path, units: int) -> None:
+    def _watch(self, folder: Path, units: int) -> Callable[[Execution], None]:
         """Each command of a `run_cmd` has the limit to itself, and runs in the folder of its unit."""
         limit, started = self.settings.timeout, time.monotonic()
         first_seen: dict[psutil.Process, float] = {}
-        while not (await asyncio.wait([reading], timeout=_LOOK_EVERY))[0]:
-            now, stuck = time.monotonic(), None
-            for child in _descendants(pid):
+        looked = started
+
+        def look(execution: Execution) -> None:
+            nonlocal looked
+            if (now := time.monotonic()) - looked < _LOOK_EVERY:
+                return
+            looked, stuck = now, None
+            for child in descendants_of(execution.pid):
                 if now - first_seen.setdefault(child, now) > limit:
                     with contextlib.suppress(psutil.Error):
                         stuck = f"{child.cwd()}: `{child.name()}`, which Terragrunt runs for this folder,"
@@ -102,6 +90,8 @@ class Terragrunt:
                     "waits for input, or write `terragrunt: {timeout: 10m}` in the fleet file."
                 )
 
+        return look
+
 
 async def all_of(questions: Iterable[Coroutine[Any, Any, _T]]) -> list[_T]:
     """If one fails, the others are stopped first, so that none leaves a process."""
@@ -111,20 +101,3 @@ async def all_of(questions: Iterable[Coroutine[Any, Any, _T]]) -> list[_T]:
     except ExceptionGroup as errors:
         raise errors.exceptions[0] from None
     return [task.result() for task in tasks]
-
-
-def _descendants(pid: int) -> list[psutil.Process]:
-    try:
-        return psutil.Process(pid).children(recursive=True)
-    except psutil.Error:
-        return []
-
-
-def _kill_all(pid: int) -> None:
-    """A descendant may have left the group, and a member of the group may have lost its parent."""
-    descendants = _descendants(pid)
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(pid, signal.SIGKILL)
-    for process in descendants:
-        with contextlib.suppress(psutil.Error):
-            process.kill()

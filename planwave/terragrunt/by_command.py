@@ -10,12 +10,16 @@ from planwave.hcl import expressions as forms
 from planwave.model import Operation
 from planwave.terragrunt.arguments import extra_flags, extra_variables
 from planwave.terragrunt.config_files import body_of, configurations_among, in_files, members
-from planwave.terragrunt.unit import AUTOINCLUDE_FILE, RenderedUnit, UnitSpec
+from planwave.terragrunt.unit import (
+    AUTOINCLUDE_FILE,
+    HOOKS,
+    RenderedUnit,
+    UnitSpec,
+)
 
 Block = Mapping[str, Any]
 
 _FUNCTIONS = ("get_terraform_command", "get_terraform_cli_args")
-_HOOKS = ("before_hook", "after_hook", "error_hook")
 _ARGUMENT_LISTS = ("commands", "arguments", "required_var_files", "optional_var_files")
 # These decide what is in a plan. The others only say how a command goes about it.
 _DECIDING = ("-var", "-target", "-exclude", "-replace", "-refresh", "-state=", "-destroy")
@@ -59,7 +63,7 @@ class CommandUse:
         sections = [member for file in self.files for member in members(body_of(file))]
         parts = [value for name, value in sections if name != "terraform"]
         parts += [
-            each for value in in_files(self.files, "terraform") for key, each in members(value) if key not in _HOOKS
+            each for value in in_files(self.files, "terraform") for key, each in members(value) if key not in HOOKS
         ]
         return any(body_of(file) is None for file in self.files) or self.decides(tuple(parts))
 
@@ -83,7 +87,7 @@ def extra_arguments_differ(rendered: RenderedUnit, command: str) -> bool:
     """From those of `plan`, in what may change the plan."""
     return any(
         block.get("env_vars") or any(map(decides_plan, flags_of(_words(block, None))))
-        for block in _blocks(rendered).values()
+        for block in rendered.blocks("extra_arguments").values()
         if _is_for(block, "plan") != _is_for(block, command)
     )
 
@@ -120,10 +124,6 @@ def _may_decide_plan(word: object) -> bool:
     return not (isinstance(start, str) and start.startswith("-") and "=" in start) or decides_plan(str(start))
 
 
-def _blocks(rendered: RenderedUnit) -> Mapping[str, Block]:
-    return (rendered.document.get("terraform") or {}).get("extra_arguments") or {}
-
-
 def _is_for(block: Block, command: str) -> bool:
     return command in (block.get("commands") or ())
 
@@ -136,7 +136,7 @@ def _in_order(unit: UnitSpec, rendered: RenderedUnit, command: str) -> list[Bloc
     if len(labels) == len(included):  # Terragrunt lists them by label
         included = [included[sorted(labels).index(label)] for label in labels]
     written = in_files([*included, own, *others], "terraform", "extra_arguments")
-    blocks = _blocks(rendered)
+    blocks = rendered.blocks("extra_arguments")
     names = dict.fromkeys([*(name for each in written for name, _ in members(each) if name in blocks), *blocks])
     return [blocks[name] for name in names if _is_for(blocks[name], command)]
 

@@ -10,7 +10,6 @@ import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from planwave.hcl import expressions as forms
 from planwave.hcl.expressions import Expression, parts_of
@@ -18,10 +17,10 @@ from planwave.hcl.syntax import parse_template
 from planwave.hcl.values import Value, is_known, to_string, walk
 from planwave.terragrunt.config_files import at
 from planwave.terragrunt.config_scope import ConfigScope
+from planwave.terragrunt.unit import HOOKS, RenderedUnit
 from planwave.tofu.config_file import read_content
 
 _READING_FUNCTION = re.compile(r"file\w*|templatefile|read_\w+|sops_decrypt_file|mark_as_read")
-_HOOKS = ("before_hook", "after_hook", "error_hook")
 _MOST_TEXTS = 256  # that one expression may stand for
 
 _Loops = Mapping[str, set[str]]  # what each variable of the loops around an expression may be
@@ -40,16 +39,16 @@ class ConfigUses:
         if scope.body is None:
             self.unknown.append(scope.file.name)
         self._add(scope.body, scope, {}, frozenset())
-        for kind in _HOOKS:
+        for kind in HOOKS:
             for command in at(scope.body, "terraform", kind, "*", "execute"):
                 self.commands |= patterns_of(command, scope)
             for folder in at(scope.body, "terraform", kind, "*", "working_dir"):
                 self.working_folders |= patterns_of(folder, scope)
 
-    def add_hooks(self, document: Mapping[str, Any]) -> None:
+    def add_hooks(self, rendered: RenderedUnit) -> None:
         """As Terragrunt has rendered them, which may be more exact."""
-        for kind in _HOOKS:
-            for hook in ((document.get("terraform") or {}).get(kind) or {}).values():
+        for kind in HOOKS:
+            for hook in rendered.blocks(kind).values():
                 self.commands.add(shlex.join(glob.escape(str(word)) for word in hook.get("execute") or ()))
                 self.working_folders.add(glob.escape(hook.get("working_dir") or "."))
 

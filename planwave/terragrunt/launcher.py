@@ -17,10 +17,10 @@ from planwave.terragrunt.preparation import APPLY_MARKER, UnitPreparer
 from planwave.terragrunt.working_folder import folder_with_errored_state
 from planwave.tofu import failures
 from planwave.tofu.apply import finish_apply, start_apply
-from planwave.tofu.hand_use import data_dir_of
 from planwave.tofu.launcher import LocalSetup
 from planwave.tofu.plan import finish_plan, start_plan
 from planwave.tofu.target import Target
+from planwave.workspace import data_dir_of
 
 
 class UnitLauncher:

@@ -24,7 +24,7 @@ from planwave.terragrunt.dependencies import Fetched, fetched_for, refuse_missin
 from planwave.terragrunt.program import choose_terragrunt, terragrunt_environment
 from planwave.terragrunt.rendering import documents_in, read_rendered
 from planwave.terragrunt.turns import turn
-from planwave.terragrunt.unit import CACHE_FOLDER, RenderedUnit, UnitSpec
+from planwave.terragrunt.unit import CACHE_FOLDER, HOOKS, RenderedUnit, UnitSpec
 from planwave.terragrunt.working_folder import note_place, noted_place, place_of, workspace_of
 from planwave.tofu import provider_cache
 from planwave.tofu.environment import credentials_in
@@ -183,7 +183,7 @@ class UnitPreparer:
         return "plan-again" if self.run_dir.has("plan-again") else "plan"
 
     async def fetched(self, name: str, rendered: RenderedUnit, module: ParsedModule) -> Fetched:
-        has_hooks = any(value for key, value in (rendered.document.get("terraform") or {}).items() if "hook" in key)
+        has_hooks = any(map(rendered.blocks, HOOKS))
         variables = None if has_hooks or module.problems else module.variables  # a hook gets every input
         seen = self.calls[name].outputs_seen()
         return await fetched_for(self.unit, rendered, seen, variables, self.launch.env, self._outputs_of)

@@ -2,13 +2,13 @@
 
 import os
 import re
-import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from planwave.backend_settings import TerragruntSettings
 from planwave.errors import BadInput
 from planwave.tofu.conda_forge import install_package
+from planwave.tofu.engine import find_program
 from planwave.tofu.environment import engine_environment, without_terragrunt_options
 
 PINNED_TERRAGRUNT = "1.0.6"
@@ -20,14 +20,12 @@ _QUOTED_SOURCE = re.compile(r"(Error|Warn): +\d+: ")
 
 async def choose_terragrunt(settings: TerragruntSettings) -> Path:
     """Installed if need be. Starts no process."""
+    if (settings.binary or not settings.version) and (found := find_program(settings.binary or "terragrunt")):
+        return found
     if settings.binary:
-        if found := shutil.which(os.path.expanduser(settings.binary)):  # noqa: PTH111 (Path would drop "./")
-            return Path(found).absolute()
         raise BadInput(
             f"{settings.binary!r} is not an executable file or on PATH. Correct `binary` under `terragrunt`."
         )
-    if not settings.version and (found := shutil.which("terragrunt")):
-        return Path(found).absolute()
     version = (settings.version or PINNED_TERRAGRUNT).removeprefix("v")
     return await install_package("terragrunt", version) / "bin" / "terragrunt"
 

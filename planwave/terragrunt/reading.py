@@ -8,6 +8,7 @@ from dataclasses import replace
 from pydantic import JsonValue
 
 from planwave.files import write_private
+from planwave.hcl.templates import escape_templates
 from planwave.terragrunt.cache import cached_files
 from planwave.terragrunt.dependencies import OutputsLacking
 from planwave.terragrunt.preparation import READ_MARKER, NotRun, UnitPreparer
@@ -66,7 +67,7 @@ def _stand_in(unit: UnitPreparer) -> UnitPreparer | None:
     elif location.computed:
         return None
     folder = unit.run_dir.inputs / "stand-in"
-    text = json.dumps(config).replace("${", "$${").replace("%{", "%%{")
+    text = escape_templates(json.dumps(config))
     write_private(folder / "terragrunt.hcl.json", text.encode())
     write_private(folder / "main.tf", b"")
     named = {} if workspace == "default" else {"TF_WORKSPACE": workspace}
@@ -78,5 +79,5 @@ def _stand_in(unit: UnitPreparer) -> UnitPreparer | None:
 
 
 def _may_select_workspace(rendered: RenderedUnit) -> bool:
-    hooks = ((rendered.document.get("terraform") or {}).get(kind) or {} for kind in ("before_hook", "after_hook"))
+    hooks = map(rendered.blocks, ("before_hook", "after_hook"))
     return any("workspace" in str(hook.get("execute")) for each in hooks for hook in each.values())

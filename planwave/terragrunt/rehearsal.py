@@ -6,31 +6,27 @@ So `init` is made due, and Terragrunt is ended while it waits for it.
 
 import contextlib
 import json
-import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from planwave.terragrunt.by_command import env_vars_for
+from planwave.terragrunt.cache import download_folder, files_beneath
 from planwave.terragrunt.planned_files import generated_files
-from planwave.terragrunt.unit import VERSION_FILE, RenderedUnit, UnitSpec
-
-_INIT_DUE = ".terragrunt-init-required"
-_IN_WORKING_FOLDER = ".terragrunt-module-manifest"
+from planwave.terragrunt.unit import COPIED_FILE, INIT_DUE_FILE, VERSION_FILE, RenderedUnit, UnitSpec
 
 
 def downloads_of(working_folder: Path) -> Path:
     """The folder that holds a copy of each source that the unit has had, and nothing of any other unit."""
-    copy = next((each for each in (working_folder, *working_folder.parents) if (each / VERSION_FILE).exists()), None)
-    return copy.parent if copy else working_folder
+    return copy.parent if (copy := download_folder(working_folder)) else working_folder
 
 
 @contextlib.contextmanager
 def cleared_for_rehearsal(working_folder: Path, rendered: RenderedUnit) -> Iterator[None]:
     """Of what was generated for the plan, which comes back if the rehearsal fails."""
-    folders = [working_folder]
-    for folder, subfolders, files in os.walk(downloads_of(working_folder)):
-        subfolders[:] = [each for each in subfolders if not each.startswith(".")]
-        folders += [Path(folder)] if _IN_WORKING_FOLDER in files else []
+    folders = [
+        working_folder,
+        *(file.parent for file in files_beneath(downloads_of(working_folder)) if file.name == COPIED_FILE),
+    ]
     generated = {file: file.read_bytes() for file in generated_files(working_folder, rendered)}
     for file in generated:
         file.unlink()
@@ -38,7 +34,7 @@ def cleared_for_rehearsal(working_folder: Path, rendered: RenderedUnit) -> Itera
         for file in downloads_of(working_folder).glob(f"*/{VERSION_FILE}"):
             file.write_text("")
     for marked in folders:
-        (marked / _INIT_DUE).touch()
+        (marked / INIT_DUE_FILE).touch()
     try:
         yield
     except BaseException:
@@ -48,7 +44,7 @@ def cleared_for_rehearsal(working_folder: Path, rendered: RenderedUnit) -> Itera
 
 
 def note_initialised(working_folder: Path) -> None:
-    (working_folder / _INIT_DUE).unlink(missing_ok=True)
+    (working_folder / INIT_DUE_FILE).unlink(missing_ok=True)
 
 
 def without_variables_of_init(

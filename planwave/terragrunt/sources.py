@@ -55,7 +55,8 @@ def _configuration(spec: TofuSpec, unit: UnitSpec, modules: Sequence[ParsedModul
     uses, limits = ConfigUses(), FileUses()
     for scope in scopes:
         uses.add_file(scope)
-    uses.add_hooks(rendered.document if rendered else {})
+    if rendered:
+        uses.add_hooks(rendered)
     var_files = [Path(os.path.realpath(file)) for file in (rendered.var_files if rendered else ()) if file.is_file()]
     named = (*(scope.file for scope in scopes), *unit.read_files, *var_files)
     matched = files_matching(spec.path, uses.reads | unit.generation.reads, limits)

@@ -15,8 +15,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from planwave.errors import BadInput
+from planwave.files import make_private_folder
 from planwave.hcl.evaluator import Evaluator
+from planwave.hcl.templates import escape_templates
 from planwave.hcl.values import from_json
+from planwave.system.links import copy_of, link_entries
 from planwave.terragrunt.asking import Terragrunt
 from planwave.terragrunt.config_files import members, parse_body
 from planwave.terragrunt.rendering import documents_in
@@ -28,7 +31,6 @@ _QUESTION = """
 locals {
   stack = read_terragrunt_config(%s)
   parts = [for kind in ["unit", "stack"] : [for each in try(local.stack[kind], {}) : {
-    kind   = kind
     source = each.source
     path   = each.path
     beside = try(each.no_dot_terragrunt_stack, false)
@@ -43,7 +45,6 @@ class Component:
     """A `unit` or a `stack` block."""
 
     folder: Path
-    is_stack: bool
     source: str = field(repr=False)
     template: Path | None  # None if it is remote
     values: Mapping[str, str] | None = field(repr=False)  # each as JSON
@@ -53,7 +54,9 @@ async def components_of(stack: Path, terragrunt: Terragrunt, origin: Path | None
     """`origin` is the template that the stack itself was generated from."""
     with tempfile.TemporaryDirectory() as scratch:
         question = Path(scratch, "terragrunt.hcl")
-        question.write_text(_QUESTION % _as_hcl(json.dumps(str(stack / STACK_FILE), ensure_ascii=False)), "utf-8")
+        question.write_text(
+            _QUESTION % escape_templates(json.dumps(str(stack / STACK_FILE), ensure_ascii=False)), "utf-8"
+        )
         reply = await terragrunt.ask(stack, "render", "--json", "--config", str(question))
     if reply.code or not (documents := list(documents_in(reply.out))):
         ours = re.compile(rf'{re.escape(str(question))}\S* (Error in function call; Call to function "\w+" failed: )?')
@@ -62,7 +65,6 @@ async def components_of(stack: Path, terragrunt: Terragrunt, origin: Path | None
     return [
         Component(
             folder=Path(os.path.normpath(stack / ("" if each["beside"] else STACK_FOLDER) / each["path"])),
-            is_stack=each["kind"] == "stack",
             source=each["source"],
             template=_template(each["source"], stack, origin or stack),
             values=each["values"],
@@ -89,17 +91,10 @@ def _mirror(stack: Path, components: Collection[Component], scratch: str) -> Pat
     """The stack's whole path under `scratch`, with links to all that lies along it. No link leads to a component."""
     targets = {stack / STACK_FILE, stack / STACK_FOLDER, *(each.folder for each in components)}
     along = {parent for target in targets for parent in target.parents if targets.isdisjoint(parent.parents)} - targets
-    for folder in sorted(along | {stack}):
-        Path(f"{scratch}{folder}").mkdir(parents=True, exist_ok=True)
-    for folder in along:
-        try:
-            entries = set(folder.iterdir()) - along - targets - {stack}
-        except OSError:
-            continue
-        for entry in entries:
-            Path(f"{scratch}{entry}").symlink_to(entry)
-    shutil.copyfile(stack / STACK_FILE, f"{scratch}{stack / STACK_FILE}")
-    return Path(f"{scratch}{stack}")
+    link_entries(along, Path(scratch), targets | {stack})
+    copy = make_private_folder(copy_of(stack, Path(scratch)))
+    shutil.copyfile(stack / STACK_FILE, copy / STACK_FILE)
+    return copy
 
 
 def _fresh(component: Component, stack: Path, scratch: str) -> FreshFolder:
@@ -111,7 +106,7 @@ def _fresh(component: Component, stack: Path, scratch: str) -> FreshFolder:
     if component.values is not None and isinstance(file := fresh.get(VALUES_FILE), FreshFile):
         written = {key: Evaluator().evaluate(value) for key, value in members(parse_body(file.content))}
         if written != {key: from_json(json.loads(text)) for key, text in component.values.items()}:
-            lines = "".join(f"{key} = {_as_hcl(text)}\n" for key, text in component.values.items())
+            lines = "".join(f"{key} = {escape_templates(text)}\n" for key, text in component.values.items())
             fresh[VALUES_FILE] = FreshFile(f"# Generated from {STACK_FILE}. Do not edit.\n{lines}".encode(), file.mode)
     return fresh
 
@@ -119,7 +114,3 @@ def _fresh(component: Component, stack: Path, scratch: str) -> FreshFolder:
 def _template(source: str, *starts: Path) -> Path | None:
     paths = (os.path.realpath(start / source.removeprefix("file://").replace("\0", "")) for start in starts)
     return next(map(Path, filter(os.path.isdir, paths)), None)
-
-
-def _as_hcl(json_text: str) -> str:
-    return json_text.replace("${", "$${").replace("%{", "%%{")

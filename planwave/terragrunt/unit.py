@@ -18,6 +18,9 @@ VALUES_FILE = "terragrunt.values.hcl"
 AUTOINCLUDE_FILE = "terragrunt.autoinclude.hcl"
 VERSION_FILE = ".terragrunt-source-version"  # at the top of each source in a cache
 CACHE_FOLDER = ".terragrunt-cache"
+COPIED_FILE = ".terragrunt-module-manifest"  # in each folder that the engine runs in
+INIT_DUE_FILE = ".terragrunt-init-required"
+HOOKS = ("before_hook", "after_hook", "error_hook")
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,10 @@ class RenderedUnit:
     inputs: dict[str, JsonValue] = field(default_factory=dict, repr=False)
     state_access: dict[str, JsonValue] = field(default_factory=dict, repr=False)  # the blocks that lead to the state
     generated: tuple[str, ...] = field(default=(), repr=False)  # generated code that has a backend or reads a state
+
+    def blocks(self, kind: str) -> dict[str, dict[str, Any]]:
+        """Those of that kind within `terraform`, by label."""
+        return (self.document.get("terraform") or {}).get(kind) or {}
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,15 @@
 """Installs programs from conda-forge into the user's cache."""
 
-import asyncio
 import logging
 import re
 import shutil
 import sys
-from asyncio.subprocess import PIPE, STDOUT
 from pathlib import Path
 
 from planwave.errors import BadInput
 from planwave.files import cache_folder
 from planwave.locks import locked
+from planwave.system.commands import run_command
 
 _VERSION = re.compile(r"[0-9]+(\.[0-9A-Za-z_]+)*")
 
@@ -47,14 +46,6 @@ async def install_package(name: str, version: str, cache: Path | None = None) ->
 
 async def _install(spec: str, prefix: Path, downloads: Path) -> None:
     program = Path(__file__).with_name("installer.py")
-    installer = await asyncio.create_subprocess_exec(
-        sys.executable, "-P", program, spec, prefix, downloads, stdout=PIPE, stderr=STDOUT, start_new_session=True
-    )
-    try:
-        said, _ = await installer.communicate()
-    finally:
-        if installer.returncode is None:
-            installer.kill()
-            await installer.wait()
-    if installer.returncode:
-        raise OSError(said.decode(errors="replace") or f"The installer exited with {installer.returncode}.")
+    done = await run_command([sys.executable, "-P", program, spec, prefix, downloads])
+    if done.code:
+        raise OSError(done.out.decode(errors="replace") or f"The installer exited with {done.code}.")

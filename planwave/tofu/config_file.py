@@ -19,6 +19,7 @@ from planwave.hcl.evaluator import Evaluator
 from planwave.hcl.expressions import Expression
 from planwave.hcl.json_syntax import AnyBlock, JsonBlock, parse_code
 from planwave.hcl.syntax import parse_expression
+from planwave.hcl.templates import escape_templates
 from planwave.hcl.values import to_json
 
 Arguments = dict[str, Expression]
@@ -134,6 +135,17 @@ def read_file(path: Path) -> ConfigFile:
 def as_written(arguments: Mapping[str, Expression], *names: str) -> dict[str, Any]:
     """Those of these names, or else all, as the JSON syntax would spell them."""
     return {name: _as_json(arguments[name]) for name in names or arguments if name in arguments}
+
+
+def state_named_by(address: str, arguments: Mapping[str, Any]) -> tuple[Any, Any, Any]:
+    """The backend, its settings and the workspace that a state source with these arguments reads."""
+    if "data.tfe_outputs." in address:
+        return (
+            "remote",
+            {"organization": arguments.get("organization"), "workspaces": {"name": arguments.get("workspace")}},
+            None,
+        )
+    return arguments.get("backend"), arguments.get("config"), arguments.get("workspace")
 
 
 def _file_names(folder: Path, tofu_files: bool) -> list[str]:
@@ -253,7 +265,7 @@ def _as_json(expression: forms.Expression) -> object:
     """Nothing is evaluated, not even a heredoc: a state's identity depends on which settings count as literal."""
     match expression:
         case forms.Constant(value):
-            return _escape(value) if isinstance(value, str) else to_json(value)
+            return escape_templates(value) if isinstance(value, str) else to_json(value)
         case forms.Unary("-", forms.Constant(int() | Fraction() as number)):
             return to_json(-number)
         case forms.TupleOf(items):
@@ -261,14 +273,10 @@ def _as_json(expression: forms.Expression) -> object:
         case forms.ObjectOf(pairs):
             return {str(_as_json(key)): _as_json(item) for key, item in pairs}
         case forms.Template(parts, is_heredoc=False):
-            return "".join(_escape(part) if isinstance(part, str) else _interpolation(part) for part in parts)
+            return "".join(escape_templates(part) if isinstance(part, str) else _interpolation(part) for part in parts)
         case forms.Index(collection, key) if not isinstance(key, forms.Constant):
             return f"${{{forms.dotted_name(collection) or '...'}[...]}}"  # an instance of a provider, for one
     return _interpolation(expression)
-
-
-def _escape(text: str) -> str:
-    return text.replace("${", "$${").replace("%{", "%%{")
 
 
 def _interpolation(expression: forms.Expression) -> str:

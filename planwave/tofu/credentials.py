@@ -1,25 +1,18 @@
 """A workspace's own credentials: the variables of `from_env`, and those that its `env_command` prints."""
 
-import asyncio
-import contextlib
 import json
 import os
 import re
-import shutil
-import signal
-import time
-from asyncio.subprocess import DEVNULL
 from collections.abc import Iterator, Mapping
-from typing import Self
 
 from planwave.errors import RunEnded
+from planwave.system.commands import Execution, is_runnable, run_command
 from planwave.tofu.environment import OWNED, credentials_in
 from planwave.tofu.run_dir import RunDirectory
 from planwave.workspace import EnvCommand, TofuSpec
 
 _MOST_BYTES = 2**20
 _LONGEST_MESSAGE = 600
-_PAUSE = 0.1
 _JSON_VALUE = re.compile(r':\s*"((?:[^"\\]|\\.)+)')
 
 
@@ -28,7 +21,7 @@ def credential_problems(name: str, spec: TofuSpec) -> Iterator[str]:
     yield from (f"{name}: {problem}" for problem in _unset_variables(spec))
     if command := spec.env_command:
         program = command.words[0]
-        if not shutil.which(command.folder / program if "/" in program else program, path=spec.env.get("PATH")):
+        if not is_runnable(program, command.folder, spec.env.get("PATH")):
             yield (
                 f"{name}: the env_command {program!r} is not an executable file. `env_command` is a program and its "
                 f"arguments, such as [./assume-role.sh, prod], run in {command.folder}."
@@ -66,78 +59,33 @@ def _unset_variables(spec: TofuSpec) -> Iterator[str]:
             yield f"`env` takes {name} from the environment variable {source}, which is {state}. Set it."
 
 
-class _Pipe:
-    """Unlike asyncio's own, it does not make us wait for a daemon that the command has left holding it."""
-
-    def __init__(self) -> None:
-        self._reading, self.writing = os.pipe()
-        self._content = bytearray()
-
-    def __enter__(self) -> Self:
-        os.set_blocking(self._reading, False)
-        asyncio.get_running_loop().add_reader(self._reading, self._read)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        asyncio.get_running_loop().remove_reader(self._reading)
-        os.close(self._reading)
-        os.close(self.writing)
-
-    @property
-    def is_overfull(self) -> bool:
-        return len(self._content) > _MOST_BYTES
-
-    def text(self) -> str:
-        while not self.is_overfull and self._read():
-            pass
-        return self._content.decode("utf-8-sig", errors="replace")
-
-    def _read(self) -> bool:
-        try:
-            chunk = os.read(self._reading, 2**16)
-        except BlockingIOError:
-            return False
-        if not self.is_overfull:
-            self._content += chunk
-        return bool(chunk)
-
-
 async def _output_of(command: EnvCommand, env: Mapping[str, str], run_dir: RunDirectory) -> str:
-    """Through pipes, so that none of it reaches a disk."""
-    deadline = time.monotonic() + command.timeout
-    with _Pipe() as out, _Pipe() as err:
-        try:
-            process = await asyncio.create_subprocess_exec(
-                *command.words,
-                cwd=command.folder,
-                env=env,
-                stdin=DEVNULL,
-                stdout=out.writing,
-                stderr=err.writing,
-                start_new_session=True,
-            )
-        except OSError as error:
-            raise RunEnded(f"Cannot run the env_command {command.words[0]!r}: {error.strerror}.") from None
-        try:
-            while process.returncode is None and time.monotonic() < deadline and not out.is_overfull:
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(process.wait(), _PAUSE)
-                run_dir.refuse_if_discarded()  # how a stop reaches a worker that is about to apply
-        finally:
-            if (code := process.returncode) is None:
-                with contextlib.suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
-                await process.wait()
-        printed, said = out.text(), err.text()
-    if out.is_overfull:
-        raise RunEnded(f"The env_command printed more than {_MOST_BYTES // 2**20} MiB.")
-    if code == 0:
+    def watch(execution: Execution) -> None:
+        run_dir.refuse_if_discarded()  # how a stop reaches a worker that is about to apply
+        if len(execution.out) > _MOST_BYTES:
+            raise RunEnded(f"The env_command printed more than {_MOST_BYTES // 2**20} MiB.")
+
+    try:
+        done = await run_command(
+            command.words,
+            command.folder,
+            env,
+            timeout=command.timeout,
+            as_one_stream=False,
+            most_bytes=_MOST_BYTES + 1,
+            watch=watch,
+        )
+    except OSError as error:
+        raise RunEnded(f"Cannot run the env_command {command.words[0]!r}: {error.strerror}.") from None
+    watch(done)
+    printed, said = (each.decode("utf-8-sig", errors="replace") for each in (done.out, done.err))
+    if done.code == 0:
         return printed
     # It may have got some credentials before it failed, and have repeated them in its message.
     run_dir.redactor.add_credentials([printed, *_JSON_VALUE.findall(printed)])
     message = " ".join(run_dir.redactor(said).split())[-_LONGEST_MESSAGE:]
     how = f"did not finish within its `env_command_timeout` of {command.timeout:g}s"
-    how = how if code is None else f"exited with status {code}"
+    how = how if done.code is None else f"exited with status {done.code}"
     raise RunEnded(f"The env_command {command.words[0]!r} {how}{f': {message}' if message else '.'}")
 
 

@@ -3,8 +3,6 @@
 import asyncio
 import contextlib
 import json
-import zipfile
-import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -17,10 +15,13 @@ from planwave.model import SENSITIVE, Outputs, UnresolvedKind
 from planwave.plan.diff import Marked, sides
 from planwave.plan.reader import secrets_in
 from planwave.plan.replaced import changes_in, leaves_in, lines_in, replaced_values
+from planwave.plan.states import NOT_A_STATE
 from planwave.plan.values import INSTANCE_KEY
 from planwave.redaction import Redactor
 from planwave.tofu.generated_secrets import attributes_of, secrets_in_state
+from planwave.tofu.known_values import automatic_var_files
 from planwave.tofu.secret_flow import SecretFlow, follow_into_inputs, follow_secrets, follow_unforeseen
+from planwave.tofu.state_contents import state_in_plan
 from planwave.tofu.target import Target
 from planwave.tofu.variables import as_flag_texts
 from planwave.withholding import Withholding, without_keys
@@ -80,9 +81,8 @@ async def learn_from_outputs(target: Target, outputs: Outputs) -> None:
 def _in_saved_state(target: Target) -> dict[str, Traces]:
     """Also learns what that state marks."""
     redactor, found = target.run_dir.redactor, defaultdict[str, Traces](frozenset)
-    with contextlib.suppress(OSError, LookupError, ValueError, TypeError, zipfile.BadZipFile, zlib.error):
-        with zipfile.ZipFile(target.run_dir.plan_file) as archive:
-            state = json.loads(archive.read("tfstate"))
+    with contextlib.suppress(*NOT_A_STATE):
+        state = json.loads(state_in_plan(target.run_dir.plan_file))
         redactor.add(list(secrets_in_state(state, {})))
         for each in (state.get("resources") or ()) if redactor else ():
             names = [each.get("module"), each["mode"] == "data" and "data", each["type"], each["name"]]
@@ -104,9 +104,10 @@ def _worth_learning(values: list[JsonValue], flow: SecretFlow) -> list[JsonValue
 async def _flow_without_plan(target: Target, in_state: dict[str, Traces]) -> SecretFlow | None:
     if not (redactor := target.run_dir.redactor):
         return None
-    automatic = sorted([*target.spec.path.glob("terraform.tfvars*"), *target.spec.path.glob("*.auto.tfvars*")])
     texts = {name: text for name in target.module.variables if (text := target.env.get(f"TF_VAR_{name}"))}
-    texts |= as_flag_texts(target.module, target.variables, [*automatic, *target.spec.var_files])
+    texts |= as_flag_texts(
+        target.module, target.variables, [*automatic_var_files(target.spec.path), *target.spec.var_files]
+    )
     values = {name: _value_of(text) for name, text in texts.items()}
     if unit := target.spec.unit:
         in_env = {f"env.{name}": _traces_in(Marked(text), redactor) for name, text in target.env.items()}

@@ -22,7 +22,7 @@ _PACKAGES: dict[EngineName, str] = {"tofu": "opentofu", "terraform": "terraform"
 @dataclass(frozen=True)
 class EngineProgram:
     path: Path
-    origin: str = "as configured"  # why this one
+    origin: str  # why this one
 
     def __str__(self) -> str:
         return f"{self.path} ({self.origin})"
@@ -62,11 +62,9 @@ class EngineRelease:
 
 
 @dataclass(frozen=True)
-class Engine:
-    """A program, and what it says that it is in one workspace's folder and environment."""
+class Engine(EngineProgram):
+    """With what it says that it is in one workspace's folder and environment."""
 
-    path: Path
-    origin: str
     name: EngineName
     version: Version
 
@@ -78,9 +76,6 @@ class Engine:
     def title(self) -> str:
         return f"{TITLES[self.name]} {'.'.join(map(str, self.version))}"
 
-    def __str__(self) -> str:
-        return f"{self.path} ({self.origin})"
-
 
 def with_overrides(settings: EngineSettings, overrides: Overrides) -> EngineSettings:
     """Either flag replaces both settings, or a file's `binary` would beat `--tofu-version`."""
@@ -89,16 +84,10 @@ def with_overrides(settings: EngineSettings, overrides: Overrides) -> EngineSett
     return settings
 
 
-async def choose_engine(settings: EngineSettings, module: Path | None = None) -> EngineProgram:
-    """The engine for that module, installed if need be. Starts no process, and reads no version file."""
-    choice = select_engine(settings, module)
-    return await choice.install() if isinstance(choice, EngineRelease) else choice
-
-
 def select_engine(settings: EngineSettings, module: Path | None = None) -> EngineProgram | EngineRelease:
     if settings.binary:
         if path := find_program(settings.binary):
-            return EngineProgram(path)
+            return EngineProgram(path, "as configured")
         raise BadInput(f"The engine {settings.binary!r} is not an executable file or on PATH. Correct `binary`.")
     if settings.version:
         version = settings.version.removeprefix(_TERRAFORM_PREFIX)

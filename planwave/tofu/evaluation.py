@@ -12,7 +12,7 @@ from pydantic import JsonValue
 
 from planwave.hcl.evaluator import Budget, Evaluator
 from planwave.hcl.values import UNKNOWN, Value, is_known, to_json
-from planwave.tofu.config_file import Arguments, read_definitions
+from planwave.tofu.config_file import Arguments, read_definitions, state_named_by
 from planwave.tofu.module import EvaluatedModule, ParsedModule, StateLocation, StateReference
 from planwave.tofu.module_reader import outputs_read, parse
 from planwave.tofu.module_scope import ModuleScope
@@ -147,10 +147,7 @@ def _location(backend: str, settings: Mapping[str, Value], *unknown: str) -> Sta
 
 
 def _state_read_by(address: str, arguments: dict[str, Value]) -> tuple[StateLocation, str | None]:
-    backend, workspace, config = arguments.get("backend"), arguments.get("workspace"), arguments.get("config")
-    if address.startswith("data.tfe_outputs."):
-        config = {"organization": arguments.get("organization"), "workspaces": {"name": workspace}}
-        backend, workspace = "remote", None
+    backend, config, workspace = state_named_by(address, arguments)
     known = {
         "backend": isinstance(backend, str),
         "config": isinstance(config, dict | None),

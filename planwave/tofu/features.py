@@ -10,18 +10,14 @@ TITLES: dict[EngineName, str] = {"tofu": "OpenTofu", "terraform": "Terraform"}
 OLDEST: _Since = {"tofu": (1, 6), "terraform": (1, 5)}
 
 _JSON_INIT: _Since = {"tofu": (1, 7), "terraform": (1, 9)}
-_VAR_FILES: dict[str, _Since] = {
-    "init": OLDEST,
-    "plan": OLDEST,
-    "apply": {"tofu": (1, 11), "terraform": (1, 10)},  # of a saved plan
-    "show": {"tofu": (1, 8), "terraform": (1, 15)},
-    "graph": {"tofu": (1, 8), "terraform": (1, 15)},
-    "state pull": {"tofu": (1, 8), "terraform": (1, 15)},
-    "output": {"tofu": (1, 8)},
-    "workspace list": {"tofu": (1, 8)},
-}
 _TOFU: _Since = {"tofu": (1, 8)}
 _BOTH: _Since = {"tofu": (1, 8), "terraform": (1, 15)}
+_VAR_FILES: dict[str, _Since] = {
+    **dict.fromkeys(("init", "plan"), OLDEST),
+    **dict.fromkeys(("show", "graph", "state pull"), _BOTH),
+    **dict.fromkeys(("output", "workspace list"), _TOFU),
+    "apply": {"tofu": (1, 11), "terraform": (1, 10)},  # of a saved plan
+}
 _VAR_FILES_BY_HAND: dict[str, _Since] = {
     **_VAR_FILES,
     **dict.fromkeys(("apply", "destroy", "refresh", "import", "console"), OLDEST),  # with no saved plan
@@ -32,7 +28,6 @@ _VAR_FILES_BY_HAND: dict[str, _Since] = {
     "test": {"tofu": (1, 6), "terraform": (1, 6)},
     "query": {"terraform": (1, 14)},
 }
-_VARIABLES_IN_INIT: _Since = {"tofu": (1, 8), "terraform": (1, 15)}
 
 
 def has_json_init(name: EngineName, version: Version) -> bool:
@@ -50,7 +45,7 @@ def takes_var_files_by_hand(name: EngineName, version: Version, command: str) ->
 
 def evaluates_variables_in_init(name: EngineName, version: Version) -> bool:
     """In a module's source, for instance. Older engines accept variables there and ignore them."""
-    return _reached(_VARIABLES_IN_INIT, name, version)
+    return _reached(_BOTH, name, version)
 
 
 def _reached(since: _Since, name: EngineName, version: Version) -> bool:

@@ -17,6 +17,7 @@ from planwave.fleet.state_address import address_keys, location_of, own_address
 from planwave.fleet.state_names import local_file_of, without_secrets
 from planwave.model import Operation
 from planwave.options import Options
+from planwave.report.text import some
 from planwave.terragrunt.cache import cached_files
 from planwave.terragrunt.unit import CONFIG_FILES
 from planwave.tofu.arguments import (
@@ -38,7 +39,6 @@ from planwave.tofu.settings_table import Origin, Row, Treatment, row_of_argument
 from planwave.workspace import TofuSpec, Workspace
 
 _SWITCHES = {"1": True, "t": True, "true": True, "0": False, "f": False, "false": False}
-_MOST_NAMES = 3
 
 
 @dataclass(frozen=True)
@@ -112,9 +112,9 @@ class GivenSettings:
     def _of_extra_arguments(self, asked: Asked, handed_over: Sequence[str]) -> Iterator[str]:
         if (unit := self.spec.unit) is None:
             return
-        place, terraform = "`extra_arguments`", unit.rendered and unit.rendered.document.get("terraform")
+        place = "`extra_arguments`"
         yield from self._of_arguments(read_arguments(handed_over), Origin.UNIT, place, asked)
-        for block in ((terraform or {}).get("extra_arguments") or {}).values():
+        for block in unit.rendered.blocks("extra_arguments").values() if unit.rendered else ():
             commands = [each for each in asked.commands if each in (block.get("commands") or ())]
             # A word that is no flag may stand for a dependency's output, which only the run knows.
             flags = [each for each in read_arguments(block.get("arguments") or ()) if each.flag and commands]
@@ -245,7 +245,7 @@ def settings_problems(given: Iterable[GivenSettings], asked: Asked) -> list[str]
     for each in given:
         for problem in each.problems(asked):
             names[problem].append(each.workspace.name)
-    return [f"{_listed(concerned)}: {problem}" for problem, concerned in names.items()]
+    return [f"{some(concerned)}: {problem}" for problem, concerned in names.items()]
 
 
 def _is_refused(row: Row, value: str, origin: Origin) -> bool:
@@ -259,8 +259,3 @@ def _is_among(path: Path, paths: Iterable[Path]) -> bool:
 
 def _filled(line: str, **values: Any) -> str:
     return re.sub(rf"\b({'|'.join(values)})\b", lambda found: str(values[found[0]]), line)
-
-
-def _listed(names: Sequence[str]) -> str:
-    more = len(names) - _MOST_NAMES
-    return ", ".join(names[:_MOST_NAMES]) + (f" and {more} more" if more > 0 else "")

@@ -1,21 +1,14 @@
-"""The engine's data directory, and the records in it that the engine goes by."""
+"""What the engine would go by if a person ran it: a data directory's records."""
 
 import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from planwave.files import file_name_for
 from planwave.tofu.module import StateLocation
-from planwave.workspace import Workspace
 
 BACKEND_RECORD = "terraform.tfstate"
 _PLAIN_WORD = re.compile(r"(?!(?i:y|n|yes|no|on|off|true|false|null)$)[A-Za-z_][\w./-]*")
-
-
-def data_dir_of(home: Path, workspace: Workspace) -> Path:
-    """The engine's data directory, `TF_DATA_DIR`."""
-    return home.absolute() / "data" / file_name_for(workspace.identity)
 
 
 def selected_workspace(data_dir: Path) -> str | None:

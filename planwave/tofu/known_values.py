@@ -1,19 +1,21 @@
 """The values that a root module's variables will have, as far as is known before anything runs."""
 
+import contextlib
 import json
-import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
+
+from pydantic import JsonValue
 
 from planwave.hcl.literals import read_assignments, read_value
 from planwave.hcl.source_text import decode_source
 from planwave.hcl.values import UNKNOWN, Value, from_json
-from planwave.tofu.config_file import read_content
 from planwave.tofu.module import ParsedModule, Variable
 from planwave.tofu.module_reader import variable_defaults
 from planwave.workspace import TofuSpec, Workspace
 
-_READ_AS_TEXT = (None, "string", "number", "bool")
+READ_AS_TEXT = (None, "string", "number", "bool")
 
 
 def known_values(
@@ -32,7 +34,7 @@ def known_values(
         variable_defaults(module.path),
         {name: _from_text(env[key], declared[name]) for name in declared if (key := f"TF_VAR_{name}") in env},
         {name: UNKNOWN for name in declared if f"TF_VAR_{name}" in spec.from_env},
-        *map(_read_var_file, (*_automatic_files(module.path), *spec.var_files)),
+        *map(read_var_file, (*automatic_var_files(module.path), *spec.var_files)),
         workspace.vars,
         dict.fromkeys(workspace.inputs, UNKNOWN),
         {name: _from_text(text, declared[name]) for name, text in text_vars.items() if name in declared},
@@ -55,28 +57,29 @@ def _as_value(value: object) -> Value:
 
 def _from_text(text: str, variable: Variable) -> object:
     try:
-        return text if variable.type in _READ_AS_TEXT else read_value(text)
+        return text if variable.type in READ_AS_TEXT else read_value(text)
     except ValueError:
         return UNKNOWN
 
 
-def _automatic_files(folder: Path) -> list[Path]:
+def is_loaded_unasked(name: str) -> bool:
+    return bool(re.fullmatch(r"(terraform|.*\.auto)\.tfvars(\.json)?", name, re.DOTALL))
+
+
+def automatic_var_files(folder: Path) -> list[Path]:
+    """In the engine's order."""
     try:
-        with os.scandir(folder) as entries:
-            names = sorted(entry.name for entry in entries)
+        found = sorted(path for path in folder.iterdir() if is_loaded_unasked(path.name))
     except OSError:
         return [folder]  # which cannot be read
-    first = [name for name in names if name in ("terraform.tfvars", "terraform.tfvars.json")]
-    automatic = [name for name in names if name.endswith((".auto.tfvars", ".auto.tfvars.json"))]
-    return [folder / name for name in (*first, *automatic)]
+    return sorted(found, key=lambda path: ".auto." in path.name)
 
 
-def _read_var_file(path: Path) -> Mapping[str, object] | None:
-    if (content := read_content(path)) is None:
-        return None
-    try:
-        text = decode_source(content)
-        values = json.loads(text) if path.suffix == ".json" else read_assignments(text)
-    except (ValueError, RecursionError):
-        return None
-    return values if isinstance(values, dict) else None
+def read_var_file(path: Path) -> dict[str, JsonValue] | None:
+    """Of any size, as its secrets must be masked. None if it cannot be read."""
+    with contextlib.suppress(OSError, ValueError, RecursionError):
+        if path.is_file():
+            text = decode_source(path.read_bytes()).replace("\r\n", "\n")
+            values = json.loads(text) if path.suffix == ".json" else read_assignments(text)
+            return values if isinstance(values, dict) else None
+    return None

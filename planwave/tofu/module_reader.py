@@ -13,7 +13,7 @@ from pydantic import JsonValue
 from planwave.hcl.json_syntax import Body, blocks, leaves_in
 from planwave.hcl.literals import constant_value
 from planwave.sources import hash_of
-from planwave.tofu.config_file import Arguments, ConfigFolder, as_written, read_definitions
+from planwave.tofu.config_file import Arguments, ConfigFolder, as_written, read_definitions, state_named_by
 from planwave.tofu.module import ParsedModule, StateLocation, StateReference, Variable
 
 MAX_CHILD_MODULES = 1000
@@ -129,11 +129,7 @@ def _location(backend: str, arguments: Body, *, module_path: str) -> StateLocati
 
 
 def _reference(prefix: str, address: str, folder: ConfigFolder, module_path: str) -> StateReference:
-    body = as_written(folder.state_sources[address])
-    backend, workspace, config = body.get("backend"), body.get("workspace"), body.get("config") or {}
-    if address.startswith("data.tfe_outputs."):
-        config = {"organization": body.get("organization"), "workspaces": {"name": workspace}}
-        backend, workspace = "remote", None
+    backend, config, workspace = state_named_by(address, as_written(folder.state_sources[address]))
     computed = {
         "backend": not (isinstance(backend, str) and _is_literal(backend)),
         "config": not blocks(config) and bool(config),

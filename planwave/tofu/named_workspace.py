@@ -15,6 +15,7 @@ from planwave.errors import RecordError, RunEnded
 from planwave.files import file_name_for, write_private
 from planwave.journal.rollouts import journals
 from planwave.model import Operation
+from planwave.report.text import some
 from planwave.suggestions import did_you_mean
 from planwave.tofu.hand_use import BACKEND_RECORD, recorded_backend
 from planwave.tofu.target import Target
@@ -26,7 +27,7 @@ _MOST_LISTED = 20
 
 async def others_if_missing(target: Target, name: str = "state") -> list[str] | None:
     """After `init`: the workspaces that exist, unless the target's is among them. `name` is the caller's command."""
-    wanted, location = _named(target), recorded_backend(_data_dir(target))
+    wanted, location = _named(target), recorded_backend(target.engine_data)
     if wanted is None or (location and location.backend == "cloud"):  # its `init` refuses one that is missing
         return None
     if location is None or location.backend == "local":
@@ -41,8 +42,7 @@ async def others_if_missing(target: Target, name: str = "state") -> list[str] | 
 
 
 def missing_reason(target: Target, existing: list[str]) -> str:
-    wanted, more = _named(target) or "", len(existing) - _MOST_LISTED
-    listed = ", ".join(existing[:_MOST_LISTED]) + (f" and {more} more" if more > 0 else "")
+    wanted, listed = _named(target) or "", some(existing, _MOST_LISTED)
     fix = did_you_mean(wanted, existing, "Did you mean `workspace: {}`?") or "Correct its `workspace`."
     return f"The workspace {wanted!r} does not exist, and only `apply` creates one. There are: {listed}. {fix}"
 
@@ -99,7 +99,7 @@ def refuse_to_apply_a_preview(target: Target) -> None:
 
 def _with_empty_state(target: Target) -> Target:
     """A data directory whose backend is a local one. The engine goes by that record while the block's hash is its."""
-    real, preview = _data_dir(target), _preview_folder(target)
+    real, preview = target.engine_data, _preview_folder(target)
     if recorded_backend(real) is None:
         note_folder_of_preview(target)
         return target
@@ -126,10 +126,6 @@ def _was_selected_by_an_apply(target: Target) -> bool:
 
 def _named(target: Target) -> str | None:
     return name if (name := target.env.get("TF_WORKSPACE")) and name != "default" else None
-
-
-def _data_dir(target: Target) -> Path:
-    return target.spec.path / target.env.get("TF_DATA_DIR", ".terraform")  # a unit has Terragrunt's
 
 
 def _preview_folder(target: Target) -> Path:

@@ -68,8 +68,8 @@ async def start_plan(target: Target, request: PlanRequest, log: LogStream | None
     arguments = [*fixed, *_arguments_for(request), *pacing, *target.variable_arguments("plan")]
     remove_leftover_overrides(target.module)
     if (types := target.variables.set_types) and target.run_dir.command(name, log).is_unstarted:
-        data_dir = target.spec.path / target.env.get("TF_DATA_DIR", ".terraform")  # a unit has Terragrunt's
-        arguments.insert(0, f"-chdir={shadow_folder(target.module, types, data_dir, target.run_dir.inputs / _SHADOW)}")
+        shadow = shadow_folder(target.module, types, target.engine_data, target.run_dir.inputs / _SHADOW)
+        arguments.insert(0, f"-chdir={shadow}")
     await target.start(name, arguments, log)
 
 

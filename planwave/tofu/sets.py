@@ -4,7 +4,6 @@ A list will do where the module cannot tell the two apart. Otherwise an override
 private copy of the module's folder, made of links, and only the plan needs it: a saved plan holds its configuration.
 """
 
-import contextlib
 import os
 import re
 import shutil
@@ -13,7 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from planwave.errors import RunEnded
-from planwave.files import make_private_folder, write_private
+from planwave.files import write_private
+from planwave.system.links import copy_of, link_entries
 from planwave.tofu.config_file import TEMPORARY_OVERRIDE, code_files
 from planwave.tofu.fetched import module_records
 from planwave.tofu.module import ParsedModule
@@ -63,12 +63,8 @@ def shadow_folder(module: ParsedModule, types: Mapping[str, str], data_dir: Path
             raise RunEnded(set_refusal(types, f"`{what}` in {folder} rules out a plan from another folder"))
     shutil.rmtree(private, ignore_errors=True)
     real = module.path.resolve()
-    shadow = make_private_folder(private / real.relative_to(real.anchor))
-    for folder, copy in zip((real, *real.parents), (shadow, *shadow.parents), strict=False):
-        with contextlib.suppress(PermissionError):
-            for entry in folder.iterdir():
-                with contextlib.suppress(FileExistsError):  # the way down
-                    (copy / entry.name).symlink_to(entry)
+    link_entries({real, *real.parents}, private)
+    shadow = copy_of(real, private)
     # A default goes unused, but might not fit the narrower type.
     blocks = (
         f'variable "{name}" {{\n  type = {written}\n  default = null\n  nullable = true\n}}\n'

@@ -17,17 +17,15 @@ from planwave.tofu.evaluation import evaluate_module
 from planwave.tofu.fetched import fetched_sources, provider_sources
 from planwave.tofu.file_uses import FileUses, find_file_uses, uses_files
 from planwave.tofu.fingerprint import UNREADABLE, hash_file, is_written_by_a_run, module_files
-from planwave.tofu.hand_use import data_dir_of
-from planwave.tofu.known_values import known_values
+from planwave.tofu.known_values import is_loaded_unasked, known_values
 from planwave.tofu.module import ParsedModule
 from planwave.tofu.named_files import NamedFiles, files_named_by, text_of
-from planwave.workspace import TofuSpec, Workspace, spec_of
+from planwave.workspace import TofuSpec, Workspace, data_dir_of, spec_of
 
 MAX_MATCHES = 20_000  # of one pattern
 
 # In a folder that workspaces share, each of these belongs only to those that name it.
 _OF_SOME_WORKSPACES = re.compile(r".*\.(tfvars(\.json)?|tfbackend)|planwave\.ya?ml", re.DOTALL)
-_LOADED_UNASKED = re.compile(r"(terraform|.*\.auto)\.tfvars(\.json)?", re.DOTALL)
 _OF_A_PROVIDER = re.compile(r"(AWS|ARM|GOOGLE|GCLOUD|CLOUDSDK|KUBE)_")
 _NAMES_A_PLACE = re.compile(
     r"(^|_)(REGION|ZONE|LOCATION|(PROJECT|ACCOUNT|SUBSCRIPTION|TENANT)(_ID)?|NAMESPACE|CTX|CONTEXT|STAGE|ENVIRONMENT)$"
@@ -135,7 +133,7 @@ def credential_sources(spec: TofuSpec) -> list[object]:
 
 
 def is_loaded(file: Path, root: Path) -> bool:
-    return bool(configuration_files([file.name]) or (file.parent == root and _LOADED_UNASKED.fullmatch(file.name)))
+    return bool(configuration_files([file.name]) or (file.parent == root and is_loaded_unasked(file.name)))
 
 
 def _files(read: set[Path], others: set[Path], private: set[Path]) -> Sources:

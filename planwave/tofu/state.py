@@ -1,28 +1,25 @@
 """Reads a workspace's state, with no engine call where a saved plan or an apply's log already holds it."""
 
 import mmap
-import zipfile
-import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from planwave.errors import RunEnded
 from planwave.model import Output, Outputs
-from planwave.plan.states import NO_STATE, StateContents, contents_of
+from planwave.plan.states import NO_STATE, NOT_A_STATE, StateContents, contents_of
 from planwave.tofu.named_workspace import others_if_missing
+from planwave.tofu.state_contents import state_in_plan
 from planwave.tofu.target import Target
 from planwave.values import load_exactly, output_from
 
 
 def outputs_in_saved_plan(plan_file: Path) -> Outputs | None:
     """The outputs as they were before the plan; None if the file is encrypted, or not what we expect."""
-    try:
-        # Not `tfstate`: that one already holds the planned value of each output that is known.
-        with zipfile.ZipFile(plan_file) as archive:
-            state = load_exactly(archive.read("tfstate-prev"))
+    with suppress(*NOT_A_STATE):
+        state = load_exactly(state_in_plan(plan_file, is_refreshed=False))
         return _outputs(state["outputs"]) if state["version"] == 4 else None
-    except (OSError, LookupError, ValueError, TypeError, zipfile.BadZipFile, zlib.error):
-        return None
+    return None
 
 
 def outputs_printed_by_apply(log_file: Path) -> Outputs | None:

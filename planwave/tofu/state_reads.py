@@ -2,8 +2,6 @@
 
 import asyncio
 import json
-import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -11,15 +9,16 @@ from typing import Any
 
 from planwave.errors import RunEnded
 from planwave.fleet.state_address import address_of
+from planwave.hcl.json_syntax import leaves_in
 from planwave.plan import Action, Plan
-from planwave.plan.states import StateRead, StateReads
-from planwave.tofu.config_file import STATE_SOURCES
+from planwave.plan.states import NOT_A_STATE, StateRead, StateReads
+from planwave.tofu.config_file import STATE_SOURCES, state_named_by
 from planwave.tofu.module import StateLocation
 from planwave.tofu.state import document_in
+from planwave.tofu.state_contents import state_in_plan
 from planwave.tofu.target import Target
 from planwave.withholding import without_keys
 
-_NOT_WHAT_WE_EXPECT = (OSError, LookupError, ValueError, TypeError, AttributeError, RecursionError)
 _Source = tuple[str, dict[str, Any] | None]  # a data source's address, and its arguments if they are known
 
 
@@ -53,11 +52,10 @@ def _is_state_source(address: str) -> bool:
 
 def _in_archive(plan_file: Path) -> list[_Source] | None:
     """From the refreshed state in the saved plan. None if that is encrypted, or not what we expect."""
-    with suppress(*_NOT_WHAT_WE_EXPECT, zipfile.BadZipFile, zlib.error):
-        with zipfile.ZipFile(plan_file) as archive:
-            content = archive.read("tfstate")
-        if not any(kind.encode() in content for kind in STATE_SOURCES):
-            return []
+    content = state_in_plan(plan_file)
+    if content and not any(kind.encode() in content for kind in STATE_SOURCES):
+        return []
+    with suppress(*NOT_A_STATE):
         sources: list[_Source] = []
         for resource in json.loads(content)["resources"]:
             if resource["mode"] == "data" and resource["type"] in STATE_SOURCES:
@@ -73,7 +71,7 @@ def _in_archive(plan_file: Path) -> list[_Source] | None:
 async def _from_engine(target: Target) -> list[_Source] | None:
     arguments = ["show", "-json", "-no-color", *target.variable_arguments("show"), str(target.run_dir.plan_file)]
     name = "show" if target.run_dir.has("show") else "show-reads"  # a plan with changes has been shown already
-    with suppress(RunEnded, *_NOT_WHAT_WE_EXPECT):
+    with suppress(RunEnded, *NOT_A_STATE):
         return list(_in_document(json.loads(document_in(await target.capture(name, arguments)))))
     return None
 
@@ -89,23 +87,14 @@ def _in_document(document: dict[str, Any]) -> Iterator[_Source]:
     for resource in document.get("resource_changes", ()):
         if _is_state_source(resource["address"]) and (change := resource["change"])["actions"] == ["read"]:
             unknown = change.get("after_unknown") or {}
-            is_known = not any(_holds_true(unknown.get(key)) for key in ("backend", "config", "workspace"))
+            is_known = not any(True in leaves_in(unknown.get(key)) for key in ("backend", "config", "workspace"))
             yield without_keys(resource["address"]), change["after"] if is_known else None
-
-
-def _holds_true(marks: object) -> bool:
-    if isinstance(marks, dict | list):
-        return any(map(_holds_true, marks.values() if isinstance(marks, dict) else marks))
-    return marks is True
 
 
 def _read(target: Target, address: str, arguments: dict[str, Any] | None, outputs: tuple[str, ...] | None) -> StateRead:
     found = None
     if arguments is not None:
-        backend, config, workspace = arguments.get("backend"), arguments.get("config"), arguments.get("workspace")
-        if "data.tfe_outputs." in address:
-            config = {"organization": arguments.get("organization"), "workspaces": {"name": workspace}}
-            backend, workspace = "remote", None
+        backend, config, workspace = state_named_by(address, arguments)
         with suppress(ValueError):
             location = StateLocation(backend=str(backend), config=config or {})
             found = address_of(location, workspace, target.spec, target.env)

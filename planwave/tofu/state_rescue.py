@@ -10,8 +10,6 @@ import json
 import os
 import re
 import shlex
-import zipfile
-import zlib
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -22,8 +20,9 @@ from planwave.engine_log import STATE_DUMP
 from planwave.files import file_name_for, make_private_folder, write_private
 from planwave.tofu import disk_space
 from planwave.tofu.errored_state import ERRORED_STATE, KEPT_STATES, StateDocument, parse_state, read_state
-from planwave.tofu.hand_use import selected_workspace
+from planwave.tofu.hand_use import recorded_backend, selected_workspace
 from planwave.tofu.run_dir import RunDirectory
+from planwave.tofu.state_contents import state_in_plan
 from planwave.tofu.target import Target
 
 _SMALLEST_STATE, _ROOM_FOR_LOG = 16 * 1024, 64 * 1024
@@ -201,22 +200,17 @@ def _records(state: StateDocument, created_ids: Collection[str]) -> bool:
 
 
 def _lineage(plan_file: Path) -> str | None:
-    with contextlib.suppress(LookupError, zipfile.BadZipFile, zlib.error), zipfile.ZipFile(plan_file) as archive:
-        state = parse_state(archive.read("tfstate")) or {}
-        return (state.get("lineage") or None) if state.get("serial") else None
-    return None  # an encrypted plan
+    state = parse_state(state_in_plan(plan_file)) or {}
+    return (state.get("lineage") or None) if state.get("serial") else None
 
 
 def _local_state(target: Target) -> Path | None:
     """By the engine's own record of its backend. None if the state is not a file."""
-    data_dir = target.spec.path / target.env.get("TF_DATA_DIR", ".terraform")  # a unit has Terragrunt's
-    record = json.loads(_content(data_dir / "terraform.tfstate") or b"{}").get("backend") or {"type": "local"}
-    if record.get("type") != "local":
+    location = recorded_backend(target.engine_data)
+    if location and location.backend != "local":
         return None
-    config, workspace = (
-        record.get("config") or {},
-        target.env.get("TF_WORKSPACE") or selected_workspace(data_dir) or "default",
-    )
+    config = location.config if location else {}
+    workspace = target.env.get("TF_WORKSPACE") or selected_workspace(target.engine_data) or "default"
     if workspace == "default":
         return target.spec.path / str(config.get("path") or "terraform.tfstate")
     return (

@@ -22,13 +22,12 @@ from planwave.tofu.engine import Engine
 from planwave.tofu.environment import credentials_in, engine_environment
 from planwave.tofu.features import takes_var_files
 from planwave.tofu.given_settings import GivenSettings
-from planwave.tofu.hand_use import data_dir_of
 from planwave.tofu.module import ParsedModule
 from planwave.tofu.plain_errors import read_plain_errors
 from planwave.tofu.process import CANNOT_START, ProcessStatus
 from planwave.tofu.run_dir import RunDirectory
 from planwave.tofu.variables import Variables, resolve, sensitive_values, write_var_files
-from planwave.workspace import TofuSpec, Workspace, spec_of
+from planwave.workspace import TofuSpec, Workspace, data_dir_of, spec_of
 
 _BLOCK = 4096
 _MOST_ERROR_BYTES = 2**20
@@ -122,6 +121,11 @@ class Target:
         by_hand = ["apply", "destroy"] if self.destroy_marker.exists() else ["apply"]
         env = self.given.environment_for(self.env, "apply", by_hand)
         return {name: value for name, value in env.items() if name not in planned}
+
+    @property
+    def engine_data(self) -> Path:
+        """The data directory that the engine goes by, which for a unit is Terragrunt's and not `data_dir`."""
+        return self.spec.path / self.env.get("TF_DATA_DIR", ".terraform")
 
     @property
     def destroy_marker(self) -> Path:

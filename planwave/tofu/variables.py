@@ -1,6 +1,5 @@
 """A workspace's variables, as private files. No value is ever an argument of a process."""
 
-import contextlib
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,9 +9,10 @@ from pydantic import JsonValue
 
 from planwave.errors import RunEnded
 from planwave.files import write_private
-from planwave.hcl.literals import read_assignments, read_value
-from planwave.hcl.source_text import decode_source
+from planwave.hcl.literals import read_value
+from planwave.hcl.templates import escape_templates
 from planwave.model import Outputs
+from planwave.tofu.known_values import READ_AS_TEXT, automatic_var_files, read_var_file
 from planwave.tofu.module import ParsedModule
 from planwave.tofu.module_reader import variable_defaults
 from planwave.tofu.set_types import ANY, constraint_keeping_sets, has_any, loses_a_set, read_constraint
@@ -20,7 +20,6 @@ from planwave.tofu.sets import can_tell_from_a_list, set_refusal
 from planwave.values import exact_value, hcl_literal
 
 _BACKEND_BLOCKS = ("workspaces", "exec")  # of `remote` and `kubernetes`; all other settings are attributes
-_READ_LITERALLY = (None, "string", "number", "bool")
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ def resolve(
         if not declares(module, name):
             raise RunEnded(f"The module declares no variable {name!r}, which `inputs` sets.")
     given = {**fleet_vars, **{name: output.value for name, output in inputs.items()}, **text_vars}
-    expressions = {name: text for name, text in text_vars.items() if _type_of(module, name) not in _READ_LITERALLY}
+    expressions = {name: text for name, text in text_vars.items() if _type_of(module, name) not in READ_AS_TEXT}
     values = {name: value for name, value in given.items() if declares(module, name) and name not in expressions}
     refusals = [
         f"The type of the variable {name!r} decides how --var is read, and planwave could not read {unread}. "
@@ -105,7 +104,7 @@ def write_var_files(variables: Variables, folder: Path) -> list[Path]:
 def write_backend_config(config: Mapping[str, JsonValue], folder: Path) -> Path:
     """In HCL, where JSON is valid but for its templates."""
     text = _backend_text(config)
-    write_private(path := folder / "settings.tfbackend", text.replace("${", "$${").replace("%{", "%%{").encode())
+    write_private(path := folder / "settings.tfbackend", escape_templates(text).encode())
     return path
 
 
@@ -120,9 +119,11 @@ def _backend_text(config: Mapping[str, JsonValue]) -> str:
 
 def as_flag_texts(module: ParsedModule, variables: Variables, var_files: Sequence[Path]) -> dict[str, str]:
     """Each variable that we give, spelt as for `-var` or `TF_VAR_`."""
-    values = {name: value for path in var_files for name, value in _read_var_file(path).items()} | variables.values
+    values = {
+        name: value for path in var_files for name, value in (read_var_file(path) or {}).items()
+    } | variables.values
     texts = {
-        name: value if isinstance(value, str) and _type_of(module, name) in _READ_LITERALLY else hcl_literal(value)
+        name: value if isinstance(value, str) and _type_of(module, name) in READ_AS_TEXT else hcl_literal(value)
         for name, value in values.items()
         if value is not None and declares(module, name)
     }
@@ -136,22 +137,12 @@ def sensitive_values(
     secret = {name: declared for name, declared in module.variables.items() if declared.sensitive or declared.ephemeral}
     if not secret:
         return
-    automatic = [*module.path.glob("terraform.tfvars*"), *module.path.glob("*.auto.tfvars*")]
-    files = [_read_var_file(path) for path in (*automatic, *var_files)]
+    files = [read_var_file(path) or {} for path in (*automatic_var_files(module.path), *var_files)]
     sources = [variables.values, *files, variable_defaults(module.path)]
     for name, declared in secret.items():
         yield from (source.get(name) for source in sources)
         for text in filter(None, (variables.expressions.get(name), env.get(f"TF_VAR_{name}"))):
-            yield text if declared.type in _READ_LITERALLY else _value_or_text(text)
-
-
-def _read_var_file(path: Path) -> dict[str, JsonValue]:
-    with contextlib.suppress(OSError, ValueError):
-        text = decode_source(path.read_bytes()).replace("\r\n", "\n")
-        values = json.loads(text) if path.suffix == ".json" else read_assignments(text)
-        if isinstance(values, dict):
-            return values
-    return {}
+            yield text if declared.type in READ_AS_TEXT else _value_or_text(text)
 
 
 def _value_or_text(text: str) -> JsonValue:

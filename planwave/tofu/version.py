@@ -6,13 +6,12 @@ import hashlib
 import mmap
 import os
 import re
-import signal
-from asyncio.subprocess import DEVNULL, PIPE, STDOUT
 from collections.abc import Mapping
 from pathlib import Path
 
 from planwave.errors import BadInput
 from planwave.files import cache_folder, write_private
+from planwave.system.commands import run_command
 from planwave.tofu.engine import Engine, EngineProgram
 from planwave.tofu.features import OLDEST, TITLES, EngineName, Version
 
@@ -77,14 +76,6 @@ def _is_engine_itself(program: Path) -> bool:
 
 
 async def _ask(program: Path, folder: Path, env: Mapping[str, str]) -> str:
-    process = await asyncio.create_subprocess_exec(
-        program, "version", cwd=folder, env=env, stdin=DEVNULL, stdout=PIPE, stderr=STDOUT, start_new_session=True
-    )
-    try:
-        async with asyncio.timeout(_TIMEOUT):
-            return (await process.communicate())[0].decode(errors="replace")
-    finally:
-        if process.returncode is None:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-            await process.wait()
+    if (done := await run_command([program, "version"], folder, env, timeout=_TIMEOUT)).code is None:
+        raise TimeoutError
+    return done.out.decode(errors="replace")

@@ -9,9 +9,14 @@ from planwave.backend_settings import EngineSettings
 from planwave.errors import BadInput
 from planwave.options import Overrides
 from planwave.tofu import conda_forge
-from planwave.tofu.engine import PINNED_VERSION, choose_engine, with_overrides
+from planwave.tofu.engine import PINNED_VERSION, EngineRelease, select_engine, with_overrides
 from planwave.tofu.module import LOCK_FILE
 from tests.support.engines import CACHE
+
+
+async def choose_engine(settings, module=None):
+    choice = select_engine(settings, module)
+    return await choice.install() if isinstance(choice, EngineRelease) else choice
 
 
 @pytest.fixture

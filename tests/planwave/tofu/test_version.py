@@ -1,12 +1,12 @@
 """Learning which engine a program is."""
 
-import asyncio
 import os
 
 import pytest
 
 from planwave.errors import BadInput
 from planwave.options import Options
+from planwave.system.commands import run_command
 from planwave.tofu.engine import EngineProgram
 from planwave.tofu.version import identify, read_version
 from tests.support.engines import engine_binary
@@ -26,13 +26,13 @@ def test_read_version(answer, read):
 
 async def test_a_binary_is_asked_once_whatever_its_name_and_again_when_it_is_replaced(tmp_path, monkeypatch, tofu):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    start, started = asyncio.create_subprocess_exec, []
-    monkeypatch.setattr(asyncio, "create_subprocess_exec", lambda *a, **k: started.append(a) or start(*a, **k))
+    start, started = run_command, []
+    monkeypatch.setattr("planwave.tofu.version.run_command", lambda *a, **k: started.append(a) or start(*a, **k))
     link, titles = tmp_path / "terraform", []
     for binary in (tofu, tofu, engine_binary("terraform-1.5.7"), engine_binary("terraform-1.5.7")):
         link.unlink(missing_ok=True)
         link.symlink_to(binary)
-        titles.append((await identify(EngineProgram(link), tmp_path, os.environ)).title)
+        titles.append((await identify(EngineProgram(link, "as configured"), tmp_path, os.environ)).title)
     assert titles == ["OpenTofu 1.11.5"] * 2 + ["Terraform 1.5.7"] * 2
     assert len(started) == 2
 

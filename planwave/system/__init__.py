@@ -1,0 +1,1 @@
+"""Subprocesses, files, locks and git."""
