@@ -47,7 +47,7 @@ def _prune_history(home: Path, seconds: float, removed: Collection[str]) -> int:
     async def prune(api: Api) -> int:
         import httpx
 
-        from flows.server.history import prune_flow_runs
+        from flows.service.history import prune_flow_runs
 
         await api.ready()
         try:

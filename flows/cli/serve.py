@@ -60,8 +60,8 @@ def _api_to_serve_on(host: str | None, port: int | None) -> Iterator[tuple[Api, 
 
 
 async def _serve(fleet: Fleet, served: ServedRoot, name: str, api: Api, server: Server | None) -> None:
-    from flows.server.deployments import deployments_for, describe_schedule
-    from flows.server.runner import DeploymentRunner
+    from flows.service.deployments import deployments_for, describe_schedule
+    from flows.service.runner import DeploymentRunner
 
     deployments, service = deployments_for(fleet, served, name), DeploymentRunner(tell)
     await api.ready()

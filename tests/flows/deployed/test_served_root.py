@@ -8,7 +8,7 @@ import pytest
 
 import flows
 from flows.runtime.served_root import ServedRoot
-from flows.server.deployments import FLOWS
+from flows.service.deployments import FLOWS
 from planwave.errors import BadInput
 from planwave.options import Options, Overrides
 from planwave.simulator import Simulator

@@ -35,7 +35,7 @@ from pydantic import SecretStr
 from blocks import OpenTofu
 from flows.runtime.run_log import entries_about
 from flows.server import internals
-from flows.server.runner import DeploymentRunner
+from flows.service.runner import DeploymentRunner
 from tests.flows.server.gated_flow import gated
 from tests.support import prefect_api as stored
 from tests.support.waiting import eventually

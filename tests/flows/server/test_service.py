@@ -15,11 +15,12 @@ from prefect.settings import PREFECT_RUNNER_POLL_FREQUENCY, temporary_settings
 from flows.pool.work_pool import WorkPool
 from flows.runtime.heartbeat import HOME_LABEL, PID_LABEL, _machine, home_label
 from flows.runtime.served_root import ServedRoot
-from flows.server import log_file, runner
-from flows.server.abandoned_runs import AbandonedRuns
-from flows.server.deployments import deployments_for
-from flows.server.history import prune_flow_runs
-from flows.server.runner import DeploymentRunner
+from flows.server import log_file
+from flows.service import runner
+from flows.service.abandoned_runs import AbandonedRuns
+from flows.service.deployments import deployments_for
+from flows.service.history import prune_flow_runs
+from flows.service.runner import DeploymentRunner
 from planwave.errors import PlanwaveError
 from planwave.fleet.load import load_fleet
 from tests.support import prefect_api as stored

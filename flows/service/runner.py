@@ -13,11 +13,11 @@ from prefect.client.schemas.objects import FlowRun
 from prefect.deployments.runner import RunnerDeployment
 
 from blocks import HcpTerraform, OpenTofu
-from flows.server.abandoned_runs import AbandonedRuns
-from flows.server.deployments import refuse_taken
 from flows.server.internals import Poll, embedded_runner, is_flow_process
 from flows.server.process import without_credentials
-from flows.server.schedules import register_keeping_schedules
+from flows.service.abandoned_runs import AbandonedRuns
+from flows.service.deployments import refuse_taken
+from flows.service.schedules import register_keeping_schedules
 from planwave.errors import PlanwaveError
 
 _PAUSING_SECONDS = 15.0
