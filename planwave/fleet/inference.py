@@ -10,8 +10,6 @@ from planwave.model import UnresolvedKind
 from planwave.tofu.module import EvaluatedModule, ParsedModule, StateLocation, StateReference
 from planwave.workspace import Edge, Origin, TofuSpec, Unresolved, Workspace
 
-__all__ = ["Inferred", "Owners", "Unresolved", "infer_edges", "unread_files"]
-
 
 class Owners:
     """Which workspaces keep their state at an address."""

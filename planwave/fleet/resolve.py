@@ -11,7 +11,7 @@ from planwave.fleet.collisions import Collision, find_collisions
 from planwave.fleet.evaluated import evaluate_for, with_evaluated_backend
 from planwave.fleet.graph import add_edges, dependency_order
 from planwave.fleet.home import home_of
-from planwave.fleet.inference import Unresolved, infer_edges, unread_files
+from planwave.fleet.inference import infer_edges, unread_files
 from planwave.fleet.limits import MAX_WORKSPACES
 from planwave.fleet.load import Fleet
 from planwave.fleet.matching import labels_of
@@ -30,7 +30,7 @@ from planwave.journal.learned_edges import LearnedEdges
 from planwave.option_parsing import is_text
 from planwave.options import Limits, Selection, WaveSelection
 from planwave.tofu.module import EvaluatedModule, ParsedModule
-from planwave.workspace import Edge, HcpSpec, Origin, OutputRef, TofuSpec, Workspace
+from planwave.workspace import Edge, HcpSpec, Origin, OutputRef, TofuSpec, Unresolved, Workspace
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,6 @@ from planwave.decisions.settings import setting_conflicts
 from planwave.errors import BadInput
 from planwave.fleet.graph import reachable
 from planwave.fleet.home import home_of
-from planwave.fleet.inference import Unresolved
 from planwave.fleet.load import Fleet, load_fleet
 from planwave.fleet.matching import is_named
 from planwave.fleet.resolve import Resolved, resolve
@@ -34,7 +33,7 @@ from planwave.rollout.since import differences_since
 from planwave.rollout.spec import RolloutConfig, RolloutSpec
 from planwave.rollout.state_preflight import check_states
 from planwave.rollout.workspace_lock import ConcurrencyLeases
-from planwave.workspace import Workspace
+from planwave.workspace import Unresolved, Workspace
 
 
 @dataclass(frozen=True)
