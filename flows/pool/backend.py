@@ -169,7 +169,8 @@ class PoolBackend(InFolders):
         while True:
             is_being_run = job.is_being_run
             replay.catch_up()
-            replay.report_phase()
+            if replay.phase:
+                run.report(replay.phase)
             if not is_being_run or (until and replay.phase is until):
                 return is_being_run
             await asyncio.sleep(_PAUSE)

@@ -4,7 +4,7 @@ from pydantic import JsonValue
 
 from planwave.hcl.evaluator import Evaluator
 from planwave.hcl.expressions import Expression
-from planwave.hcl.syntax import parse_expression, parse_file
+from planwave.hcl.syntax import Block, parse_expression, parse_file
 from planwave.hcl.values import is_known, to_json
 
 
@@ -13,8 +13,12 @@ def read_assignments(text: str) -> dict[str, JsonValue]:
     file = parse_file(text)
     if file.blocks:
         raise ValueError("it has a block, where only `name = value` may stand")
+    return constants_in(file)
+
+
+def constants_in(block: Block) -> dict[str, JsonValue]:
     values = {}
-    for name, attribute in file.attributes.items():
+    for name, attribute in block.attributes.items():
         expression = attribute.expression
         try:
             values[name] = constant_value(expression)

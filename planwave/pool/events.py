@@ -38,7 +38,7 @@ class RelayedRun:
         self._send("id", run_id, url)
 
     def report(self, phase: Phase, *, waiting_for: str | None = None, needs_attention: bool = False) -> None:
-        self._send("phase", phase, waiting_for, needs_attention)
+        self._send("phase", phase)  # a local run waits for nothing
 
     def open_log(self, name: str) -> LogStream:
         def write(lines: Sequence[LogLine]) -> None:
@@ -76,8 +76,6 @@ class Replay:
     def __init__(self, job: WorkerJob, run: Run) -> None:
         self.run = run
         self.phase: Phase | None = None
-        self._waiting_for: str | None = None
-        self._needs_attention = False
         self._events = job.events_file
         self._offset = 0
         self._logs: dict[str, LogStream] = {}
@@ -90,18 +88,14 @@ class Replay:
                 with suppress(ValueError):  # torn by a full disk
                     self._play(line)
 
-    def report_phase(self) -> None:
-        if self.phase:
-            self.run.report(self.phase, waiting_for=self._waiting_for, needs_attention=self._needs_attention)
-
     def _play(self, event: bytes) -> None:
         match json.loads(event):
             case ["log", name, lines]:
                 if name not in self._logs:
                     self._logs[name] = self.run.open_log(name)
                 self._logs[name]([LogLine(*line) for line in lines])
-            case ["phase", phase, waiting_for, needs_attention]:
-                self.phase, self._waiting_for, self._needs_attention = Phase(phase), waiting_for, needs_attention
+            case ["phase", phase, *_]:
+                self.phase = Phase(phase)
             case ["id", run_id, url]:
                 self.run.identify(run_id, url)
             case ["notes", notes]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
+from planwave.files import real_path
 from planwave.git import top_of
 from planwave.hcl.errors import EvaluationError, NotEvaluated
 from planwave.hcl.evaluator import Budget, Evaluator, Function
@@ -43,7 +44,7 @@ class ConfigScope:
         return self.path_of(value) if isinstance(value, str) else None
 
     def path_of(self, written: str) -> Path:
-        return Path(os.path.realpath(self.folder / written.replace("\0", "")))
+        return real_path(self.folder / written.replace("\0", ""))
 
     @cached_property
     def includes(self) -> dict[str, Path | None]:

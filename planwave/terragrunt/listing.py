@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from planwave.files import real_path
 from planwave.model import Operation
 from planwave.terragrunt.asking import Terragrunt, all_of
 from planwave.terragrunt.blank_outputs import blank_engine_flags, can_answer
@@ -131,9 +132,9 @@ async def _find_units(terragrunt: Terragrunt, top: Path, count: int) -> dict[Pat
     for entry in entries:
         folder = unit_folder(top / entry["path"])
         if own := config_file_in(folder):
-            included = [Path(os.path.realpath(top / path)) for path in (entry.get("include") or {}).values()]
+            included = [real_path(top / path) for path in (entry.get("include") or {}).values()]
             files = (own, *included, *folder.glob(AUTOINCLUDE_FILE))
-            read = {Path(os.path.realpath(top / path)) for path in entry.get("reading") or ()} - set(files)
+            read = {real_path(top / path) for path in entry.get("reading") or ()} - set(files)
             upstreams = tuple(unit_folder(top / path) for path in entry.get("dependencies") or ())
             units[folder] = UnitSpec(terragrunt.settings, files, tuple(sorted(read)), upstreams, excluded[folder])
     for entry in entries:

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from planwave.files import real_path
 from planwave.git import top_of
 from planwave.sources import hash_of
 from planwave.terragrunt.arguments import extra_variables
@@ -82,7 +83,7 @@ def digest_in_any_clone(text: str, folder: Path) -> str:
 
 def unit_folder(path: Path) -> Path:
     """A dependency may be named by its folder or by its file."""
-    return Path(os.path.realpath(path.parent if path.name in (*CONFIG_FILES, STACK_FILE) else path))
+    return real_path(path.parent if path.name in (*CONFIG_FILES, STACK_FILE) else path)
 
 
 def parse_generated(contents: Iterable[str]) -> ParsedModule:
@@ -103,7 +104,7 @@ def _dependency(block: Document, folder: Path, config_files: Sequence[Path]) -> 
 
 
 def _local_source(source: str | None, folder: Path) -> Path | None:
-    path = Path(os.path.realpath(folder / (source or ".").removeprefix("file://").replace("\0", "")))
+    path = real_path(folder / (source or ".").removeprefix("file://").replace("\0", ""))
     return path if os.path.isdir(path) else None  # noqa: PTH112 (Path.is_dir may raise)
 
 

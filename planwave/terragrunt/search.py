@@ -4,8 +4,9 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from planwave.files import real_path
 from planwave.terragrunt.config_files import at, config_file_in
-from planwave.terragrunt.config_paths import patterns_of
+from planwave.terragrunt.config_paths import patterns_in
 from planwave.terragrunt.config_scope import ConfigScope, scopes_of
 from planwave.tofu.config_file import configuration_files
 
@@ -18,7 +19,7 @@ def units_among(folders: Sequence[Path]) -> list[Path]:
     return [
         folder
         for folder, scope in scopes.items()
-        if folder not in above or (Path(os.path.realpath(scope.file)) not in included and _has_module(scope))
+        if folder not in above or (real_path(scope.file) not in included and _has_module(scope))
     ]
 
 
@@ -27,7 +28,7 @@ def likely_sources(units: Iterable[Path]) -> Iterator[Path]:
     for folder in units:
         for scope in scopes_of([own] if (own := config_file_in(folder)) else [], (), {}):
             for source in at(scope.body, "terraform", "source"):
-                for pattern in patterns_of(source, scope):
+                for pattern in patterns_in(scope)(source):
                     _, is_computed, tail = pattern.rpartition("*")
                     bases, tail = (folder.parents, tail.lstrip("./")) if is_computed else ([folder], tail)
                     yield from filter(os.path.isdir, (scope.path_of(str(base / tail)) for base in bases if tail))

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from planwave.checks.edits import is_declared
+from planwave.files import real_path
 from planwave.git import top_of
 from planwave.hcl.values import from_json
 from planwave.sources import Sources, hash_of
@@ -57,7 +58,7 @@ def _configuration(spec: TofuSpec, unit: UnitSpec, modules: Sequence[ParsedModul
         uses.add_file(scope)
     if rendered:
         uses.add_hooks(rendered)
-    var_files = [Path(os.path.realpath(file)) for file in (rendered.var_files if rendered else ()) if file.is_file()]
+    var_files = [real_path(file) for file in (rendered.var_files if rendered else ()) if file.is_file()]
     named = (*(scope.file for scope in scopes), *unit.read_files, *var_files)
     matched = files_matching(spec.path, uses.reads | unit.generation.reads, limits)
     read = {os.path.realpath(file) for file in (*named, *matched)}

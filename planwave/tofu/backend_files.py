@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import JsonValue
 
-from planwave.hcl.literals import constant_value
+from planwave.hcl.literals import constants_in
 from planwave.hcl.syntax import Block, parse_file
 from planwave.tofu.config_file import read_content
 
@@ -28,13 +28,7 @@ def read_backend_file(path: Path) -> dict[str, JsonValue]:
 
 
 def _settings_of(block: Block) -> dict[str, JsonValue]:
-    settings: dict[str, JsonValue] = {}
-    for name, attribute in block.attributes.items():
-        expression = attribute.expression
-        try:
-            settings[name] = constant_value(expression)
-        except ValueError as error:
-            raise attribute.error(str(error)) from None
+    settings = constants_in(block)
     for inner in block.blocks:
         if inner.labels or inner.kind == "terraform":
             raise inner.error("write the settings alone, with no block around them")

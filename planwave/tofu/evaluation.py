@@ -1,16 +1,16 @@
 """A root module's backend, references and local children, evaluated for one workspace. It starts no process."""
 
 import contextlib
-import os
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 
 from pydantic import JsonValue
 
-from planwave.hcl.evaluator import Budget, Evaluator
+from planwave.files import real_path
+from planwave.hcl.evaluator import Evaluator
 from planwave.hcl.values import UNKNOWN, Value, is_known, to_json
 from planwave.tofu.config_file import Arguments, read_definitions, state_named_by
 from planwave.tofu.module import EvaluatedModule, ParsedModule, StateLocation, StateReference
@@ -27,9 +27,8 @@ def evaluate_module(module: ParsedModule, workspace: str | None, values: Mapping
     """
     if not needs_evaluation(module):
         return EvaluatedModule(backend=module.backend, local_modules=module.local_modules, gaps=module.problems)
-    root = Path(os.path.realpath(module.path))
-    given = {name: partial(values.__getitem__, name) for name in values}
-    scope = ModuleScope(root, root, workspace or "default", read_definitions(root), given, Budget())
+    root = real_path(module.path)
+    scope = ModuleScope.of_root(root, workspace, values)
     backend = module.backend
     if backend and backend.computed and scope.definitions.backend:
         kind, arguments = scope.definitions.backend
@@ -107,12 +106,10 @@ class _ModuleWalk:
 
     def _add_children(self, caller: _ModuleInstance, address: str, block: Arguments) -> None:
         scope = caller.scope
-        source = scope.evaluator().evaluate(block["source"]) if "source" in block else UNKNOWN
-        if not isinstance(source, str) or "\0" in source:
+        if (source := scope.source_of(block)) is None:
             return self._gap(address, "its source is not known")
-        if not source.startswith(("./", "../")):
+        if (folder := scope.local_folder(source)) is None:
             return None
-        folder = Path(os.path.realpath(scope.folder / source))
         if folder in caller.callers:
             return self._gap(address, "it calls itself")
         child = self._parse(folder)
@@ -125,8 +122,7 @@ class _ModuleWalk:
         for key, evaluator in instances or [("", scope.evaluator())]:
             if not self._has_room():
                 break
-            given = {name: partial(evaluator.evaluate, expression) for name, expression in block.items()}
-            inner = ModuleScope(scope.root, folder, scope.workspace, self._definitions(folder), given, scope.budget)
+            inner = scope.child(folder, self._definitions(folder), block, evaluator)
             exists = caller.exists and bool(instances)
             self._pending.append(_ModuleInstance(inner, f"{address}{key}.", (*caller.callers, folder), exists))
         return None

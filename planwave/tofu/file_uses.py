@@ -8,17 +8,16 @@ import dataclasses
 import glob
 import os
 import re
-import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Literal
 
 from planwave.hcl import expressions as forms
-from planwave.hcl.evaluator import Budget, Evaluator
 from planwave.hcl.expressions import Expression
 from planwave.hcl.json_syntax import JsonBlock, expression_of, parse_code
+from planwave.hcl.patterns import Patterns
 from planwave.hcl.syntax import Block, parse_template
 from planwave.hcl.values import Value
 from planwave.tofu.config_file import (
@@ -32,7 +31,6 @@ from planwave.tofu.config_file import (
 from planwave.tofu.module_scope import ModuleScope
 
 _MAX_INSTANCES = 2000
-_MAX_TEXTS = 64  # that one expression may stand for
 _READING_FUNCTION = re.compile(r"templatefile|file(base64|exists|set|md5|(base64)?sha(1|256|512))?")
 _READING_ARGUMENTS = ("filename", "source", "source_file", "source_dir", "chart", "script")
 _WRITING_RESOURCES = ("local_file", "local_sensitive_file")
@@ -44,7 +42,7 @@ _MAY_USE_FILES = re.compile(rb"file|source_dir|chart|script|command|program|outp
 @dataclass(frozen=True)
 class _Use:
     kind: Literal["reads", "may read", "writes", "runs", "runs in", "may name"]
-    path: Expression
+    path: Expression  # for "reads", the call that does
     what: str
     is_template: bool = False  # which may read further files
     is_for_login: bool = False  # of a provider or a connection
@@ -68,8 +66,7 @@ def uses_files(folder: Path) -> bool:
 def find_file_uses(root: Path, workspace: str | None, values: Mapping[str, Value]) -> FileUses:
     """`root` is a real path. Nothing is raised."""
     found, uses_in, definitions = FileUses(), cache(_uses_in_folder), cache(read_definitions)
-    given = {name: partial(values.__getitem__, name) for name in values}
-    pending = [(ModuleScope(root, root, workspace or "default", definitions(root), given, Budget()), {root})]
+    pending = [(ModuleScope.of_root(root, workspace, values), {root})]
     for _ in range(_MAX_INSTANCES):
         if not pending:
             return found
@@ -77,21 +74,22 @@ def find_file_uses(root: Path, workspace: str | None, values: Mapping[str, Value
         for use in uses_in(scope.folder):
             _add(found, use, scope)
         for call in scope.definitions.calls.values():
-            source = scope.evaluator().evaluate(call["source"]) if "source" in call else None
-            if not isinstance(source, str) or not source.startswith(("./", "../")) or "\0" in source:
-                continue
-            if (folder := Path(os.path.realpath(scope.folder / source))) not in callers:
+            source = scope.source_of(call)
+            if source and (folder := scope.local_folder(source)) and folder not in callers:
                 for _, evaluator in scope.instances(call):
-                    arguments = {name: partial(evaluator.evaluate, value) for name, value in call.items()}
-                    child = ModuleScope(root, folder, scope.workspace, definitions(folder), arguments, scope.budget)
-                    pending.append((child, callers | {folder}))
+                    pending.append((scope.child(folder, definitions(folder), call, evaluator), callers | {folder}))
     found.gaps[f"the root module: more than {_MAX_INSTANCES:,} module instances; the rest were not evaluated"] = None
     return found
 
 
 def _add(found: FileUses, use: _Use, scope: ModuleScope, within: frozenset[str] = frozenset()) -> None:
     """`within` holds the templates that have led to this use."""
-    texts = _texts(use.path, scope, scope.evaluator(), set())
+    patterns = Patterns(scope.evaluator().evaluate, scope.definitions.locals)
+    texts = (
+        patterns.read_by(use.path)
+        if use.kind == "reads" and isinstance(use.path, forms.FunctionCall)
+        else patterns(use.path)
+    )
     if use.kind == "may name":  # what lies in the module's own folder counts anyway
         found.commands.update(text for text in texts if "../" in text)
         return
@@ -118,47 +116,6 @@ def _uses_in_template(name: str, path: Path) -> list[_Use]:
         if _MAY_READ_IN_A_TEMPLATE.search(content):
             return list(_reads_in(name, parse_template(content.decode())))
     return []
-
-
-def _texts(expression: Expression, scope: ModuleScope, evaluator: Evaluator, seen: set[str]) -> set[str]:
-    """Each pattern that the expression may come to."""
-    value = evaluator.evaluate(expression)
-    if isinstance(value, str):
-        return {glob.escape(value)}
-    if value is None:
-        return set()
-    if isinstance(value, list | tuple) and all(isinstance(word, str) for word in value):
-        return {shlex.join(glob.escape(str(word)) for word in value)}
-    inner = partial(_texts, scope=scope, evaluator=evaluator, seen=seen)
-    match expression:
-        case _Pattern(pattern):
-            known = evaluator.evaluate(pattern)
-            return {re.sub(r"\{[^}]*\}", "*", known) if isinstance(known, str) else "**"}
-        case forms.Parenthesized(path) | forms.FunctionCall("abspath" | "pathexpand", (path,)):
-            return inner(path)
-        case forms.Conditional(_, if_true, if_false):
-            return inner(if_true) | inner(if_false)
-        case forms.TupleOf(words):
-            return inner(forms.Template(tuple(part for word in words for part in ("'", word, "' "))))
-        case forms.Index(forms.Name("local"), forms.Constant(str(name))) if name not in seen:
-            if name in scope.definitions.locals:
-                return _texts(scope.definitions.locals[name], scope, evaluator, seen | {name})
-        case forms.Template(parts):
-            texts = {""}
-            for part in parts:
-                endings = {glob.escape(part)} if isinstance(part, str) else inner(part)
-                if len(texts) * len(endings) > _MAX_TEXTS:
-                    endings = {"*"}
-                texts = {text + ending for text in texts for ending in endings}
-            return texts
-    return {"*"}
-
-
-@dataclass(frozen=True)
-class _Pattern(Expression):
-    """The second argument of `fileset`, which is a glob already."""
-
-    pattern: Expression
 
 
 def _uses_in_folder(folder: Path) -> list[_Use]:
@@ -228,10 +185,7 @@ def _reads_in(file: str, value: Expression) -> Iterator[_Use]:
     for call in (each for each in forms.parts_within(value) if isinstance(each, forms.FunctionCall)):
         function = call.function.removeprefix("core::")
         if call.arguments and _READING_FUNCTION.fullmatch(function):
-            path = call.arguments[0]
-            if function == "fileset":
-                path = forms.Template((path, "/", _Pattern(call.arguments[-1])))
-            yield _Use("reads", path, f"{file}, {function}()", is_template=function == "templatefile")
+            yield _Use("reads", call, f"{file}, {function}()", is_template=function == "templatefile")
 
 
 def _paths_in(value: Expression) -> Iterator[Expression]:

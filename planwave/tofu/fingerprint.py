@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
 
+from planwave.files import real_path
 from planwave.sources import hash_of
 from planwave.tofu.config_file import TEMPORARY_OVERRIDE, configuration_files
 from planwave.tofu.module import ParsedModule
@@ -31,11 +32,11 @@ def sources_digest(module: ParsedModule) -> str:
 
 
 def module_files(module: ParsedModule, further_children: Iterable[Path] = ()) -> Iterator[Path]:
-    root = Path(os.path.realpath(module.path))
+    root = real_path(module.path)
     folders = list(dict.fromkeys((root, *module.local_modules, *further_children)))
     seen, left_out = set(folders), _state_paths(module, root)
     if home := os.environ.get("PLANWAVE_HOME"):
-        left_out.add(Path(os.path.realpath(home)))
+        left_out.add(real_path(home))
     for folder in folders:
         yield from _files_beneath(folder, seen, left_out)
 
@@ -78,7 +79,7 @@ def _files_beneath(top: Path, seen: set[Path], left_out: set[Path]) -> Iterator[
     for folder, subfolders, files in os.walk(top, followlinks=True):
         here = Path(folder)
         if here != top:
-            real = Path(os.path.realpath(here))
+            real = real_path(here)
             if real in seen or configuration_files(files):  # a child module has its own turn; any other is not ours
                 subfolders.clear()
                 continue

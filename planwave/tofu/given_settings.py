@@ -46,23 +46,12 @@ class Asked:
     """What planwave was asked to do. A setting that says the same is not refused."""
 
     commands: tuple[str, ...] = ("init",)  # those that a person would issue for it
-    destroys: bool = False
-    refresh_only: bool = False
-    targets: Sequence[str] = ()
-    replacements: Sequence[str] = ()
-    upgrade: bool = False
+    plan: PlanRequest = field(default_factory=PlanRequest)
     fails_fast: bool = True  # as one workspace alone does
 
     @classmethod
     def for_plan(cls, request: PlanRequest) -> Self:
-        return cls(
-            ("init", *commands_by_hand(request.operation, refresh_only=request.refresh_only)),
-            destroys=request.operation is Operation.DESTROY,
-            refresh_only=request.refresh_only or request.operation is Operation.DRIFT,
-            targets=request.targets,
-            replacements=request.replacements,
-            upgrade=request.upgrade,
-        )
+        return cls(("init", *commands_by_hand(request.operation, refresh_only=request.refresh_only)), request)
 
     @classmethod
     def of(cls, options: Options) -> Self:
@@ -176,18 +165,18 @@ class GivenSettings:
             case "-state" | "-state-out":
                 return os.path.realpath(folder / value) == local_file_of(self.workspace.identity)
             case "-target":
-                return value in asked.targets
+                return value in asked.plan.targets
             case "-replace":
-                return value in asked.replacements
+                return value in asked.plan.replacements
             case "-exclude" | "-exclude-file" | "-refresh":
                 own = (arguments_in(spec.env.get(each, "")) for each in variables_read_by(asked.commands))
                 return any(Argument(name, value) in arguments for arguments in own)
             case "-destroy":
-                return asked.destroys
+                return asked.plan.operation is Operation.DESTROY
             case "-refresh-only":
-                return asked.refresh_only
+                return asked.plan.refresh_only or asked.plan.operation is Operation.DRIFT
             case "-upgrade":
-                return asked.upgrade
+                return asked.plan.upgrade
             case "TG_FAIL_FAST":
                 return asked.fails_fast
             case "TG_TF_PATH" | "TG_TFPATH":

@@ -10,6 +10,7 @@ from typing import Any
 
 from pydantic import JsonValue
 
+from planwave.files import real_path
 from planwave.hcl.json_syntax import Body, blocks, leaves_in
 from planwave.hcl.literals import constant_value
 from planwave.sources import hash_of
@@ -89,7 +90,7 @@ def _possible_modules(root: str, folders: dict[str, ConfigFolder]) -> tuple[Path
         for file in folder.files.values():
             if file.possible_sources is None:
                 return None
-            found |= {Path(os.path.realpath(Path(root, relative, source))) for source in file.possible_sources}
+            found |= {real_path(Path(root, relative, source)) for source in file.possible_sources}
     return tuple(sorted(found))
 
 

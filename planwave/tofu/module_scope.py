@@ -4,15 +4,18 @@ import json
 import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from typing import Self
 
+from planwave.files import real_path
 from planwave.hcl.evaluator import Budget, Evaluator
 from planwave.hcl.expressions import Name
 from planwave.hcl.functions import FUNCTIONS
 from planwave.hcl.string_functions import clean_path
 from planwave.hcl.type_constraints import convert
 from planwave.hcl.values import UNKNOWN, SetValue, Value, entries, to_string
-from planwave.tofu.config_file import Arguments, ConfigFolder
+from planwave.tofu.config_file import Arguments, ConfigFolder, read_definitions
 
 MAX_INSTANCES = 1000  # of one block; with more, their keys count as unknown
 
@@ -28,6 +31,23 @@ class ModuleScope:
     given: Mapping[str, Callable[[], Value]]  # the variables that the caller sets
     budget: Budget
     _values: dict[tuple[str, str], Value] = field(default_factory=dict)
+
+    @classmethod
+    def of_root(cls, root: Path, workspace: str | None, values: Mapping[str, Value]) -> Self:
+        given = {name: partial(values.__getitem__, name) for name in values}
+        return cls(root, root, workspace or "default", read_definitions(root), given, Budget())
+
+    def child(self, folder: Path, definitions: ConfigFolder, call: Arguments, instance: Evaluator) -> "ModuleScope":
+        given = {name: partial(instance.evaluate, expression) for name, expression in call.items()}
+        return ModuleScope(self.root, folder, self.workspace, definitions, given, self.budget)
+
+    def source_of(self, call: Arguments) -> str | None:
+        """None if it is not known."""
+        source = self.evaluator().evaluate(call["source"]) if "source" in call else None
+        return source if isinstance(source, str) and "\0" not in source else None
+
+    def local_folder(self, source: str) -> Path | None:
+        return real_path(self.folder / source) if source.startswith(("./", "../")) else None
 
     def evaluator(self, repetition: _Repetition | None = None) -> Evaluator:
         own = repetition or {}

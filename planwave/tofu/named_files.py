@@ -12,6 +12,7 @@ from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
+from planwave.files import real_path
 from planwave.tofu.fingerprint import files_in
 
 _MOST_MATCHES = 2000
@@ -50,7 +51,7 @@ def files_named_by(commands: Iterable[str], folders: Iterable[Path], search_path
         for word, role in words:
             if role is _Role.PROGRAM and "/" not in word and script is None:
                 program = shutil.which(word, path=search_path)
-                found.programs.update([Path(os.path.realpath(program))] if program else [])
+                found.programs.update([real_path(program)] if program else [])
             is_relative = not word.startswith(("/", "~"))
             paths = list(_matches(word, starts | named))
             if script and not is_shell:  # an import

@@ -37,5 +37,5 @@ async def init(
     target: Target, log: LogStream | None = None, *, force: bool = False, upgrade_for: str | None = None
 ) -> InitResult:
     """Set up the workspace's own data directory, unless a setting is refused. Raises `RunEnded`."""
-    target.given.refuse(Asked(upgrade=upgrade_for is not None))
+    target.given.refuse(Asked(plan=PlanRequest(upgrade=upgrade_for is not None)))
     return await _init.init(target, log, force=force, upgrade_for=upgrade_for)

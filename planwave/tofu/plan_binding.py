@@ -1,11 +1,10 @@
 """What a review of a saved plan is bound to, beside its digest. All of it is the same in any clone."""
 
 import json
-import os
-from pathlib import Path
 
 from pydantic import JsonValue
 
+from planwave.files import real_path
 from planwave.git import top_of
 from planwave.plan.binding import LINEAGE, PORTABLE_DIGEST, public_hash, settings_hash
 from planwave.plan.reader import Document, read_plan
@@ -63,7 +62,7 @@ def _settings_among_variables(target: Target, document: Document) -> dict[str, J
 
 def _portable(text: bytes, target: Target) -> bytes:
     """`abspath()`, `path.cwd` and a fetched module's `path.module` name folders that only this clone has."""
-    real = Path(os.path.realpath(target.spec.path))
+    real = real_path(target.spec.path)
     folders = [(target.data_dir, b"<data>"), (real, b"<module>"), (top_of(real) or real, b"<repository>")]
     folders += [(target.spec.unit.root, b"<fleet>")] if target.spec.unit else []
     for folder, stand_in in folders:

@@ -10,6 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from planwave import git
+from planwave.files import real_path
 from planwave.hcl.values import Value
 from planwave.sources import Sources, hash_of
 from planwave.tofu.config_file import configuration_files
@@ -36,7 +37,7 @@ def read_sources(
     workspace: Workspace, module: ParsedModule, *, engine: str, text_vars: Mapping[str, str], data: Path
 ) -> Sources:
     """`data` holds the engine's data directories."""
-    spec, root = spec_of(workspace), Path(os.path.realpath(module.path))
+    spec, root = spec_of(workspace), real_path(module.path)
     children, gaps, values = module.local_modules, module.problems, dict[str, Value]()
     if module.has_computed_sources or any(map(uses_files, (root, *children))):
         values = known_values(module, workspace, environment=os.environ, text_vars=text_vars)
@@ -57,7 +58,7 @@ def code_sources(
     module: ParsedModule, workspace: str | None, values: Mapping[str, Value], further_children: Sequence[Path] = ()
 ) -> Sources:
     """The files in a module and its local children, and those that their code reads, runs or writes."""
-    root = Path(os.path.realpath(module.path))
+    root = real_path(module.path)
     may_use_files = module.has_computed_sources or any(map(uses_files, (root, *module.local_modules)))
     uses = find_file_uses(root, workspace, values) if may_use_files else FileUses()
     beside = set(module_files(module, further_children))
@@ -80,7 +81,7 @@ def code_sources(
 def entry_sources(workspace: Workspace, *, engine: str, data: Path) -> Sources:
     """What the fleet file, the shell and the lock file add to a root module or a unit."""
     spec = spec_of(workspace)
-    var_files = {Path(os.path.realpath(path)) for path in spec.var_files}
+    var_files = {real_path(path) for path in spec.var_files}
     found = _files(var_files | watched_files(spec), set(), var_files) | provider_sources(spec.path, data)
     if command := spec.env_command:
         named = files_named_by([_as_command(command.words)], [command.folder], spec.env.get("PATH"))
@@ -115,7 +116,7 @@ def files_named(root: Path, uses: FileUses) -> set[Path]:
 
 
 def watched_files(spec: TofuSpec) -> set[Path]:
-    return files_matching(Path(os.path.realpath(spec.path)), spec.watch, FileUses())
+    return files_matching(real_path(spec.path), spec.watch, FileUses())
 
 
 def entry_hash(workspace: Workspace) -> str:

@@ -63,4 +63,4 @@ async def test_a_program_that_is_no_engine_is_refused_before_anything_starts(ben
 async def test_a_file_that_cannot_be_run_is_refused(tmp_path):
     (tmp_path / "tofu").touch(0o755)
     with pytest.raises(BadInput, match=r"Cannot run .*Exec format error"):
-        await identify(EngineProgram(tmp_path / "tofu"), tmp_path, os.environ)
+        await identify(EngineProgram(tmp_path / "tofu", "as configured"), tmp_path, os.environ)
