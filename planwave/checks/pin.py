@@ -32,7 +32,10 @@ class CodePin:
     ) -> None:
         self.sources: dict[str, Sources] = {}  # of the workspaces that have any
         self.was_pinned_before = False
-        self._workspaces, self._entries, self._options, self._root = workspaces, entries, options, root
+        self._workspaces = workspaces
+        self._entries = entries
+        self._options = options
+        self._root = root
         self._backends = backends
         self._journal = journal
         self._fetched = Fetched()

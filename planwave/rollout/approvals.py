@@ -9,8 +9,11 @@ from dataclasses import dataclass, replace
 from planwave.checks.results import Hold
 from planwave.fleet_diff.standing import StandingApprovals
 from planwave.journal.rollouts import Journal
+from planwave.model import Outcome, Phase
 from planwave.options import Options
-from planwave.report.model import Row
+from planwave.report.model import ApprovalKind, Row
+from planwave.rollout.attempt_settings import AttemptSettings
+from planwave.rollout.run_handles import RecordedRun
 from planwave.ui import Answer, Approver, Question
 
 _POLL = 0.1
@@ -38,8 +41,16 @@ class ApprovalQueue:
     def covers(self, row: Row) -> bool:
         return self._standing.covers(row)
 
-    async def refusal(self, row: Row, timeout: float) -> Hold | None:
+    async def ask_about(self, row: Row, run: RecordedRun, settings: AttemptSettings, timeout: float) -> Hold | None:
         """Waits for the answer: None if the plan is approved."""
+        if self.covers(row):
+            run.say(f"Shape {row.shape}, with these values, was approved for the rest of the rollout.")
+            return None
+        await settings.withdraw(run)
+        run.report(Phase.AWAITING_APPROVAL, waiting_for="approval")
+        return await settings.while_a_person_decides(run, self._refusal(row, timeout))
+
+    async def _refusal(self, row: Row, timeout: float) -> Hold | None:
         self._last_arrival = now = time.monotonic()
         plan = self._waiting[row.name] = _WaitingPlan(row, asyncio.get_running_loop().create_future(), now + timeout)
         try:
@@ -92,3 +103,10 @@ class ApprovalQueue:
         for plan in self._waiting.values():
             if not plan.refusal.done() and self.covers(plan.row):
                 plan.refusal.set_result(None)
+
+
+def approval_due(row: Row, queue: ApprovalQueue | None, seen: Row | None) -> ApprovalKind:
+    """Who will have approved the plan, unless it is refused. `seen` is its row in the reviewed report."""
+    if queue:
+        return ApprovalKind.SHAPE if queue.covers(row) else ApprovalKind.PERSON
+    return ApprovalKind.REVIEW if seen and seen.outcome is Outcome.PLANNED else ApprovalKind.AUTO

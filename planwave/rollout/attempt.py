@@ -18,19 +18,18 @@ from planwave.errors import PlanwaveError, RunEnded, TransientError
 from planwave.fleet.state_names import state_name
 from planwave.fleet_diff.patterns import labels_of
 from planwave.journal.successes import Hashes, Successes
-from planwave.model import Confirmer, LogLine, Operation, Outcome, Outputs, Phase
+from planwave.model import Confirmer, LogLine, Operation, Outcome, Outputs
 from planwave.redaction import mark_secrets
 from planwave.report.model import ApprovalKind
-from planwave.rollout.approvals import ApprovalQueue
+from planwave.rollout.approvals import ApprovalQueue, approval_due
 from planwave.rollout.attempt_run import AttemptRun
 from planwave.rollout.attempt_settings import AttemptSettings
-from planwave.rollout.attempt_states import AttemptState, advance, final_result, is_leftover
+from planwave.rollout.attempt_states import EndedRun, State, advance, is_leftover, result_after
 from planwave.rollout.cancellation import Cancellation, result_of, stop_level_of
 from planwave.rollout.late_order import LateOrder
 from planwave.rollout.outputs import UpstreamOutputs
 from planwave.rollout.recorder import WorkspaceRecorder
 from planwave.rollout.run_handles import RecordedRun
-from planwave.rollout.slots import Slots
 from planwave.rollout.spec import RolloutSpec
 from planwave.rollout.state_guard import StateGuard
 from planwave.rollout.watchdog import Watchdog, backoff
@@ -56,19 +55,28 @@ class Attempt:
         order: LateOrder,
         upstream_outputs: UpstreamOutputs,
         approvals: ApprovalQueue | None,
-        slots: Slots,
         gate: WaveGate,
         successes: Successes,
     ) -> None:
-        self.facts, self.recorder, self.runs = facts, recorder, runs
-        self.state_guard, self.settings = state_guard, settings
-        self._spec, self._watchdog, self._cancellation = spec, watchdog, cancellation
-        self._order, self._upstream_outputs, self._approvals = order, upstream_outputs, approvals
-        self._slots, self._gate, self._successes = slots, gate, successes
-        self._workspace, self._options, self._backend = facts.workspace, facts.options, facts.backend
+        self.facts = facts
+        self.recorder = recorder
+        self.runs = runs
+        self.state_guard = state_guard
+        self.settings = settings
+        self._spec = spec
+        self._watchdog = watchdog
+        self._cancellation = cancellation
+        self._order = order
+        self._upstream_outputs = upstream_outputs
+        self._approvals = approvals
+        self._gate = gate
+        self._successes = successes
+        self._workspace = facts.workspace
+        self._options = facts.options
+        self._backend = facts.backend
         self._limits = spec.config.limits(facts.workspace)
         self._transient_errors = 0
-        self.state = AttemptState.NEW
+        self.state = State.NEW
         self.cause: Ending | None = None  # why it was ended early
         self.result: Finished | PlanAgain | None = None
         self.apply_status = ApplyStatus.NOT_APPLIED
@@ -87,32 +95,32 @@ class Attempt:
         )
 
     async def create(self) -> None:
-        await self._in_state(AttemptState.NEW, self._start_plan)
+        await self._in_state(State.NEW, self._start_plan)
         # With no run, there is nothing to leave to the service.
-        if self.state is AttemptState.PLANNING and self._options.no_wait and self.recorder.row.run_id:
+        if self.state is State.PLANNING and self._options.no_wait and self.recorder.row.run_id:
             self._succeed(Outcome.STARTED)
 
     async def await_plan(self) -> None:
-        await self._in_state(AttemptState.PLANNING, self._record_plan)
-        await self._in_state(AttemptState.PLANNED, self._check_plan)
-        if self.state is AttemptState.CHECKED and not self.facts.has_changes:
+        await self._in_state(State.PLANNING, self._record_plan)
+        await self._in_state(State.PLANNED, self._check_plan)
+        if self.state is State.CHECKED and not self.facts.has_changes:
             await self._read_outputs()
             self._succeed(Outcome.NO_CHANGES)
-        elif self.state is AttemptState.CHECKED and not self._options.operation.applies:
+        elif self.state is State.CHECKED and not self._options.operation.applies:
             self._succeed(Outcome.PLANNED)
 
     async def confirm(self) -> None:
-        await self._in_state(AttemptState.CHECKED, self._approve)
-        await self._in_state(AttemptState.APPROVED, self._start_apply)
+        await self._in_state(State.CHECKED, self._approve)
+        await self._in_state(State.APPROVED, self._start_apply)
 
     async def await_apply(self) -> None:
-        await self._in_state(AttemptState.APPLYING, self._follow_apply)
-        if self.state is AttemptState.APPLIED:
+        await self._in_state(State.APPLYING, self._follow_apply)
+        if self.state is State.APPLIED:
             await self._read_outputs()
             self._succeed(Outcome.APPLIED)
 
     async def fail(self, error: Exception) -> None:
-        if self.state is not AttemptState.ENDED:
+        if self.state is not State.ENDED:
             await self._end_early(result_of(error, self.recorder), stop_level_of(error))
 
     async def _start_plan(self) -> StepResult:
@@ -206,33 +214,22 @@ class Attempt:
         return Continue()
 
     async def _approve(self) -> StepResult:
-        recorder, seen = self.recorder, self.facts.seen
+        recorder, queue, timeout = self.recorder, self._approvals, self._limits.approval_timeout
         if recorder.is_confirmed or self._options.confirmer is Confirmer.MANUAL:
             return Continue()
-        if self._approvals:
-            kind = ApprovalKind.SHAPE if self._approvals.covers(recorder.row) else ApprovalKind.PERSON
-        else:
-            kind = ApprovalKind.REVIEW if seen and seen.outcome is Outcome.PLANNED else ApprovalKind.AUTO
-        ask_person = partial(self._ask_person, self._approvals) if self._approvals else None
+        kind = approval_due(recorder.row, queue, self.facts.seen)
+        ask_person = partial(queue.ask_about, recorder.row, self._run, self.settings, timeout) if queue else None
         if objection := await self._check(Moment.APPROVAL, ask_person=ask_person):
             return objection
         recorder.set_approval(ApprovalKind.SERVICE if recorder.is_confirmed else kind)
         return Continue()
 
-    async def _ask_person(self, approvals: ApprovalQueue) -> Hold | None:
-        run, row = self._run, self.recorder.row
-        if approvals.covers(row):
-            run.say(f"Shape {row.shape}, with these values, was approved for the rest of the rollout.")
-            return None
-        await self.settings.withdraw(run)
-        run.report(Phase.AWAITING_APPROVAL, waiting_for="approval")
-        return await self.settings.while_a_person_decides(run, approvals.refusal(row, self._limits.approval_timeout))
-
     async def _start_apply(self) -> StepResult:
         run, recorder, plan = self._run, self.recorder, self.facts.plan
         is_manual = self._options.confirmer is Confirmer.MANUAL
         if not is_manual:
-            is_outdated = await self._take_slot() and await self._have_inputs_changed()
+            read = run.attempt.read if await self.runs.take_slot() and not recorder.is_confirmed else None
+            is_outdated = await self._upstream_outputs.have_changed(self._workspace, read, run.redactor)
             if objection := await self._check(Moment.BEFORE_APPLY, has_outdated_inputs=is_outdated):
                 return objection
             await self.settings.place(run)
@@ -258,21 +255,6 @@ class Attempt:
         await self._backend.await_apply(self._run)
         self.apply_status = ApplyStatus.APPLIED
         return Continue()
-
-    async def _take_slot(self) -> bool:
-        """Whether the plan has had to wait, for that or for a person."""
-        if self._workspace.name in self._slots.holders:
-            return False
-        self.recorder.enter(Phase.WAITING, waiting_for=None if self._slots.has_free else "a free slot")
-        await self._slots.take(self._workspace.name)
-        return True
-
-    async def _have_inputs_changed(self) -> bool:
-        attempt = self._run.attempt
-        if attempt.confirmed or attempt.read is None:
-            return False
-        await self._upstream_outputs.read_again(self._workspace, self.recorder.redactor)
-        return attempt.read != self._upstream_outputs.digest_of_read(self._workspace)
 
     async def _read_outputs(self) -> None:
         """Never changes the outcome: a workspace that needs these outputs and finds none reads them itself."""
@@ -303,7 +285,7 @@ class Attempt:
             self.recorder.set_approval(ApprovalKind.DECLINED)
         return objection
 
-    async def _in_state(self, state: AttemptState, work: Callable[[], Awaitable[StepResult]]) -> None:
+    async def _in_state(self, state: State, work: Callable[[], Awaitable[StepResult]]) -> None:
         """A step that is called again goes on from the state that it had reached."""
 
         async def after_backoff() -> StepResult:
@@ -335,25 +317,17 @@ class Attempt:
 
     async def _end_early(self, cause: Ending, stop_level: StopLevel | None = None) -> None:
         """Leave no run behind, and say what the attempt came to."""
-        self.cause, final, was_interrupted = cause, as_finished(cause), stop_level is not None
+        self.cause, plan = cause, self.facts.plan
+        ended = EndedRun(as_finished(cause), was_interrupted=stop_level is not None)
         if run := self.runs.run:
-            if final.outcome is Outcome.HELD and self.facts.plan and not was_interrupted:
+            if plan and ended.cause.outcome is Outcome.HELD and not ended.was_interrupted:
                 await self.settings.withdraw(run)  # or the next run in the queue would start with them
-            is_attached = self.state is not AttemptState.NEW
-            final = await self._cancellation.end_or_follow(run, final, stop_level, is_attached=is_attached)
-            self.apply_status, was_interrupted = self._cancellation.apply_status, self._cancellation.was_interrupted
-        final = final_result(final, self.apply_status, partly_applied_before=self.recorder.record.partly_applied)
-        if was_interrupted or self.apply_status.leaves_run_open or final.outcome.is_success:
-            self.result = final
-        elif isinstance(cause, PlanAgain) and self.apply_status is ApplyStatus.NOT_APPLIED:
-            self.result = replace(cause, otherwise=final)
-        else:
-            self.result = PlanAgain(final.reason, otherwise=final) if self._is_leftover(cause) else final
-        self.state = advance(self.state, cause)
+            is_attached = self.state is not State.NEW
+            ended = await self._cancellation.end_or_follow(run, ended.cause, stop_level, is_attached=is_attached)
+        is_old = is_leftover(
+            self.state, cause, self.runs.found, confirmed_elsewhere=bool(plan and plan.confirmed_elsewhere)
+        )
+        self.result = result_after(cause, ended, is_leftover=is_old, partly_applied=self.recorder.record.partly_applied)
+        self.state, self.apply_status = advance(self.state, cause), ended.apply_status
         if self.apply_status is ApplyStatus.PARTLY_APPLIED:
             self.recorder.note_partly_applied()
-
-    def _is_leftover(self, cause: Ending) -> bool:
-        found, plan = self.runs.found, self.facts.plan
-        was_confirmed = found is not ApplyStatus.NOT_APPLIED or bool(plan and plan.confirmed_elsewhere)
-        return found is not None and not found.is_going and is_leftover(self.state, cause, was_confirmed=was_confirmed)

@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from planwave.backend import ApplyStatus, Backend, ChangesSettings, Run, Settlement
@@ -23,53 +23,49 @@ from planwave.tofu.environment import credentials_in
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
 
 
+@dataclass
 class AttemptSettings:
     """Does nothing, and sends nothing, for an attempt that changes no setting."""
 
-    def __init__(
-        self,
-        backend: Backend,
-        recorder: WorkspaceRecorder,
-        overrides: Overrides,
-        limits: Limits,
-        stop: Stop,
-        warn: Callable[[str], None],
-    ) -> None:
-        self.is_owed = False  # they could not be settled, so the attempt must stay open
-        self.forbids_another_attempt = False
-        self._backend, self._recorder, self._overrides = backend, recorder, overrides
-        self._limits, self._stop, self._warn = limits, stop, warn
+    backend: Backend
+    recorder: WorkspaceRecorder
+    overrides: Overrides
+    limits: Limits
+    stop: Stop
+    warn: Callable[[str], None]
+    is_owed: bool = False  # they could not be settled, so the attempt must stay open
+    forbids_another_attempt: bool = False
 
     async def read(self, run: RecordedRun) -> list[SettingChange]:
         """Before the run is created. Returns the changes, masked, and makes none yet."""
-        overrides, redactor = self._overrides, run.redactor
-        if isinstance(self._backend, ChangesSettings) and (overrides.set_var or overrides.set_terraform_version):
+        overrides, redactor = self.overrides, run.redactor
+        if isinstance(self.backend, ChangesSettings) and (overrides.set_var or overrides.set_terraform_version):
             if secrets := [name for name, text in overrides.set_var.items() if redactor.finds(text)]:
                 raise RunEnded(f"the value for {secrets[0]} holds a secret, which --set-var would store in clear")
-            run.request = replace(run.request, settings=await self._backend.settings.read(run, overrides))
+            run.request = replace(run.request, settings=await self.backend.settings.read(run, overrides))
             self._record(run.request.settings)
-            self._recorder.save()
+            self.recorder.save()
         return [self._masked(each) for each in run.request.settings]
 
     async def place(self, run: RecordedRun) -> None:
-        if run.request.settings and isinstance(self._backend, ChangesSettings):
-            await self._backend.settings.place(run)
+        if run.request.settings and isinstance(self.backend, ChangesSettings):
+            await self.backend.settings.place(run)
 
     async def withdraw(self, run: RecordedRun) -> None:
         """While the plan waits for a person, or is about to be discarded. If it fails, `settle` makes up for it."""
-        if run.request.settings and isinstance(self._backend, ChangesSettings) and not self._recorder.is_confirmed:
+        if run.request.settings and isinstance(self.backend, ChangesSettings) and not self.recorder.is_confirmed:
             with suppress(PlanwaveError):
-                await self._backend.settings.withdraw(run)
+                await self.backend.settings.withdraw(run)
 
     async def while_a_person_decides(self, run: RecordedRun, asking: Coroutine[Any, Any, Hold | None]) -> Hold | None:
         """The answer to `asking`, unless the run is confirmed on the service first.
 
         It then applies with settings that the workspace lacks, and they cannot wait for a prompt that may stay open.
         """
-        if not (any(each.differs for each in run.request.settings) and isinstance(self._backend, ChangesSettings)):
+        if not (any(each.differs for each in run.request.settings) and isinstance(self.backend, ChangesSettings)):
             return await asking
         answer = asyncio.create_task(asking)
-        confirmed = asyncio.create_task(self._backend.await_decision_elsewhere(run))
+        confirmed = asyncio.create_task(self.backend.await_decision_elsewhere(run))
         try:
             await asyncio.wait([answer, confirmed], return_when=asyncio.FIRST_COMPLETED)
             if answer.done() or confirmed.exception() or not confirmed.result():
@@ -78,7 +74,7 @@ class AttemptSettings:
             answer.cancel()
             confirmed.cancel()
             await asyncio.gather(answer, confirmed, return_exceptions=True)
-        self._recorder.set_confirmed()
+        self.recorder.set_confirmed()
         await self.place(run)
         return None
 
@@ -87,34 +83,34 @@ class AttemptSettings:
         if run is None:
             return result
         if status.is_going:
-            if any(each.result is SettingResult.PENDING and each.differs for each in self._recorder.row.settings):
+            if any(each.result is SettingResult.PENDING and each.differs for each in self.recorder.row.settings):
                 return _with_remarks(result, ["its new settings may stay in place until the run has ended"])
             return result
         succeeded = result.outcome in (Outcome.APPLIED, Outcome.NO_CHANGES)
         if (settlement := await self._settle_patiently(run, status, succeeded=succeeded)) is None:
             return result
         self.is_owed = settlement.error is not None
-        self._record([_at_the_end(each) for each in settlement.changes or self._recorder.row.settings])
+        self._record([_at_the_end(each) for each in settlement.changes or self.recorder.row.settings])
         remarks = list(settlement.remarks)
         if theirs := [each.label for each in settlement.changes if each.result is SettingResult.CHANGED_ELSEWHERE]:
             remarks.append(f"somebody else changed its {' and '.join(theirs)} meanwhile, and their value stays")
         if settlement.error:
-            remarks.append(_unsettled(settlement, self._recorder.row.settings))
+            remarks.append(_unsettled(settlement, self.recorder.row.settings))
         for remark in remarks:
             run.say(f"Settings: {remark}.", logging.ERROR if self.is_owed else logging.WARNING)
         for remark in settlement.remarks if succeeded else ():
-            self._warn(f"{run.workspace.name}: {remark}")
+            self.warn(f"{run.workspace.name}: {remark}")
         self.forbids_another_attempt = self.is_owed or bool(theirs)
         if (self.is_owed and not result.outcome.is_failure) or (theirs and succeeded):
             result = Finished(Outcome.FAILED, result.reason or f"the run ended as {result.outcome}")
         return _with_remarks(result, remarks)
 
     async def _settle_patiently(self, run: Run, status: ApplyStatus, *, succeeded: bool) -> Settlement | None:
-        deadline, pause = time.monotonic() + self._limits.stop_grace, _FIRST_PAUSE
+        deadline, pause = time.monotonic() + self.limits.stop_grace, _FIRST_PAUSE
         remarks: dict[str, None] = {}
-        while settlement := await _settle_once(self._backend, run, status, succeeded=succeeded):
+        while settlement := await _settle_once(self.backend, run, status, succeeded=succeeded):
             remarks |= dict.fromkeys(settlement.remarks)
-            is_late = time.monotonic() >= min(deadline, self._stop.give_up_at)
+            is_late = time.monotonic() >= min(deadline, self.stop.give_up_at)
             if is_late or not isinstance(settlement.error, TransientError):
                 return replace(settlement, remarks=tuple(remarks))
             await asyncio.sleep(pause := min(pause * 1.5, _LONGEST_PAUSE))
@@ -122,12 +118,12 @@ class AttemptSettings:
 
     def _record(self, changes: Sequence[SettingChange]) -> None:
         masked = [self._masked(each) for each in changes]
-        self._recorder.set_settings(_since_first_attempt(self._recorder.row.settings, masked))
+        self.recorder.set_settings(_since_first_attempt(self.recorder.row.settings, masked))
 
     def _masked(self, change: SettingChange) -> SettingChange:
         """The old value may be a secret that nobody marked."""
         old = change.old
-        is_secret = old is not None and (credentials_in({change.name: old}) or self._recorder.redactor.finds(old))
+        is_secret = old is not None and (credentials_in({change.name: old}) or self.recorder.redactor.finds(old))
         return change.model_copy(update={"old": SENSITIVE}) if is_secret else change
 
 

@@ -6,6 +6,7 @@ import time
 import traceback
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from planwave.backend import ApplyStatus, Backend, Run, RunsInFolders, StopLevel
@@ -14,6 +15,7 @@ from planwave.errors import PlanwaveError, RunEnded, TransientError
 from planwave.journal.records import Entry
 from planwave.model import Outcome, Phase
 from planwave.options import Limits
+from planwave.rollout.attempt_states import EndedRun
 from planwave.rollout.end_run import end_run
 from planwave.rollout.recorder import WorkspaceRecorder
 from planwave.rollout.run_handles import RecordedRun
@@ -55,72 +57,64 @@ def unsaved_state(
     return RunEnded(f"{whose} apply could not save its state. {advice or _PUSH_IT}", outcome=outcome)
 
 
+@dataclass
 class Cancellation:
-    """For one attempt."""
-
-    def __init__(
-        self,
-        entry: Entry,
-        config: RolloutConfig,
-        limits: Limits,
-        backend: Backend,
-        recorders: Mapping[str, WorkspaceRecorder],
-        active: Collection[str],
-        slots: Slots,
-        stop: Stop,
-    ) -> None:
-        self.apply_status = ApplyStatus.NOT_APPLIED
-        self.was_interrupted = False
-        self._entry, self._config, self._limits, self._backend = entry, config, limits, backend
-        self._recorders, self._recorder, self._slots, self._stop = recorders, recorders[entry.name], slots, stop
-        self._active = active  # the workspaces that have started and not finished
+    entry: Entry
+    config: RolloutConfig
+    limits: Limits
+    backend: Backend
+    recorders: Mapping[str, WorkspaceRecorder]
+    active: Collection[str]  # the workspaces that have started and not finished
+    slots: Slots
+    stop: Stop
 
     async def end_or_follow(
         self, run: RecordedRun, cause: Finished, asked: StopLevel | None, *, is_attached: bool
-    ) -> Finished:
+    ) -> EndedRun:
         """Ends the run or, where it is applying and nobody asked to interrupt it, follows it to its end.
 
         `is_attached`: the backend's `create` has succeeded in this process, so its other steps can be used.
         """
-        self._run, recorder = run, self._recorder
+        self._run = run
+        self._recorder = recorder = self.recorders[self.entry.name]
         follow = self._await_apply if is_attached else self._poll_until_over
-        self.apply_status = ApplyStatus.APPLYING if run.attempt.confirmed else ApplyStatus.UNCONFIRMED
-        self.was_interrupted = asked is not None
+        self._status = ApplyStatus.APPLYING if run.attempt.confirmed else ApplyStatus.UNCONFIRMED
+        was_interrupted = asked is not None
         await self._end(cause, asked)
-        if self.apply_status is ApplyStatus.APPLYING and asked in (None, StopLevel.DISCARD):
+        if self._status is ApplyStatus.APPLYING and asked in (None, StopLevel.DISCARD):
             run.say(f"The apply is under way, so planwave lets it finish ({cause.reason}).", logging.WARNING)
             recorder.set_confirmed()
             recorder.enter(Phase.APPLYING)
-            self._slots.force_take(run.workspace.name)
+            self.slots.force_take(run.workspace.name)
             try:
-                await Watchdog(recorder, self._limits, self._stop).watch(follow)
+                await Watchdog(recorder, self.limits, self.stop).watch(follow)
             except Exception as error:
-                cause, self.was_interrupted = result_of(error, recorder), isinstance(error, Interrupted)
+                cause, was_interrupted = result_of(error, recorder), isinstance(error, Interrupted)
                 await self._end(cause, stop_level_of(error))
-        if self.was_interrupted and (unsaved := self._unsaved_state()):
-            return Finished(unsaved.outcome, f"{cause.reason}; {unsaved.reason}")
-        return cause
+        if was_interrupted and (unsaved := self._unsaved_state()):
+            cause = Finished(unsaved.outcome, f"{cause.reason}; {unsaved.reason}")
+        return EndedRun(cause, self._status, was_interrupted)
 
     def _unsaved_state(self) -> RunEnded | None:
-        return unsaved_state("the", self._backend, self._run, self.apply_status, self._entry.folder, self._config)
+        return unsaved_state("the", self.backend, self._run, self._status, self.entry.folder, self.config)
 
     async def _await_apply(self) -> None:
-        while self.apply_status is not ApplyStatus.APPLIED:
+        while self._status is not ApplyStatus.APPLIED:
             try:
-                await self._backend.await_apply(self._run)
-                self.apply_status = ApplyStatus.APPLIED
+                await self.backend.await_apply(self._run)
+                self._status = ApplyStatus.APPLIED
             except TransientError:
                 await asyncio.sleep(_LONGEST_PAUSE)
 
     async def _poll_until_over(self) -> None:
         pause = _FIRST_PAUSE
-        while self.apply_status.is_going:
+        while self._status.is_going:
             await asyncio.sleep(pause := min(pause * 1.5, _LONGEST_PAUSE))
             with suppress(TransientError):
-                self.apply_status = await self._backend.stop(self._run, StopLevel.LOOK)
+                self._status = await self.backend.stop(self._run, StopLevel.LOOK)
         if unsaved := self._unsaved_state():
             raise unsaved
-        if self.apply_status is not ApplyStatus.APPLIED:
+        if self._status is not ApplyStatus.APPLIED:
             raise RunEnded("the apply did not succeed, and its log says why")
 
     async def _end(self, cause: Finished, asked: StopLevel | None) -> None:
@@ -131,22 +125,22 @@ class Cancellation:
                 recorder.enter(Phase.STOPPING)
                 await self._let_waiting_runs_go_first()
         if asked is StopLevel.INTERRUPT and recorder.is_confirmed and self._run.workspace.folder:
-            await asyncio.sleep(max(0.0, self._stop.interrupt_at - time.monotonic()))
-        self.apply_status = await end_run(
-            self._backend,
+            await asyncio.sleep(max(0.0, self.stop.interrupt_at - time.monotonic()))
+        self._status = await end_run(
+            self.backend,
             self._run,
             StopLevel.DISCARD if asked is None else asked,
-            self._stop,
-            grace=self._limits.stop_grace,
-            force=self._config.options.force,
-            assumed=self.apply_status,
+            self.stop,
+            grace=self.limits.stop_grace,
+            force=self.config.options.force,
+            assumed=self._status,
             on_told=lambda: recorder.enter(Phase.STOPPING),
         )
 
     async def _let_waiting_runs_go_first(self) -> None:
         """Or each place that we free in the service's queue would start one of them."""
-        if self._stop.reason:
-            rows = [self._recorders[name].row for name in self._active]
+        if self.stop.reason:
+            rows = [self.recorders[name].row for name in self.active]
             waiting = [row for row in rows if row.backend == self._run.workspace.backend]
             with suppress(TimeoutError):
                 async with asyncio.timeout(_QUEUE_FIRST_SECONDS):
@@ -157,4 +151,4 @@ class Cancellation:
 
     def _stays(self, name: str) -> bool:
         """A confirmed run keeps its place in the queue unless applies are being interrupted."""
-        return self._recorders[name].is_confirmed and not self._stop.interrupts_applies
+        return self.recorders[name].is_confirmed and not self.stop.interrupts_applies

@@ -109,11 +109,15 @@ class UpstreamOutputs:
         """After something that may have changed any state, however quickly."""
         self._read_at.clear()
 
-    async def read_again(self, workspace: Workspace, redactor: Redactor) -> None:
+    async def have_changed(self, workspace: Workspace, digest: str | None, redactor: Redactor) -> bool:
+        """Reads them again, and compares them with an earlier `digest_of_read`."""
+        if digest is None:
+            return False
         for name in self._sources[workspace.name]:
             if name in self._current:
                 self._read_at.pop(name, None)
                 mark_secrets(await self._outputs_of(name), redactor)
+        return digest != self.digest_of_read(workspace)
 
     def _expire(self, workspace: Workspace) -> None:
         for name in self._sources[workspace.name]:

@@ -298,8 +298,8 @@ class RolloutRunner:
             home=self._journal.home,
         )
         return WorkspaceRunner(
-            entry,
-            lambda: self._new_attempt(name, lock),
+            entry=entry,
+            new_attempt=lambda: self._new_attempt(name, lock),
             rollout_id=self._journal.id,
             spec=spec,
             backend=backend,
@@ -345,7 +345,6 @@ class RolloutRunner:
             order=self._late_order,
             upstream_outputs=self._upstream_outputs,
             approvals=self._approvals,
-            slots=slots,
             gate=self._gate,
             successes=self._successes,
         )

@@ -41,8 +41,12 @@ class StateGuard:
         recorder: WorkspaceRecorder,
         last_states: LastStates,
     ) -> None:
-        self._workspace, self._spec, self._options = workspace, spec, spec.options
-        self._backend, self._recorder, self._last_states = backend, recorder, last_states
+        self._workspace = workspace
+        self._spec = spec
+        self._options = spec.options
+        self._backend = backend
+        self._recorder = recorder
+        self._last_states = last_states
         self._identity, self._name = workspace.identity, state_name(workspace)
         self._contents = StateContents()
         self._last: LastState | None = None

@@ -6,7 +6,7 @@ import random
 import shlex
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from planwave.backend import ApplyStatus, Backend
 from planwave.checks.output_changes import may_have_changed
@@ -31,35 +31,28 @@ from planwave.rollout.workspace_lock import WorkspaceLock
 _MOST_LEFTOVERS = 5
 
 
+@dataclass(kw_only=True)
 class WorkspaceRunner:
-    def __init__(
-        self,
-        entry: Entry,
-        new_attempt: Callable[[], Attempt],
-        *,
-        rollout_id: str,
-        spec: RolloutSpec,
-        backend: Backend,
-        recorders: Mapping[str, WorkspaceRecorder],
-        hooks: Hooks,
-        lock: WorkspaceLock,
-        order: LateOrder,
-        upstream_outputs: UpstreamOutputs,
-        slots: Slots,
-        gate: WaveGate,
-        successes: Successes,
-    ) -> None:
-        self._entry, self._new_attempt, self._rollout_id, self._spec = entry, new_attempt, rollout_id, spec
-        self._backend, self._recorders, self._hooks, self._lock = backend, recorders, hooks, lock
-        self._order, self._upstream_outputs, self._slots, self._successes = order, upstream_outputs, slots, successes
-        self._options, self._workspace, self._recorder = (
-            spec.options,
-            spec.workspaces[entry.name],
-            recorders[entry.name],
-        )
-        self._gate = gate
-        self._limits = spec.config.limits(self._workspace)
-        self._watchdog = Watchdog(self._recorder, self._limits, hooks.stop)
+    entry: Entry
+    new_attempt: Callable[[], Attempt]
+    rollout_id: str
+    spec: RolloutSpec
+    backend: Backend
+    recorders: Mapping[str, WorkspaceRecorder]
+    hooks: Hooks
+    lock: WorkspaceLock
+    order: LateOrder
+    upstream_outputs: UpstreamOutputs
+    slots: Slots
+    gate: WaveGate
+    successes: Successes
+
+    def __post_init__(self) -> None:
+        self._options = self.spec.options
+        self._workspace = self.spec.workspaces[self.entry.name]
+        self._recorder = self.recorders[self.entry.name]
+        self._limits = self.spec.config.limits(self._workspace)
+        self._watchdog = Watchdog(self._recorder, self._limits, self.hooks.stop)
 
     async def run(self) -> Outcome | None:
         """None if it must wait for another workspace after all, and then start again."""
@@ -67,32 +60,32 @@ class WorkspaceRunner:
         if recorder.record.is_stand_in:
             recorder.finish(Outcome.UNKNOWN, recorder.row.reason, needs_attention=True)
             return Outcome.UNKNOWN
-        if self._entry.only_if_changed and not recorder.row.attempts and await self._is_unchanged():
+        if self.entry.only_if_changed and not recorder.row.attempts and await self._is_unchanged():
             recorder.drop()
             return Outcome.NO_CHANGES
         outcome = await self._try_until_done()
         if (
             recorder.row.outcome is Outcome.NO_CHANGES
-            and self._entry.only_if_changed
+            and self.entry.only_if_changed
             and self._options.since is not None
         ):
             recorder.drop()
         with suppress(RecordError):
-            await self._lock.give_back(run_is_open=recorder.record.attempt is not None)
+            await self.lock.give_back(run_is_open=recorder.record.attempt is not None)
         return outcome
 
     async def _is_unchanged(self) -> bool:
         workspace = self._workspace
         if self._options.since is not None:
             return not any(
-                may_have_changed(self._recorders[name].record, outputs, self._options.operation)
+                may_have_changed(self.recorders[name].record, outputs, self._options.operation)
                 for name, outputs in sources_of(workspace).items()
-                if name in self._recorders
+                if name in self.recorders
             )
         try:
-            read = await self._watchdog.watch(lambda: self._upstream_outputs.hashes_read(workspace))
-            last = self._successes.get(workspace.identity)
-            current = await fingerprint(workspace, self._backend, last)
+            read = await self._watchdog.watch(lambda: self.upstream_outputs.hashes_read(workspace))
+            last = self.successes.get(workspace.identity)
+            current = await fingerprint(workspace, self.backend, last)
         except (PlanwaveError, OSError):
             return False
         return is_unchanged(last, current, read)
@@ -101,12 +94,12 @@ class WorkspaceRunner:
         retries = leftovers = 0
         failure: Finished | None = None
         while True:
-            attempt = self._new_attempt()
+            attempt = self.new_attempt()
             ending = await self._take_steps(attempt)
             result = await attempt.settings.settle(attempt.runs.run, as_finished(ending), attempt.apply_status)
             if attempt.settings.forbids_another_attempt:
                 break
-            if result.outcome is Outcome.NO_CHANGES and self._entry.name in self._order.probes:
+            if result.outcome is Outcome.NO_CHANGES and self.entry.name in self.order.probes:
                 ending = PROBED
             if isinstance(ending, PlanAgain) and ending.after_others:
                 self._recorder.say(f"To be planned again: {ending.reason}")
@@ -114,7 +107,7 @@ class WorkspaceRunner:
                 await self._close(attempt)
                 return None
             # With `--adopt-waiting`, another attempt would take a new run.
-            if self._hooks.stop.reason or self._options.adopt_waiting or attempt.apply_status.leaves_run_open:
+            if self.hooks.stop.reason or self._options.adopt_waiting or attempt.apply_status.leaves_run_open:
                 break
             # New code must wait for its wave, so the caller starts it again.
             has_new_code = attempt.runs.is_reattached and self._recorder.record.is_outdated
@@ -137,11 +130,11 @@ class WorkspaceRunner:
         if failure and was_held and not result.outcome.is_success:
             result = replace(result, reason=f"{failure.reason}\n{result.reason}")
         await self._conclude(attempt, result)
-        self._gate.note_ended(self._recorder.row)
+        self.gate.note_ended(self._recorder.row)
         return result.outcome
 
     async def _take_steps(self, attempt: Attempt) -> Finished | PlanAgain:
-        for step in self._hooks.steps:
+        for step in self.hooks.steps:
             try:
                 await step(attempt)
             except Exception as error:
@@ -152,10 +145,10 @@ class WorkspaceRunner:
 
     async def _back_off(self, retry: int, failure: Finished) -> bool:
         """Returns whether the rollout still wants another attempt."""
-        name, slots = self._workspace.name, self._slots
+        name, slots = self.entry.name, self.slots
         seconds = backoff(retry, self._limits, random.Random())
         self._recorder.enter(Phase.RETRYING)
-        with self._recorder.forwarding_to(self._hooks.log_about(name)):
+        with self._recorder.forwarding_to(self.hooks.log_about(name)):
             notice = f"Retry {retry} of {self._limits.retries} in {format_duration(seconds)}: {failure.reason}"
             self._recorder.say(notice, logging.WARNING)
         slots.give_back(name)
@@ -169,14 +162,14 @@ class WorkspaceRunner:
     async def _conclude(self, attempt: Attempt, result: Finished) -> None:
         recorder, outcome, plan = self._recorder, result.outcome, attempt.facts.plan
         if outcome is Outcome.DEFERRED or (outcome is Outcome.PLANNED and plan):
-            self._upstream_outputs.add_planned(self._entry.name, plan.outputs if plan else None, recorder.redactor)
+            self.upstream_outputs.add_planned(self.entry.name, plan.outputs if plan else None, recorder.redactor)
         if outcome in (Outcome.APPLIED, Outcome.NO_CHANGES):
             await attempt.state_guard.note_success(plan)
             await self._note_success(attempt)
         elif attempt.apply_status is ApplyStatus.PARTLY_APPLIED:
             await attempt.state_guard.note_partly_applied()
         is_open = attempt.apply_status.leaves_run_open or attempt.settings.is_owed
-        cancel = ["planwave", "cancel", self._rollout_id, "--force", "--fleet", str(self._spec.config.flags.fleet)]
+        cancel = ["planwave", "cancel", self.rollout_id, "--force", "--fleet", str(self.spec.config.flags.fleet)]
         recorder.finish(
             outcome,
             result.reason,
@@ -194,14 +187,14 @@ class WorkspaceRunner:
             return
         if attempt.runs.run:
             with suppress(PlanwaveError, OSError):
-                await self._backend.close(attempt.runs.run)
+                await self.backend.close(attempt.runs.run)
         self._recorder.files.remove_run_folders()
 
     async def _note_success(self, attempt: Attempt) -> None:
         applies_all_code = not (self._options.target or self._options.refresh_only)
         if self._options.operation is not Operation.APPLY or not applies_all_code or attempt.runs.run is None:
             return
-        if self._hooks.stop.reason and attempt.outputs is None:
+        if self.hooks.stop.reason and attempt.outputs is None:
             return  # perhaps `cancel`, which does not know what the workspace reads
         with suppress(PlanwaveError, OSError):
             # Not from the row's timings, which lack the phase that the workspace is still in.
@@ -210,7 +203,7 @@ class WorkspaceRunner:
             read = None if attempt.runs.is_reattached else attempt.read
             run, conditions = attempt.runs.run, None
             with suppress(PlanwaveError):
-                conditions = await self._watchdog.watch(lambda: conditions_of(run, self._backend))
+                conditions = await self._watchdog.watch(lambda: conditions_of(run, self.backend))
             success = Success(
                 fingerprint=attempt.runs.run.attempt.fingerprint,
                 read=read or {},
@@ -220,4 +213,4 @@ class WorkspaceRunner:
                 # An earlier process may have planned with other credentials.
                 conditions=None if attempt.runs.is_reattached else conditions,
             )
-            self._successes.put(self._workspace.identity, success)
+            self.successes.put(self._workspace.identity, success)
