@@ -99,7 +99,8 @@ def _state_of(attempt: Attempt) -> State[Any] | None:
         return None
     reason = attempt.recorder.redactor(result.reason)
     if isinstance(result, PlanAgain):
-        return Completed(name="Postponed", message=reason)
+        # Only a workspace that goes back to the scheduler is sure to get another plan.
+        return Completed(name="Postponed", message=reason) if result.after_others else Failed(message=reason)
     if result.outcome.is_success:
         return Completed(message=reason) if reason else None
     if result.outcome in (Outcome.CANCELLED, Outcome.SKIPPED):

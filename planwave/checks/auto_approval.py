@@ -11,8 +11,6 @@ from planwave.plan import Action
 from planwave.report.model import Row
 from planwave.report.text import some
 
-_NAMED = 3
-
 
 async def check(facts: Facts) -> Hold | None:
     if facts.ask_person or not (reason := objection(facts.row, facts.options, facts.reviewed, facts.record.tainted)):
@@ -45,9 +43,7 @@ def _deletes(row: Row, tainted: Collection[str]) -> str | None:
     guarded = [c for c in deletes if not (c.action is Action.REPLACE and c.tainted and c.address in tainted)]
     if not guarded and counts.destroy <= len(deletes):
         return None
-    what = ", ".join(f"{change.action} {change.address}" for change in guarded[:_NAMED])
-    if len(guarded) > _NAMED:
-        what += f" and {len(guarded) - _NAMED} more"
+    what = some([f"{change.action} {change.address}" for change in guarded])
     return f"the plan would {what or f'destroy {counts.destroy}'}; pass --allow-deletes, or approve it yourself"
 
 
@@ -56,4 +52,4 @@ def _invokes(row: Row) -> str | None:
     actions = list(dict.fromkeys(change.address for change in row.resources if change.action is Action.INVOKE))
     if not actions:
         return None
-    return f"the plan would invoke {some(actions, _NAMED)}; pass --allow-deletes, or approve it yourself"
+    return f"the plan would invoke {some(actions)}; pass --allow-deletes, or approve it yourself"

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
+from planwave.report.text import some
+
 _CONFIGURATION = re.compile(r".*\.((tf|tofu)(\.json)?|hcl)", re.DOTALL)
 _NAMED = 5
 
@@ -50,7 +52,7 @@ def _matches(parts: tuple[str, ...], pattern: tuple[str, ...]) -> bool:
 def reason_for_edits(edits: list[str]) -> str:
     """`edits` are paths from the fleet's folder, and settings, which begin with "its"."""
     reason = (
-        f"the code has changed since the rollout began: {listed(edits)}; undo that, or resume to roll out the "
+        f"the code has changed since the rollout began: {some(edits, _NAMED)}; undo that, or resume to roll out the "
         "new code from the first wave, or pass --allow-code-change"
     )
     if files := [each for each in edits if not (each.startswith("its ") or is_configuration(each))]:
@@ -60,8 +62,3 @@ def reason_for_edits(edits: list[str]) -> str:
 
 def differing(pinned: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
     return sorted(key for key in pinned.keys() | now.keys() if pinned.get(key) != now.get(key))
-
-
-def listed(edits: list[str]) -> str:
-    more = len(edits) - _NAMED
-    return ", ".join(edits[:_NAMED]) + (f" and {more} more" if more > 0 else "")

@@ -36,7 +36,7 @@ class Facts:
 
     # What the attempt has learned by now.
     run: Run | None = None
-    sources: Sources | None = None  # as they were before the plan, and then right after it
+    sources: Sources | None = None  # as they were right after the plan; also before a new attempt
     plan: Plan | None = None
 
     # What is found out for one moment.

@@ -1,10 +1,18 @@
-"""For `--since`, which has no records: whether an upstream's plan reaches a workspace that reads its outputs."""
+"""Whether an upstream's plan reaches a workspace that reads its outputs, by the upstream's row alone."""
 
 from collections.abc import Set
 
 from planwave.journal.records import Record
 from planwave.model import Operation, Outcome
-from planwave.plan import Detail
+from planwave.plan import Detail, OutputChange
+from planwave.report.model import Row
+
+
+def changed_outputs(row: Row) -> dict[str, OutputChange] | None:
+    """A row says which outputs its plan changes, but not to what. None if it does not say even that."""
+    if row.plan_detail not in (Detail.FULL, Detail.LOG):
+        return None
+    return {change.address.removeprefix("output."): OutputChange() for change in row.resources if change.is_output}
 
 
 def may_have_changed(upstream: Record, outputs: Set[str] | None, operation: Operation) -> bool:
@@ -15,7 +23,6 @@ def may_have_changed(upstream: Record, outputs: Set[str] | None, operation: Oper
     if row.outcome is Outcome.NO_CHANGES:
         # An earlier job may have applied the upstream, and stopped before its readers.
         return operation.applies
-    if upstream.partly_applied or row.plan_detail not in (Detail.FULL, Detail.LOG):
+    if upstream.partly_applied or (changed := changed_outputs(row)) is None:
         return True
-    changed = {change.address.removeprefix("output.") for change in row.resources if change.is_output}
-    return bool(changed if outputs is None else changed & outputs)
+    return bool(changed if outputs is None else changed.keys() & outputs)

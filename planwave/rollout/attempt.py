@@ -10,7 +10,6 @@ from typing import Any
 
 from planwave.backend import ApplyStatus, StopLevel, UploadsCode
 from planwave.checks.binding import bind
-from planwave.checks.edits import listed
 from planwave.checks.facts import Facts
 from planwave.checks.in_order import Moment, run_checks
 from planwave.checks.results import Continue, Ending, Finished, Hold, PlanAgain, StepResult, as_finished
@@ -21,6 +20,7 @@ from planwave.journal.successes import Hashes, Successes
 from planwave.model import Confirmer, LogLine, Operation, Outcome, Outputs
 from planwave.redaction import mark_secrets
 from planwave.report.model import ApprovalKind
+from planwave.report.text import some
 from planwave.rollout.approvals import ApprovalQueue, approval_due
 from planwave.rollout.attempt_run import AttemptRun
 from planwave.rollout.attempt_settings import AttemptSettings
@@ -90,9 +90,8 @@ class Attempt:
 
     @property
     def may_be_repeated(self) -> bool:
-        return (
-            self.result is not None and as_finished(self.result).retryable and self.runs.number <= self._limits.retries
-        )
+        has_retries = self.runs.number <= self._limits.retries
+        return has_retries and self.result is not None and as_finished(self.result).retryable
 
     async def create(self) -> None:
         await self._in_state(State.NEW, self._start_plan)
@@ -136,9 +135,8 @@ class Attempt:
             return verdict
         inputs = await self._upstream_outputs.inputs_for(workspace, recorder.redactor)
         if isinstance(inputs, Finished):  # its state is empty, so it needs no plan
-            return (
-                await self._check(Moment.BEFORE_PLAN, run=None, state=await self.state_guard.without_plan()) or inputs
-            )
+            state = await self.state_guard.without_plan()
+            return await self._check(Moment.BEFORE_PLAN, run=None, state=state) or inputs
         if not isinstance(inputs, dict):
             return inputs
         if ending := await self._open_or_take_over():
@@ -158,14 +156,13 @@ class Attempt:
         name, recorder, runs, pin = self._workspace.name, self.recorder, self.runs, self.facts.pin
         self.read = self._upstream_outputs.hashes_as_read(self._workspace)
         sources = await pin.read(name)
-        self.facts = replace(self.facts, sources=sources)
         fingerprint = sources.digest(self._workspace.code_folder) if sources else None
         if runs.run is None:
-            if objection := await self._check(Moment.BEFORE_ATTEMPT):
+            if objection := await self._check(Moment.BEFORE_ATTEMPT, sources=sources):
                 return objection
             may_differ = self._options.operation.applies and self._options.allow_code_change
             if edits := await pin.edits(name, sources) if may_differ else []:
-                recorder.say(f"The code has changed since the rollout began: {listed(edits)}", logging.WARNING)
+                recorder.say(f"The code has changed since the rollout began: {some(edits, 5)}", logging.WARNING)
                 recorder.set_origin(*await pin.commit_of(name, afresh=True), recorder.row.started_by)
             runs.open(fingerprint, self._upstream_outputs.digest_of_read(self._workspace), is_outdated=bool(edits))
         elif runs.is_reattached:
@@ -201,7 +198,8 @@ class Attempt:
     async def _check_plan(self) -> StepResult:
         run, options = self._run, self._options
         objection = await self._check(Moment.AFTER_PLAN)
-        run.keep_secrets()  # those that the policies have led to
+        if self.recorder.row.policies:  # the plan's JSON may have shown more secrets
+            run.keep_secrets()
         if objection:
             return objection
         if options.operation.applies and not self.facts.has_changes:

@@ -23,7 +23,7 @@ _ENDS: dict[type, State] = {Finished: State.ENDED}
 _MAY_STOP = _ENDS | {Hold: State.ENDED, PlanAgain: State.ENDED}
 _MAY_WAIT = _MAY_STOP | {Deferred: State.ENDED}
 
-# Once an apply may have begun, nothing can hold it, defer it or have it planned again.
+# Once an apply has been confirmed, nothing can hold it, defer it or have it planned again.
 TRANSITIONS: dict[State, dict[type, State]] = {
     State.NEW: {Continue: State.PLANNING, **_MAY_WAIT},
     State.PLANNING: {Continue: State.PLANNED, **_MAY_WAIT},

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field, replace
 
+from planwave.checks.output_changes import changed_outputs
 from planwave.checks.results import Deferred, Ending, Finished, PlanAgain
 from planwave.decisions.deferral import Pending, awaited_outputs
 from planwave.decisions.scheduler import Scheduler
@@ -11,7 +12,7 @@ from planwave.fleet.inference import Owners, edge_to
 from planwave.fleet.state_address import StateAddress
 from planwave.journal.learned_edges import LearnedEdges
 from planwave.model import Operation, Outcome, UnresolvedKind
-from planwave.plan import Detail, OutputChange, Plan
+from planwave.plan import OutputChange, Plan
 from planwave.plan.states import PlanFailed, StateReads
 from planwave.report.model import Dependency, Row, UnresolvedReference
 from planwave.report.text import some
@@ -216,7 +217,7 @@ class LateOrder:
             return None
         workspace = self.newly_read(name)
         rows = [self._recorders[each].row for each in workspace.upstreams if each in self._recorders]
-        pending: Pending = {row.name: _changed_outputs(row) for row in rows}
+        pending: Pending = {row.name: _pending_outputs(row) for row in rows}
         awaited = awaited_outputs(workspace, pending)
         return Deferred.until(awaited) if awaited else None
 
@@ -262,10 +263,8 @@ class LateOrder:
         return None
 
 
-def _changed_outputs(row: Row) -> Mapping[str, OutputChange] | None:
+def _pending_outputs(row: Row) -> Mapping[str, OutputChange] | None:
     """None if any may change."""
     if row.outcome is Outcome.NO_CHANGES:
         return {}
-    if row.outcome is Outcome.PLANNED and row.plan_detail in (Detail.FULL, Detail.LOG):
-        return {change.address.removeprefix("output."): OutputChange() for change in row.resources if change.is_output}
-    return None
+    return changed_outputs(row) if row.outcome is Outcome.PLANNED else None

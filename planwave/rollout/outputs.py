@@ -10,13 +10,14 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from planwave.backend import Backend, PlanRequest, Request, RunsInFolders, StopLevel
+from planwave.checks.output_changes import changed_outputs
 from planwave.checks.results import Deferred, Finished
 from planwave.decisions.deferral import awaited_outputs
 from planwave.errors import PlanwaveError, RunEnded
 from planwave.journal.rollouts import Journal
 from planwave.journal.successes import Hashes
 from planwave.model import Confirmer, Operation, Outcome, Output, Outputs
-from planwave.plan import Detail, OutputChange
+from planwave.plan import OutputChange
 from planwave.redaction import Redactor, mark_secrets
 from planwave.report.model import Row
 from planwave.rollout.changed import hash_outputs, source_map, sources_of, values_read
@@ -75,10 +76,9 @@ class UpstreamOutputs:
                 self._note_planned(name)
 
     def add_recorded(self, row: Row) -> None:
-        """From an earlier process, whose record says which outputs would change but not to what."""
+        """From an earlier process."""
         if row.outcome in (Outcome.PLANNED, Outcome.DEFERRED):
-            changed = {c.address.removeprefix("output."): OutputChange() for c in row.resources if c.is_output}
-            self.add_planned(row.name, changed if row.plan_detail in (Detail.FULL, Detail.LOG) else None, Redactor())
+            self.add_planned(row.name, changed_outputs(row), Redactor())
 
     async def inputs_for(self, workspace: Workspace, redactor: Redactor) -> Outputs | Deferred | Finished:
         """A result in place of inputs if the workspace must wait for an upstream's apply, or has nothing to do."""

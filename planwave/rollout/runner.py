@@ -10,7 +10,6 @@ from graphlib import TopologicalSorter
 from typing import Any
 
 from planwave.backend import Backend
-from planwave.checks.edits import listed
 from planwave.checks.facts import Facts
 from planwave.checks.pin import CodePin
 from planwave.checks.review import unreviewed_among
@@ -26,6 +25,7 @@ from planwave.journal.rollouts import Journal, make_report
 from planwave.journal.successes import Successes
 from planwave.model import Confirmer, Operation, Outcome
 from planwave.report.model import ApprovalKind, Report, Status
+from planwave.report.text import some
 from planwave.rollout.approvals import ApprovalQueue
 from planwave.rollout.attempt import Attempt
 from planwave.rollout.attempt_run import AttemptRun
@@ -126,12 +126,12 @@ class RolloutRunner:
         edits = await self._pin.take()
         if edits:
             files = sorted({edit for found in edits.values() for edit in found})
-            self._hooks.say(f"The code has changed, and the rollout goes on with the new code: {listed(files)}")
+            self._hooks.say(f"The code has changed, and the rollout goes on with the new code: {some(files, 5)}")
         applied = [name for name in self._pin.sources if self._recorders[name].row.outcome is Outcome.APPLIED]
         if applied and not self._pin.was_pinned_before and self._spec.options.operation is Operation.APPLY:
             self._hooks.say(
                 f"The release that began this rollout kept no record of its code, so these do not run again: "
-                f"{listed(applied)}. If you have edited the code since, start a new apply to give them the edit.",
+                f"{some(applied, 5)}. If you have edited the code since, start a new apply to give them the edit.",
                 logging.WARNING,
             )
         # What has been destroyed stays so.
