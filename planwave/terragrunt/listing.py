@@ -121,7 +121,7 @@ def _listed(folder: Path, spec: UnitSpec, document: Document | str, env: Mapping
     if isinstance(document, str):
         return replace(listed, problem=document)
     return replace(
-        listed, spec=replace(spec, rendered=read_rendered(document, folder, spec.config_files, spec.read_files))
+        listed, spec=replace(spec, rendered=read_rendered(document, folder, spec.config_files, spec.read_files, env))
     )
 
 

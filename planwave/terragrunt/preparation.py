@@ -210,7 +210,7 @@ class UnitPreparer:
         if status.code != 0 or not documents:
             raise call.failure(status)
         rendered = await asyncio.to_thread(
-            read_rendered, documents[-1], self.launch.folder, unit.config_files, unit.read_files
+            read_rendered, documents[-1], self.launch.folder, unit.config_files, unit.read_files, self.launch.env
         )
         needed = {*rendered.ordered_after, *(block.folder for block in rendered.dependencies if block.is_enabled)}
         if unknown := sorted(map(self.unit.name_of, needed - set(unit.upstream_folders))):

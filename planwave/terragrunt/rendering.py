@@ -5,7 +5,7 @@ import json
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from planwave.terragrunt.config_files import (
     digest_of_files,
     outputs_read,
 )
+from planwave.terragrunt.source_map import mapped_source
 from planwave.terragrunt.unit import CONFIG_FILES, STACK_FILE, DependencyBlock, RenderedUnit
 from planwave.tofu.module import ParsedModule, StateLocation
 from planwave.tofu.module_reader import parse
@@ -30,9 +31,12 @@ _ROLE_SETTINGS = ("iam_role", "iam_assume_role_duration", "iam_assume_role_sessi
 
 
 def read_rendered(
-    document: Document, folder: Path, config_files: Sequence[Path], read_files: Sequence[Path]
+    document: Document, folder: Path, config_files: Sequence[Path], read_files: Sequence[Path], env: Mapping[str, str]
 ) -> RenderedUnit:
     terraform = document.get("terraform") or {}
+    if terraform.get("source"):
+        terraform = terraform | {"source": mapped_source(terraform["source"], env)}
+        document = document | {"terraform": terraform}
     generate = {
         name: block
         for name, block in (document.get("generate") or {}).items()
@@ -78,7 +82,12 @@ def documents_in(text: str) -> Iterator[Document]:
 
 def digest_in_any_clone(text: str, folder: Path) -> str:
     top = top_of(folder)
-    return hash_of(text.replace(str(top), "") if top else text)
+    return hash_of(mentions_of(top).sub("", text) if top else text)
+
+
+def mentions_of(folder: Path) -> re.Pattern[str]:
+    """Not of `/src/live-states` or `/usr/src/live`, for `/src/live`. In JSON, a line starts after `\\n`."""
+    return re.compile(rf"(?:(?<![\w.-])|(?<=\\[nt])){re.escape(str(folder))}(?![\w.-])")
 
 
 def unit_folder(path: Path) -> Path:

@@ -17,8 +17,9 @@ from planwave.terragrunt import remote_source
 from planwave.terragrunt.config_files import dependency_uses, in_files
 from planwave.terragrunt.config_paths import ConfigUses
 from planwave.terragrunt.config_scope import scopes_of
+from planwave.terragrunt.given_paths import paths_given, saved_plans
 from planwave.terragrunt.rendering import digest_in_any_clone
-from planwave.terragrunt.unit import STACK_FILE, STACK_FOLDER, VALUES_FILE, UnitSpec
+from planwave.terragrunt.unit import STACK_FILE, STACK_FOLDER, VALUES_FILE, RenderedUnit, UnitSpec
 from planwave.terragrunt.working_folder import noted_place
 from planwave.tofu.config_file import read_content
 from planwave.tofu.fetched import fetched_sources, may_move, module_name
@@ -42,10 +43,11 @@ def unit_sources(
     found = entry_sources(workspace, engine=engine, data=home / "data") | _configuration(spec, unit, modules)
     for module in modules:
         found |= code_sources(module, spec.workspace, values) | Sources(gaps=module.problems)
-    found |= _fetched(workspace, unit, modules, home)
+    found |= _given(spec, unit, found.writes) | _fetched(workspace, unit, modules, home)
     found |= Sources(settings={"Terragrunt": hash_of(_version_of(terragrunt, hash_file(terragrunt)))})
     found = _with_stack(found, spec, unit) if unit.generation.stacks else found
-    return _without(found, {path for path in found.files if remote_source.is_generated(Path(path))})
+    plans = saved_plans(unit.rendered.document if unit.rendered else {})
+    return _without(found, plans | {path for path in found.files if remote_source.is_generated(Path(path))})
 
 
 def _configuration(spec: TofuSpec, unit: UnitSpec, modules: Sequence[ParsedModule]) -> Sources:
@@ -68,6 +70,8 @@ def _configuration(spec: TofuSpec, unit: UnitSpec, modules: Sequence[ParsedModul
         gaps += [f"{call}: its path is not known" for call in uses.unknown]
     declared = [*(name for module in modules for name in module.variables), *(rendered.inputs if rendered else ())]
     wanted = {*uses.variables, *(f"TF_VAR_{name}" for name in declared)}
+    if _has_unseen_variables(rendered):
+        wanted |= {name for name in env if name.startswith("TF_VAR_")}
     top = top_of(spec.path) or unit.root
     return _commands(uses, top, [module.path for module in modules]) | Sources(
         files={
@@ -82,6 +86,26 @@ def _configuration(spec: TofuSpec, unit: UnitSpec, modules: Sequence[ParsedModul
         writes=frozenset(map(glob.escape, filter(os.path.isabs, remote_source.generated_paths(rendered)))),
         gaps=tuple(gaps),
     )
+
+
+def _has_unseen_variables(rendered: RenderedUnit | None) -> bool:
+    """A remote source or generated code may declare any."""
+    blocks = (rendered.document.get("generate") or {}).values() if rendered else ()
+    return bool(remote_source.address_of(rendered)) or any("variable" in str(each.get("contents")) for each in blocks)
+
+
+def _given(spec: TofuSpec, unit: UnitSpec, writes: frozenset[str]) -> Sources:
+    """A folder that holds the unit would cover too much. A local module shows which part of it is read."""
+    top, limits = top_of(spec.path) or unit.root, FileUses()
+    paths = paths_given(unit.rendered.document if unit.rendered else {}, top)
+    above = paths & {glob.escape(str(folder)) for folder in spec.path.parents}
+    beside = paths - above - {glob.escape(str(spec.path))}
+    files = files_matching(top, {each for path in beside for each in (path, f"{path}/**")}, limits)
+    gaps = list(limits.gaps)
+    if above and remote_source.address_of(unit.rendered):
+        gaps.append("its remote source: it is given a folder above the unit, in which it may read any file")
+    hashes = {str(file): hash_file(file) for file in files if not is_declared(str(file), writes)}
+    return Sources(hashes, gaps=tuple(gaps))
 
 
 def _commands(uses: ConfigUses, top: Path, folders: Sequence[Path]) -> Sources:

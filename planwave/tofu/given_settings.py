@@ -183,6 +183,8 @@ class GivenSettings:
                 return self.engine is None or _is_among(Path(shutil.which(value) or value), [self.engine])
             case "TG_WORKING_DIR":
                 return folder.is_relative_to(os.path.realpath(value))
+            case "TG_QUEUE_INCLUDE_EXTERNAL" | "TG_INCLUDE_EXTERNAL_DEPENDENCIES":  # with none, it adds nothing
+                return bool(unit and set(unit.upstream_folders) <= dict(unit.upstream_workspaces).keys())
             case "TG_CONFIG":
                 return _is_among(folder / value, [folder / CONFIG_FILES[0]])
             case "TG_SOURCE_UPDATE":  # Terragrunt copies a local source again whenever it changes
