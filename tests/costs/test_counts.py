@@ -5,6 +5,8 @@ import shutil
 from collections import Counter
 from itertools import pairwise
 
+import pytest
+
 from benchmarks import graphs
 from planwave.journal.rollouts import Journal, journals
 from planwave.options import Options, Overrides
@@ -103,6 +105,7 @@ async def test_api_requests(fleet, monkeypatch):
     assert others == dict.fromkeys(once_each, count) | {"GET ping": 1, "GET account/details": 1}
 
 
+@pytest.mark.extended
 def test_prefect_records(fleet, planwave, prefect_api):
     graphs.write_fleet(fleet, graphs.layered(2, 2))
     rollout = planwave("apply", "--auto-approve", "--json").json["rollout_id"]

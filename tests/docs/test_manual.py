@@ -40,6 +40,7 @@ def test_the_first_rollout_prints_what_the_page_says(planwave, fleet):
         assert shown.strip() in result.stdout
 
 
+@pytest.mark.extended
 def test_the_python_examples_run(planwave, fleet):
     module(fleet / "app")
     save_named_files("extending.md", fleet)

@@ -6,6 +6,8 @@ import pty
 import select
 import subprocess
 
+import pytest
+
 from planwave.simulator import Output, Script, Settings, Simulator
 from tests.support import prefect_api as stored
 from tests.support.cli import COMMAND
@@ -47,6 +49,7 @@ def test_three_layers_plan_honestly_and_converge_in_one_apply(planwave, fleet):
     assert set(planwave("destroy", "--auto-approve", "--json").outcomes.values()) == {"no_changes"}
 
 
+@pytest.mark.extended
 def test_a_known_new_output_is_planned_with_but_not_through_remote_state(planwave, fleet):
     def network(cidr):
         module(fleet / "net", extra=f'output "cidr" {{ value = "{cidr}" }}')
@@ -86,6 +89,7 @@ def test_a_bad_change_to_30_modules_stops_at_one_canary(planwave, fleet, tmp_pat
     assert (tmp_path / "tries").read_text() == "tried\n"
 
 
+@pytest.mark.extended
 def test_one_odd_plan_among_30_is_a_shape_of_its_own(planwave, fleet):
     extra = 'variable "odd" { default = 0 }\nresource "terraform_data" "odd" { count = var.odd }'
     module(fleet / "app", inputs=["size"], extra=extra)
@@ -129,6 +133,7 @@ def test_a_file_edited_by_hand_is_found_as_drift(planwave, fleet, mirror, monkey
     assert (fleet / "touched" / "motd").read_text() == "edited by hand"
 
 
+@pytest.mark.extended
 def test_changed_follows_child_modules_variable_files_and_inputs(planwave, fleet, mirror, monkeypatch):
     monkeypatch.setenv("TF_CLI_CONFIG_FILE", str(mirror))
     module(fleet / "shared")

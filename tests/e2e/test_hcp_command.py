@@ -143,6 +143,7 @@ def test_a_bad_connection_names_the_host_and_the_tokens_source(planwave, simulat
     assert simulator.runs() == []
 
 
+@pytest.mark.extended
 def test_simulate_serves_an_organization_until_it_is_interrupted(planwave, tmp_path):
     serving = planwave.start("simulate", "--workspaces", "120")
     printed = tmp_path / "0.out"

@@ -119,6 +119,7 @@ async def test_grid_no_wait_creates_the_runs_and_never_looks_at_them(service, fl
     assert simulator.run("a").applied is auto_apply
 
 
+@pytest.mark.extended
 async def test_eighty_workspaces_on_ten_slots_of_which_eight_hang(service):
     names = [f"app-{number:02}" for number in range(80)]
     hung = names[2:26:3]
@@ -207,6 +208,7 @@ async def test_time_behind_another_run_is_not_the_plans(service):
     assert rollout.row("app").timings["queue"] > 4
 
 
+@pytest.mark.extended
 async def test_an_apply_that_will_not_stop_is_unknown_and_blocks_the_next_rollout(service):
     simulator = service.open(app=Script(hang="apply", ignores_cancel=True))
 

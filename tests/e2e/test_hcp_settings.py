@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from planwave.backend_settings import HcpSettings
 from planwave.catalog import Query
 from planwave.hcp.backend import open_hcp
@@ -28,6 +30,7 @@ async def roll_out(home, address, token, **overrides):
         return await Rollout(home, backend, fleet, journal=Journal(home, ROLLOUT_ID), **flags, **overrides).run()
 
 
+@pytest.mark.extended
 def test_80_workspaces_in_three_waves_with_a_failure_and_a_kill(tmp_path):
     journal = Journal(tmp_path, ROLLOUT_ID)
     with Simulator(quick()) as sim:

@@ -106,6 +106,7 @@ def test_cancel_ends_the_rollout_while_nobody_reads_stdout(start, planwave, endl
     assert exit_code_once_read(process, reader) == 130
 
 
+@pytest.mark.extended
 def test_sigterm_ends_the_command_while_nobody_reads_stderr_or_its_logging(start, planwave, endless_apply, full_pipe):
     noisy = {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "DEBUG", "PREFECT_LOGGING_LEVEL": "DEBUG"}
     process = start(*APPLY, "--json", stdout=subprocess.PIPE, stderr=full_pipe[1], **noisy)
@@ -115,6 +116,7 @@ def test_sigterm_ends_the_command_while_nobody_reads_stderr_or_its_logging(start
     assert process.returncode == 130
 
 
+@pytest.mark.extended
 def test_sigterm_ends_a_prompt_on_a_terminal_stopped_with_ctrl_s(start, planwave, endless_apply, stopped_terminal):
     keyboard, terminal = stopped_terminal
     process = start("apply", **terminal)
@@ -126,6 +128,7 @@ def test_sigterm_ends_a_prompt_on_a_terminal_stopped_with_ctrl_s(start, planwave
     assert "blocked" not in planwave.log("app")
 
 
+@pytest.mark.extended
 def test_a_late_reader_is_told_how_many_lines_only_the_journal_has(start, planwave, fleet):
     total = 6000
     module(fleet / "app", run=f"seq -f 'line-%g-{'x' * 1000}' {total}")
@@ -143,6 +146,7 @@ def test_a_late_reader_is_told_how_many_lines_only_the_journal_has(start, planwa
     assert 0 <= numbered(shown) + int(left_out.replace(",", "")) - total < 20
 
 
+@pytest.mark.extended
 @needs_dev_full
 def test_a_result_that_cannot_be_written_is_a_failure(start, fleet, stack, closed_pipe):
     module(fleet / "app")
@@ -172,6 +176,7 @@ def test_a_path_that_an_ascii_locale_cannot_spell_gets_a_message(planwave, fleet
     assert not (fleet / ".planwave" / "rollouts").exists()
 
 
+@pytest.mark.extended
 def test_an_accented_name_is_printed_under_an_ascii_locale(planwave, fleet):
     module(fleet / "app", run="echo Orléans")
     fleet_file(fleet, [{"path": "app", "name": "réseau"}])

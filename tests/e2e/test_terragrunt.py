@@ -47,6 +47,7 @@ def s3(monkeypatch):
     server.stop()
 
 
+@pytest.mark.extended
 def test_an_estate_goes_from_terragrunt_to_planwave_and_back(planwave, fleet, tmp_path, s3, monkeypatch):
     monkeypatch.setenv("PATH", f"{terragrunt_binary().parent}{os.pathsep}{os.environ['PATH']}")
     hooks, applies, gate = tmp_path / "hooks", tmp_path / "applies", tmp_path / "gate"

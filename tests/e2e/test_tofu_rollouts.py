@@ -10,6 +10,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import psutil
+import pytest
 
 from tests.support import prefect_api as api
 from tests.support.modules import blocked_until, fleet_file, module
@@ -108,6 +109,7 @@ def test_a_fleets_life_can_be_watched_as_it_happens(planwave, fleet, prefect_api
     assert order.read_text().split() == ["+network", "+app", "-app", "-network"]
 
 
+@pytest.mark.extended
 def test_failures_retries_timeouts_and_warnings(planwave, fleet, prefect_api):
     module(fleet / "flaky", run="test -e tried || { touch tried; echo first-try-$((1+1)); false; }")
     module(fleet / "broken", run="echo out-of-quota; false")

@@ -250,6 +250,7 @@ async def test_a_stop_does_not_call_a_confirmation_without_an_answer_unapplied(o
     assert (await task).outcomes == {"app": "applied"}
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("then", ["cancel", "resume", "another rollout", "cleanup"])
 async def test_after_a_kill_nothing_discards_the_run(org, simulator, then):
     run = org.waiting("app")
@@ -446,6 +447,7 @@ async def test_a_selection_of_local_workspaces_is_refused(org):
         await org.rollout().run()
 
 
+@pytest.mark.extended
 async def test_the_reviewer_sees_who_pushed_which_commit(org, simulator):
     org.add("app")
     run = simulator.push_commit("app", "0123456789abcdef", "Rotate keys", by="ada")

@@ -82,6 +82,7 @@ def test_the_command_clears_an_organization_with_no_journal(planwave, site, cras
     assert simulator.rate_limited == 0
 
 
+@pytest.mark.extended
 def test_prefect_knows_a_rollout_to_be_alive_whose_journal_is_elsewhere(planwave, site):
     def clean():
         return planwave("cleanup", "--older-than", 0, "--auto-approve", "--json", env={"PLANWAVE_HOME": "elsewhere"})

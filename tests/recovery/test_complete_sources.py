@@ -75,6 +75,7 @@ async def test_what_may_have_moved_is_selected_and_fetched_again(site, fleet, li
     assert (again.outcomes, again.rows["branch"].outputs["v"]) == ({"branch": "applied"}, "v2")
 
 
+@pytest.mark.extended
 async def test_a_provider_that_is_released_during_the_soak_holds_production(site, fleet, mirror, tmp_path, monkeypatch):
     providers = shutil.copytree(mirror.parent / "providers", tmp_path / "providers", copy_function=os.symlink)
     (tmp_path / "rc").write_text(mirror.read_text().replace(str(mirror.parent), str(tmp_path)))
@@ -184,6 +185,7 @@ async def test_outside_git_neither_the_review_nor_what_an_apply_leaves_voids_it(
     assert (await site.rollout(2, approve_from=review, **flags).run()).outcomes == {"dev": "applied", "prod": "applied"}
 
 
+@pytest.mark.extended
 async def test_changed_sees_credentials_and_states(site, fleet, monkeypatch):
     states = site.state_server()
     for name in ("copied", "printed", "deleted", "by_hand", "same"):

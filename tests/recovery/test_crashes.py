@@ -9,6 +9,7 @@ import pytest
 from benchmarks.kill_campaign import Round, Tally, seeded_instants
 from tests.recovery import crashing
 from tests.recovery.site import Site
+from tests.support.marks import first_then_extended
 
 # How often these are written depends on timing, so a run may never reach the point.
 TIMED = ("progress.json", "append log")
@@ -18,7 +19,7 @@ SIDE_EFFECTS = {
 }
 
 
-@pytest.mark.parametrize("side", ["before", "after"])
+@pytest.mark.parametrize("side", first_then_extended("after", "before"))
 @pytest.mark.parametrize("kind", ["local", "remote"])
 def test_a_crash_at_any_write_or_side_effect_leads_to_exactly_one_apply(site, kind, side):
     def trial(number, point):

@@ -159,6 +159,7 @@ async def test_a_disk_that_cannot_reserve_room_leaves_the_workspace_unknown(tofu
     assert disks.runs.read_text() == "ran\n"
 
 
+@pytest.mark.extended
 async def test_an_encrypted_state(tofu, tmp_path, small_disk):
     disks = Disks(tmp_path, small_disk, tofu, "shared")
     (disks.module / "encryption.tf").write_text("""

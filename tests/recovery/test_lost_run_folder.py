@@ -31,6 +31,7 @@ async def test_resume_and_a_new_apply_leave_it_unknown(site, crash, lost):
     assert site.applies("app") == 1
 
 
+@pytest.mark.extended
 def test_cancel_and_cleanup_leave_it_blocked_until_it_is_released(planwave, site, crash):
     site.applying("app")
     crash(lambda: site.is_blocked("app"))
@@ -44,6 +45,7 @@ def test_cancel_and_cleanup_leave_it_blocked_until_it_is_released(planwave, site
     assert planwave("resume", "--auto-approve", "--json").outcomes == {"app": "applied"}
 
 
+@pytest.mark.extended
 async def test_a_unit_is_unknown_too(site, crash, calls):  # noqa: F811
     site.applying("app")
     (site.folder / "app" / "terragrunt.hcl").write_text("")

@@ -70,6 +70,7 @@ def test_sigterm_to_every_process_of_a_job_loses_nothing(planwave, site, states,
     assert "partly applied" in result.rows["app"]["reason"]
 
 
+@pytest.mark.extended
 def test_exec_passes_on_no_sigterm_that_the_engine_has_had(planwave, site, states):
     started = planwave.start("exec", "app", "--", "apply", "-auto-approve")
     wait_until(lambda: site.applies("app"))
@@ -83,6 +84,7 @@ def test_exec_passes_on_no_sigterm_that_the_engine_has_had(planwave, site, state
     assert "Two interrupts" not in result.stderr and is_saved(states)
 
 
+@pytest.mark.extended
 def test_exec_passes_on_no_sigterm_after_its_sigint(planwave, site, states):
     started = planwave.start("exec", "app", "--", "apply", "-auto-approve")
     wait_until(lambda: site.applies("app"))
@@ -110,6 +112,7 @@ async def test_an_engine_that_alone_is_signalled_is_cancelled_and_not_tried_agai
     assert (rollout.outcomes, site.applies("app")) == ({"app": "cancelled"}, 1)
 
 
+@pytest.mark.extended
 async def test_a_units_engine_is_interrupted_once_and_its_error_hook_waits_for_it(site, calls, tofu):  # noqa: F811
     states = site.state_server()
     states.states = SlowToWrite()

@@ -74,6 +74,7 @@ async def test_a_full_disk_starts_nothing_more_and_gives_no_false_outcome(site, 
     assert {(outcome, site.applies(name)) for name, outcome in resumed.outcomes.items()} == {("applied", 1)}
 
 
+@pytest.mark.extended
 async def test_a_damaged_record_spoils_only_its_own_workspace(planwave, site, crash):
     site.applying("damaged")
     site.remote("remote", hang="plan")
@@ -97,6 +98,7 @@ async def test_a_damaged_record_spoils_only_its_own_workspace(planwave, site, cr
     assert (await site.rollout(1).run()).outcomes == {"damaged": "applied", "remote": "applied"}
 
 
+@pytest.mark.extended
 def test_applies_finish_and_are_recorded_when_prefects_server_goes_away(planwave, site):
     site.applying("local")
     site.remote("remote", hold="applying")

@@ -70,6 +70,7 @@ def test_of_two_resumes_at_once_one_reattaches_and_the_other_is_refused(planwave
     assert "nothing to resume" in planwave("resume").stderr
 
 
+@pytest.mark.extended
 def test_a_retry_of_the_flow_run_reattaches_and_never_redoes_work(planwave, site, prefect_api):
     def retry():
         stored.set_state(prefect_api, flow_run_id, "PENDING")
@@ -92,6 +93,7 @@ def test_a_retry_of_the_flow_run_reattaches_and_never_redoes_work(planwave, site
     assert_applied_once(site)
 
 
+@pytest.mark.extended
 def test_resume_finds_remote_runs_by_their_marker_when_the_journal_is_lost(planwave, site, crash):
     site.remote("remote", hold="applying")
     site.remote("planning", hold="planning")

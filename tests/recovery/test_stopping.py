@@ -134,6 +134,7 @@ main()
 """
 
 
+@pytest.mark.extended
 def test_sigterm_as_the_flow_starts_cancels_the_rollout(planwave, site, prefect_api):
     site.local("locked", states=site.state_server(lock=HELD_LOCK), lock_timeout="5m")
     command = [sys.executable, "-c", SIGTERM_AS_THE_FLOW_STARTS, "apply", *CONSENT]
@@ -145,6 +146,7 @@ def test_sigterm_as_the_flow_starts_cancels_the_rollout(planwave, site, prefect_
     assert stored.flow_run(prefect_api, flow_run_id(site))["state_type"] == "CANCELLED"
 
 
+@pytest.mark.extended
 def test_a_second_ctrl_c_interrupts_nothing_twice_and_abandons_nothing(planwave, site):
     parked = Parked(site)
     parked.states.states = slow = site.state_server(slow=True).states
@@ -198,6 +200,7 @@ def test_drain_lets_applies_finish_and_ends_the_rest(planwave, site, crash, aliv
     parked.assert_stopped_gently(interrupts=0)
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("alive", [True, False], ids=["alive", "dead"])
 def test_force_kills_only_what_will_not_stop(planwave, site, crash, alive):
     rollout = begin(planwave, crash, parked := Parked(site, stubborn=True), alive)
@@ -212,6 +215,7 @@ def test_force_kills_only_what_will_not_stop(planwave, site, crash, alive):
     parked.assert_nothing_is_left()
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("way", ["ctrl-c", "hang-up"])
 def test_stopping_at_the_prompt_discards_the_plans(planwave, site, way):
     site.local("local")
@@ -252,6 +256,7 @@ async def test_every_kind_of_stop_discards_plans_that_await_approval(site, how):
     assert (site.simulator.status("remote"), site.applies("local"), site.private_files()) == ("discarded", 0, [])
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("alive", [True, False], ids=["alive", "dead"])
 async def test_eighty_runs_are_cleared_and_no_waiting_one_gets_to_start(planwave, site, crash, alive):
     site.simulator.settings.slots = 10

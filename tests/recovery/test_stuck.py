@@ -37,6 +37,7 @@ async def test_a_timeout_ends_the_run_gently_and_is_not_retried(site):
     assert (site.unfinished_runs(), site.private_files()) == ({}, [])
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("force", [False, True])
 async def test_an_apply_that_will_not_stop_is_unknown_and_killed_only_with_force(site, force):
     states = site.state_server(slow=True)

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.recovery.site import CONSENT, HELD_LOCK
 from tests.support.waiting import eventually
 
@@ -78,6 +80,7 @@ async def test_a_held_state_lock_is_its_own_failure(site):
     assert "force-unlock 4f1c-held" in row.reason
 
 
+@pytest.mark.extended
 async def test_an_errored_state_is_kept_and_blocks_until_it_is_released(planwave, site):
     states = site.state_server()
     states.refuses_writes = True

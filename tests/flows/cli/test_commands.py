@@ -163,6 +163,7 @@ def test_the_demo_applies_a_mixed_fleet_and_looking_at_it_needs_no_prefect(planw
     assert looked.returncode == 0, looked.stderr
 
 
+@pytest.mark.extended
 def test_a_users_own_tasks_module_is_named_and_spares_the_console_script(planwave, fleet):
     module(fleet / "app")
     (fleet / "tasks.py").write_text("raise SystemExit('these tasks are not for planwave')")

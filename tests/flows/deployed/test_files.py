@@ -8,6 +8,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
+import pytest
 from prefect.blocks.notifications import CustomWebhookNotificationBlock
 from prefect.settings import PREFECT_API_URL, temporary_settings
 from ruamel.yaml import YAML
@@ -26,6 +27,7 @@ def prefect(*arguments, cwd, **env):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+@pytest.mark.extended
 def test_prefect_yaml_deploys_and_a_worker_runs_it(in_prefect, tofu, fleet, tmp_path):
     api = in_prefect
     module(fleet / "one")
@@ -56,6 +58,7 @@ def _process_template():
     return {"base_job_template": ProcessWorker.get_default_base_job_template()}
 
 
+@pytest.mark.extended
 def test_the_automations_notify_and_mark_a_silent_run_crashed(served, folder, tmp_path):
     posted = []
 

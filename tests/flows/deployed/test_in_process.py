@@ -8,6 +8,7 @@ from itertools import pairwise
 from types import SimpleNamespace
 
 import httpx
+import pytest
 from prefect import flow
 from prefect.client.orchestration import PrefectClient
 
@@ -181,6 +182,7 @@ async def test_the_overview_changes_in_place_when_due_even_if_an_answer_is_lost(
     assert seen == ["1 waiting.", "1 failed.", "1 failed.", "1 applied."]
 
 
+@pytest.mark.extended
 async def test_artifacts_that_are_never_answered_hold_up_no_rollout(in_prefect, tmp_path, monkeypatch):
     asked = asyncio.Event()
 

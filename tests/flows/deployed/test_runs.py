@@ -48,6 +48,7 @@ def test_questions_come_while_applies_go_on_and_no_old_answer_counts(served, fol
     assert simulator.runs("q-first")[0].id in run.artifacts["links"]["data"]
 
 
+@pytest.mark.extended
 def test_a_question_that_expires_is_withdrawn_and_its_run_discarded(served, folder):
     served.simulator.add_workspace("expiring")
     served.hcp_fleet(folder, "expiring")
@@ -64,6 +65,7 @@ def test_a_question_that_expires_is_withdrawn_and_its_run_discarded(served, fold
     assert run.history[-4:] == ["RUNNING", "PAUSED", "RUNNING", "FAILED"]
 
 
+@pytest.mark.extended
 def test_a_failure_shows_in_its_task_run_the_artifacts_and_the_events(served, folder):
     module(folder / "good")
     module(folder / "bad", run="echo quota-$((6 * 7)); exit 1")
@@ -107,6 +109,7 @@ def retry_after_a_kill(served, run, meanwhile=lambda: None):
     wait_until(lambda: run.log.count(introduction) == 2, "the retry to find its rollout")
 
 
+@pytest.mark.extended
 def test_a_retry_reattaches_to_an_apply_through_the_journal(served, folder, tmp_path):
     gate, tally = tmp_path / "gate", tmp_path / "tally"
     module(folder / "slow", run=f"echo ran >> {tally}; {blocked_until(gate)}")
@@ -121,6 +124,7 @@ def test_a_retry_reattaches_to_an_apply_through_the_journal(served, folder, tmp_
     assert tally.read_text() == "ran\n"
 
 
+@pytest.mark.extended
 def test_a_retry_without_the_journal_finds_its_hcp_run_and_asks_anew(served, folder):
     served.simulator.add_workspace("retried")
     served.hcp_fleet(folder, "retried")
@@ -136,6 +140,7 @@ def test_a_retry_without_the_journal_finds_its_hcp_run_and_asks_anew(served, fol
     assert [found.status for found in served.simulator.runs("retried")] == ["applied"]
 
 
+@pytest.mark.extended
 def test_the_pause_button_lets_applies_finish_and_resume_does_the_rest(served, folder):
     simulator = served.simulator
     for name in ("before-pause", "after-pause"):
@@ -159,6 +164,7 @@ def test_the_pause_button_lets_applies_finish_and_resume_does_the_rest(served, f
     assert simulator.applies("before-pause") == 1
 
 
+@pytest.mark.extended
 def test_destroy_needs_the_typed_word_and_a_person(served, folder):
     served.simulator.add_workspace("doomed", applied=True)
     served.hcp_fleet(folder, "doomed")

@@ -21,6 +21,7 @@ def command(fleet, tmp_path):
     command.stop_all()
 
 
+@pytest.mark.extended
 def test_a_schedule_fires_drift_without_piling_up_and_ctrl_c_cleans_up(served, command, fleet):
     simulator = served.simulator
     drift = [ScriptedChange("terraform_data.main", "update", before={"input": "a"}, after={"input": "b"})]
@@ -56,6 +57,7 @@ def test_a_schedule_fires_drift_without_piling_up_and_ctrl_c_cleans_up(served, c
     assert served.deployment("second/drift")["paused"]
 
 
+@pytest.mark.extended
 def test_other_commands_use_the_served_server_and_print_their_link(served, command, fleet):
     module(fleet / "one")
     result = command("plan", "--json", env=served.env)
@@ -66,11 +68,13 @@ def test_other_commands_use_the_served_server_and_print_their_link(served, comma
     assert outcomes(fleet) == {"one": "planned"}
 
 
+@pytest.mark.extended
 def test_the_blocks_are_registered(served):
     slugs = {kind["slug"] for kind in stored.rows(served.api, "block_types")}
     assert {"hcp-terraform", "planwave-opentofu"} <= slugs
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(
     ("schedule", "arguments", "env", "complaint"),
     [

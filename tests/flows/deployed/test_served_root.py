@@ -57,6 +57,7 @@ def test_every_field_of_a_form_is_a_described_flag_with_a_safe_default(name):
     assert {key for key, field in fields.items() if field.get("default")} <= {"fleet", "older_than"}
 
 
+@pytest.mark.extended
 def test_no_run_reaches_another_host_program_or_fleet(served, folder, tmp_path):
     ran, program = tmp_path / "ran", tmp_path / "program"
     program.write_text(f"#!/bin/sh\ntouch {ran}\n")
@@ -90,6 +91,7 @@ def test_no_run_reaches_another_host_program_or_fleet(served, folder, tmp_path):
     assert "Traceback" not in refused.log
 
 
+@pytest.mark.extended
 def test_a_deployment_of_the_general_flow_is_confined_too(served, folder):
     own = {"name": "own", "flow_id": served.deployment("plan")["flow_id"], "entrypoint": "flows.rollout"}
     call(served.api, "POST", "/deployments/", own | {"parameters": {"fleet": folder.name}})
@@ -104,6 +106,7 @@ def test_a_deployment_of_the_general_flow_is_confined_too(served, folder):
         assert (state, complaint in message) == ("FAILED", True), message
 
 
+@pytest.mark.extended
 def test_a_page_from_another_site_may_not_call_the_api(served):
     asking = {"Origin": "https://example.com", "Access-Control-Request-Method": "POST"}
     response = httpx.options(f"{served.api}/flow_runs/", headers=asking, trust_env=False)

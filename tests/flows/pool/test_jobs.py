@@ -131,6 +131,7 @@ async def test_a_stop_is_delivered_where_the_engine_runs(rollout_of, fleet, tmp_
         assert resource["instances"][0]["status"] == "tainted"
 
 
+@pytest.mark.extended
 async def test_an_apply_is_followed_without_its_runner_and_is_unknown_without_its_machine(
     rollout_of, launcher, fleet, tmp_path
 ):
@@ -190,6 +191,7 @@ async def test_the_wait_for_a_worker_is_bounded_and_a_crashed_flow_run_is_report
     assert "did not start the plan step. Crashed: No module named 'flows'" in crashed.row("app").reason
 
 
+@pytest.mark.extended
 async def test_states_are_read_on_workers(rollout_of, launcher, fleet):
     module(fleet / "base")
     module(fleet / "app", inputs=["a"], extra='output "a" { value = var.a }')

@@ -4,12 +4,14 @@ import json
 import shutil
 
 import psutil
+import pytest
 
 from tests.flows.pool.test_jobs import kill_with_children, launcher, log_of, rollout_of, until_blocked  # noqa: F401
 from tests.recovery.test_one_interrupt import send
 from tests.support.modules import blocked_until, module
 
 
+@pytest.mark.extended
 async def test_sigterm_to_all_of_a_job_saves_the_state_and_a_lost_folder_is_unknown(rollout_of, launcher, fleet):  # noqa: F811
     ledger = fleet.parent / "ledger"
     for name in ("ended", "lost"):

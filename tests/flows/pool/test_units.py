@@ -1,5 +1,7 @@
 """Terragrunt units on workers, whose runners get nothing but the job's request."""
 
+import pytest
+
 from flows.pool.backend import PoolBackend
 from planwave.backend_settings import EngineSettings
 from planwave.fleet.load import load_fleet
@@ -11,6 +13,7 @@ from tests.support.rollouts import Rollout
 from tests.support.units import dependency, terragrunt_binary, unit
 
 
+@pytest.mark.extended
 async def test_workers_apply_units_and_refuse_a_mock(fleet, tofu):
     source, home = module(fleet / "modules" / "app", inputs=["up"]), fleet / ".planwave"
     unit(fleet / "live" / "net", source, 'inputs = { up = "top" }')

@@ -80,6 +80,7 @@ async def test_each_entry_names_its_workspace_and_the_last_is_the_summary(in_pre
     assert (skipped, records[-1]["level"]) == ("  Skipped because of that: after", 40)
 
 
+@pytest.mark.extended
 async def test_within_scaled_limits_every_task_run_and_error_is_recorded(in_prefect, simulator, fleet, monkeypatch):
     errors, states = add_talkative_fleet(simulator, 18)
     monkeypatch.setenv(LIMITS_VARIABLE, "600/1200")
@@ -102,6 +103,7 @@ async def test_within_scaled_limits_every_task_run_and_error_is_recorded(in_pref
     assert [f"line {number} " in text for number in (0, FLOOD_LINES // 2, FLOOD_LINES - 1)] == [True, False, True]
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("flow", [deployed.plan, deployed.drift], ids=["plan", "drift"])
 async def test_a_retry_of_a_finished_look_plans_afresh(in_prefect, simulator, fleet, flow):
     simulator.add_workspace("app", applied=True)
@@ -139,6 +141,7 @@ async def test_drift_shows_in_the_list_of_runs_and_on_every_card_until_a_retry_f
     assert "drifted" not in f"{run.now['name']} {stored.artifacts(in_prefect, run.id)}"
 
 
+@pytest.mark.extended
 async def test_a_failed_destroy_is_retried_without_stale_cards_but_not_copied(in_prefect, simulator, fleet):
     simulator.add_workspace("good", applied=True)
     simulator.add_workspace("bad", Script(fail_applies=1, error="quota exceeded"), applied=True)
@@ -187,6 +190,7 @@ async def test_the_sigterm_that_follows_cancel_is_called_cancel(in_prefect, simu
     assert "**Retry**" in run.artifacts["overview"]["data"]
 
 
+@pytest.mark.extended
 async def test_a_pause_during_the_last_apply_ends_completed(in_prefect, simulator, fleet):
     simulator.add_workspace("last")
     simulator.hold("last", "applying")

@@ -115,6 +115,7 @@ async def test_an_unreachable_api_is_named_without_its_credentials():
         assert "hunter2" not in str(raised.value)
 
 
+@pytest.mark.extended
 async def test_a_published_server_is_used_by_other_commands_for_as_long_as_it_runs():
     with Server(auth="me:secret", publish=True, settings={"PREFECT_SERVER_UI_ENABLED": "false"}) as serving:
         assert find_published() is None

@@ -55,6 +55,7 @@ def stored(facts):
         )
 
 
+@pytest.mark.extended
 def test_ctrl_c_spares_the_server_and_everything_is_stored_at_exit(start):
     process = start("400", "--hold")
     facts = started(process)
@@ -68,6 +69,7 @@ def test_ctrl_c_spares_the_server_and_everything_is_stored_at_exit(start):
     assert is_gone(server)
 
 
+@pytest.mark.extended
 def test_a_cancelled_job_keeps_its_server_until_the_command_ends(start):
     process = start("0", "--hold")
     facts = started(process)
@@ -82,6 +84,7 @@ def test_a_cancelled_job_keeps_its_server_until_the_command_ends(start):
     assert process.wait() == 0 and is_gone(server)
 
 
+@pytest.mark.extended
 def test_the_server_needs_its_password_and_ends_when_the_command_is_killed(start):
     process = start("0", "--hold")
     facts = started(process)
@@ -93,6 +96,7 @@ def test_the_server_needs_its_password_and_ends_when_the_command_is_killed(start
     wait_until(lambda: is_gone(server), "the server to end")
 
 
+@pytest.mark.extended
 def test_two_commands_share_a_very_first_start_behind_a_dead_proxy(start, tmp_path, monkeypatch):
     monkeypatch.setenv("PREFECT_HOME", str(tmp_path / "new"))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))

@@ -185,6 +185,7 @@ async def test_a_polling_task_that_dies_ends_serve_with_the_cause(service, monke
         await (await service.start()).run(closing=asyncio.Event(), cancelling=asyncio.Event())
 
 
+@pytest.mark.extended
 async def test_runs_submitted_together_never_find_the_database_locked(service):
     await service.start()
     url = f"{service.api}/deployments/{service.deployment['id']}/create_flow_run"
@@ -195,6 +196,7 @@ async def test_runs_submitted_together_never_find_the_database_locked(service):
     assert sorted(run["name"] for run in runs) == sorted(f"run {n}" for n in range(6))
 
 
+@pytest.mark.extended
 def test_the_servers_log_is_a_private_file_of_bounded_size(tmp_path, monkeypatch):
     path, stale = tmp_path / "server-4200.log", tmp_path / "server-50000.log"
     path.write_text("the last start")

@@ -17,6 +17,7 @@ from tests.planwave.tofu.state_server import BACKEND
 from tests.recovery.site import HELD_LOCK
 from tests.support import engines
 from tests.support.cli import COMMAND
+from tests.support.marks import first_then_extended
 from tests.support.modules import fleet_file, module
 from tests.support.unsaved_states import paste
 from tests.support.waiting import eventually, wait_until
@@ -36,7 +37,9 @@ def pair(site):
     fleet_file(site.folder, ["net", app])
 
 
-@pytest.mark.parametrize("release", [("opentofu", "1.11.5"), ("terraform", "1.5.7"), ("terraform", "1.15.5")], ids=str)
+@pytest.mark.parametrize(
+    "release", first_then_extended(("opentofu", "1.11.5"), ("terraform", "1.5.7"), ("terraform", "1.15.5")), ids=str
+)
 def test_each_subcommand_gets_what_it_accepts_and_the_users_value_wins(pair, command, release):
     binary = engines.install(*release) / "bin" / release[0].removeprefix("open")
 
@@ -71,6 +74,7 @@ def test_a_change_by_hand_is_looked_at_again_and_an_emptied_state_is_not_held(si
     assert roll_out(site, 4).outcomes == {"app": "held"}
 
 
+@pytest.mark.extended
 def test_the_offered_commands_work_when_pasted(site, command, tmp_path, monkeypatch):
     states = site.state_server(lock=HELD_LOCK)
     config = states.config()
@@ -96,6 +100,7 @@ def test_the_offered_commands_work_when_pasted(site, command, tmp_path, monkeypa
     assert roll_out(site, 5).outcomes == {"my app": "no_changes"}
 
 
+@pytest.mark.extended
 async def test_exec_and_a_rollout_keep_out_of_each_others_way(site):
     site.applying("app")
     rollout = site.rollout(1).start()
@@ -129,6 +134,7 @@ while True:
 WITH_TERMINAL = "import fcntl, os, sys, termios; fcntl.ioctl(0, termios.TIOCSCTTY); os.execv(sys.argv[1], sys.argv[1:])"
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("how", ["terminal", "process", "group"])
 def test_the_engine_hears_each_interrupt_once(site, tmp_path, how):
     site.local("app")

@@ -1,3 +1,5 @@
+import pytest
+
 from planwave.fleet_diff.lines import outlier_lines, shape_lines
 from planwave.plan.reader import read_plan
 from planwave.pool.job import JobResult
@@ -9,6 +11,7 @@ from tests.support.fleet_diffs import resource
 from tests.support.rollouts import Rollout
 
 
+@pytest.mark.extended
 async def test_plans_from_hcp_terraform_are_merged(tmp_path):
     def script(name, cidr):
         after = {"cidr": cidr, "key": f"SECRET-{name}"}

@@ -8,6 +8,7 @@ import shutil
 import pytest
 
 from planwave.ui import Answer
+from tests.support.marks import extended
 from tests.support.rollouts import Person, workspace
 from tests.support.versioned import VersionedBackend
 
@@ -96,7 +97,7 @@ class Story:
             self.violations.append(f"{name} got {version}, which has passed the check only on {checked}")
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", [*range(8), *extended(range(8, 40))])
 async def test_no_sequence_of_acts_gets_an_unchecked_change_past_the_canary(tmp_path, seed):
     story = Story(tmp_path, seed)
     for act in ("apply", *story.chance.choices(ACTS, k=10)):

@@ -114,6 +114,7 @@ async def test_a_set_whose_type_cannot_be_written_is_refused(pair):
     assert not (pair.root / "down/terraform.tfstate").exists()
 
 
+@pytest.mark.extended
 async def test_null_is_passed_and_an_output_that_was_never_applied_is_not(pair):
     resource = 'resource "terraform_data" "a" {}'
     pair.write({"o": "null"}, extra=resource)

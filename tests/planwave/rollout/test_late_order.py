@@ -114,6 +114,7 @@ async def test_a_chain_of_states_that_do_not_exist_yet(estate):
     assert "lost: data.terraform_remote_state.up: cannot be evaluated" in render_markdown(rollout.report)
 
 
+@pytest.mark.extended
 async def test_an_encrypted_plan_is_asked_of_the_engine(estate, tofu):
     fleet_file(estate.folder, ["app", "net"], tofu={"binary": str(tofu)})
     estate.module("app", reads="net", extra=ENCRYPTED_PLAN)
@@ -201,6 +202,7 @@ async def test_changed_keeps_a_reader_whose_upstream_is_not_known(estate):
     assert estate.value("app") == "v2"
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("operation", ["apply", "destroy"])
 async def test_a_plan_that_a_dead_process_left_is_settled_on_resume(estate, operation):
     estate.module("app", reads="net")

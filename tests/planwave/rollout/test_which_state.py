@@ -250,6 +250,7 @@ async def test_a_computed_backend_whose_variable_changed_is_held(site):
     assert await site.outcome(var={"env": "dev"}) == "no_changes"
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("extra", ["", ENCRYPTED], ids=["plain", "encrypted"])
 async def test_a_remote_state_that_is_gone_is_held(site, states, extra):
     module(site.app, extra=extra)

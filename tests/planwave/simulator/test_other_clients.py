@@ -61,6 +61,7 @@ def test_pytfe_uploads_code_which_turns_current_when_it_is_applied(served, tmp_p
     assert client.configuration_versions.download(version.id) == workspace.configuration.archive
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("structured", [True, False])
 def test_tofu_completes_init_plan_and_apply(served, tofu, tmp_path, structured):
     changes = [Change("terraform_data.main", after={"input": "hello"}, unknown=["id"])]

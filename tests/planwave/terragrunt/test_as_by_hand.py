@@ -26,6 +26,7 @@ def generate(path, contents, settings='if_exists = "overwrite"'):
     return f'generate "it" {{\npath = "{path}"\ncontents = "{contents}"\n{settings}\n}}\n'
 
 
+@pytest.mark.extended
 async def test_what_depends_on_the_command_is_evaluated_for_the_apply(fleet, live):
     ran = fleet / "ran"
     hooks = hook("before", ["apply"], f"echo ran >> {ran}") + hook(

@@ -24,6 +24,7 @@ def output(fleet, name, key):
     return json.loads((fleet / "states" / f"{name}.tfstate").read_text())["outputs"][key]["value"]
 
 
+@pytest.mark.extended
 async def test_an_unchanged_unit_takes_one_process_and_changed_knows_its_files(fleet, live, calls):
     (live / "size.txt").write_text("1")
     (live / "shared.hcl").write_text('locals { name = "a" }')
@@ -164,6 +165,7 @@ async def test_prevent_destroy_and_the_shell_cannot_be_got_round(fleet, live, mo
     assert refused.outcomes == {"live/net": "failed"} and "prevent_destroy" in refused.rows["live/net"].reason
 
 
+@pytest.mark.extended
 async def test_a_destroy_runs_the_hooks_for_destroy_and_not_those_for_apply(fleet, live):
     guard = hook("before", ["destroy"], f"echo destroy >> {fleet}/hooks; test -e {fleet}/backup")
     unit(live / "net", BASE, terraform=guard + hook("after", ["apply"], f"echo apply >> {fleet}/hooks"))
@@ -201,6 +203,7 @@ async def test_a_cancel_sends_one_interrupt_to_what_is_running(fleet, live, wher
         assert not (fleet / "states" / "net.tfstate").exists()
 
 
+@pytest.mark.extended
 async def test_an_errored_state_in_the_cache_blocks_the_unit_until_it_is_pushed_and_released(fleet, live):
     with state_server() as server:
         generate = '{ path = "backend.tf", if_exists = "overwrite" }'
@@ -224,6 +227,7 @@ async def test_an_errored_state_in_the_cache_blocks_the_unit_until_it_is_pushed_
         assert (await rolled(fleet)).outcomes == {"live/net": "no_changes"}
 
 
+@pytest.mark.extended
 async def test_a_state_that_has_moved_is_never_applied_to_unasked(fleet, live, mirror, monkeypatch):
     """With a provider in place Terragrunt does not initialise again, and would go on with the former state."""
     monkeypatch.setenv("TF_CLI_CONFIG_FILE", str(mirror))
@@ -242,6 +246,7 @@ async def test_a_state_that_has_moved_is_never_applied_to_unasked(fleet, live, m
     assert (await rolled(fleet)).outcomes == {"live/net": "held"}
 
 
+@pytest.mark.extended
 async def test_an_init_that_terragrunt_does_not_see_to_be_due_is_made(fleet, live, mirror, monkeypatch):
     monkeypatch.setenv("TF_CLI_CONFIG_FILE", str(mirror))
     module(fleet / "modules" / "base", extra='resource "random_pet" "name" {}')

@@ -110,6 +110,7 @@ def test_which_parts_of_the_outputs_reach_the_engine(tmp_path, inputs, expected)
     assert {".".join(keys) for keys in found} == {f"a.outputs.{each}".rstrip(".") for each in expected}
 
 
+@pytest.mark.extended
 async def test_a_new_tree_is_deferred_then_applied_in_order_then_destroyed_twice(fleet, live):
     unit(live / "net", BASE)
     reader(live, "app", "id", MOCKS)
@@ -149,6 +150,7 @@ async def test_the_mock_of_an_upstream_that_does_not_run_is_never_applied(fleet,
     assert "app" not in states(fleet)
 
 
+@pytest.mark.extended
 async def test_only_the_units_that_would_get_a_mock_are_refused(fleet, live):
     unit(live / "net", BASE)
     reader(live, "one-lacking", "extra", MOCKS, SHALLOW)
@@ -171,6 +173,7 @@ def got(fleet, name):
     return json.loads(states(fleet)[name])["outputs"]["got"]["value"]
 
 
+@pytest.mark.extended
 async def test_what_terragrunt_applies_without_a_mock_is_applied(fleet, live):
     def falling_back(name, *settings, upstream="net"):
         inputs = f'inputs = {{ up = try(dependency.{upstream}.outputs.extra, "fallback") }}'
@@ -203,6 +206,7 @@ async def test_the_mock_of_an_autoinclude_file_is_never_applied(fleet, live, mon
     assert "app" not in states(fleet)
 
 
+@pytest.mark.extended
 async def test_a_dependency_in_a_file_that_is_read_is_judged_like_any_other(fleet, live):
     assert by_hand(unit(live / "net", BASE), "--", "apply", "-auto-approve").returncode == 0
     path = 'config_path = "${get_original_terragrunt_dir()}/../net"'
@@ -217,6 +221,7 @@ async def test_a_dependency_in_a_file_that_is_read_is_judged_like_any_other(flee
     assert "live/net.extra" in done.rows["live/extra"].reason and "MOCK" not in "".join(states(fleet).values())
 
 
+@pytest.mark.extended
 async def test_a_unit_with_resources_is_not_destroyed_with_a_mock(fleet, live):
     unit(live / "net", BASE)
     assert by_hand(reader(live, "app", "id", MOCKS), "--", "apply", "-auto-approve").returncode == 0

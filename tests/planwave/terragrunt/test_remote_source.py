@@ -2,11 +2,14 @@
 
 import json
 
+import pytest
+
 from tests.support.modules import fleet_file, module
 from tests.support.repositories import commit_all
 from tests.support.units import rolled, unit
 
 
+@pytest.mark.extended
 async def test_a_branch_that_moves_is_held_and_then_fetched_beside_the_state(fleet, tmp_path, calls):
     repository = tmp_path / "repository"
     module(repository / "m")

@@ -137,6 +137,7 @@ async def test_a_running_rollout_keeps_its_files(fleet, live):
     assert times_in(live / MADE) == before
 
 
+@pytest.mark.extended
 async def test_a_dependency_on_a_stack_is_one_on_each_of_its_units(fleet, live):
     stack(live / "net", block("a", "../../units/base"), block("b", "../../units/base"))
     reads = dependency("net", 'mock_outputs = { a = { id = "" } }') + "inputs = { up = dependency.net.outputs.a.id }"

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.support.modules import fleet_file, module
 from tests.support.units import by_hand, dependency, hook, rolled, unit
 
@@ -16,6 +18,7 @@ def states(folder):
     return {file.parent.name: json.loads(file.read_text()) for file in files}
 
 
+@pytest.mark.extended
 async def test_each_workspace_of_a_unit_reads_its_own_of_the_dependency(fleet, live):
     module(fleet / "modules" / "base", extra=NAMED)
     net, app = unit(live / "net", BASE), unit(live / "app", READER, READS_NET)
@@ -70,6 +73,7 @@ async def test_a_plan_is_not_applied_in_a_workspace_that_a_hook_selects_after_it
     assert not list(fleet.glob("states/*.tfstate")) and not any(state["resources"] for state in states(net).values())
 
 
+@pytest.mark.extended
 async def test_a_state_in_the_cache_survives_terragrunts_copy_of_an_older_one(fleet, live):
     (live / "root.hcl").write_text("")
     net = unit(live / "net", BASE)

@@ -166,6 +166,7 @@ def zipped_mirror(mirror, folder):
     return config
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("zipped", [False, True], ids=["unpacked", "zipped"])
 async def test_eight_modules_share_a_cold_provider_cache(either, mirror, zipped, monkeypatch):
     monkeypatch.setenv("TF_CLI_CONFIG_FILE", str(zipped_mirror(mirror, either.root / "zips") if zipped else mirror))

@@ -81,6 +81,7 @@ async def test_also_with_the_oldest_engine(bench):
     assert_no_password(workspace, text)
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("state", ["readable", "lost", "refused"])
 async def test_a_later_process_learns_the_password_or_shows_no_error(bench, states, state):
     workspace = bench.workspace(BACKEND + GENERATING, backend_config=states.config())

@@ -71,6 +71,7 @@ async def test_a_local_backend(each, backend):
     await journey(each, backend, lambda: files_of(each.root / "app"))
 
 
+@pytest.mark.extended
 async def test_a_remote_backend(either, bucket):
     await journey(either, S3, bucket)
 

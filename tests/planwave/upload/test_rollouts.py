@@ -180,6 +180,7 @@ async def test_an_apply_stays_applied_if_its_code_cannot_be_made_the_default(sit
         assert "a: Its default code may still be the earlier one" in text
 
 
+@pytest.mark.extended
 @on("otf")
 @pytest.mark.parametrize(("failures", "default", "is_warned"), [(6, OLD, False), (100, NEW, True)])
 async def test_a_retry_puts_back_what_the_attempt_before_could_not_or_the_report_warns(
@@ -211,6 +212,7 @@ async def test_every_wave_and_retry_gets_the_archive_that_was_packed_at_the_star
     assert await site.selected(changed=True) == {"a", "b"}
 
 
+@pytest.mark.extended
 async def test_resume_after_an_edit_gives_the_canary_the_new_code_first(site):
     site.add("a")
     site.add("b", script=Script(fail_plans=2))
@@ -222,6 +224,7 @@ async def test_resume_after_an_edit_gives_the_canary_the_new_code_first(site):
     assert ran == [("a", NEW), ("b", NEW), ("b", NEW), ("a", NEWER), ("b", NEWER)]
 
 
+@pytest.mark.extended
 @on("otf")
 @pytest.mark.parametrize(
     "point", ["after post configuration-versions 1", "after post configuration-versions 2", "after post apply 1"]
@@ -244,6 +247,7 @@ async def test_a_kill_and_a_cancel_leave_the_earlier_code_as_the_default(site):
     assert ((await rollout.run()).outcomes, site.ran(), site.default()) == ({"a": "cancelled"}, [], OLD)
 
 
+@pytest.mark.extended
 async def test_a_review_covers_the_uploaded_code(site):
     site.add("a", "b")
     write(site.folder, {"other/main.tf": "# other\n"})
@@ -287,6 +291,7 @@ async def test_reports_in_the_folder_are_not_packed_and_do_not_undo_a_review(sit
     assert (rollout.outcomes, site.default()) == ({"a": "applied"}, code)
 
 
+@pytest.mark.extended
 @on("hcp", "otf")
 async def test_code_a_variable_and_a_version_are_kept_together_or_not_at_all(site):
     site.add("applied", "declined")
