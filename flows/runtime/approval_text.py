@@ -17,12 +17,11 @@ from planwave.model import Operation
 from planwave.report.markdown import code, fenced_diff
 from planwave.report.model import Report, Status
 from planwave.report.overview import Overview, Surroundings
-from planwave.report.policies import PASSED, WARNED, policy_notes
+from planwave.report.sections import origin_section, policy_sections
 from planwave.report.settings import setting_changes
 from planwave.report.shapes import ShapeGroup, group_by_shape
 from planwave.report.summary import delete_warning
 from planwave.report.text import count, one_line
-from planwave.report.waiting_runs import run_origins
 from planwave.ui import Question
 
 _MOST_POINTS = 4  # of two lines each
@@ -125,18 +124,18 @@ def _points_by_kind(question: Question, groups: Sequence[ShapeGroup]) -> dict[st
     """The kinds, and the points of each, are in order of importance."""
     deleting = [group for group in groups if group.is_destructive]
     others = sorted((group for group in groups if not group.is_destructive), key=lambda group: -len(group.rows))
-    notes = policy_notes(question.rows)
+    warned, passed = policy_sections(question.rows)
     settings = setting_changes(question.rows, with_values=not question.no_diffs)
     return {
         "deleting shape": [
             _Point(delete_warning(group).capitalize(), group.names, _change(group)) for group in deleting
         ],
         "outlier": [_Point("Outlier", each.names, _oddity(each)) for each in _telling_outliers(question, groups)],
-        "warning": [_Point("Warning", names, words) for words, names in notes.get(WARNED, {}).items()],
+        "warning": [_Point("Warning", note.names, note.text) for note in warned.notes],
         "setting": [_Point("Setting", names, words) for words, names in settings.items()],
         "other shape": [_Point("Change", group.names, _change(group)) for group in others],
-        "policy note": [_Point("Policy", names, words) for words, names in notes.get(PASSED, {}).items()],
-        "origin": [_Point("Run", names, origin) for origin, names in run_origins(question.rows).items()],
+        "policy note": [_Point("Policy", note.names, note.text) for note in passed.notes],
+        "origin": [_Point("Run", note.names, note.text) for note in origin_section(question.rows).notes],
     }
 
 

@@ -11,14 +11,13 @@ from markupsafe import Markup
 from planwave.durations import format_duration
 from planwave.fleet_diff.lines import outlier_lines, shape_lines
 from planwave.fleet_diff.review import NO_DIFF, FleetDiff
+from planwave.grouping import grouped
 from planwave.model import Operation, Phase
-from planwave.report.earlier import describe_check, earlier_failures
 from planwave.report.layout import lay_out
 from planwave.report.model import Report, Row
-from planwave.report.settings import setting_changes
+from planwave.report.sections import describe_check, list_sections
 from planwave.report.shapes import describe_change
 from planwave.report.summary import (
-    MEANINGS,
     brief_counts,
     delete_warning,
     failures_first,
@@ -28,7 +27,6 @@ from planwave.report.summary import (
 )
 from planwave.report.text import clip, format_size, safe_lines, web_url, whole_lines
 from planwave.report.timeline import critical_path, phase_times, slowest_resources
-from planwave.report.waiting_runs import ADOPTED_RUNS, run_origins
 
 _MOST_LINES = 2000
 _OWN_DIFF_CHARACTERS = 20_000_000  # in all
@@ -46,6 +44,7 @@ def render_html(report: Report, diff: FleetDiff = NO_DIFF) -> str:
         describe_check=describe_check,
         delete_warning=delete_warning,
         duration=format_duration,
+        kind=lambda section: type(section).__name__,
         size=format_size,
         state=partial(shown_state, operation=report.operation),
         failures_first=failures_first,
@@ -53,6 +52,7 @@ def render_html(report: Report, diff: FleetDiff = NO_DIFF) -> str:
         words=in_words,
     )
     package = files("planwave.report")
+    summary = summarize(report)
     rows = {row.name: row for row in report.workspaces}
     work = phase_times(report)
     path = critical_path(report)
@@ -60,15 +60,11 @@ def render_html(report: Report, diff: FleetDiff = NO_DIFF) -> str:
     return environment.from_string((package / "report.html.jinja").read_text("utf-8")).render(
         style=Markup((package / "report.css").read_text("utf-8")),
         report=report,
-        summary=summarize(report),
+        summary=summary,
+        sections=list_sections(report, summary, with_values=diff is not NO_DIFF),
         outliers=outlier_lines(diff.outliers, _MOST_LINES),
         merged={shape: shape_lines(merged, _MOST_LINES, wide=True) for shape, merged in diff.shapes.items()},
         own_diffs=_own_diffs(report, diff),
-        meanings=MEANINGS,
-        settings=setting_changes(report.workspaces, with_values=diff is not NO_DIFF),
-        adopted_runs=ADOPTED_RUNS,
-        run_origins=run_origins(report.workspaces),
-        earlier_failures=earlier_failures(report),
         anchors={row.name: f"w{index}" for index, row in enumerate(report.workspaces)},
         graph=lay_out(report, set(pairwise(path))),
         work=work,
@@ -81,10 +77,7 @@ def render_html(report: Report, diff: FleetDiff = NO_DIFF) -> str:
 
 
 def _by_state(rows: Sequence[Row], operation: Operation) -> dict[str, list[str]]:
-    names: dict[str, list[str]] = {}
-    for row in failures_first(rows):
-        names.setdefault(shown_state(row, operation), []).append(row.name)
-    return names
+    return grouped((shown_state(row, operation), row.name) for row in failures_first(rows))
 
 
 def _own_diffs(report: Report, diff: FleetDiff) -> dict[str, str]:

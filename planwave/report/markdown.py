@@ -7,13 +7,21 @@ from itertools import accumulate
 from planwave.fleet_diff.lines import outlier_lines, shape_lines
 from planwave.fleet_diff.review import NO_DIFF, FleetDiff
 from planwave.model import Operation
-from planwave.report.causes import Cause
-from planwave.report.earlier import describe_check, earlier_failures
 from planwave.report.model import CheckResult, Report, Row
-from planwave.report.settings import setting_changes
-from planwave.report.shapes import ShapeGroup, deleted_in
+from planwave.report.sections import (
+    Causes,
+    Changes,
+    Checks,
+    Form,
+    Note,
+    Notes,
+    Section,
+    Sections,
+    describe_check,
+    list_sections,
+)
+from planwave.report.shapes import ShapeGroup, first_and_commonest
 from planwave.report.summary import (
-    MEANINGS,
     NextStep,
     Summary,
     brief_counts,
@@ -26,7 +34,6 @@ from planwave.report.summary import (
     summarize,
 )
 from planwave.report.text import clip, count, format_size, one_line, safe_lines, some, web_url, whole_lines
-from planwave.report.waiting_runs import ADOPTED_RUNS, run_origins
 
 COMMENT_LIMIT = 65_000  # GitHub takes 65,536 characters in a comment
 _KEPT_BYTES = 12_000  # for outliers, and as many for deletes, however much else is cut
@@ -37,11 +44,11 @@ def render_markdown(report: Report, diff: FleetDiff = NO_DIFF, next_steps: str |
     """`next_steps` is Markdown, in the place of the commands for a terminal."""
     summary = summarize(report)
     steps = terminal_steps(summary.steps) if next_steps is None else next_steps
-    for most in (20, 10, 5, 2, 1):
-        text = _render(report, summary, diff, steps, most)
-        if len(text.encode()) < COMMENT_LIMIT:
-            return text
-    return _render(report, summary, diff, steps, 0)
+    sections = list_sections(report, summary, with_values=diff is not NO_DIFF)
+    for most in (20, 10, 5, 2, 1, 0):
+        if len((text := _render(report, summary, sections, diff, steps, most)).encode()) < COMMENT_LIMIT:
+            break
+    return text
 
 
 def code(text: str, most: int = 200) -> str:
@@ -68,6 +75,18 @@ def diff_block(lines: Iterable[str], most: int) -> str:
     return fenced_diff("\n".join(map(one_line, lines)), most)
 
 
+def paragraphs(*blocks: str) -> str:
+    return "\n\n".join(filter(None, blocks))
+
+
+def heading(section: Notes) -> str:
+    return f"### {section.title}" + (f": {section.meaning}" if section.meaning else "")
+
+
+def folded(title: str, body: str) -> str:
+    return f"<details><summary>{title}</summary>\n\n{body}\n\n</details>" if body else ""
+
+
 def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     """Cells are Markdown already."""
 
@@ -90,7 +109,7 @@ def shape_table(shapes: Sequence[ShapeGroup], most: int = 20) -> str:
         for group in shapes[:most]
     ]
     hidden = sum(group.is_destructive for group in shapes[most:])
-    return _blocks(
+    return paragraphs(
         table(("Shape", "Plans", "Change", "Workspaces"), rows) if rows else "",
         _more(len(shapes) - most, "shape"),
         f"**{hidden:,} of those may delete.**" if hidden else "",
@@ -107,56 +126,18 @@ def outlier_section(diff: FleetDiff) -> str:
 def merged_diffs(shapes: Sequence[ShapeGroup], diff: FleetDiff, most: int, most_lines: int) -> str:
     """Of the first shapes, and of the commonest."""
     known = [group for group in shapes if group.shape in diff.shapes]
-    commonest = max(known, key=lambda group: len(group.rows), default=None)
-    shown = [group for at, group in enumerate(known) if at < most or (most and group is commonest)]
+    shown = first_and_commonest(known, most) if most else []
     blocks = []
     for group in shown:
         merged = diff.shapes[group.shape]
         blocks.append(f"#### {count(len(merged.names), 'plan')} of shape {code(group.shape)}: {_names(merged.names)}")
         blocks.append(diff_block(shape_lines(merged, most_lines), COMMENT_LIMIT // 2))
     left_out = len(known) - len(shown)
-    return _blocks(*blocks, f"The HTML report has the diffs of {count(left_out, 'more shape')}." if left_out else "")
-
-
-def _delete_section(shapes: Sequence[ShapeGroup]) -> str:
-    items = [f"- {code(change)} in {_names(each)}" for change, each in deleted_in(shapes).items()]
-    most = _fitting(items)
-    return _blocks("### Deletes", "\n".join(items[:most]), _more(len(items) - most, "resource")) if items else ""
+    return paragraphs(*blocks, f"The HTML report has the diffs of {count(left_out, 'more shape')}." if left_out else "")
 
 
 def _fitting(lines: Sequence[str]) -> int:
     return max(1, sum(size <= _KEPT_BYTES for size in accumulate(len(line.encode()) + 1 for line in lines)))
-
-
-def cause_list(causes: Sequence[Cause], most: int = 20) -> str:
-    """A section for each outcome, with at most `most` causes in it."""
-    blocks = []
-    for outcome in dict.fromkeys(cause.outcome for cause in causes):
-        alike = [cause for cause in causes if cause.outcome is outcome]
-        meaning = f": {MEANINGS[outcome]}" if outcome in MEANINGS else ""
-        blocks.append(f"### {outcome.capitalize()} ({sum(len(cause.rows) for cause in alike):,}){meaning}")
-        for cause in alike[:most]:
-            blocks += [_names(cause.names), fenced(cause.reason, most=1000)]
-            if cause.skipped:
-                blocks.append(f"So {len(cause.skipped):,} skipped: {_names([row.name for row in cause.skipped])}")
-        blocks.append(_more(len(alike) - most, "cause"))
-    return _blocks(*blocks)
-
-
-def _policy_list(title: str, notes: dict[str, list[str]], most: int) -> str:
-    blocks = [_blocks(_names(names), fenced(words, most=1000)) for words, names in list(notes.items())[:most]]
-    return _blocks(f"### {title}", *blocks, _more(len(notes) - most, "note"))
-
-
-def run_origin_list(origins: dict[str, list[str]], most: int = 20) -> str:
-    items = "\n".join(f"- {_names(names)} {code(origin, 400)}" for origin, names in list(origins.items())[:most])
-    return _blocks(f"### {ADOPTED_RUNS}", items, _more(len(origins) - most, "origin")) if origins else ""
-
-
-def setting_list(rows: Sequence[Row], most: int = 20, *, with_values: bool) -> str:
-    changes = setting_changes(rows, with_values=with_values)
-    items = "\n".join(f"- {code(words, 800)} in {_names(names)}" for words, names in list(changes.items())[:most])
-    return _blocks("### Settings", items, _more(len(changes) - most, "setting")) if changes else ""
 
 
 def workspace_table(rows: Sequence[Row], operation: Operation, most: int) -> str:
@@ -172,7 +153,7 @@ def workspace_table(rows: Sequence[Row], operation: Operation, most: int) -> str
         for row in failures_first(rows)[:most]
     ]
     headers = ("Workspace", "State", "Changes", "Log", "Last output", "State kept in")
-    return _blocks(table(headers, cells), _more(len(rows) - most, "workspace"))
+    return paragraphs(table(headers, cells), _more(len(rows) - most, "workspace"))
 
 
 def terminal_steps(steps: Sequence[NextStep]) -> str:
@@ -180,58 +161,60 @@ def terminal_steps(steps: Sequence[NextStep]) -> str:
     return fenced(commands, "sh", 4000) if steps else ""
 
 
-def _render(report: Report, summary: Summary, diff: FleetDiff, steps: str, most: int) -> str:
-    attention = {row.name: row.waiting_for or row.reason or row.phase for row in summary.needing_attention}
+def _render(report: Report, summary: Summary, sections: Sections, diff: FleetDiff, steps: str, most: int) -> str:
     workspaces = workspace_table(report.workspaces, report.operation, most * 10)
-    blocks = _blocks(
+    return paragraphs(
         f"## {summary.title}",
         describe_states(summary.shown_counts),
-        *(f"**Warning:** {code(warning, 500)}" for warning in summary.warnings[:most]),
-        _more(len(summary.warnings) - most, "warning"),
         f"Stopped early: {code(report.reason, 500)}" if report.reason else "",
         outlier_section(diff),
-        _delete_section(summary.shapes),
-        cause_list(summary.causes, most),
-        *(_check(check, most) for check in report.checks[-most:] if most),
-        _bullets("Before it was resumed", earlier_failures(report), most),
-        *(_policy_list(title, notes, most) for title, notes in summary.policy_notes.items()),
-        setting_list(report.workspaces, most, with_values=diff is not NO_DIFF),
-        run_origin_list(run_origins(report.workspaces), most),
-        _bullets("Runs left going, and how to end each", {r.name: r.end_with or "" for r in summary.left_going}, most),
-        _bullets("Needs attention", attention, most),
-        f"### Changes\n\n{code(summary.headline, 500)}" if summary.headline else "",
-        shape_table(summary.shapes, most),
-        merged_diffs(summary.shapes, diff, most, most * _LINES_PER_ENTRY // min(len(diff.shapes) or 1, 5)),
-        cause_list(summary.deferred, most),
-        _unresolved(summary.unresolved, most),
-        _addresses("Drifted", summary.drifted, most),
-        _addresses("Forgotten (out of the state, not destroyed)", summary.forgotten, most),
+        _notes(sections.deletes, _fitting([_note(note, Form.THING) for note in sections.deletes.notes])),
+        *(_section(each, diff, most) for each in (*sections.trouble, *sections.plans, *sections.asides)),
         f"### Next\n\n{steps}" if steps else "",
-        f"<details><summary>Workspaces</summary>\n\n{workspaces}\n\n</details>",
-        f"Rollout {code(report.rollout_id)}{_link(' · ', 'flow run', report.flow_run_url)}",
+        folded("Workspaces", workspaces),
+        f"Rollout {code(report.rollout_id)}{_link(' · ', 'flow run', report.flow_run_url)}\n",
     )
-    return blocks + "\n"
+
+
+def _section(section: Section, diff: FleetDiff, most: int) -> str:
+    match section:
+        case Notes():
+            return _notes(section, most)
+        case Causes(by_outcome=by_outcome):
+            return paragraphs(*(_notes(each, most) for each in by_outcome))
+        case Checks(results):
+            return paragraphs(*(_check(check, most) for check in results[-most:] if most))
+        case Changes(shapes, headline):
+            return paragraphs(
+                f"### Changes\n\n{code(headline, 500)}" if headline else "",
+                shape_table(shapes, most),
+                merged_diffs(shapes, diff, most, most * _LINES_PER_ENTRY // min(len(diff.shapes) or 1, 5)),
+            )
+
+
+def _notes(section: Notes, most: int) -> str:
+    between = "\n\n" if section.form is Form.OUTPUT else "\n"
+    notes = between.join(_note(note, section.form) for note in section.notes[:most])
+    return paragraphs(heading(section), notes, _more(len(section.notes) - most, section.noun)) if section.notes else ""
+
+
+def _note(note: Note, form: Form) -> str:
+    names, text = _names(note.names), code(note.text, 1000)
+    match form:
+        case Form.THING:
+            return f"- {text} in {names}" if names else f"- {text}"
+        case Form.REMARK:
+            return f"- {names}: {text}"
+        case Form.ORIGIN:
+            return f"- {names} {text}"
+        case Form.OUTPUT:
+            skipped = f"So {len(note.skipped):,} skipped: {_names(note.skipped)}" if note.skipped else ""
+            return paragraphs(names, fenced(note.text, most=1000), skipped)
 
 
 def _check(check: CheckResult, most: int) -> str:
     output = fenced("\n".join(check.output[-most:]), most=2000) if check.output else ""
-    return _blocks(f"### {describe_check(check)}", output)
-
-
-def _bullets(title: str, notes: dict[str, str], most: int) -> str:
-    items = "\n".join(f"- {code(name)}: {code(note, 1000)}" for name, note in list(notes.items())[:most])
-    return _blocks(f"### {title}", items, _more(len(notes) - most, "workspace")) if notes else ""
-
-
-def _unresolved(notes: Sequence[str], most: int) -> str:
-    items = "\n".join(f"- {code(note, 500)}" for note in notes[:most])
-    title = "### Not resolved, so not in the order"
-    return _blocks(title, items, _more(len(notes) - most, "reference")) if notes else ""
-
-
-def _addresses(title: str, found: dict[str, list[str]], most: int) -> str:
-    items = "\n".join(f"- {code(address)} in {_names(names)}" for address, names in list(found.items())[:most])
-    return _blocks(f"### {title}", items, _more(len(found) - most, "resource")) if found else ""
+    return paragraphs(f"### {describe_check(check)}", output)
 
 
 def _names(names: Sequence[str], most: int = 5) -> str:
@@ -244,10 +227,6 @@ def _link(before: str, label: str, url: str | None) -> str:
 
 def _more(number: int, noun: str) -> str:
     return f"And {count(number, f'more {noun}')}; the HTML and JSON reports have them all." if number > 0 else ""
-
-
-def _blocks(*blocks: str) -> str:
-    return "\n\n".join(filter(None, blocks))
 
 
 def _longest_ticks(text: str) -> int:

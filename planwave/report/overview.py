@@ -10,15 +10,23 @@ from typing import NamedTuple
 
 from planwave.fleet_diff.lines import shape_lines
 from planwave.fleet_diff.review import NO_DIFF, FleetDiff
+from planwave.grouping import grouped
 from planwave.model import Operation
-from planwave.report.causes import Cause
-from planwave.report.earlier import describe_check, earlier_failures
-from planwave.report.markdown import code, diff_block
-from planwave.report.model import Report, Row, Status
-from planwave.report.settings import setting_changes
-from planwave.report.shapes import ShapeGroup, deleted_in
+from planwave.report.markdown import code, diff_block, folded, heading, paragraphs
+from planwave.report.model import CheckResult, Report, Row, Status
+from planwave.report.sections import (
+    DRIFTED,
+    Causes,
+    Changes,
+    Checks,
+    Form,
+    Notes,
+    Section,
+    describe_check,
+    list_sections,
+)
+from planwave.report.shapes import ShapeGroup, first_and_commonest
 from planwave.report.summary import (
-    MEANINGS,
     brief_counts,
     delete_warning,
     describe_states,
@@ -29,7 +37,6 @@ from planwave.report.summary import (
     summarize,
 )
 from planwave.report.text import clip, count, one_line, safe_lines, web_url
-from planwave.report.waiting_runs import ADOPTED_RUNS, run_origins
 
 MOST_BYTES = 400_000
 _OPEN_UP_TO = 3  # a longer list is folded
@@ -65,13 +72,14 @@ class Overview:
     def __init__(self, report: Report, around: Surroundings, diff: FleetDiff = NO_DIFF) -> None:
         self._report, self._around, self._diff = report, around, diff
         self.summary = summarize(report)
+        self._sections = list_sections(report, self.summary, with_values=diff is not NO_DIFF)
         self._room = _ROOMS[0]
 
     def page(self) -> str:
         return self._fitted(self._page)
 
     def failures(self) -> str:
-        return self._fitted(lambda: self._causes(self.summary.causes))
+        return self._fitted(lambda: self._show(*(each for each in self._sections.trouble if isinstance(each, Causes))))
 
     def plans(self) -> str:
         """For somebody who is to approve them."""
@@ -85,95 +93,73 @@ class Overview:
 
     def _page(self) -> str:
         report, summary = self._report, self.summary
-        attention = {row.name: row.waiting_for or row.reason or row.phase for row in summary.needing_attention}
-        left_going = {row.name: row.end_with or "" for row in summary.left_going}
+        # A drift check's changes are its drift.
+        twice = DRIFTED if report.operation is Operation.DRIFT else None
+        asides = (each for each in self._sections.asides if not (isinstance(each, Notes) and each.title == twice))
         steps = "" if report.status in (Status.RUNNING, Status.SUCCEEDED) else self._around.next_steps
-        return _blocks(
+        return paragraphs(
             f"## {summary.title}",
             f"**{describe_states(summary.shown_counts) or 'Nothing to do'}.** {self._around.notice}".rstrip(),
             f"Stopped early: {wrapped(report.reason)}" if report.reason else "",
-            self._causes(summary.causes),
-            self._checks(),
-            self._notes("Needs attention", _by_note(attention)),
-            self._notes("Runs left going, and how to end each", _by_note(left_going)),
+            self._show(*self._sections.trouble),
             f"### Next\n\n{steps}" if steps else "",
-            self._notes("Warnings", {warning: [] for warning in summary.warnings}),
-            *(self._notes(title, notes) for title, notes in summary.policy_notes.items()),
-            self._notes(ADOPTED_RUNS, run_origins(report.workspaces)),
-            self._settings(),
-            self._notes("Deletes", deleted_in(summary.shapes)),
-            self._outliers(),
-            self._notes("Forgotten (out of the state, not destroyed)", summary.forgotten),
-            self._shapes(),
-            self._notes("Drifted", {} if report.operation is Operation.DRIFT else summary.drifted),
-            self._causes(summary.deferred),
-            self._notes("Not resolved, so not in the order", {note: [] for note in summary.unresolved}),
-            self._notes("Before it was resumed", _by_note(earlier_failures(report))),
+            self._plans(),
+            self._show(*asides),
             self._workspaces(),
             f"Rollout {code(report.rollout_id)}\n",
         )
 
     def _plans(self) -> str:
-        return _blocks(
-            self._notes("Deletes", deleted_in(self.summary.shapes)),
-            self._outliers(),
-            *(self._notes(title, notes) for title, notes in self.summary.policy_notes.items()),
-            self._notes(ADOPTED_RUNS, run_origins(self._report.workspaces)),
-            self._settings(),
-            self._notes("Forgotten (out of the state, not destroyed)", self.summary.forgotten),
-            self._shapes(),
-        )
+        return paragraphs(self._notes(self._sections.deletes), self._outliers(), self._show(*self._sections.plans))
 
-    def _causes(self, causes: Sequence[Cause]) -> str:
-        blocks = []
-        for outcome in dict.fromkeys(cause.outcome for cause in causes):
-            alike = [cause for cause in causes if cause.outcome is outcome]
-            meaning = f": {MEANINGS[outcome]}" if outcome in MEANINGS else ""
-            blocks.append(f"### {outcome.capitalize()} ({sum(len(cause.rows) for cause in alike):,}){meaning}")
-            for cause in alike[: self._room.groups]:
-                blocks += [_wrapped_lines(safe_lines(clip(cause.reason, 2000))), self._names(cause.names)]
-                blocks.append(self._names([row.name for row in cause.skipped], "Skipped because of that: "))
-            blocks.append(self._more(len(alike) - self._room.groups, "cause"))
-        return _blocks(*blocks)
+    def _show(self, *sections: Section) -> str:
+        return paragraphs(*map(self._section, sections))
 
-    def _checks(self) -> str:
-        blocks = []
-        for check in self._report.checks[-self._room.groups :]:
-            output = _wrapped_lines([clip(line, _WIDEST_LINE) for line in check.output[-self._room.diff_lines :]])
-            blocks += [f"### {describe_check(check)}", _folded("Its output", output) if check.passed else output]
-        return _blocks(*blocks)
+    def _section(self, section: Section) -> str:
+        match section:
+            case Notes():
+                return self._notes(section)
+            case Causes(by_outcome=by_outcome):
+                return self._show(*by_outcome)
+            case Checks(results):
+                return paragraphs(*map(self._check, results[-self._room.groups :]))
+            case Changes(shapes, headline):
+                return self._shapes(shapes, headline) if shapes else ""
 
-    def _notes(self, title: str, names_by_note: Mapping[str, Sequence[str]]) -> str:
-        """Notes about the same workspaces name them once."""
-        notes: dict[tuple[str, ...], list[str]] = {}
-        for note, names in list(names_by_note.items())[: self._room.groups]:
-            notes.setdefault(tuple(names), []).append(note)
+    def _check(self, check: CheckResult) -> str:
+        output = _wrapped_lines([clip(line, _WIDEST_LINE) for line in check.output[-self._room.diff_lines :]])
+        return paragraphs(f"### {describe_check(check)}", folded("Its output", output) if check.passed else output)
+
+    def _notes(self, section: Notes) -> str:
+        """A text is given once, and texts about the same workspaces name them once."""
+        alike = list(grouped((note.text, note) for note in section.notes).items())
+        about: dict[tuple[tuple[str, ...], tuple[str, ...]], list[str]] = {}
+        for text, notes in alike[: self._room.groups]:
+            names = tuple(name for note in notes for name in note.names)
+            skipped = tuple(name for note in notes for name in note.skipped)
+            lines = safe_lines(clip(text, 2000)) if section.form is Form.OUTPUT else [clip(text, 1000)]
+            about.setdefault((names, skipped), []).extend(lines)
         blocks = [
-            _blocks(_wrapped_lines([clip(note, 1000) for note in each]), self._names(of)) for of, each in notes.items()
+            paragraphs(_wrapped_lines(lines), self._names(names), self._names(skipped, "Skipped because of that: "))
+            for (names, skipped), lines in about.items()
         ]
-        more = self._more(len(names_by_note) - self._room.groups, "note")
-        return _blocks(f"### {title}", *blocks, more) if blocks else ""
-
-    def _settings(self) -> str:
-        return self._notes("Settings", setting_changes(self._report.workspaces, with_values=self._diff is not NO_DIFF))
+        more = self._more(len(alike) - self._room.groups, section.noun)
+        return paragraphs(heading(section), *blocks, more) if blocks else ""
 
     def _outliers(self) -> str:
         outliers, most = self._diff.outliers, self._room.groups
         items = [f"- {wrapped(outlier.line, MOST_BYTES // 40)}" for outlier in outliers[:most]]
         first, rest = items[:_OPEN_OUTLIERS], items[_OPEN_OUTLIERS:]
-        folded = _folded(count(len(rest), "further outlier"), "\n".join(rest))
+        further = folded(count(len(rest), "further outlier"), "\n".join(rest))
         more = self._more(len(outliers) - most, "outlier")
-        return _blocks("### Outliers", "\n".join(first), folded, more) if outliers else ""
+        return paragraphs("### Outliers", "\n".join(first), further, more) if outliers else ""
 
-    def _shapes(self) -> str:
-        if not (shapes := self.summary.shapes):
-            return ""
-        commonest = max(shapes, key=lambda group: len(group.rows))
-        shown = [group for at, group in enumerate(shapes) if at < self._room.groups or group is commonest]
+    def _shapes(self, shapes: Sequence[ShapeGroup], headline: str) -> str:
+        shown = first_and_commonest(shapes, self._room.groups)
         hidden = sum(group.is_destructive for group in shapes) - sum(group.is_destructive for group in shown)
-        return _blocks(
+        return paragraphs(
             f"### {'Drift' if self._report.operation is Operation.DRIFT else 'Changes'}",
-            wrapped(self.summary.headline or "") if len(shapes) > 1 else "",
+            wrapped(headline) if len(shapes) > 1 else "",
             *map(self._shape, shown),
             self._more(len(shapes) - len(shown), "shape"),
             f"**{hidden:,} of those may delete.**" if hidden else "",
@@ -186,20 +172,18 @@ class Overview:
         else:
             change = wrapped(group.describe(self._room.diff_lines), 10_000)
         size = count(len(group.rows), "workspace") + setbacks(group.rows)
-        heading = f"#### {size} of shape {code(group.shape)}{warning}"
-        return _blocks(heading, change, self._names(group.names, log="plan"))
+        title = f"#### {size} of shape {code(group.shape)}{warning}"
+        return paragraphs(title, change, self._names(group.names, log="plan"))
 
     def _workspaces(self) -> str:
         rows, most = self._report.workspaces, self._room.workspaces
-        by_state: dict[str, list[Row]] = {}
-        for row in failures_first(rows)[:most]:
-            by_state.setdefault(shown_state(row, self._report.operation), []).append(row)
+        by_state = grouped((shown_state(row, self._report.operation), row) for row in failures_first(rows)[:most])
         lists = []
         for state, alike in by_state.items():
             total = self.summary.shown_counts[state]
             share = f"{len(alike):,} of " if len(alike) < total else ""
-            lists.append(_folded(f"{share}{total:,} {in_words(state)}", "\n".join(map(self._row, alike))))
-        return _blocks("### Each workspace's log", *lists, self._more(len(rows) - most, "workspace")) if rows else ""
+            lists.append(folded(f"{share}{total:,} {in_words(state)}", "\n".join(map(self._row, alike))))
+        return paragraphs("### Each workspace's log", *lists, self._more(len(rows) - most, "workspace")) if rows else ""
 
     def _row(self, row: Row) -> str:
         links = [f"[{label}]({url})" for label, url in self._around.logs_of(row.name).items()]
@@ -220,8 +204,8 @@ class Overview:
         is_huge = len(self._report.workspaces) > self._room.workspaces
         shown = names[: min(_NAMES_OF_A_HUGE_FLEET, self._room.workspaces)] if is_huge else names
         items = (linked(name) if at < 100 else wrapped(name, 200) for at, name in enumerate(shown))
-        body = _blocks("\n".join(f"- {item}" for item in items), self._more(len(names) - len(shown), "workspace"))
-        return _folded(lead + count(len(names), "workspace"), body)
+        body = paragraphs("\n".join(f"- {item}" for item in items), self._more(len(names) - len(shown), "workspace"))
+        return folded(lead + count(len(names), "workspace"), body)
 
     def _more(self, number: int, noun: str) -> str:
         return f"And {count(number, f'more {noun}')}. {self._around.where_the_rest_is}" if number > 0 else ""
@@ -236,18 +220,3 @@ def wrapped(text: str, most: int = 1000) -> str:
 
 def _wrapped_lines(lines: Iterable[str]) -> str:
     return "\\\n".join(wrapped(line, 2000) for line in lines if line.strip())
-
-
-def _folded(title: str, body: str) -> str:
-    return f"<details><summary>{title}</summary>\n\n{body}\n\n</details>" if body else ""
-
-
-def _by_note(notes: Mapping[str, str]) -> dict[str, list[str]]:
-    names: dict[str, list[str]] = {}
-    for name, note in notes.items():
-        names.setdefault(note, []).append(name)
-    return names
-
-
-def _blocks(*blocks: str) -> str:
-    return "\n\n".join(filter(None, blocks))

@@ -15,23 +15,20 @@ from planwave.model import Operation
 from planwave.report.answers import ShowDiff, UnclearAnswer, interpret
 from planwave.report.console import console_for, make_console, unread_bytes
 from planwave.report.live import View
-from planwave.report.policies import policy_notes
+from planwave.report.sections import origin_section, policy_sections, setting_section
 from planwave.report.shapes import ShapeGroup, group_by_shape
 from planwave.report.streams import terminal_on_stdin
 from planwave.report.summary import brief_counts, delete_warning
 from planwave.report.terminal import (
     Line,
     merged_diffs,
+    note_lines,
     outlier_section,
-    policy_lines,
     print_lines,
-    run_origin_lines,
-    setting_lines,
     styled_diff,
     table_lines,
 )
 from planwave.report.text import count, one_line, safe_lines, some
-from planwave.report.waiting_runs import run_origins
 from planwave.ui import Answer, Question
 
 _STDIN, _STDERR = 0, 2
@@ -73,8 +70,8 @@ class TerminalApprover:
         shapes = group_by_shape(question.rows)
         with self._view.paused():
             console = await _prompt_console()
-            warnings = policy_lines(policy_notes(question.rows))
-            origins = list(run_origin_lines(run_origins(question.rows)))
+            warnings = [line for each in policy_sections(question.rows) for line in note_lines(each)]
+            origins = list(note_lines(origin_section(question.rows), whole=True))
             origins = [[], *origins] if origins else []
             print_lines([*_overview(question, shapes), *warnings, *origins, [], *_choice_lines(shapes)], console)
             while True:
@@ -129,7 +126,7 @@ def _overview(question: Question, shapes: Sequence[ShapeGroup]) -> list[Line]:
     table = table_lines(("SHAPE", "PLANS", "EACH", "CHANGE"), rows)
     # The outliers may have scrolled away by the time that the question is on the screen.
     reminder = outliers if len(diffs) + len(table) > _SCREEN_LINES else []
-    settings = list(setting_lines(question.rows, None))
+    settings = list(note_lines(setting_section(question.rows), whole=True))
     sections = [line for section in (outliers, diffs, table, settings, reminder) if section for line in ([], *section)]
     return [[], [(title, "bold")], *sections[1:]]
 

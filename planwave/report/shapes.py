@@ -1,9 +1,10 @@
 """Groups plans that make the same change, so that a person can review 300 as a handful."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from planwave.grouping import grouped
 from planwave.plan import Action, Change, Counts, Detail
 from planwave.plan.values import ANY_KEY, INSTANCE_KEY
 from planwave.report.model import Row
@@ -68,12 +69,19 @@ class ShapeGroup:
 
 def group_by_shape(rows: Iterable[Row]) -> list[ShapeGroup]:
     """Destructive shapes first, then the rarest."""
-    members: dict[str, list[Row]] = {}
-    for row in rows:
-        if row.shape:
-            members.setdefault(row.shape, []).append(row)
+    members = grouped((row.shape, row) for row in rows if row.shape)
     groups = [ShapeGroup(shape, tuple(alike)) for shape, alike in members.items()]
     return sorted(groups, key=lambda group: (not group.is_destructive, len(group.rows), group.names[0]))
+
+
+def commonest_of(shapes: Sequence[ShapeGroup]) -> ShapeGroup:
+    return max(shapes, key=lambda group: len(group.rows))
+
+
+def first_and_commonest(shapes: Sequence[ShapeGroup], most: int | None) -> list[ShapeGroup]:
+    """The commonest is sorted last, and would be the first to be cut."""
+    commonest = commonest_of(shapes) if shapes else None
+    return [group for at, group in enumerate(shapes) if most is None or at < most or group is commonest]
 
 
 def deleted_in(shapes: Iterable[ShapeGroup]) -> dict[str, list[str]]:

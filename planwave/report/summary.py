@@ -6,23 +6,16 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from planwave.durations import format_duration
+from planwave.grouping import grouped
 from planwave.model import Operation, Outcome, Phase
 from planwave.plan import Action, Counts
-from planwave.report.causes import Cause, group_by_cause, group_by_reason
+from planwave.report.causes import Cause, group_by_cause
 from planwave.report.model import Report, Row, Status
-from planwave.report.policies import PolicyNotes, policy_notes
-from planwave.report.shapes import ShapeGroup, group_by_shape
+from planwave.report.shapes import ShapeGroup, commonest_of, group_by_shape
 from planwave.report.text import count
-from planwave.report.warnings import all_warnings
 
 _DRIFTED = "drifted"
 _SETBACKS = (Outcome.FAILED, Outcome.UNKNOWN, Outcome.HELD, Outcome.SKIPPED, Outcome.CANCELLED)
-MEANINGS = {
-    Outcome.UNKNOWN: "an apply began and its end was never seen",
-    Outcome.HELD: "stopped before its apply",
-    Outcome.SKIPPED: "not applied",
-    Outcome.DEFERRED: "cannot be planned until an upstream is applied",
-}
 
 
 @dataclass(frozen=True)
@@ -39,15 +32,9 @@ class Summary:
     headline: str | None
     shapes: list[ShapeGroup]
     causes: list[Cause]
-    deferred: list[Cause]
     drifted: dict[str, list[str]]  # a resource's address to the workspaces where it drifted
     forgotten: dict[str, list[str]]  # likewise: leaves the state, but is not destroyed
-    left_going: list[Row]  # each has `end_with`
-    needing_attention: list[Row]
     steps: list[NextStep]
-    warnings: list[str]
-    policy_notes: PolicyNotes
-    unresolved: list[str]  # references and files that may hide a dependency
 
     @property
     def verdict(self) -> str:
@@ -65,15 +52,9 @@ def summarize(report: Report) -> Summary:
         headline=shapes_headline(shapes),
         shapes=shapes,
         causes=causes,
-        deferred=group_by_reason(rows, Outcome.DEFERRED),
-        drifted=_by_address([(address, row.name) for row in rows for address in _drifted(row, report.operation)]),
-        forgotten=_by_address([(address, row.name) for row in rows for address in _forgotten(row)]),
-        left_going=[row for row in rows if row.end_with],
-        needing_attention=[row for row in rows if row.needs_attention and row.outcome is None],
+        drifted=grouped((address, row.name) for row in rows for address in _drifted(row, report.operation)),
+        forgotten=grouped((address, row.name) for row in rows for address in _forgotten(row)),
         steps=next_steps(report, causes),
-        warnings=all_warnings(report),
-        policy_notes=policy_notes(rows),
-        unresolved=[f"{row.name}: {item.what}: {item.why}" for row in rows for item in row.unresolved],
     )
 
 
@@ -140,7 +121,7 @@ def shapes_headline(shapes: Sequence[ShapeGroup]) -> str | None:
     """Such as "97 workspaces (2 failed): update aws_iam_role.ci (tags); 3 differ"."""
     if not shapes:
         return None
-    commonest = max(shapes, key=lambda group: len(group.rows))
+    commonest = commonest_of(shapes)
     others = [row for group in shapes if group is not commonest for row in group.rows]
     if others and len(commonest.rows) == 1:
         what = "drift" if commonest.is_drift else "changes"
@@ -207,10 +188,3 @@ def _drifted(row: Row, operation: Operation) -> list[str]:
 def _forgotten(row: Row) -> list[str]:
     addresses = [change.address for change in row.resources if change.action is Action.FORGET]
     return addresses or (["(addresses not known)"] if row.changes.forget else [])
-
-
-def _by_address(pairs: Sequence[tuple[str, str]]) -> dict[str, list[str]]:
-    names: dict[str, list[str]] = {}
-    for address, name in pairs:
-        names.setdefault(address, []).append(name)
-    return names

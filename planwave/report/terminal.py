@@ -11,15 +11,11 @@ from rich.style import Style
 from planwave.durations import format_duration
 from planwave.fleet_diff.lines import outlier_lines, shape_lines
 from planwave.fleet_diff.review import NO_DIFF, FleetDiff
-from planwave.report.causes import Cause
-from planwave.report.console import STYLES, make_console
-from planwave.report.earlier import describe_check, earlier_failures
+from planwave.report.console import STYLES
 from planwave.report.model import Report, Row
-from planwave.report.policies import PolicyNotes
-from planwave.report.settings import setting_changes
-from planwave.report.shapes import ShapeGroup
+from planwave.report.sections import Causes, Changes, Checks, Form, Note, Notes, Section, describe_check, list_sections
+from planwave.report.shapes import ShapeGroup, first_and_commonest
 from planwave.report.summary import (
-    MEANINGS,
     Summary,
     brief_counts,
     count_shown_states,
@@ -30,16 +26,12 @@ from planwave.report.summary import (
     summarize,
 )
 from planwave.report.text import count, format_size, one_line, safe_lines, some
-from planwave.report.waiting_runs import ADOPTED_RUNS, run_origins
-
-__all__ = ["make_console", "print_listing", "print_rollouts", "print_status", "print_summary", "print_table"]
 
 Cell = str | tuple[str, str]  # text, or text and its style
 Line = Sequence[Cell]
 
-_MOST = 5  # entries in a section of the summary
+_MOST_SHAPES = 5
 _MOST_REASON_LINES = 6
-_MOST_SETTINGS = 20
 _MOST_OUTLIERS, _MOST_DIFF_LINES = 15, 40
 _DIFF_STYLES = {"+": "green", "-": "red", "~": "yellow", "!": "bold magenta"}
 _NARROWEST_LAST_COLUMN = 20
@@ -91,10 +83,10 @@ def outlier_section(diff: FleetDiff) -> list[Line]:
 
 def merged_diffs(shapes: Sequence[ShapeGroup], diff: FleetDiff, most: int | None = None) -> list[Line]:
     """Of the first shapes, and of the commonest. They are numbered as in the prompt."""
-    commonest = max(shapes, key=lambda group: len(group.rows), default=None)
+    shown = {group.shape for group in first_and_commonest(shapes, most)}
     lines: list[Line] = []
     for number, group in enumerate(shapes, 1):
-        if (merged := diff.shapes.get(group.shape)) and (most is None or number <= most or group is commonest):
+        if (merged := diff.shapes.get(group.shape)) and group.shape in shown:
             lines += [[], [(f"Shape {number}, in {some(merged.names)}", "bold")]]
             lines += styled_diff(shape_lines(merged, _MOST_DIFF_LINES))
     return lines[1:]
@@ -102,21 +94,11 @@ def merged_diffs(shapes: Sequence[ShapeGroup], diff: FleetDiff, most: int | None
 
 def print_summary(report: Report, console: Console, diff: FleetDiff = NO_DIFF) -> None:
     summary = summarize(report)
+    parts = list_sections(report, summary, with_values=True)
+    shapes_diff = NO_DIFF if report.operation.applies else diff
     sections = (
         outlier_section(diff),
-        setting_lines(report.workspaces),
-        _shape_lines(summary),
-        [] if report.operation.applies else merged_diffs(summary.shapes, diff, _MOST),
-        _address_lines("Drifted", summary.drifted),
-        _address_lines("Forgotten (out of the state, not destroyed)", summary.forgotten),
-        _unresolved_lines(summary.unresolved),
-        _warning_lines(summary.warnings),
-        policy_lines(summary.policy_notes),
-        run_origin_lines(run_origins(report.workspaces), _MOST),
-        _cause_lines(summary.deferred),
-        _cause_lines(summary.causes),
-        _earlier_lines(report),
-        _open_run_lines(summary),
+        *(_section_lines(each, shapes_diff) for each in (*parts.plans, *parts.asides, *parts.trouble)),
         _closing_lines(report, summary),
     )
     lines: list[Line] = [[(summary.title, f"bold {STYLES.get(report.status, '')}")], state_counts(summary.shown_counts)]
@@ -209,112 +191,60 @@ def _note(row: Row) -> Cell:
     return note
 
 
-def _more(total: int, noun: str) -> Iterator[Line]:
-    if total > _MOST:
-        yield [(f"  and {count(total - _MOST, f'more {noun}')}; `planwave status --json` has them all", "dim")]
+def _section_lines(section: Section, diff: FleetDiff) -> Iterator[Line]:
+    match section:
+        case Notes():
+            yield from note_lines(section)
+        case Causes(by_outcome=by_outcome):
+            yield from (line for each in by_outcome for line in note_lines(each))
+        case Checks([*_, last]) if not last.passed:
+            yield [(describe_check(last), "bold")]
+            yield from ([f"  {line}"] for line in last.output[-_MOST_REASON_LINES:])
+        case Changes(shapes, headline) if shapes:
+            yield from _shape_lines(shapes, headline)
+            if diffs := merged_diffs(shapes, diff, _MOST_SHAPES):
+                yield from ([], *diffs)
 
 
-def _shape_lines(summary: Summary) -> Iterator[Line]:
-    if summary.headline:
-        yield [(summary.headline, "bold")]
-    for group in summary.shapes[:_MOST]:
+def note_lines(section: Notes, *, whole: bool = False) -> Iterator[Line]:
+    if section.notes:
+        style = f"bold {STYLES[section.tone]}" if section.tone else "bold"
+        yield [(section.title, style), f": {section.meaning}" if section.meaning else ""]
+    shown = section.notes[: None if whole else section.most_in_terminal]
+    for note in shown:
+        yield from _lines_of(note, section.form)
+    yield from _more(len(section.notes) - len(shown), section.noun)
+
+
+def _lines_of(note: Note, form: Form) -> Iterator[Line]:
+    if form is Form.THING:
+        yield [f"  {note.text}", f" in {some(note.names)}" if note.names else ""]
+    elif form is Form.ORIGIN:
+        yield ["  ", (some(note.names), "bold"), f" {note.text}"]
+    else:
+        first, *rest = [line for line in safe_lines(note.text) if line.strip()] or [""]
+        yield ["  ", (some(note.names), "bold"), f": {first}", f" {note.url}" if note.url else ""]
+        yield from ([f"    {line}"] for line in rest[:_MOST_REASON_LINES])
+        if len(rest) > _MOST_REASON_LINES:
+            yield [("    … the log has the rest", "dim")]
+    if note.skipped:
+        yield [(f"    so {len(note.skipped):,} skipped: {some(note.skipped)}", "dim")]
+
+
+def _shape_lines(shapes: Sequence[ShapeGroup], headline: str) -> Iterator[Line]:
+    yield [(headline, "bold")]
+    for group in shapes[:_MOST_SHAPES]:
         warning = (f"[{delete_warning(group)}] " if group.is_destructive else "", "red")
-        change = f"{setbacks(group.rows)}: {group.describe()}" if len(summary.shapes) > 1 else ""
+        change = f"{setbacks(group.rows)}: {group.describe()}" if len(shapes) > 1 else ""
         yield ["  ", warning, some(group.names), change]
-    yield from _more(len(summary.shapes), "shape")
-    if hidden := sum(group.is_destructive for group in summary.shapes[_MOST:]):
+    yield from _more(len(shapes) - _MOST_SHAPES, "shape")
+    if hidden := sum(group.is_destructive for group in shapes[_MOST_SHAPES:]):
         yield [(f"  {hidden:,} of those may delete", "red")]
 
 
-def _address_lines(title: str, names_by_address: dict[str, list[str]]) -> Iterator[Line]:
-    if names_by_address:
-        yield [(title, "bold")]
-    for address, names in list(names_by_address.items())[:_MOST]:
-        yield [f"  {address} in {some(names)}"]
-    yield from _more(len(names_by_address), "resource")
-
-
-def _unresolved_lines(notes: Sequence[str]) -> Iterator[Line]:
-    if notes:
-        yield [("Not resolved, so not in the order", "bold yellow")]
-    yield from ([f"  {note}"] for note in notes[:_MOST])
-    yield from _more(len(notes), "reference")
-
-
-def run_origin_lines(origins: dict[str, list[str]], most: int | None = None) -> Iterator[Line]:
-    if origins:
-        yield [(ADOPTED_RUNS, "bold")]
-    for origin, names in list(origins.items())[:most]:
-        yield ["  ", (some(names), "bold"), f" {origin}"]
-    if most:
-        yield from _more(len(origins), "origin")
-
-
-def setting_lines(rows: Sequence[Row], most: int | None = _MOST_SETTINGS) -> Iterator[Line]:
-    if changes := setting_changes(rows):
-        yield [("Settings", "bold")]
-    yield from ([f"  {words} in {some(names)}"] for words, names in list(changes.items())[:most])
-    if most is not None and len(changes) > most:
-        yield [(f"  and {len(changes) - most:,} more; `planwave status --json` has them all", "dim")]
-
-
-def _warning_lines(warnings: Sequence[str]) -> Iterator[Line]:
-    if warnings:
-        yield [("Warnings", "bold yellow")]
-    yield from ([f"  {one_line(warning)}"] for warning in warnings[:_MOST])
-    yield from _more(len(warnings), "warning")
-
-
-def policy_lines(notes: PolicyNotes) -> Iterator[Line]:
-    for title, names_by_words in notes.items():
-        yield [(title, "bold yellow")]
-        for words, names in list(names_by_words.items())[:_MOST]:
-            first, *rest = safe_lines(words)
-            yield ["  ", (some(names), "bold"), f": {first}"]
-            yield from ([f"    {line}"] for line in rest[:_MOST_REASON_LINES])
-            if len(rest) > _MOST_REASON_LINES:
-                yield [("    … the log has the rest", "dim")]
-        yield from _more(len(names_by_words), "note")
-
-
-def _cause_lines(causes: Sequence[Cause]) -> Iterator[Line]:
-    for outcome in dict.fromkeys(cause.outcome for cause in causes):
-        alike = [cause for cause in causes if cause.outcome is outcome]
-        total = sum(len(cause.rows) for cause in alike)
-        meaning = f": {MEANINGS[outcome]}" if outcome in MEANINGS else ""
-        yield [(f"{outcome.capitalize()} ({total:,})", f"bold {STYLES[outcome]}"), meaning]
-        for cause in alike[:_MOST]:
-            first, *rest = [line for line in safe_lines(cause.reason) if line.strip()] or [""]
-            yield ["  ", (some(cause.names), "bold"), f": {first}"]
-            yield from ([f"    {line}"] for line in rest[:_MOST_REASON_LINES])
-            if len(rest) > _MOST_REASON_LINES:
-                yield [("    … the log has the rest", "dim")]
-            if cause.skipped:
-                yield [(f"    so {len(cause.skipped):,} skipped: {some([row.name for row in cause.skipped])}", "dim")]
-        yield from _more(len(alike), "cause")
-
-
-def _earlier_lines(report: Report) -> Iterator[Line]:
-    if failures := earlier_failures(report):
-        yield [("Before it was resumed", "bold")]
-    yield from ([f"  {name} {text.splitlines()[0]}"] for name, text in list(failures.items())[:_MOST])
-    yield from _more(len(failures), "workspace")
-    for check in report.checks[-1:]:
-        if not check.passed:
-            yield [(describe_check(check), "bold")]
-            yield from ([f"  {line}"] for line in check.output[-_MOST_REASON_LINES:])
-
-
-def _open_run_lines(summary: Summary) -> Iterator[Line]:
-    if summary.needing_attention:
-        yield [("Needs attention", "bold yellow")]
-    for row in summary.needing_attention[:_MOST]:
-        yield [f"  {row.name}: {row.waiting_for or row.reason or row.phase} {row.url or ''}".rstrip()]
-    yield from _more(len(summary.needing_attention), "workspace")
-    if summary.left_going:
-        yield [("Runs left going, and how to end each", "bold red")]
-    for row in summary.left_going:  # never cut short: each one blocks its workspace
-        yield [f"  {row.name}: {row.end_with}"]
+def _more(number: int, noun: str) -> Iterator[Line]:
+    if number > 0:
+        yield [(f"  and {count(number, f'more {noun}')}; `planwave status --json` has them all", "dim")]
 
 
 def _closing_lines(report: Report, summary: Summary) -> Iterator[Line]:
