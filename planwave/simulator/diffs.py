@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from planwave.simulator.script import Script, ScriptedChange
+from planwave.simulator.script import Change, Script
 from planwave.simulator.state import Diff, SimulatedRun, SimulatedWorkspace
 
 
@@ -16,7 +16,7 @@ def plan(run: SimulatedRun) -> Diff:
         changes = []
     elif run.is_destroy:
         changes = [
-            ScriptedChange(address, "delete", before=resource.after, sensitive=resource.sensitive)
+            Change(address, "delete", before=resource.after, sensitive=resource.sensitive)
             for address, resource in workspace.resources.items()
         ]
         outputs = outputs if targets else {}
@@ -57,7 +57,7 @@ def _write_state(
     workspace.state_written = now
 
 
-def _outstanding(run: SimulatedRun) -> list[ScriptedChange]:
+def _outstanding(run: SimulatedRun) -> list[Change]:
     resources, changes = run.workspace.resources, {}
     for change in run.script.changes:
         if not run.script.converges:

@@ -1,22 +1,11 @@
 """A run's life, from its turn in the workspace to its final status, as one generator that the world resumes."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from planwave.simulator import diffs
 from planwave.simulator.script import StageName
 from planwave.simulator.state import PlanOrApply, SimulatedRun, Steps
-
-if TYPE_CHECKING:
-    from planwave.simulator.world import World
+from planwave.simulator.world import FinalStatusReached, World
 
 _POLICY_STATUS = {"pass": "passed", "advisory": "passed", "soft": "soft_failed", "hard": "hard_failed"}
-
-
-class FinalStatusReached(Exception):
-    def __init__(self, status: str) -> None:
-        self.status = status
 
 
 def _lacks_working_directory(run: SimulatedRun) -> bool:
@@ -26,7 +15,11 @@ def _lacks_working_directory(run: SimulatedRun) -> bool:
     return not any(name == folder or name.startswith(f"{folder}/") for name in run.configuration.files)
 
 
-class Lifecycle:
+def life_of(world: World, run: SimulatedRun) -> Steps:
+    return _Lifecycle(world, run).steps()
+
+
+class _Lifecycle:
     def __init__(self, world: World, run: SimulatedRun) -> None:
         self.world = world
         self.run = run

@@ -6,7 +6,7 @@ from typing import Any
 
 from planwave.simulator.clock import timestamp
 from planwave.simulator.plans import resource_type
-from planwave.simulator.script import ScriptedChange
+from planwave.simulator.script import Change
 from planwave.simulator.state import PlanOrApply, SimulatedRun
 
 VERSION = "1.11.5"
@@ -47,7 +47,7 @@ def _encode(structured: bool, line: Line, moment: float) -> bytes:
     return f"{text}\n".encode()
 
 
-def _resource(change: ScriptedChange) -> dict[str, Any]:
+def _resource(change: Change) -> dict[str, Any]:
     return {"resource": {"addr": change.address, "resource_type": resource_type(change)}, "action": change.action}
 
 

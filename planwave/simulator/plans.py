@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from planwave.simulator.script import ScriptedChange, ScriptedOutput
+from planwave.simulator.script import Change, Output
 from planwave.simulator.state import Diff
 
 _ADDRESS = re.compile(r"(?:(?P<module>module\..+)\.)?(?P<type>[\w-]+)\.(?P<name>[\w-]+)(?:\[.*\])?")
@@ -14,7 +14,7 @@ _ACTIONS = {"replace": ["delete", "create"], "import": ["no-op"]}
 _PROVIDER = "simulated.invalid/planwave/simulated"
 
 
-def resource_type(change: ScriptedChange) -> str:
+def resource_type(change: Change) -> str:
     return _address(change)["type"]
 
 
@@ -38,13 +38,13 @@ def _hashed(value: Any) -> str | None:
     return None if value is None else hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
-def _address(change: ScriptedChange) -> re.Match[str]:
+def _address(change: Change) -> re.Match[str]:
     if match := _ADDRESS.fullmatch(change.address):
         return match
     raise ValueError(f"{change.address!r} is not a resource address such as 'aws_instance.web'")
 
 
-def _resource(change: ScriptedChange, redacted: bool) -> dict[str, Any]:
+def _resource(change: Change, redacted: bool) -> dict[str, Any]:
     def values(side: Mapping[str, Any]) -> dict[str, Any]:
         return {
             name: _hashed(value) if redacted and name in change.sensitive else value for name, value in side.items()
@@ -72,8 +72,8 @@ def _resource(change: ScriptedChange, redacted: bool) -> dict[str, Any]:
     }
 
 
-def _output(before: ScriptedOutput | None, after: ScriptedOutput | None, redacted: bool) -> dict[str, Any]:
-    def value(output: ScriptedOutput | None) -> Any:
+def _output(before: Output | None, after: Output | None, redacted: bool) -> dict[str, Any]:
+    def value(output: Output | None) -> Any:
         return output and (_hashed(output.value) if redacted and output.sensitive else output.value)
 
     action = "no-op" if before == after else "create" if before is None else "delete" if after is None else "update"

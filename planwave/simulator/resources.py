@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from planwave.simulator.clock import timestamp
-from planwave.simulator.script import ScriptedOutput, Verdict
+from planwave.simulator.script import Output, Verdict
 from planwave.simulator.state import Actor, Configuration, Project, SimulatedRun, SimulatedWorkspace, TaskStage
 
 Json = dict[str, Any]
@@ -75,7 +75,7 @@ def run_trigger(source: SimulatedWorkspace, target: SimulatedWorkspace) -> Json:
     return resource("run-triggers", f"rt{source.id[2:]}{target.id[2:]}", attributes, related)
 
 
-def output(workspace: SimulatedWorkspace, name: str, item: ScriptedOutput, reveal: bool = False) -> Json:
+def output(workspace: SimulatedWorkspace, name: str, item: Output, reveal: bool = False) -> Json:
     detailed = _type_of(item.value)
     attributes = {
         "name": name,

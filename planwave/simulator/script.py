@@ -11,7 +11,7 @@ Verdict = Literal["pass", "advisory", "soft", "hard"]
 
 
 @dataclass(frozen=True, slots=True)
-class ScriptedChange:
+class Change:
     """One resource in a plan. `unknown` and `sensitive` name attributes."""
 
     address: str
@@ -23,7 +23,7 @@ class ScriptedChange:
 
 
 @dataclass(frozen=True, slots=True)
-class ScriptedOutput:
+class Output:
     """Needed only for an output that is sensitive, or unknown until it is applied."""
 
     value: Any
@@ -33,12 +33,10 @@ class ScriptedOutput:
 
 @dataclass(frozen=True, slots=True)
 class Script:
-    changes: Sequence[ScriptedChange] = (
-        ScriptedChange("terraform_data.main", after={"input": "hello"}, unknown=("id",)),
-    )
+    changes: Sequence[Change] = (Change("terraform_data.main", after={"input": "hello"}, unknown=("id",)),)
     # A function is given the run's variables, as HCL literals.
     outputs: Mapping[str, Any] | Callable[[Mapping[str, str]], Mapping[str, Any]] = field(default_factory=dict)
-    drift: Sequence[ScriptedChange] = ()
+    drift: Sequence[Change] = ()
     converges: bool = True
     plan_seconds: float | None = None
     apply_seconds: float | None = None
@@ -70,9 +68,6 @@ class Script:
     error_address: str | None = None
     breaks_off: bool = False
 
-    def outputs_for(self, variables: Mapping[str, str]) -> dict[str, ScriptedOutput]:
+    def outputs_for(self, variables: Mapping[str, str]) -> dict[str, Output]:
         values = self.outputs(variables) if callable(self.outputs) else self.outputs
-        return {
-            name: value if isinstance(value, ScriptedOutput) else ScriptedOutput(value)
-            for name, value in values.items()
-        }
+        return {name: value if isinstance(value, Output) else Output(value) for name, value in values.items()}

@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 
 @dataclass(slots=True)
-class SimulatorSettings:
+class Settings:
     """Every field but the first three may be changed while the simulator runs."""
 
     organization: str = "acme"

@@ -9,10 +9,11 @@ from planwave.simulator import actions, diffs, includes, tarballs
 from planwave.simulator.app import App
 from planwave.simulator.clock import Clock, real_clock
 from planwave.simulator.documents import Renderer
+from planwave.simulator.lifecycle import life_of
 from planwave.simulator.links import Links
 from planwave.simulator.script import Script
 from planwave.simulator.server import BackgroundServer
-from planwave.simulator.settings import SimulatorSettings
+from planwave.simulator.settings import Settings
 from planwave.simulator.state import Access, Actor, Configuration, RefusedConfirm, SimulatedRun, SimulatedWorkspace
 from planwave.simulator.traffic import Exchange, Fault, Traffic
 from planwave.simulator.variables import SimulatedVariable, SimulatedVariableSet
@@ -29,17 +30,17 @@ class Simulator:
 
     def __init__(
         self,
-        settings: SimulatorSettings | None = None,
+        settings: Settings | None = None,
         *,
         clock: Clock | None = None,
         host: str = "127.0.0.1",
         port: int = 0,
         keep_requests: bool = True,
     ) -> None:
-        self.settings = settings or SimulatorSettings()
+        self.settings = settings or Settings()
         self.token = self.settings.token
         self.organization = self.settings.organization
-        self._world = World(self.settings, clock or real_clock())
+        self._world = World(self.settings, clock or real_clock(), life_of)
         self._traffic = Traffic(self.settings, keep_requests)
         self._links = Links()
         self._lock = threading.RLock()

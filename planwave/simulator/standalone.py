@@ -7,13 +7,13 @@ import signal
 import threading
 
 from planwave.simulator.app import COUNTERS_PATH
-from planwave.simulator.script import Script, ScriptedChange
-from planwave.simulator.settings import SimulatorSettings
+from planwave.simulator.script import Change, Script
+from planwave.simulator.settings import Settings
 from planwave.simulator.simulator import Simulator
 
 _SERVICES = ("network", "database", "queue", "api", "web")
 _ENVIRONMENTS = ("dev", "staging", "prod")
-_DEFAULTS = SimulatorSettings()
+_DEFAULTS = Settings()
 
 
 def populate(simulator: Simulator, count: int) -> None:
@@ -24,8 +24,8 @@ def populate(simulator: Simulator, count: int) -> None:
         name = f"{service}-{environment}-{group // len(_ENVIRONMENTS) + 1:03}"
         script = Script(
             changes=(
-                ScriptedChange(f"terraform_data.{service}", "update", {"input": "1.4.0"}, {"input": "1.5.0"}),
-                ScriptedChange("terraform_data.alarm", after={"input": "latency"}, unknown=("id",)),
+                Change(f"terraform_data.{service}", "update", {"input": "1.4.0"}, {"input": "1.5.0"}),
+                Change("terraform_data.alarm", after={"input": "latency"}, unknown=("id",)),
             ),
             outputs={"endpoint": f"{name}.example.com"},
             cost="finished" if environment == "prod" else None,
@@ -54,9 +54,7 @@ def simulate(
         raise ValueError(f"{organization!r} is not an organization name. Use letters, digits, '-' and '_'.")
     if not re.fullmatch(r"[!-~]+", token):
         raise ValueError("The token must be printable ASCII without spaces.")
-    settings = SimulatorSettings(
-        organization, token, slots=slots, plan_seconds=plan_seconds, apply_seconds=apply_seconds
-    )
+    settings = Settings(organization, token, slots=slots, plan_seconds=plan_seconds, apply_seconds=apply_seconds)
     simulator = Simulator(settings, port=port, keep_requests=False)
     populate(simulator, workspaces)
     stop = threading.Event()

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from planwave.simulator import tarballs
-from planwave.simulator.script import Script, ScriptedChange, ScriptedOutput, StageName, Verdict
+from planwave.simulator.script import Change, Output, Script, StageName, Verdict
 from planwave.simulator.variables import SimulatedVariable
 
 FINAL = frozenset(
@@ -71,10 +71,10 @@ class Configuration:
 class Diff:
     """What one plan found."""
 
-    changes: list[ScriptedChange] = field(default_factory=list)
-    drift: list[ScriptedChange] = field(default_factory=list)
-    outputs_before: dict[str, ScriptedOutput] = field(default_factory=dict)
-    outputs_after: dict[str, ScriptedOutput] = field(default_factory=dict)
+    changes: list[Change] = field(default_factory=list)
+    drift: list[Change] = field(default_factory=list)
+    outputs_before: dict[str, Output] = field(default_factory=dict)
+    outputs_after: dict[str, Output] = field(default_factory=dict)
     has_changes: bool = False
 
     def count(self, *actions: str) -> int:
@@ -142,11 +142,11 @@ class SimulatedWorkspace:
     # Applies that started, whatever became of them.
     applies: int = 0
 
-    resources: dict[str, ScriptedChange] = field(default_factory=dict, repr=False)
+    resources: dict[str, Change] = field(default_factory=dict, repr=False)
     # Each scripted change that has been applied, with the variables of the run that did so.
-    settled: dict[str, tuple[ScriptedChange, dict[str, str]]] = field(default_factory=dict, repr=False)
-    settled_drift: list[ScriptedChange] = field(default_factory=list, repr=False)
-    outputs: dict[str, ScriptedOutput] = field(default_factory=dict, repr=False)
+    settled: dict[str, tuple[Change, dict[str, str]]] = field(default_factory=dict, repr=False)
+    settled_drift: list[Change] = field(default_factory=list, repr=False)
+    outputs: dict[str, Output] = field(default_factory=dict, repr=False)
     state_written: float | None = None
     uploaded_state: bytes | None = field(default=None, repr=False)  # by an engine that executes locally
 

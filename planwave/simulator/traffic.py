@@ -7,7 +7,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
-from planwave.simulator.settings import SimulatorSettings
+from planwave.simulator.settings import Settings
 
 _RUN_LIST = re.compile(r"(workspaces|organizations)/([^/]+)/runs(/queue)?")
 
@@ -58,7 +58,7 @@ class RateLimitStatus:
 
 
 class Traffic:
-    def __init__(self, settings: SimulatorSettings, keep_requests: bool) -> None:
+    def __init__(self, settings: Settings, keep_requests: bool) -> None:
         self.settings = settings
         self.faults: list[Fault] = []
         self.api: deque[Exchange] = deque(maxlen=None if keep_requests else 0)

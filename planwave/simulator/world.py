@@ -7,9 +7,8 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 from planwave.simulator.clock import Clock
-from planwave.simulator.lifecycle import FinalStatusReached, Lifecycle
 from planwave.simulator.script import StageName
-from planwave.simulator.settings import SimulatorSettings
+from planwave.simulator.settings import Settings
 from planwave.simulator.state import (
     Actor,
     Configuration,
@@ -18,6 +17,7 @@ from planwave.simulator.state import (
     RefusedConfirm,
     SimulatedRun,
     SimulatedWorkspace,
+    Steps,
     TaskStage,
 )
 from planwave.simulator.variables import SimulatedVariableSet, effective_variables
@@ -27,10 +27,16 @@ _STAGES: tuple[StageName, ...] = ("pre_plan", "post_plan", "pre_apply", "post_ap
 _TRIGGER = Actor("run-trigger")
 
 
+class FinalStatusReached(Exception):
+    def __init__(self, status: str) -> None:
+        self.status = status
+
+
 class World:
-    def __init__(self, settings: SimulatorSettings, clock: Clock) -> None:
+    def __init__(self, settings: Settings, clock: Clock, life_of: Callable[["World", SimulatedRun], Steps]) -> None:
         self.settings = settings
         self.clock = clock
+        self._life_of = life_of
         self.now = clock()
         self.actors = {settings.token: Actor("operator")}
         self.projects: dict[str, Project] = {}
@@ -240,7 +246,7 @@ class World:
         self.after(0, lambda: self.wake(run))
 
     def _begin(self, run: SimulatedRun) -> None:
-        run.steps = Lifecycle(self, run).steps()
+        run.steps = self._life_of(self, run)
         self._wake_next(run)
 
     def _next_turn(self, workspace: SimulatedWorkspace) -> None:

@@ -9,7 +9,7 @@ from starlette.responses import Response
 
 from planwave.simulator.documents import Renderer
 from planwave.simulator.resources import Json
-from planwave.simulator.settings import SimulatorSettings
+from planwave.simulator.settings import Settings
 from planwave.simulator.state import Access, Refused, SimulatedRun, SimulatedWorkspace
 from planwave.simulator.traffic import Exchange
 from planwave.simulator.world import World
@@ -28,7 +28,7 @@ class Call:
         return self.view.world
 
     @property
-    def settings(self) -> SimulatorSettings:
+    def settings(self) -> Settings:
         return self.view.world.settings
 
     @property

@@ -5,7 +5,7 @@ import json
 
 from planwave.simulator.resources import Json, links_to, output, resource, state_file
 from planwave.simulator.routes.call import Call, Routes, found
-from planwave.simulator.script import ScriptedOutput
+from planwave.simulator.script import Output
 from planwave.simulator.state import Refused, SimulatedWorkspace
 
 routes = Routes()
@@ -27,7 +27,7 @@ def create(call: Call) -> Json:
     try:
         content = base64.b64decode(attributes["state"])
         outputs = {
-            name: ScriptedOutput(entry["value"], bool(entry.get("sensitive")))
+            name: Output(entry["value"], bool(entry.get("sensitive")))
             for name, entry in json.loads(content)["outputs"].items()
         }
     except (ValueError, LookupError, TypeError, AttributeError):
