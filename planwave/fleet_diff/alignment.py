@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from planwave.grouping import grouped
 from planwave.plan.values import Key, ValueChange
 
 _MOST_PAIRS = 2500
@@ -26,11 +27,7 @@ def renumbered(values: Sequence[ValueChange], typical: Sequence[ValueChange], de
 
 
 def _by_key(values: Sequence[ValueChange], depth: int) -> _Groups:
-    groups: _Groups = {}
-    for value in values:
-        if len(value.path) > depth + 1:
-            groups.setdefault(value.path[depth], []).append(value)
-    return groups
+    return grouped((value.path[depth], value) for value in values if len(value.path) > depth + 1)
 
 
 def _match(own: _Groups, theirs: _Groups, depth: int) -> dict[Key, int]:

@@ -8,6 +8,7 @@ from planwave.fleet_diff.changes import WorkspaceChanges
 from planwave.fleet_diff.merge import NO_SIDES, NULL, OTHER_KEYS, MergedResource, ShapeDiff, kind_of, sides_by_name
 from planwave.fleet_diff.patterns import Labels, is_pattern, readable
 from planwave.fleet_diff.variants import Items, Spread
+from planwave.grouping import grouped
 from planwave.plan.spelling import NARROW, abridged, from_difference
 from planwave.plan.values import ResourceDiff, value_line
 
@@ -23,9 +24,7 @@ class Difference(NamedTuple):
 def differences(plan: WorkspaceChanges, diff: ShapeDiff) -> Iterator[Difference]:
     """Whatever the plan does that the diff does not show, and the other way round."""
     labels = Labels([*plan.labels, *(diff.guessed_from.pairs if diff.guessed_from else ())])
-    unpaired: dict[tuple[str, str], list[MergedResource]] = {}
-    for merged in diff.resources:
-        unpaired.setdefault(merged.kind, []).append(merged)
+    unpaired = grouped((merged.kind, merged) for merged in diff.resources)
     for resource in plan.resources:
         alike = unpaired.get(kind_of(resource), [])
         at = next((at for at, each in enumerate(alike) if _shows(each.heading, (resource.heading,), labels)), None)

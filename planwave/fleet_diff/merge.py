@@ -10,6 +10,7 @@ from planwave.fleet_diff.alignment import blocks_in, renumbered
 from planwave.fleet_diff.changes import WorkspaceChanges
 from planwave.fleet_diff.patterns import Labels, fold
 from planwave.fleet_diff.variants import Items, Spread, most_rare, spread_of
+from planwave.grouping import grouped
 from planwave.plan.values import ANY_KEY, INSTANCE_KEY, Key, ResourceDiff, ValueChange, path_text
 
 NULL = "null"
@@ -141,10 +142,7 @@ def _merge(kind: Kind, members: Sequence[_Member]) -> MergedResource:
         )
         plans = [new if len(new) == len(old) else old for new, old in zip(renamed, plans, strict=True)]
         plans = _gather_scattered(plans)
-    holders: dict[str, list[int]] = {}
-    for index, plan in enumerate(plans):
-        for name in plan:
-            holders.setdefault(name, []).append(index)
+    holders = grouped((name, index) for index, plan in enumerate(plans) for name in plan)
     values = tuple(_merge_value(name, having, names, labels, plans) for name, having in holders.items())
     heading = spread_of(names, [(member.resource.heading,) for member in members], labels)
     return MergedResource(kind, heading, values, typical)

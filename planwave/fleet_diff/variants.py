@@ -7,6 +7,7 @@ from math import isqrt
 from typing import NamedTuple
 
 from planwave.fleet_diff.patterns import Labels, fold
+from planwave.grouping import grouped
 
 MOST_LISTED = 8
 
@@ -50,9 +51,7 @@ def spread_of(names: Sequence[str], values: Sequence[Items], labels: Sequence[La
     if len(set(own.values())) < len(own):  # two have the same items, in different places
         common, own = {}, {items: items for items in distinct}
     wholes = {rest: items for items, rest in own.items()}
-    holders: dict[Items, list[str]] = {}
-    for name, items in zip(names, folded, strict=True):
-        holders.setdefault(own[items], []).append(name)
+    holders = grouped((own[items], name) for name, items in zip(names, folded, strict=True))
     rare = largest_rare([len(each) for each in holders.values()])
     # Where each has an id of its own, the one with none, or with two, still stands out.
     lengths: Counter[int] = Counter()

@@ -10,10 +10,11 @@ from planwave.hcp.client import Client, path
 from planwave.hcp.jsonapi import Resource
 from planwave.hcp.snapshot import LONG_AGO
 from planwave.hcp.transport import RequestRefused
+from planwave.retries import polled, retried
 
 CURRENT = "current-configuration-version"  # a workspace's relationship
 
-_TRIES = 3
+_PAUSES_BETWEEN_TRIES = (0.2, 0.2)
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 5.0
 
 
@@ -42,20 +43,20 @@ class Configurations:
 
         Each try makes a new version, since an upload's address may have expired, or may take only one request.
         """
-        for remaining in reversed(range(_TRIES)):
-            try:
-                note(None)
-                version = await self._create(workspace_id, kind)
-                note(version.id)
-                await self._client.transport.upload(version.text("upload-url"), archive)
-            except TransientError as fault:
-                if not remaining:
-                    raise TransientError(f"cannot upload the code: {fault}") from None
-                await asyncio.sleep(0.2)
-            else:
-                break
-        await self._await_processed(version.id)
-        return version.id
+
+        async def upload() -> str:
+            note(None)
+            version = await self._create(workspace_id, kind)
+            note(version.id)
+            await self._client.transport.upload(version.text("upload-url"), archive)
+            return version.id
+
+        try:
+            version_id = await retried(upload, TransientError, _PAUSES_BETWEEN_TRIES)
+        except TransientError as fault:
+            raise TransientError(f"cannot upload the code: {fault}") from None
+        await self._await_processed(version_id)
+        return version_id
 
     async def fetch(self, version_id: str) -> bytes:
         return await self._client.transport.get_file(path("configuration-versions", version_id, "download"))
@@ -87,13 +88,13 @@ class Configurations:
         return version
 
     async def _await_processed(self, version_id: str) -> None:
-        pause = _FIRST_PAUSE
-        while True:
-            await asyncio.sleep(pause)
-            version = await self.read(version_id)
-            if (status := version.text("status")) == "uploaded":
-                return
-            if status not in ("pending", "fetching"):
-                why = version.text("error-message") or version.text("error") or f"it is {status}"
-                raise RequestRefused(f"{self._client.host} could not process the upload: {why}")
-            pause = min(pause * 2, _LONGEST_PAUSE)
+        await asyncio.sleep(_FIRST_PAUSE)
+        version = await polled(
+            lambda: self.read(version_id),
+            lambda version: version.text("status") not in ("pending", "fetching"),
+            first_pause=2 * _FIRST_PAUSE,
+            longest_pause=_LONGEST_PAUSE,
+        )
+        if (status := version.text("status")) != "uploaded":
+            why = version.text("error-message") or version.text("error") or f"it is {status}"
+            raise RequestRefused(f"{self._client.host} could not process the upload: {why}")

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 
+from planwave.grouping import grouped
 from planwave.hcp.catalog import CatalogEntry
 from planwave.hcp.client import Client
 from planwave.hcp.transport import RequestRefused
 from planwave.model import Confirmer, Operation
 from planwave.options import Options
+from planwave.report.text import some
 
 _MOST_NAMES = 10
 
@@ -29,11 +31,8 @@ def problems_with(workspaces: Mapping[str, CatalogEntry | None], options: Option
 
 def by_cause(causes: Mapping[str, Iterator[str]]) -> list[str]:
     """One line for each cause, with the workspaces that it concerns."""
-    names_by_cause: dict[str, list[str]] = {}
-    for name, own in causes.items():
-        for cause in own:
-            names_by_cause.setdefault(cause, []).append(name)
-    return [f"{_listed(names)}: {cause}" for cause, names in names_by_cause.items()]
+    names_by_cause = grouped((cause, name) for name, own in causes.items() for cause in own)
+    return [f"{some(names, _MOST_NAMES)}: {cause}" for cause, names in names_by_cause.items()]
 
 
 def _causes(entry: CatalogEntry | None, options: Options, token: str) -> Iterator[str]:
@@ -55,8 +54,3 @@ def _causes(entry: CatalogEntry | None, options: Options, token: str) -> Iterato
             yield 'destroy plans are not allowed. Switch on "Allow destroy plans" in its settings, or use --exclude.'
         elif "can-queue-destroy" in entry.forbidden and "can-queue-run" not in entry.forbidden:
             yield f"{token} may not queue destroy runs. Give its team write access."
-
-
-def _listed(names: list[str]) -> str:
-    more = len(names) - _MOST_NAMES
-    return ", ".join(names[:_MOST_NAMES]) + (f" and {more} more" if more > 0 else "")

@@ -10,6 +10,7 @@ import httpx
 
 from planwave.capabilities import Capability, ServerCheck, Support
 from planwave.errors import TransientError
+from planwave.grouping import grouped
 from planwave.hcp.catalog import workspace_id_of
 from planwave.hcp.client import Client
 from planwave.hcp.overview import WorkspaceOverview, read_overviews
@@ -156,10 +157,7 @@ def _capability(name: str, title: str, without: str, findings: Mapping[str, _Fin
     telling = {key: found for key, found in findings.items() if found[0] is not Support.UNKNOWN} or findings
     kinds = {support for support, _ in telling.values()}
     support = kinds.pop() if len(kinds) == 1 else Support.PARTLY
-    places = defaultdict(list)
-    for workspace, (_, reason) in telling.items():
-        if reason:
-            places[reason].append(workspace)
+    places = grouped((reason, workspace) for workspace, (_, reason) in telling.items() if reason)
     reasons = (
         f"in {some(names)}, {reason}" if len(names) < len(telling) else reason for reason, names in places.items()
     )

@@ -10,6 +10,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
+from functools import partial
 from itertools import takewhile
 
 from planwave.backend import ApplyStatus, Run, Settlement
@@ -42,6 +43,7 @@ from planwave.journal.owed_settings import (
 from planwave.locks import locked
 from planwave.model import Outcome, Phase
 from planwave.options import Overrides
+from planwave.retries import polled
 from planwave.setting_changes import SettingChange, SettingKind, SettingResult
 
 _MOST_LOST_WRITES = 3
@@ -254,15 +256,15 @@ class HcpSettingWriter:
 
     async def _read_once_answered(self, workspace_id: str, setting: OwedSetting) -> StoredSetting:
         """A write that got no answer may yet arrive, so it is waited for as long as it could take to show."""
-        change, write, pause = setting.change, setting.unanswered, _FIRST_PAUSE
-        stored = await read_setting(self._client, workspace_id, change)
+        change, write = setting.change, setting.unanswered
+        read = partial(read_setting, self._client, workspace_id, change)
         if write is None:
-            return stored
+            return await read()
         deadline = time.monotonic() + min(write.sent_at + self._lag - time.time(), self._lag)
         is_as_before = StoredSetting.is_old if write.is_of_new_value else StoredSetting.is_new
-        while is_as_before(stored, change) and (left := deadline - time.monotonic()) > 0:
-            await asyncio.sleep(min(pause := pause * 2, left))
-            stored = await read_setting(self._client, workspace_id, change)
+        stored = await polled(
+            read, lambda now: not is_as_before(now, change), first_pause=2 * _FIRST_PAUSE, deadline=deadline
+        )
         setting.is_placed, setting.unanswered = not stored.is_old(change), None
         return stored
 

@@ -1,12 +1,12 @@
 """What a workspace's current state holds."""
 
-import asyncio
 from contextlib import suppress
 
 from planwave.hcp.client import Client, path
 from planwave.hcp.jsonapi import Resource, dig
 from planwave.hcp.transport import RequestRefused, Unavailable
 from planwave.model import Output, Outputs
+from planwave.retries import retried
 from planwave.values import load_exactly, output_from
 
 _PAUSES_WHILE_PROCESSING = (0.5, 1, 2, 4, 8, 15, 30, 30, 30)
@@ -14,20 +14,15 @@ _PAUSES_WHILE_PROCESSING = (0.5, 1, 2, 4, 8, 15, 30, 30, 30)
 
 async def read_outputs(client: Client, workspace_id: str, *, reveal: bool) -> Outputs | None:
     """None if there is no state or it is hidden from the token: the server does not say which."""
-    pauses = iter(_PAUSES_WHILE_PROCESSING)
-    while True:
-        try:
-            items = await _processed_outputs(client, workspace_id)
-        except Unavailable:
-            if (pause := next(pauses, None)) is None:
-                raise Unavailable(f"{client.host} has not finished processing the workspace's outputs") from None
-            await asyncio.sleep(pause)
-        except RequestRefused as error:
-            if error.status != 404:
-                raise
-            return None
-        else:
-            return {item.text("name"): await _output(client, item, reveal) for item in items}
+    try:
+        items = await retried(lambda: _processed_outputs(client, workspace_id), Unavailable, _PAUSES_WHILE_PROCESSING)
+    except Unavailable:
+        raise Unavailable(f"{client.host} has not finished processing the workspace's outputs") from None
+    except RequestRefused as error:
+        if error.status != 404:
+            raise
+        return None
+    return {item.text("name"): await _output(client, item, reveal) for item in items}
 
 
 async def is_empty(client: Client, workspace_id: str) -> bool:

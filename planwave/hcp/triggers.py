@@ -1,11 +1,11 @@
 """Runs that our own applies queue downstream. Left alone, one rests with the lock and ours never starts."""
 
-import asyncio
 import logging
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
 
 from planwave.backend import ApplyStatus, Request, Run, StopLevel
 from planwave.hcp.catalog import HcpCatalog, workspace_id_of
@@ -17,6 +17,7 @@ from planwave.hcp.snapshot import Snapshot
 from planwave.hcp.status import FINAL, SUCCEEDED, action_to_stop, apply_status_of
 from planwave.hcp.transport import RequestRefused
 from planwave.model import Operation
+from planwave.retries import polled
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,12 +120,8 @@ class TriggeredRuns:
     async def _await_triggered(
         self, workspace_id: str, request: Request, expected: int, deadline: float
     ) -> list[Snapshot]:
-        delay = 0.1
-        while True:
-            triggered = await self._triggered(workspace_id, request, expected)
-            if len(triggered) >= expected or time.monotonic() >= deadline:
-                return triggered
-            await asyncio.sleep(min(delay := delay * 4, deadline - time.monotonic()))
+        read = partial(self._triggered, workspace_id, request, expected)
+        return await polled(read, lambda runs: len(runs) >= expected, first_pause=0.4, growth=4, deadline=deadline)
 
     async def _triggered(self, workspace_id: str, request: Request, expected: int) -> list[Snapshot]:
         """The current run is cheap to see; run lists are scarce."""

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from planwave.fleet.graph import in_order
+from planwave.grouping import grouped
 from planwave.model import Operation, Outcome
 from planwave.report.model import Report, Row
 
@@ -57,10 +58,8 @@ def group_by_cause(report: Report) -> list[Cause]:
 
 def group_by_reason(rows: Sequence[Row], outcome: Outcome) -> list[Cause]:
     """Reasons that differ only in the workspace's own name, or in a run's id, are one cause."""
-    exact: dict[str, list[Row]] = {}
-    for row in rows:
-        if row.outcome is outcome:
-            exact.setdefault((row.reason or "").strip() or "no reason was recorded", []).append(row)
+    ended_so = (row for row in rows if row.outcome is outcome)
+    exact = grouped(((row.reason or "").strip() or "no reason was recorded", row) for row in ended_so)
     alike: dict[str, Cause] = {}
     for reason, members in exact.items():
         general = _without_identity(reason, members[0]) if len(members) == 1 else reason
@@ -80,12 +79,9 @@ def _without_identity(reason: str, row: Row) -> str:
 
 
 def _trace_skips(report: Report, causes: Sequence[Cause]) -> dict[str, Cause]:
-    followers: dict[str, list[str]] = {}
     before = blockers(report)
-    for row in report.workspaces:
-        if row.outcome is Outcome.SKIPPED:
-            for name in before[row.name]:
-                followers.setdefault(name, []).append(row.name)
+    skipped = (row.name for row in report.workspaces if row.outcome is Outcome.SKIPPED)
+    followers = grouped((upstream, name) for name in skipped for upstream in before[name])
     cause_of = {name: cause for cause in causes if cause.outcome.is_failure for name in cause.names}
     pending = deque(cause_of)
     while pending:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable
 
+from planwave.grouping import grouped
 from planwave.model import SENSITIVE
 from planwave.plan.spelling import abridged, visible
 from planwave.report.model import Row
@@ -23,10 +24,7 @@ _ENDINGS = {
 
 def setting_changes(rows: Iterable[Row], *, with_values: bool = True) -> dict[str, list[str]]:
     """Each change in words, with the workspaces that have it: trouble first, then the rarest."""
-    names: dict[SettingChange, list[str]] = {}
-    for row in rows:
-        for change in row.settings:
-            names.setdefault(change, []).append(row.name)
+    names = grouped((change, row.name) for row in rows for change in row.settings)
     described: dict[str, list[str]] = {}
     for change in sorted(names, key=lambda each: (list(_ENDINGS).index(each.result), len(names[each]))):
         described.setdefault(_describe(change, with_values), []).extend(names[change])

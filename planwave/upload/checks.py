@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from functools import partial
 
+from planwave.grouping import grouped
 from planwave.report.text import some
 from planwave.upload.bundles import Bundles
 from planwave.workspace import HcpSpec, Workspace
@@ -12,10 +13,7 @@ ONLY_PLANS = "it is connected to version control, so uploaded code can be planne
 
 def by_cause(workspaces: Iterable[Workspace], causes: Callable[[Workspace], Iterable[str]]) -> list[str]:
     """One line for each cause, with the workspaces that it concerns."""
-    names: dict[str, list[str]] = {}
-    for workspace in workspaces:
-        for cause in causes(workspace):
-            names.setdefault(cause, []).append(workspace.name)
+    names = grouped((cause, workspace.name) for workspace in workspaces for cause in causes(workspace))
     return [f"{some(each)}: {cause}" for cause, each in names.items()]
 
 
