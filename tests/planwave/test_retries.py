@@ -33,5 +33,5 @@ async def test_other_errors_and_cancellation_pass_at_once(error):
 
 async def test_polling_ends_with_the_awaited_answer_or_the_one_at_the_deadline():
     assert await polled(answering(0, 0, 7), bool, first_pause=0) == 7
-    assert await polled(answering("", 0), bool, first_pause=3600, deadline=time.monotonic() + 0.2) in ("", 0)
+    assert await polled(answering(0, 0, 0), bool, first_pause=3600, deadline=time.monotonic() + 0.2) == 0
     assert await polled(answering("", 7), bool, first_pause=3600, deadline=0) == ""

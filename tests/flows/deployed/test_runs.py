@@ -5,13 +5,13 @@ import shutil
 import pytest
 
 from planwave.simulator import Fault, Script
-from planwave.simulator.script import ScriptedChange
+from planwave.simulator.script import Change
 from tests.flows.deployed.serving import Run, call, latest_report, outcomes
 from tests.support import prefect_api as stored
 from tests.support.modules import blocked_until, fleet_file, module
 from tests.support.waiting import wait_until
 
-OTHER = Script(changes=[ScriptedChange("terraform_data.other")])
+OTHER = Script(changes=[Change("terraform_data.other")])
 
 
 def test_questions_come_while_applies_go_on_and_no_old_answer_counts(served, folder):

@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from planwave.simulator import Script
-from planwave.simulator.script import ScriptedChange
+from planwave.simulator.script import Change
 from tests.flows.deployed.serving import Run, addresses_of, outcomes
 from tests.support import prefect_api as stored
 from tests.support.cli import Planwave
@@ -24,7 +24,7 @@ def command(fleet, tmp_path):
 @pytest.mark.extended
 def test_a_schedule_fires_drift_without_piling_up_and_ctrl_c_cleans_up(served, command, fleet):
     simulator = served.simulator
-    drift = [ScriptedChange("terraform_data.main", "update", before={"input": "a"}, after={"input": "b"})]
+    drift = [Change("terraform_data.main", "update", before={"input": "a"}, after={"input": "b"})]
     simulator.add_workspace("nightly", Script(drift=drift), applied=True)
     simulator.add_workspace("unanswered")
     simulator.hold("nightly", "planning")

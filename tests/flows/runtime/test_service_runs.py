@@ -15,7 +15,7 @@ from flows.server.cloud_limits import LIMITS_VARIABLE
 from flows.server.internals import flush_client
 from planwave.journal.rollouts import journals
 from planwave.simulator import Script, Settings, Simulator
-from planwave.simulator.script import ScriptedChange
+from planwave.simulator.script import Change
 from tests.flows.deployed.serving import Run
 from tests.support import prefect_api as stored
 from tests.support.limited_api import LimitedApi
@@ -121,7 +121,7 @@ async def test_a_retry_of_a_finished_look_plans_afresh(in_prefect, simulator, fl
 
 
 async def test_drift_shows_in_the_list_of_runs_and_on_every_card_until_a_retry_finds_none(in_prefect, simulator, fleet):
-    drift = [ScriptedChange("terraform_data.main", "update", before={"input": "was-42"}, after={"input": "b"})]
+    drift = [Change("terraform_data.main", "update", before={"input": "was-42"}, after={"input": "b"})]
     simulator.add_workspace("app", Script(drift=drift), applied=True)
     hcp_fleet(fleet, {"hcp": "app"})
     run = await submit(in_prefect, deployed.drift)

@@ -3,7 +3,7 @@
 import asyncio
 import shutil
 
-from planwave.simulator import ScriptedOutput
+from planwave.simulator import Output
 from tests.support.modules import module
 
 SECRET = "hunter2-from-above"
@@ -13,7 +13,7 @@ def test_both_backends_and_secrets_that_are_only_repeated(site, command):
     site.local("db", extra=f'output "password" {{\n  value = "{SECRET}"\n  sensitive = true\n}}')
     echo = 'variable "p" {}\noutput "url" { value = "db://${var.p}" }\noutput "n" { value = 0.12345678901234567890123 }'
     site.local("app", extra=echo, inputs={"p": "db.password"})
-    site.remote("billing", outputs={"zones": ["a"], "key": ScriptedOutput("remote-secret", sensitive=True)})
+    site.remote("billing", outputs={"zones": ["a"], "key": Output("remote-secret", sensitive=True)})
     asyncio.run(site.rollout().run())
     rollouts = list(site.home.glob("rollouts/*"))
 

@@ -5,7 +5,7 @@ from planwave.plan.reader import read_plan
 from planwave.pool.job import JobResult
 from planwave.redaction import Redactor
 from planwave.simulator import Script
-from planwave.simulator.script import ScriptedChange
+from planwave.simulator.script import Change
 from tests.planwave.hcp.harness import quick, scene_with
 from tests.support.fleet_diffs import resource
 from tests.support.rollouts import Rollout
@@ -15,7 +15,7 @@ from tests.support.rollouts import Rollout
 async def test_plans_from_hcp_terraform_are_merged(tmp_path):
     def script(name, cidr):
         after = {"cidr": cidr, "key": f"SECRET-{name}"}
-        return Script(changes=[ScriptedChange(f'fw.main["{name}"]', after=after, sensitive=["key"])])
+        return Script(changes=[Change(f'fw.main["{name}"]', after=after, sensitive=["key"])])
 
     async with scene_with(quick(), tmp_path) as scene:
         cidrs = {"dev": "10.1.0.0/16", "staging": "10.1.0.0/16", "prod": "0.0.0.0/0"}

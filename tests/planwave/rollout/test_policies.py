@@ -14,7 +14,7 @@ from planwave.errors import BadInput
 from planwave.fleet.policies import Policy
 from planwave.report.html import render_html
 from planwave.report.markdown import render_markdown
-from planwave.simulator import Script, ScriptedChange, Simulator
+from planwave.simulator import Change, Script, Simulator
 from tests.planwave.hcp.harness import quick
 from tests.recovery.site import Rollout
 from tests.support import engines
@@ -151,7 +151,7 @@ async def test_a_child_left_in_the_background_holds_nothing_up(tmp_path):
 
 
 async def test_on_hcp_a_policy_gets_the_unredacted_plan_or_denies(fleet, simulator):
-    script = Script(changes=[ScriptedChange("db.main", after={"password": SECRET}, sensitive=["password"])])
+    script = Script(changes=[Change("db.main", after={"password": SECRET}, sensitive=["password"])])
     simulator.add_workspace("app", script)
     simulator.add_workspace("other", script, access="write")
     remote_fleet(fleet, shell('grep -o "hunter2[a-z-]*" "$0"'), names=("app", "other"))

@@ -8,7 +8,7 @@ import pytest
 from planwave.decisions.option_conflicts import conflicts
 from planwave.errors import BadInput
 from planwave.options import Options
-from planwave.simulator import ScriptedChange
+from planwave.simulator import Change
 from tests.recovery.conftest import simulator, site  # noqa: F401
 from tests.support.marks import first_then_extended
 from tests.support.modules import fleet_file, module
@@ -44,8 +44,8 @@ async def test_drift_is_accepted_through_the_guard_and_flows_downstream(site, mi
 
 
 async def test_drift_is_accepted_on_hcp(site):  # noqa: F811
-    site.remote("edited", drift=[ScriptedChange("a.b", "update", before={"size": 1}, after={"size": 2})])
-    site.remote("gone", drift=[ScriptedChange("a.b", "delete", before={"size": 1})])
+    site.remote("edited", drift=[Change("a.b", "update", before={"size": 1}, after={"size": 2})])
+    site.remote("gone", drift=[Change("a.b", "delete", before={"size": 1})])
     site.remote("clean")
     rollout = await site.rollout(refresh_only=True, allow_deletes=False).run()
     assert rollout.outcomes == {"edited": "applied", "gone": "held", "clean": "no_changes"}
