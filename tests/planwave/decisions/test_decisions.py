@@ -10,6 +10,7 @@ from planwave.errors import BadInput
 from planwave.model import Output
 from planwave.options import Limits, Options, Pacing
 from planwave.plan import Change, Counts, Detail, OutputChange, Plan
+from planwave.plan.binding import CODE
 from planwave.report.model import Row
 from planwave.rollout.watchdog import backoff
 from planwave.workspace import Edge, Origin
@@ -20,7 +21,7 @@ from tests.support.scripted import plan_of
 def row(*changes, **fields):
     plan = plan_of(*changes)
     planned = {"changes": plan.counts, "resources": plan.changes, "digest": "d1", "outcome": "planned"}
-    return Row(name="w", backend="tofu", **(planned | fields))
+    return Row(name="w", backend="tofu", binding={CODE: "c1"}, **(planned | fields))
 
 
 TAINTED = (Change(address="a.b", action="replace", tainted=True),)
