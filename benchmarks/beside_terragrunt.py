@@ -12,7 +12,7 @@ from benchmarks.rig import Rig, Timed, terragrunt_binary
 
 _UNEVEN_AT_ONCE, _LAYERED_AT_ONCE = 8, 4
 _PACE = ("--concurrency", _LAYERED_AT_ONCE)
-_TIMINGS = ".planwave/successes"  # all that a rollout knows of how long the last one took
+_TIMINGS = ".planwave/record/workspaces"  # all that a rollout knows of how long the last one took
 _EDITED = "m0"  # in the top layer, so that as much as possible lies downstream
 
 

@@ -32,6 +32,8 @@ from flows.server.default_settings import CLIENT_SETTINGS
 from planwave.journal.owed_checks import OwedChecks
 from planwave.journal.rollouts import journals
 from planwave.model import Operation
+from planwave.record.leases import lease_holders
+from planwave.record.migration import open_record
 from planwave.simulator import Script, Settings, Simulator
 from tests.support.forks import Forked
 
@@ -161,9 +163,14 @@ class Round:
         for row in journals(self._folder / ".planwave")[0].report().workspaces:
             if row.outcome != "applied":
                 yield f"{row.name} is reported as {row.outcome}: {row.reason}"
-        for pattern in ("rollouts/*/workspaces/*/run-*", "claims/*.json"):
-            yield from (f"{path} was left behind" for path in (self._folder / ".planwave").glob(pattern))
-        if OwedChecks(self._folder / ".planwave").unchecked(Operation.APPLY):
+        record = open_record(self._folder / ".planwave")
+        holders, damaged = lease_holders(record)
+        for left in (*record.home.glob("rollouts/*/workspaces/*/run-*"), *holders, *damaged):
+            yield f"{left} was left behind"
+        for name in (*self._local, *self._remote):
+            if not any(apply.outcome == "applied" for apply in record.applies(name)):
+                yield f"the history of {name} lacks its apply"
+        if OwedChecks(record).unchecked(Operation.APPLY):
             yield "a check is still owed"
 
 

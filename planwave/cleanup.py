@@ -15,12 +15,13 @@ from planwave.backend import ApplyStatus, Backend, FoundRun, PlanRequest, Reques
 from planwave.decisions.stuck_runs import Liveness, reason_to_spare
 from planwave.errors import PlanwaveError, RecordError
 from planwave.files import file_name_for
-from planwave.journal.claims import Claims
 from planwave.journal.owed_settings import read_owed_settings
 from planwave.journal.records import Header
 from planwave.journal.rollouts import Journal, is_rollout_id
 from planwave.model import Confirmer, Operation, Phase
 from planwave.options import CleanupOptions
+from planwave.record.leases import lease_holders
+from planwave.record.migration import open_record
 from planwave.report.model import Row, Status
 from planwave.rollout.end_run import end_run
 from planwave.rollout.run_handles import DetachedRun, run_left_by
@@ -167,11 +168,11 @@ class Cleanup:
         return candidates
 
     def _open_in_journals(self) -> Iterator[_OpenRun]:
-        claims, damaged = Claims(self._home).read_all()
+        holders, damaged = lease_holders(open_record(self._home))
         self.report.warnings += map(str, damaged)
         claimed: dict[str, set[str]] = {}
-        for claimant in {claimant for claim in claims for claimant in claim.claimants}:
-            claimed.setdefault(claimant.rollout_id, set()).add(claimant.workspace)
+        for holder in holders:
+            claimed.setdefault(holder.id, set()).add(holder.workspace)
         for rollout_id, names in sorted(claimed.items()):
             journal = Journal(self._home, rollout_id)
             with self._warning_of_errors():

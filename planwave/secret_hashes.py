@@ -20,6 +20,11 @@ def keyed_hash(value: object) -> str:
     return hmac.new(_shared_key() or _own_key(state, cache_folder()), _as_bytes(value), "sha256").hexdigest()
 
 
+def with_key(plain: str) -> str:
+    """Made from a plain hash, and shorter than one, so that the two kinds cannot be mixed up."""
+    return keyed_hash(plain)[:40]
+
+
 def check_digits(value: object, salt: str = "") -> str:
     """For a report, which a job that shares no key must match.
 

@@ -140,6 +140,13 @@ class Workspace:
     possible_places: str | None = None  # a regular expression, where `place` is unknown or only likely
     own_vars: tuple[str, ...] = ()  # of `vars`, those that a unit's remote module must declare, as no other gets them
     unresolved: tuple[Unresolved, ...] = ()
+    record_key: str | None = None  # where the identity names a folder, and so differs between clones
+    folder_key: str | None = None  # that identity, with the folder's path in its repository
+
+    @property
+    def key(self) -> str:
+        """What the record knows its state by."""
+        return self.record_key or self.identity
 
     @property
     def may_read_unknown_states(self) -> bool:

@@ -10,7 +10,6 @@ from flows.cli.output import print_json, print_report
 from planwave.errors import BadInput, RecordError
 from planwave.fleet.home import home_of
 from planwave.journal import maintenance
-from planwave.journal.owed_checks import OwedChecks
 from planwave.journal.rollouts import find_journal, journals
 from planwave.report.console import make_console
 from planwave.report.streams import stdout_error
@@ -71,7 +70,7 @@ def _read(path: Path, offset: int) -> bytes:
 
 
 def release(workspace: str, fleet: Path, *, as_json: bool) -> None:
-    from planwave.rollout.orphans import still_applying
+    from planwave.rollout.orphans import refuse_while_applying
     from planwave.terragrunt.working_folder import folder_with_errored_state
     from planwave.tofu.errored_state import read_state, set_aside_errored_state
     from planwave.tofu.state_rescue import StateRescue
@@ -80,18 +79,14 @@ def release(workspace: str, fleet: Path, *, as_json: bool) -> None:
     try:
         _, entry = maintenance.find_workspace(journals(home), workspace)
     except BadInput:
-        if not OwedChecks(home).release_by_name(workspace):
+        if not maintenance.release_by_name(home, workspace):
             raise
         if as_json:
             print_json({"format": 1, "workspace": workspace, "released": True, "errored_state": None})
         else:
             print_lines([[f"{workspace} is released."]], make_console())
         return
-    if rollout_id := still_applying(home, entry):
-        raise BadInput(
-            f"The apply that rollout {rollout_id} started in {entry.name} is still running. Follow it with "
-            f"`planwave resume {rollout_id}`, or stop it with `planwave cancel {rollout_id}`."
-        )
+    refuse_while_applying(home, entry)
     rescues = [each for journal in journals(home) for each in StateRescue.all_in(journal.files(entry.name).folder)]
     if unpushed := next((rescue for rescue in rescues if rescue.is_unpushed), None):
         raise BadInput(

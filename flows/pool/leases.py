@@ -24,8 +24,8 @@ _RENEW_SECONDS = 15.0
 _RELEASE_LIMIT = 5.0
 
 
-def limit_name(identity: str) -> str:
-    return f"planwave-{file_name_for(identity)}"
+def limit_name(key: str) -> str:
+    return f"planwave-{file_name_for(key)}"
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class PrefectLeases:
         self._existing: set[str] = set()
 
     async def try_acquire(self, workspace: Workspace) -> str | None:
-        name = limit_name(workspace.identity)
+        name = limit_name(workspace.key)
         if name in self._held:
             return None
         note = _Note(open_lock(make_private_folder(self._folder) / name))
@@ -70,7 +70,7 @@ class PrefectLeases:
                 os.close(note.descriptor)
 
     async def release(self, workspace: Workspace) -> None:
-        await self._give_up(limit_name(workspace.identity))
+        await self._give_up(limit_name(workspace.key))
 
     async def release_all(self) -> None:
         await asyncio.gather(*map(self._give_up, list(self._held)))

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from prefect.client.schemas.objects import FlowRun
 
-from planwave.journal.rollouts import Journal, is_rollout_id, new_rollout_id
+from planwave.journal.rollouts import Journal, is_rollout_id, journals, new_rollout_id
 from planwave.report.model import Status
 from planwave.rollout.spec import RolloutConfig
 
@@ -25,7 +25,7 @@ def journal_of(flow_run: FlowRun, config: RolloutConfig) -> Journal:
     first = Journal(home, named) if named else begun_at(started)
     if config.flags.operation.applies or flow_run.run_count <= 1:
         return first
-    names = (path.parent.name for path in home.glob(f"rollouts/*-{first.id.rpartition('-')[2]}/rollout.json"))
+    names = (each.id for each in journals(home) if each.id.endswith(f"-{first.id.rpartition('-')[2]}"))
     last = Journal(home, max((name for name in names if is_rollout_id(name) and name >= first.id), default=first.id))
     if last.exists and last.header().status not in (Status.SUCCEEDED, Status.FAILED):
         return last

@@ -1,5 +1,6 @@
 """`planwave exec`: one command of the engine, in a workspace as a rollout would set it up."""
 
+import asyncio
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
@@ -8,16 +9,18 @@ from dataclasses import dataclass, replace
 from planwave.backend import Backend
 from planwave.by_hand.arguments import EngineArguments
 from planwave.by_hand.foreground import Foreground, LineReader
-from planwave.by_hand.holding import holding
 from planwave.by_hand.reading import outputs_reader
 from planwave.by_hand.state_record import recording_state
 from planwave.errors import BadInput, PlanwaveError, RunEnded
 from planwave.journal.last_states import LastStates
 from planwave.journal.records import Entry
-from planwave.journal.successes import Successes
 from planwave.local.backend import LocalBackend
 from planwave.model import LogLine, Output, Outputs
+from planwave.record.clones import Clone
+from planwave.record.leases import held_by_hand
+from planwave.record.migration import open_record
 from planwave.redaction import Redactor, mark_secrets
+from planwave.rollout.orphans import refuse_while_applying
 from planwave.rollout.outputs import UpstreamOutputs
 from planwave.rollout.spec import RolloutSpec
 from planwave.tofu.errored_state import find_errored_state
@@ -54,7 +57,11 @@ class Execution:
         def masking(read: LineReader) -> Callable[[str], None]:
             return lambda line: read(redactor(line))
 
-        async with holding(config.home, entry) as locks, AsyncExitStack() as stack:
+        record = open_record(config.home, to_write=True)
+        clone = Clone.of(config.flags.fleet, config.home)
+        async with AsyncExitStack() as stack:
+            lock = stack.enter_context(held_by_hand(record, entry, clone))
+            await asyncio.to_thread(refuse_while_applying, config.home, entry)
             inputs = await self._inputs(workspace, redactor, masking(say))
             target = await stack.enter_async_context(backend.open(workspace, inputs, redactor))
             self._check(workspace, target, say)
@@ -67,7 +74,7 @@ class Execution:
                 stack.callback(forget_init, target)  # a reader of its outputs may have run init meanwhile
             target = await self._in_its_workspace(target, stack)
             if self.arguments.may_change_state:
-                Successes(config.home).forget(workspace.identity)
+                record.set_hints(workspace.key, success=None)
             if self.arguments.may_change_state and self.arguments.needs_init:
                 last_states = LastStates(config.home, config.flags.fleet)
                 await stack.enter_async_context(recording_state(last_states, workspace, target))
@@ -75,7 +82,7 @@ class Execution:
             masked = (masking(readers[0]), masking(readers[1])) if readers else None
             env = _environment(target, can_ask=readers is None)
             remove_leftover_overrides(target.module)
-            return await self.foreground.run(argv, target.spec.path, env, locks, masked)
+            return await self.foreground.run(argv, target.spec.path, env, [lock], masked)
 
     async def _in_its_workspace(self, target: Target, stack: AsyncExitStack) -> Target:
         arguments, backend = self.arguments, target.module.backend

@@ -2,9 +2,8 @@
 
 import asyncio
 import os
-import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 
 from planwave.backend import Backend
@@ -23,7 +22,8 @@ def outputs_reader(spec: RolloutSpec, backends: Mapping[str, Backend]) -> Iterat
         with journal.owned():
             yield UpstreamOutputs(spec, backends, journal)
     finally:
-        shutil.rmtree(journal.folder, ignore_errors=True)
+        with suppress(PlanwaveError):
+            journal.remove()
 
 
 async def current_outputs(spec: RolloutSpec, backends: Mapping[str, Backend]) -> dict[str, Outputs | PlanwaveError]:

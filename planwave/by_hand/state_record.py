@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 from planwave.errors import PlanwaveError
 from planwave.fleet.state_address import address_of
 from planwave.fleet.state_names import name_of_location, state_name
-from planwave.journal.last_states import LastState, LastStates
+from planwave.journal.last_states import LastStates
+from planwave.record.documents import LastState
 from planwave.rollout.state_guard import contents_at
 from planwave.tofu.hand_use import recorded_backend
 from planwave.tofu.state import holds_resources
@@ -29,6 +30,7 @@ async def recording_state(last_states: LastStates, workspace: Workspace, target:
         return  # Whether this state may succeed that one is for the next rollout to judge.
     with suppress(PlanwaveError):
         last_states.put(
+            workspace,
             LastState(
                 workspace=workspace.name,
                 folder=workspace.folder,
@@ -38,7 +40,7 @@ async def recording_state(last_states: LastStates, workspace: Workspace, target:
                 lineage=contents.lineage,
                 serial=contents.serial,
                 written_at=datetime.now(UTC),
-            )
+            ),
         )
 
 

@@ -9,7 +9,7 @@ from planwave.checks.new_state import StateFacts
 from planwave.checks.pin import CodePin
 from planwave.checks.results import Hold
 from planwave.fleet.policies import Policy
-from planwave.journal.records import Record
+from planwave.journal.records import RunRecord
 from planwave.options import Options
 from planwave.plan import Plan
 from planwave.report.model import PolicyResult, Row
@@ -25,7 +25,7 @@ class Facts:
     options: Options
     root: Path  # the fleet's folder
     policies: Sequence[Policy]  # the whole fleet's
-    records: Mapping[str, Record]  # of this rollout's workspaces, to be read only
+    records: Mapping[str, RunRecord]  # of this rollout's workspaces, to be read only
     reviewed: Mapping[str, Row] | None  # the report behind `--approve-from`
     waiting_run: WaitingRun | None  # for `--adopt-waiting`
     sharing_code: Sequence[str]  # the workspaces whose code a service fetches from the same place
@@ -46,7 +46,7 @@ class Facts:
     has_outdated_inputs: bool = False  # before the apply
 
     @property
-    def record(self) -> Record:
+    def record(self) -> RunRecord:
         return self.records[self.workspace.name]
 
     @property

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 
 from planwave.fleet.state_names import local_file_of
-from planwave.journal.last_states import LastState
 from planwave.model import Operation
 from planwave.plan import Action, Plan
 from planwave.plan.states import StateContents
+from planwave.record.documents import LastState
 
 _NEEDS_A_RESOURCE = (Action.UPDATE, Action.DELETE, Action.REPLACE, Action.FORGET, Action.MOVE)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Set
 
-from planwave.journal.records import Record
+from planwave.journal.records import RunRecord
 from planwave.model import Operation, Outcome
 from planwave.plan import Detail, OutputChange
 from planwave.report.model import Row
@@ -15,7 +15,7 @@ def changed_outputs(row: Row) -> dict[str, OutputChange] | None:
     return {change.address.removeprefix("output."): OutputChange() for change in row.resources if change.is_output}
 
 
-def may_have_changed(upstream: Record, outputs: Set[str] | None, operation: Operation) -> bool:
+def may_have_changed(upstream: RunRecord, outputs: Set[str] | None, operation: Operation) -> bool:
     """`outputs` is None if the reader may read any."""
     if upstream.dropped and not upstream.row.attempts:
         return False

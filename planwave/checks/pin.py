@@ -12,7 +12,6 @@ from planwave.checks.edits import FileChange, differing, is_configuration, is_de
 from planwave.journal.pins import Fetched, read_fetched, read_pin, write_fetched, write_pin
 from planwave.journal.records import Entry
 from planwave.journal.rollouts import Journal
-from planwave.journal.successes import Successes
 from planwave.options import Options
 from planwave.sources import Sources
 from planwave.tofu.fingerprint import hash_file, is_written_by_a_run
@@ -156,7 +155,7 @@ class CodePin:
 
     def _keeps(self, name: str, key: str, now: Sources) -> bool:
         """A provider that the workspace has been applied with is nothing new to it."""
-        last = Successes(self._journal.home).get(self._workspaces[name].identity)
+        last = self._journal.store.hints(self._workspaces[name].key).success
         had = {} if last is None else self.sources[name].fetched if last.fetched is None else last.fetched
         return key in now.unlocked and had.get(key) == now.fetched[key]
 

@@ -24,11 +24,14 @@ from planwave.fleet.slips import Slip, find_slips, variables_for_one_module
 from planwave.fleet.sources import SOURCES, hcp
 from planwave.fleet.sources.member import Member, SourceContext
 from planwave.fleet.state_address import address_of, location_of, possible_places, remote_address, told_apart
+from planwave.fleet.state_keys import give_keys, key_at
 from planwave.fleet.state_names import name_of_module_state
 from planwave.fleet.uploaded_modules import infer_from_uploads
-from planwave.journal.learned_edges import LearnedEdges
 from planwave.option_parsing import is_text
 from planwave.options import Limits, Selection, WaveSelection
+from planwave.record.clones import Clone
+from planwave.record.migration import open_record
+from planwave.record.record import Record
 from planwave.tofu.module import EvaluatedModule, ParsedModule
 from planwave.workspace import Edge, HcpSpec, Origin, OutputRef, TofuSpec, Unresolved, Workspace
 
@@ -74,7 +77,10 @@ async def resolve(
             await hcp.add_tags(workspaces, catalog, tags + [tag for policy in fleet.policies for tag in policy.tags])
     modules = {name: member.module for name, member in members.items() if member.module}
     chosen = narrow(workspaces, selection, listed)
-    evaluated = await asyncio.to_thread(_evaluate, workspaces, modules, context.text_vars)
+    home = home_of(fleet.location)
+    evaluated = await asyncio.to_thread(
+        _evaluate, workspaces, modules, context.text_vars, Clone.of(fleet.location, home)
+    )
     evaluated |= {
         name: EvaluatedModule(references=each.references) for name, each in members.items() if each.references
     }
@@ -91,7 +97,7 @@ async def resolve(
         if catalog and hcp.triggers_matter(fleet, workspaces, selection, chosen):
             start = workspaces if selection.with_downstream else chosen
             unresolved += await hcp.add_trigger_edges(fleet, workspaces, catalog, set(start))
-        _add_learned_edges(workspaces, LearnedEdges(home_of(fleet.location)))
+        _add_learned_edges(workspaces, open_record(home))
     _attach_unresolved(workspaces, unresolved)
     chosen = widen(workspaces, selection, chosen)
     selected = [name for name in dependency_order(workspaces) if name in chosen]
@@ -104,10 +110,10 @@ async def resolve(
 
 
 def _evaluate(
-    workspaces: dict[str, Workspace], modules: Mapping[str, ParsedModule], text_vars: Mapping[str, str]
+    workspaces: dict[str, Workspace], modules: Mapping[str, ParsedModule], text_vars: Mapping[str, str], clone: Clone
 ) -> dict[str, EvaluatedModule]:
-    """Also gives each workspace the address of its state."""
-    evaluated = {}
+    """Also gives each workspace the address of its state, and its key."""
+    evaluated, keys = {}, {}
     holders = Counter(workspace.identity for workspace in workspaces.values())
     for name, workspace in workspaces.items():
         spec, location, address = workspace.spec, None, None
@@ -122,18 +128,20 @@ def _evaluate(
                     location = location_of(with_evaluated_backend(modules[name], evaluated[name]), spec)
             if location:
                 address = address_of(location, spec.workspace, spec)
+                keys[name] = key_at(location, address) if address else None
                 workspace = replace(workspace, possible_places=possible_places(location, spec))
             if holders[workspace.identity] > 1:
                 workspace = replace(workspace, identity=told_apart(workspace.identity, spec))
         workspaces[name] = (
             replace(workspace, place=address.place, server=dict(address.server)) if address else workspace
         )
+    give_keys(workspaces, keys, modules, clone)
     return evaluated
 
 
-def _add_learned_edges(workspaces: dict[str, Workspace], learned: LearnedEdges) -> None:
+def _add_learned_edges(workspaces: dict[str, Workspace], record: Record) -> None:
     for name, workspace in workspaces.items():
-        if workspace.folder and (edges := learned.get(workspace.identity)):
+        if workspace.folder and (edges := record.hints(workspace.key).edges):
             add_edges(workspaces, name, [replace(e, is_learned=True) for e in edges if e.upstream in workspaces])
 
 

@@ -7,8 +7,11 @@ from pathlib import Path
 
 from planwave.errors import BadInput, RecordError
 from planwave.journal.maintenance import find_workspace
+from planwave.journal.records import MAY_HAVE_CHANGED
 from planwave.journal.rollouts import Journal, find_journal, journals
-from planwave.model import Operation, Outcome
+from planwave.model import Operation
+from planwave.record.clones import Clone
+from planwave.record.migration import open_record
 from planwave.report.model import Report, RunSummary, Status
 
 
@@ -56,25 +59,16 @@ def _outline(journal: Journal) -> Report:
 
 def history_of(home: Path, workspace: str) -> tuple[str, list[HistoryEntry]]:
     """The workspace's name, and its applies and destroys, newest first. Those that were skipped are left out."""
-    find_journal(home, None)
-    among, entries = journals(home), []
-    name = find_workspace(among, workspace)[1].name
-    for journal in among:
-        with suppress(RecordError):
-            header = journal.header()
-            entry = next((entry for entry in header.workspaces if entry.name == name), None)
-            if entry and header.operation.applies:
-                row = journal.record_or_stand_in(entry).row
-                entries += [
-                    HistoryEntry(
-                        **dict(run) | {"at": run.at or header.started_at},
-                        rollout_id=header.id,
-                        operation=header.operation,
-                        started_by=header.started_by,
-                    )
-                    for run in (row.summary(), *reversed(row.earlier))
-                    if run
-                ]
+    record = open_record(home)
+    known = (name for name in (workspace, workspace.removeprefix("./").rstrip("/")) if record.named(name).folders)
+    if (name := next(known, None)) is None:
+        find_journal(home, None)
+        name = find_workspace(journals(home), workspace)[1].name
+    show = Clone.around(home).show
+    entries = [
+        HistoryEntry.model_validate(dict(apply) | {"reason": apply.reason and show(apply.reason)})
+        for apply in reversed(record.applies(name))
+    ]
     return name, sorted(entries, key=lambda entry: entry.at or datetime.min, reverse=True)
 
 
@@ -82,13 +76,12 @@ def applied_in(home: Path, rollout_id: str) -> list[str]:
     """The workspaces that the rollout changed, wholly or in part, or may have."""
     journal = find_journal(home, rollout_id)
     header = journal.header()
-    names = []
-    for entry in header.workspaces:
-        record = journal.record(entry)
-        outcomes = {run.outcome for run in (record.row.summary(), *record.row.earlier) if run}
-        is_in_flight = record.attempt is not None and record.attempt.confirmed
-        if record.partly_applied or is_in_flight or outcomes & {Outcome.APPLIED, Outcome.UNKNOWN, Outcome.STARTED}:
-            names.append(entry.name)
+    records = (journal.record(entry) for entry in header.workspaces)
+    names = [
+        each.row.name
+        for each in records
+        if each.may_have_changed or any(run.outcome in MAY_HAVE_CHANGED for run in each.row.earlier)
+    ]
     if not (names and header.operation.applies):
         raise BadInput(f"--applied-in: rollout {journal.id} applied nothing. `planwave status --all` lists the others.")
     return names

@@ -1,16 +1,16 @@
 """What a person does to the journal: release a blocked workspace, prune old rollouts."""
 
-import shutil
 import time
 from contextlib import suppress
 from pathlib import Path
 
 from planwave.errors import BadInput, RecordError
-from planwave.journal.claims import Claims
 from planwave.journal.owed_checks import OwedChecks
 from planwave.journal.owed_settings import forgive_settings
 from planwave.journal.records import Entry
-from planwave.journal.rollouts import Journal, is_rollout_id, journals
+from planwave.journal.rollouts import Journal, is_rollout_id, journals, remove_folder
+from planwave.record.leases import Lease, lease_holders
+from planwave.record.migration import COPY, open_record
 from planwave.suggestions import did_you_mean
 
 _LONGEST_READ = 24 * 3600.0
@@ -31,45 +31,43 @@ def find_workspace(among: list[Journal], name: str) -> tuple[Journal, Entry]:
 
 
 def release(home: Path, entry: Entry) -> bool:
-    """Forgets all that blocks the workspace in the journal. Returns whether there was anything."""
-    claims = Claims(home)
-    identities = {entry.identity, *claims.identities_of(entry.name, entry.folder)}
-    found = [claims.release(identity) for identity in identities]
-    found += [OwedChecks(home).release(identity) for identity in identities]
-    left = [journal.files(entry.name) for journal in journals(home) if not journal.is_alive]
-    found += [files.set_aside_if_damaged() for files in left]
-    found += [forgive_settings(files.folder) for files in left]
+    """Forgets all that blocks the workspace in the record. Returns whether there was anything."""
+    record = open_record(home, to_write=True)
+    found = [record.set_aside_damaged(entry.name, entry.key)]
+    lease = Lease(record, entry, "")
+    found += [lease.release(), OwedChecks(record).forgive(lease.keys)]
+    left = [journal for journal in journals(home) if not journal.is_alive]
+    found += [journal.set_aside_if_damaged(entry.name) for journal in left]
+    found += [forgive_settings(journal.files(entry.name).folder) for journal in left]
     return any(found)
+
+
+def release_by_name(home: Path, name: str) -> bool:
+    """For a workspace whose rollouts have been pruned, so that only checks can be owed."""
+    return OwedChecks(open_record(home)).forgive_by_name(name)
 
 
 def prune(home: Path, older_than: float) -> list[str]:
     """Removes old rollouts, but none that is alive or may have left a run or a setting. Returns their ids."""
-    claims, damaged = Claims(home).read_all()
+    holders, damaged = lease_holders(open_record(home))
     if damaged:  # it may name any rollout
         raise damaged[0]
-    needed = {claimant.rollout_id for claim in claims for claimant in claim.claimants}
+    ids = {journal.id for journal in journals(home)} | {folder.name for folder in home.glob("rollouts/*/")}
     removed = []
-    for folder in sorted(home.glob("rollouts/*/")):
-        if is_rollout_id(folder.name) and folder.name not in needed and _age(folder) >= older_than:
-            with suppress(BadInput), Journal(home, folder.name).owned():
-                _remove(folder)
-                removed.append(folder.name)
-    # What a killed process was reading outputs in. No lock says who still uses one, so only its age can.
-    for folder in home.glob("scratch/*/"):
-        if _age(folder) >= max(older_than, _LONGEST_READ):
-            _remove(folder)
+    for rollout_id in sorted(filter(is_rollout_id, ids - {holder.id for holder in holders})):
+        if _age_of(journal := Journal(home, rollout_id)) >= older_than:
+            with suppress(BadInput), journal.owned():
+                journal.remove()
+                removed.append(rollout_id)
+    # What a killed process was reading outputs in: only its age says that nobody uses it. And the migration's copy.
+    for folder in (*home.glob("scratch/*/"), *home.glob(f"{COPY}/")):
+        if time.time() - folder.stat().st_mtime >= max(older_than, _LONGEST_READ):
+            remove_folder(folder)
     return removed
 
 
-def _age(folder: Path) -> float:
-    header = folder / "rollout.json"
-    return time.time() - (header if header.exists() else folder).stat().st_mtime
-
-
-def _remove(folder: Path) -> None:
-    try:
-        # The header first: half a rollout could be resumed, and would run again what it has forgotten.
-        (folder / "rollout.json").unlink(missing_ok=True)
-        shutil.rmtree(folder)
-    except OSError as error:
-        raise RecordError(f"Cannot remove {folder}: {error.strerror}.") from None
+def _age_of(journal: Journal) -> float:
+    with suppress(RecordError):
+        header = journal.header()
+        return time.time() - (header.written_at or header.started_at).timestamp()
+    return time.time() - journal.folder.stat().st_mtime if journal.folder.exists() else float("inf")

@@ -1,33 +1,34 @@
 """The checks that rollouts still owe. They outlive the rollout's own records, so that `prune` forgives none."""
 
-import shutil
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Set
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from pathlib import Path
 
 from pydantic import Field, JsonValue
 
 from planwave.errors import RecordError
-from planwave.files import file_name_for
-from planwave.journal.records import Document, read_document, write_document
-from planwave.journal.rollouts import Journal
 from planwave.model import Operation
+from planwave.record.documents import Stored
+from planwave.record.record import Record
+from planwave.sources import hash_of
+
+_SCOPE = "scope.json"
 
 
-class ChangeScope(Document):
-    identities: list[str]  # of all that the rollout selected
+class ChangeScope(Stored):
+    keys: list[str]  # of all that the rollout selected
 
 
-class Canary(Document):
+class Canary(Stored):
     """Written before the apply of a workspace that a gate follows."""
 
     rollout_id: str
     operation: Operation
     name: str
-    identity: str
+    key: str
     wave: int
-    files: list[str] = Field(default_factory=list)  # a hash of the path of each file that it reads
+    files: list[str] | None = Field(default_factory=list)  # see `file_key`; None if it may read any
     outputs: dict[str, JsonValue] | None = None  # those that are not sensitive
     began_at: datetime
     ended_at: datetime | None = None
@@ -40,72 +41,79 @@ class UncheckedChange:
     scope: frozenset[str]
     canaries: list[Canary]  # with those of its earlier waves, which have passed
 
+    def files_among(self, files: Set[str]) -> Set[str]:
+        """Those that its canaries may read."""
+        return {file for each in self.canaries for file in (files if each.files is None else each.files)} & files
+
+
+def file_key(name_in_clone: str) -> str:
+    return hash_of(name_in_clone)[:16]
+
 
 class OwedChecks:
-    def __init__(self, home: Path) -> None:
-        self._home = home
-        self._folder = home / "checks"
+    def __init__(self, record: Record) -> None:
+        self._record = record
 
     def unchecked(self, operation: Operation) -> list[UncheckedChange]:
         """Oldest first. Raises `RecordError` for a damaged record, which may be of a failed check."""
         changes = []
-        for folder in sorted(self._folder.glob("*/")):
-            canaries = [each for each in self._canaries_in(folder) if each.operation is operation]
+        for rollout_id in self._rollouts():
+            canaries = [each for each in self._canaries_of(rollout_id) if each.operation is operation]
             if not all(canary.passed for canary in canaries):
-                scope = read_document(folder / "scope.json", ChangeScope)
-                changes.append(UncheckedChange(folder.name, frozenset(scope.identities if scope else ()), canaries))
+                scope = self._record.read(f"checks/{rollout_id}/{_SCOPE}", ChangeScope)
+                changes.append(UncheckedChange(rollout_id, frozenset(scope.keys if scope else ()), canaries))
         return changes
 
-    def is_owed_by_another(self, rollout_id: str, identity: str, operation: Operation) -> bool:
-        paths = (path for path in self._paths_of(identity) if path.parts[-3] != rollout_id)
-        found = (read_document(path, Canary) for path in paths)
+    def is_owed_by_another(self, rollout_id: str, keys: Collection[str], operation: Operation) -> bool:
+        paths = (self.path_of(other, key) for other in self._rollouts() if other != rollout_id for key in keys)
+        found = (self._record.read(path, Canary) for path in paths)
         return any(canary and canary.operation is operation and not canary.passed for canary in found)
 
-    def write_scope(self, rollout_id: str, identities: Iterable[str]) -> None:
-        write_document(self._folder / rollout_id / "scope.json", ChangeScope(identities=list(identities)))
+    def write_scope(self, rollout_id: str, keys: Iterable[str]) -> None:
+        self._record.write(f"checks/{rollout_id}/{_SCOPE}", ChangeScope(keys=list(keys)))
 
     def put(self, canary: Canary) -> None:
-        write_document(self._path(canary.rollout_id, canary.identity), canary)
+        self._record.write(self.path_of(canary.rollout_id, canary.key), canary)
 
     def mark_passed(self, canary: Canary) -> None:
         """Unless it has been applied again since it was read."""
-        if read_document(self._path(canary.rollout_id, canary.identity), Canary) == canary:
-            self.put(canary.model_copy(update={"passed": True}))
 
-    def remove(self, rollout_id: str, identity: str) -> None:
-        self._path(rollout_id, identity).unlink(missing_ok=True)
+        def mark(stored: Canary) -> None:
+            stored.passed |= stored == canary
 
-    def release(self, identity: str) -> bool:
-        """Forgives the checks that are owed for the workspace. Returns whether there were any."""
-        paths = self._paths_of(identity)
-        for path in paths:
-            path.unlink(missing_ok=True)
-        return bool(paths)
+        gone = canary.model_copy(update={"passed": True})
+        self._record.update(self.path_of(canary.rollout_id, canary.key), gone, mark)
 
-    def release_by_name(self, name: str) -> bool:
-        """For a workspace whose rollouts have been pruned, so that nothing else knows its identity."""
-        canaries = (canary for folder in self._folder.glob("*/") for canary in self._canaries_in(folder))
-        identities = {canary.identity for canary in canaries if canary.name == name}
-        for identity in identities:
-            self.release(identity)
-        return bool(identities)
+    def remove(self, rollout_id: str, key: str) -> None:
+        self._record.delete(self.path_of(rollout_id, key))
+
+    def forgive(self, keys: Collection[str]) -> bool:
+        """Also those that are damaged. Returns whether there were any."""
+        paths = {self.path_of(rollout_id, key) for rollout_id in self._rollouts() for key in keys}
+        found = paths.intersection(self._record.paths("checks/"))
+        for path in found:
+            self._record.delete(path)
+        return bool(found)
+
+    def forgive_by_name(self, name: str) -> bool:
+        canaries = (canary for rollout_id in self._rollouts() for canary in self._canaries_of(rollout_id))
+        return self.forgive({canary.key for canary in canaries if canary.name == name})
 
     def tidy_up(self, own_id: str) -> None:
         """Removes the records of rollouts that owe nothing and will add nothing."""
-        for folder in self._folder.glob("*/"):
-            try:
-                is_over = folder.name == own_id or not Journal(self._home, folder.name).is_alive
-                if is_over and all(canary.passed for canary in self._canaries_in(folder)):
-                    shutil.rmtree(folder, ignore_errors=True)
-            except RecordError:
-                continue
+        for rollout_id in self._rollouts():
+            with suppress(RecordError):
+                is_over = rollout_id == own_id or not self._record.is_alive(rollout_id)
+                if is_over and all(canary.passed for canary in self._canaries_of(rollout_id)):
+                    for path in self._record.paths(f"checks/{rollout_id}/"):
+                        self._record.delete(path)
 
-    def _canaries_in(self, folder: Path) -> list[Canary]:
-        found = (read_document(path, Canary) for path in sorted(folder.glob("canaries/*.json")))
-        return [canary for canary in found if canary]
+    def path_of(self, rollout_id: str, key: str) -> str:
+        return self._record.path_of(f"checks/{rollout_id}", key)
 
-    def _paths_of(self, identity: str) -> list[Path]:
-        return list(self._folder.glob(f"*/canaries/{file_name_for(identity)}.json"))
+    def _rollouts(self) -> list[str]:
+        return sorted({path.split("/")[1] for path in self._record.paths("checks/")})
 
-    def _path(self, rollout_id: str, identity: str) -> Path:
-        return self._folder / rollout_id / "canaries" / f"{file_name_for(identity)}.json"
+    def _canaries_of(self, rollout_id: str) -> list[Canary]:
+        paths = (path for path in self._record.paths(f"checks/{rollout_id}/") if not path.endswith(f"/{_SCOPE}"))
+        return [canary for path in paths if (canary := self._record.read(path, Canary))]

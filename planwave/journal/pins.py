@@ -5,9 +5,9 @@ from functools import cache
 
 from pydantic import Field
 
-from planwave.journal.records import Document, read_document, write_document
 from planwave.journal.rollouts import Journal
 from planwave.model import Frozen
+from planwave.record.documents import Stored
 from planwave.secret_hashes import keyed_hash
 from planwave.sources import Sources
 
@@ -18,23 +18,23 @@ class PinnedWorkspace(Frozen):
     read: tuple[int, ...] = ()
 
 
-class Pin(Document):
+class Pin(Stored):
     # Listed once, since thousands of workspaces may share a module. Paths are escaped, as they need not be text.
     files: list[tuple[str, str]] = Field(default_factory=list)
     workspaces: dict[str, PinnedWorkspace] = Field(default_factory=dict)
-    commits: dict[str, str] = Field(default_factory=dict)  # only an earlier release wrote any
-    is_keyed: bool = False  # an earlier release wrote plain hashes
 
 
-class Fetched(Document):
+class Fetched(Stored):
     first: dict[str, str] = Field(default_factory=dict)  # by module or provider, the version that was first planned
     moved: list[str] = Field(default_factory=list)  # the modules that a later workspace got in another version
 
 
 def read_pin(journal: Journal, now: Mapping[str, Sources]) -> dict[str, Sources]:
     """The stored hashes are keyed, so those that match the present ones are given as those."""
-    pin, keyed = read_document(journal.folder / "pin.json", Pin) or Pin(), cache(keyed_hash)
-    files = [(path.encode().decode("unicode_escape"), digest) for path, digest in pin.files]
+    pin, keyed = journal.store.read(journal.path("pin"), Pin) or Pin(), cache(keyed_hash)
+    show = journal.clone.show
+    files = [(show(path.encode().decode("unicode_escape")), digest) for path, digest in pin.files]
+    pinned = {show(name): each for name, each in pin.workspaces.items()}
 
     def plain(stored: Mapping[str, str], present: Mapping[str, str]) -> dict[str, str]:
         return {key: present[key] if each == keyed(present.get(key)) else each for key, each in stored.items()}
@@ -45,28 +45,28 @@ def read_pin(journal: Journal, now: Mapping[str, Sources]) -> dict[str, Sources]
             plain(each.settings, now.get(name, Sources()).settings),
             frozenset(files[position][0] for position in each.read),
         )
-        for name, each in pin.workspaces.items()
+        for name, each in pinned.items()
     }
 
 
 def write_pin(journal: Journal, sources: dict[str, Sources]) -> None:
     positions: dict[tuple[str, str], int] = {}
-    keyed = cache(keyed_hash)
+    keyed, hide = cache(keyed_hash), journal.clone.hide
     workspaces = {
-        name: PinnedWorkspace(
+        hide(name): PinnedWorkspace(
             files=tuple(positions.setdefault(file, len(positions)) for file in each.files.items()),
             settings={setting: keyed(digest) for setting, digest in each.settings.items()},
             read=tuple(positions[file] for file in each.files.items() if file[0] in each.read),
         )
         for name, each in sources.items()
     }
-    files = [(path.encode("unicode_escape").decode(), keyed(digest)) for path, digest in positions]
-    write_document(journal.folder / "pin.json", Pin(files=files, workspaces=workspaces, is_keyed=True))
+    files = [(hide(path).encode("unicode_escape").decode(), keyed(digest)) for path, digest in positions]
+    journal.store.write(journal.path("pin"), Pin(files=files, workspaces=workspaces))
 
 
 def read_fetched(journal: Journal) -> Fetched:
-    return read_document(journal.folder / "fetched.json", Fetched) or Fetched()
+    return journal.store.read(journal.path("fetched"), Fetched) or Fetched()
 
 
 def write_fetched(journal: Journal, fetched: Fetched) -> None:
-    write_document(journal.folder / "fetched.json", fetched)
+    journal.store.write(journal.path("fetched"), fetched)

@@ -1,26 +1,21 @@
-"""The journal's documents, and how one is read and written."""
+"""A rollout's documents, and the files in its work folder."""
 
-import json
 from datetime import datetime
 from pathlib import Path
 from typing import Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from planwave.errors import RecordError, cannot_write
 from planwave.files import write_private
-from planwave.model import Confirmer, Frozen, Operation
+from planwave.model import Confirmer, Frozen, Operation, Outcome
+from planwave.record.clones import Clone
+from planwave.record.documents import Apply, Stored, parse
 from planwave.report.model import CheckResult, Dependency, Row, Status, UnresolvedReference
 from planwave.waiting_runs import WaitingRun
 from planwave.workspace import Workspace
 
-FORMAT = 1
-
-
-class Document(BaseModel):
-    model_config = ConfigDict(defer_build=True)
-
-    format: Literal[1] = 1
+MAY_HAVE_CHANGED = (Outcome.APPLIED, Outcome.UNKNOWN, Outcome.STARTED)
 
 
 class Entry(Frozen):
@@ -29,6 +24,8 @@ class Entry(Frozen):
     name: str
     backend: str
     identity: str
+    key: str
+    folder_key: str | None = None
     wave: int = 1
     depends_on: tuple[Dependency, ...] = ()
     tags: tuple[str, ...] = ()
@@ -50,22 +47,28 @@ class Entry(Frozen):
             waiting_run=self.waiting_run,
         )
 
+    def has_state_of(self, workspace: Workspace) -> bool:
+        """The identity may differ between clones, and the key may follow the shell."""
+        return workspace.identity == self.identity or workspace.key == self.key
+
     def as_workspace(self) -> Workspace:
-        return Workspace(self.name, self.backend, self.identity)
+        return Workspace(self.name, self.backend, self.identity, record_key=self.key)
 
 
-class Header(Document):
+class Header(Stored):
     id: str
     operation: Operation
     status: Status = Status.RUNNING
     reason: str | None = None
     started_at: datetime
     finished_at: datetime | None = None
+    written_at: datetime | None = None
     fleet: Path
     flags: dict[str, JsonValue]
     flow_run_id: str | None = None
     flow_run_url: str | None = None
     runs_may_exist: bool = False  # it began on another machine, whose journal is lost
+    has_private_flags: bool = False  # which only the work folder holds
     started_by: str | None = None
     checks: list[CheckResult] = Field(default_factory=list)
     warnings: tuple[str, ...] = ()
@@ -87,8 +90,9 @@ class OpenAttempt(BaseModel):
     read: str | None = None  # a hash of the upstream outputs that it was planned with; the first release kept none
 
 
-class Record(Document):
-    revision: int = 0
+class RunRecord(Stored):
+    """A workspace's part in one rollout."""
+
     row: Row
     attempt: OpenAttempt | None = None
     tainted: list[str] = Field(default_factory=list)
@@ -96,6 +100,39 @@ class Record(Document):
     dropped: bool = False  # --changed found it unchanged after all, so it is left out of the report
     is_outdated: bool = False  # its last run was not of the pinned code, so `resume` runs it again
     is_stand_in: bool = Field(default=False, exclude=True)  # for one that cannot be read; never written
+
+    @property
+    def may_have_changed(self) -> bool:
+        """Its state, in this turn."""
+        is_in_flight = self.attempt is not None and self.attempt.confirmed
+        return is_in_flight or self.partly_applied or self.row.outcome in MAY_HAVE_CHANGED
+
+
+def applies_of(header: Header, record: RunRecord, clone: Clone) -> list[Apply]:
+    """One for each of its turns, unless it was skipped."""
+    row = record.row
+    return [
+        Apply(
+            **dict(run) | {"at": run.at or header.started_at, "reason": run.reason and clone.hide(run.reason)},
+            workspace=row.name,
+            rollout_id=header.id,
+            turn=turn,
+            operation=header.operation,
+            started_by=header.started_by,
+            is_partial=bool(header.flags.get("target") or header.flags.get("refresh_only")),
+            may_have_changed=record.may_have_changed if turn == len(row.earlier) else run.outcome in MAY_HAVE_CHANGED,
+        )
+        for turn, run in enumerate((*row.earlier, row.summary()))
+        if run
+    ]
+
+
+class Document(BaseModel):
+    """A file in the work folder."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    format: Literal[1] = 1
 
 
 class PrivateFlags(Document):
@@ -116,26 +153,11 @@ def read_document(path: Path, kind: type[DocumentT]) -> DocumentT | None:
         return None
     except OSError as error:
         raise RecordError(f"Cannot read {path}: {error.strerror}.") from None
-    try:
-        return kind.model_validate_json(content)
-    except ValidationError:
-        raise RecordError(_explain_unreadable(path, content)) from None
+    return parse(content, kind, str(path))
 
 
-def write_document(path: Path, document: Document, *, durable: bool = True) -> None:
+def write_document(path: Path, document: Document) -> None:
     try:
-        write_private(path, document.model_dump_json().encode(), durable=durable)
+        write_private(path, document.model_dump_json().encode(), durable=True)
     except OSError as error:
         raise cannot_write(path, error) from None
-
-
-def _explain_unreadable(path: Path, content: bytes) -> str:
-    try:
-        if (found := json.loads(content)["format"]) > FORMAT:
-            return f"{path} has format {found}, from a newer planwave. Upgrade planwave to read it."
-    except (ValueError, LookupError, TypeError):
-        pass
-    return (
-        f"{path} is damaged, and planwave will not guess what it said. Restore it from a backup; or check the "
-        "workspace by hand, then run `planwave release` on it."
-    )

@@ -1,21 +1,24 @@
-"""One rollout's folder, and finding it among the others."""
+"""One rollout's records, and finding them among the others."""
 
 import os
 import re
 import shutil
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from planwave.errors import BadInput, RecordError, cannot_write
-from planwave.files import file_name_for, make_private_folder, write_private
+from planwave.errors import BadInput, RecordError
 from planwave.fleet_diff.changes import WorkspaceChanges, read_changes
 from planwave.fleet_diff.review import FleetDiff, fleet_diff
-from planwave.journal.records import Document, Entry, Header, PrivateFlags, Record, read_document, write_document
-from planwave.locks import is_held, lock_unless_held
+from planwave.journal.records import Entry, Header, PrivateFlags, RunRecord, read_document, write_document
+from planwave.locks import lock_unless_held
 from planwave.model import Outcome, Phase
+from planwave.record.documents import DamagedRecord, Stored
+from planwave.record.leases import Lease
+from planwave.record.migration import open_record
+from planwave.record.rollout_files import RolloutFiles
 from planwave.report.model import Report, Row, Status
 
 _ID = re.compile(r"[0-9]{8}-[0-9]{6}-[0-9a-f]+")
@@ -29,111 +32,48 @@ def is_rollout_id(text: str) -> bool:
     return _ID.fullmatch(text) is not None
 
 
-class CancelRequest(Document):
+class CancelRequest(Stored):
     drain: bool = False
     force: bool = False
 
 
-@dataclass(frozen=True)
-class WorkspaceFiles:
-    folder: Path
-
-    @property
-    def log(self) -> Path:
-        return self.folder / "log"
-
-    @property
-    def diff(self) -> Path:
-        return self.folder / "diff"
-
-    @property
-    def changes(self) -> Path:
-        return self.folder / "changes.json"
-
-    def read_diff(self) -> str:
-        try:
-            return self.diff.read_text(errors="replace")
-        except OSError:
-            return ""
-
-    def run_folder(self, label: int | str) -> Path:
-        return self.folder / f"run-{label}"
-
-    def read(self) -> Record | None:
-        record = read_document(self.folder / "record.json", Record)
-        # Progress is written often and without fsync, so a power cut may tear it. Nothing depends on it.
-        with suppress(RecordError):
-            progress = read_document(self.folder / "progress.json", Record)
-            if progress and progress.revision > (record.revision if record else 0):
-                return progress
-        return record
-
-    def write(self, record: Record, *, durable: bool) -> None:
-        if not record.is_stand_in:
-            record.revision += 1
-            write_document(self.folder / ("record.json" if durable else "progress.json"), record, durable=durable)
-
-    def set_aside_if_damaged(self) -> bool:
-        try:
-            self.read()
-        except RecordError:
-            (self.folder / "progress.json").unlink(missing_ok=True)
-            (self.folder / "record.json").replace(self.folder / "record.json.damaged")
-            return True
-        return False
-
-    def append_log(self, content: bytes) -> None:
-        try:
-            descriptor = os.open(
-                make_private_folder(self.folder) / "log", os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600
-            )
-            with os.fdopen(descriptor, "wb") as file:
-                file.write(content)
-        except OSError as error:
-            raise cannot_write(self.log, error) from None
-
-    def log_size(self) -> int:
-        return self.log.stat().st_size if self.log.exists() else 0
-
-    def remove_run_folders(self) -> None:
-        for folder in self.folder.glob("run-*"):
-            shutil.rmtree(folder, ignore_errors=True)
-
-
-@dataclass(frozen=True)
-class Journal:
-    home: Path
-    id: str
-
-    @property
-    def folder(self) -> Path:
-        return self.home / "rollouts" / self.id
+class Journal(RolloutFiles):
+    def __init__(self, home: Path, rollout_id: str) -> None:
+        super().__init__(open_record(home), rollout_id)
 
     @property
     def exists(self) -> bool:
-        return (self.folder / "rollout.json").exists()
+        return self.store.exists(self.header_path)
 
     @property
     def is_alive(self) -> bool:
-        return is_held(self.folder / "owner.lock")
+        return self.store.is_alive(self.id)
 
     @contextmanager
     def owned(self) -> Iterator[None]:
         """Only the owner acts on a rollout, and the rollout is alive for as long as it has one."""
-        descriptor = lock_unless_held(self.folder / "owner.lock")
+        open_record(self.home, to_write=True)
+        descriptor = lock_unless_held(self.store.lock_of(self.id))
         if descriptor is None:
             raise self._still_running()
         try:
-            (self.folder / "cancel.json").unlink(missing_ok=True)
+            self.store.delete(self.path("cancel"))
             # An owner that was killed while it read a workspace's outputs has left variables and secrets there.
             for folder in self.folder.glob("workspaces/*/read-*"):
                 shutil.rmtree(folder, ignore_errors=True)
-            if not (self.home / ".gitignore").exists():
-                with suppress(OSError):
-                    write_private(self.home / ".gitignore", b"*\n")
             yield
         finally:
             os.close(descriptor)
+
+    def remove(self) -> None:
+        """The header first: half a rollout could be resumed, and would run again what it has forgotten."""
+        for path in (self.header_path, *self.store.paths(f"runs/{self.id}/")):
+            self.store.delete(path)
+        remove_folder(self.folder)
+        self.store.lock_of(self.id).unlink(missing_ok=True)
+
+    def lease(self, entry: Entry) -> Lease:
+        return Lease(self.store, entry, self.id)
 
     def refuse_if_alive(self) -> None:
         if self.is_alive:
@@ -145,19 +85,14 @@ class Journal:
             f"or stop it with `planwave cancel {self.id}`."
         )
 
-    def files(self, workspace: str) -> WorkspaceFiles:
-        return WorkspaceFiles(self.folder / "workspaces" / file_name_for(workspace))
-
-    def header(self) -> Header:
-        if header := read_document(self.folder / "rollout.json", Header):
-            return header
-        raise RecordError(f"The records of rollout {self.id} are gone from {self.folder.parent}.")
-
-    def write_header(self, header: Header) -> None:
-        write_document(self.folder / "rollout.json", header)
-
     def private_flags(self) -> PrivateFlags:
-        return read_document(self.folder / "private.json", PrivateFlags) or PrivateFlags()
+        flags = read_document(self.folder / "private.json", PrivateFlags)
+        if flags is None and (header := self.header()).has_private_flags and header.status is not Status.SUCCEEDED:
+            raise BadInput(
+                f"Rollout {self.id} had flags such as --var, which only {self.folder / 'private.json'} on its own "
+                "machine holds. Resume it there, or cancel it and start a new one."
+            )
+        return flags or PrivateFlags()
 
     def write_private_flags(self, flags: PrivateFlags) -> None:
         write_document(self.folder / "private.json", flags)
@@ -168,27 +103,30 @@ class Journal:
     @property
     def flags_are_lost(self) -> bool:
         """It was pieced together from markers, which say nothing of variables or targets."""
-        return (self.folder / "flags-lost").exists()
+        return self.store.exists(self.path("flags-lost"))
 
     def note_flags_lost(self) -> None:
-        try:
-            write_private(self.folder / "flags-lost", b"", durable=True)
-        except OSError as error:
-            raise cannot_write(self.folder / "flags-lost", error) from None
+        open_record(self.home, to_write=True).write(self.path("flags-lost"), Stored())
 
     def cancel_request(self) -> CancelRequest | None:
-        return read_document(self.folder / "cancel.json", CancelRequest)
+        return self.store.read(self.path("cancel"), CancelRequest)
 
     def request_cancel(self, request: CancelRequest) -> None:
-        write_document(self.folder / "cancel.json", request, durable=False)
+        self.store.write(self.path("cancel"), request.model_copy(), durable=False)
 
-    def record(self, entry: Entry) -> Record:
-        files = self.files(entry.name)
-        record = files.read() or Record(row=entry.blank_row())
-        record.row.log_bytes = files.log_size()
+    def record(self, entry: Entry) -> RunRecord:
+        record = self.read_record(entry.name) or RunRecord(row=entry.blank_row())
+        record.row.log_bytes = self.files(entry.name).log_size()
         return record
 
-    def record_or_stand_in(self, entry: Entry) -> Record:
+    def set_aside_if_damaged(self, workspace: str) -> bool:
+        with suppress(DamagedRecord):
+            self.read_record(workspace)
+            return False
+        self.store.delete(self.record_path(workspace, durable=False))
+        return self.store.set_aside_if_damaged(self.record_path(workspace), RunRecord)
+
+    def record_or_stand_in(self, entry: Entry) -> RunRecord:
         """One damaged record must not hide the others."""
         try:
             return self.record(entry)
@@ -197,7 +135,7 @@ class Journal:
             row.phase, row.outcome, row.reason = Phase.DONE, Outcome.UNKNOWN, str(error)
             row.is_finished = row.needs_attention = True
             row.log_bytes = self.files(entry.name).log_size()
-            return Record(row=row, is_stand_in=True)
+            return RunRecord(row=row, is_stand_in=True)
 
     def fleet_diff(self, rows: Iterable[Row], *, guess_patterns: bool = False) -> FleetDiff:
         return fleet_diff(rows, self.changes_of, self.diff_of, guess_patterns=guess_patterns)
@@ -235,20 +173,33 @@ def make_report(header: Header, rows: list[Row]) -> Report:
     )
 
 
+def remove_folder(folder: Path) -> None:
+    try:
+        with suppress(FileNotFoundError):
+            shutil.rmtree(folder)
+    except OSError as error:
+        raise RecordError(f"Cannot remove {folder}: {error.strerror}.") from None
+
+
 def journals(home: Path) -> list[Journal]:
     """Newest first."""
-    found = [Journal(home, path.parent.name) for path in (home / "rollouts").glob("*/rollout.json")]
-    # Ids resolve seconds; within one, the lock file's age tells which began first.
-    return sorted(found, key=lambda journal: (journal.id[:15], _created(journal)), reverse=True)
+    found = [Journal(home, Path(path).stem) for path in open_record(home).paths("rollouts/")]
+    in_second = Counter(journal.id[:15] for journal in found)
 
+    def start_of(journal: Journal) -> tuple[str, float]:
+        """Ids resolve seconds."""
+        with suppress(RecordError):
+            if in_second[journal.id[:15]] > 1:
+                return journal.id[:15], journal.header().started_at.timestamp()
+        return journal.id[:15], 0.0
 
-def _created(journal: Journal) -> float:
-    lock = journal.folder / "owner.lock"
-    return lock.stat().st_mtime if lock.exists() else 0.0
+    return sorted(found, key=start_of, reverse=True)
 
 
 def find_journal(home: Path, rollout_id: str | None) -> Journal:
     """By its id or either end of it; the latest without one."""
+    if rollout_id and is_rollout_id(rollout_id) and (named := Journal(home, rollout_id)).exists:
+        return named
     found = journals(home)
     if not found:
         raise BadInput(f"No rollout is recorded in {home}. Run this from the fleet's folder, or pass --fleet.")

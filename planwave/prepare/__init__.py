@@ -220,7 +220,7 @@ async def _select_again(loaded: LoadedFleet, opened: OpenBackends, header: Heade
     selection = Selection(select=tuple(recorded), no_infer=loaded.config.options.no_infer)
     resolved = await resolve(loaded.fleet, selection, opened.catalog, loaded.config.overrides.var)
     selected = [name for name in resolved.selected if name in recorded]
-    if moved := [name for name in selected if resolved.workspaces[name].identity != recorded[name].identity]:
+    if moved := [name for name in selected if not recorded[name].has_state_of(resolved.workspaces[name])]:
         raise BadInput(
             f"{', '.join(moved)}: the state is no longer where it was when rollout {header.id} began. Undo that "
             f"change, or run `planwave cancel {header.id}` and start a new rollout."

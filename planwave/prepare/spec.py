@@ -81,6 +81,8 @@ def entry_of(workspace: Workspace, wave: int, only_if_changed: bool) -> Entry:
         name=workspace.name,
         backend=workspace.backend,
         identity=workspace.identity,
+        key=workspace.key,
+        folder_key=workspace.folder_key,
         wave=wave,
         depends_on=tuple(dict.fromkeys(Dependency(name=e.upstream, origin=e.origin) for e in workspace.edges)),
         unresolved=tuple(UnresolvedReference(what=u.what, why=u.why, kind=u.kind) for u in workspace.unresolved),

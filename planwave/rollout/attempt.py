@@ -16,8 +16,9 @@ from planwave.checks.results import Continue, Ending, Finished, Hold, PlanAgain,
 from planwave.errors import PlanwaveError, RunEnded, TransientError
 from planwave.fleet.state_names import state_name
 from planwave.fleet_diff.patterns import labels_of
-from planwave.journal.successes import Hashes, Successes
 from planwave.model import Confirmer, LogLine, Operation, Outcome, Outputs
+from planwave.record.documents import Hashes
+from planwave.record.record import Record
 from planwave.redaction import mark_secrets
 from planwave.report.model import ApprovalKind
 from planwave.report.text import some
@@ -56,7 +57,7 @@ class Attempt:
         upstream_outputs: UpstreamOutputs,
         approvals: ApprovalQueue | None,
         gate: WaveGate,
-        successes: Successes,
+        record: Record,
     ) -> None:
         self.facts = facts
         self.recorder = recorder
@@ -70,7 +71,7 @@ class Attempt:
         self._upstream_outputs = upstream_outputs
         self._approvals = approvals
         self._gate = gate
-        self._successes = successes
+        self._record = record
         self._workspace = facts.workspace
         self._options = facts.options
         self._backend = facts.backend
@@ -234,7 +235,7 @@ class Attempt:
         if is_manual or (plan and plan.confirmed_elsewhere and recorder.row.approval is None):
             recorder.set_approval(ApprovalKind.SERVICE)
         self._gate.note_apply_begins(recorder.row)
-        self._successes.forget(self._workspace.identity)
+        self._record.set(self._workspace.key, success=None)
         run.keep_secrets()
         if not is_manual:
             # Nothing may come between this look and the confirmation.

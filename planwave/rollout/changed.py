@@ -8,11 +8,12 @@ from pathlib import Path
 
 from planwave.backend import Backend, KnowsConditions, PlanRequest, Request, Run
 from planwave.errors import PlanwaveError
-from planwave.journal.plain_hashes import with_key
-from planwave.journal.successes import Hashes, Success, Successes
 from planwave.model import Confirmer, Operation, Output, Outputs
 from planwave.options import Options
+from planwave.record.documents import Hashes, Success
+from planwave.record.migration import open_record
 from planwave.rollout.run_handles import DetachedRun
+from planwave.secret_hashes import with_key
 from planwave.sources import hash_of
 from planwave.workspace import Workspace
 
@@ -41,10 +42,10 @@ async def compare_with_last_applies(
     home: Path,
 ) -> tuple[set[str], set[str], list[str]]:
     """Those that may have changed, those that have if the outputs that they read have, and the rest."""
-    successes, same = Successes(home), dict[str, Success]()
+    record, same = open_record(home), dict[str, Success]()
     for name in selected:
         workspace = workspaces[name]
-        last = successes.get(workspace.identity)
+        last = record.hints(workspace.key).success
         current = await fingerprint(workspace, backends[workspace.backend], last)
         is_on_a_worker = options.work_pool and workspace.folder  # whose variables cannot be seen from here
         if last and current and last.fingerprint == current and not (is_on_a_worker or may_read_any_output(workspace)):
@@ -54,7 +55,7 @@ async def compare_with_last_applies(
 
     async def look_at(name: str) -> None:
         workspace = workspaces[name]
-        if (last := successes.get(workspace.identity)) and last.conditions is not None:
+        if (last := record.hints(workspace.key).success) and last.conditions is not None:
             run = DetachedRun(workspace, request, home / "scratch" / os.urandom(8).hex())
             async with slots:
                 if await conditions_of(run, backends[workspace.backend]) == last.conditions:

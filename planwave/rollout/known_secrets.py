@@ -4,18 +4,19 @@ import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 
 from planwave.fleet.graph import reachable
-from planwave.journal.output_marks import Marks, OutputMarks
 from planwave.model import Outputs
+from planwave.record.documents import Marks
+from planwave.record.record import Record
 from planwave.rollout.changed import hash_outputs, source_map
 from planwave.workspace import Workspace
 
 
 class KnownSecrets:
-    def __init__(self, home: Path, workspaces: Mapping[str, Workspace]) -> None:
-        self._marks = OutputMarks(home)
+    def __init__(self, record: Record, workspaces: Mapping[str, Workspace]) -> None:
+        self._record = record
+        self._marks: dict[str, Marks | None] = {}
         self._workspaces = workspaces
         self._sources = source_map(workspaces)
 
@@ -26,8 +27,9 @@ class KnownSecrets:
             plain=hash_outputs({key: output for key, output in outputs.items() if not output.sensitive}),
             secrets_above=self._secrets_above(name),
         )
-        if outputs or self._marks_of(name):
-            self._marks.put(self._workspaces[name].identity, marks)
+        if (outputs or self._marks_of(name)) and marks != self._marks_of(name):
+            self._marks[name] = marks
+            self._record.set_hints(self._workspaces[name].key, marks=marks)
 
     def has_judged(self, name: str) -> bool:
         return self._marks_of(name) is not None
@@ -48,7 +50,9 @@ class KnownSecrets:
         return {key for key, value in hashes.items() if plain.get(key) != value}
 
     def _marks_of(self, name: str) -> Marks | None:
-        return self._marks.get(self._workspaces[name].identity)
+        if name not in self._marks:
+            self._marks[name] = self._record.hints(self._workspaces[name].key).marks
+        return self._marks[name]
 
     def _secrets_above(self, name: str) -> str:
         above = sorted(reachable(self._sources, self._sources[name]))

@@ -10,10 +10,10 @@ from planwave.decisions.scheduler import Scheduler
 from planwave.errors import RunEnded
 from planwave.fleet.inference import Owners, edge_to
 from planwave.fleet.state_address import StateAddress
-from planwave.journal.learned_edges import LearnedEdges
 from planwave.model import Operation, Outcome, UnresolvedKind
 from planwave.plan import OutputChange, Plan
 from planwave.plan.states import PlanFailed, StateReads
+from planwave.record.migration import open_record
 from planwave.report.model import Dependency, Row, UnresolvedReference
 from planwave.report.text import some
 from planwave.rollout.cycles import Cycles
@@ -55,7 +55,7 @@ class LateOrder:
         self._cycles = cycles
         self._upstream_outputs = upstream_outputs
         self._owners = Owners(spec.workspaces)
-        self._learned = LearnedEdges(spec.config.home)
+        self._record = open_record(spec.config.home)
         self._readers = {name: _Reader() for name in recorders}
         self._created: set[str] = set()  # in a fleet plan, those whose apply may create their state
 
@@ -102,14 +102,14 @@ class LateOrder:
         reader.edges, reader.failure = self._edges_in(name, found), None
         self._update_row(name, found)
         shows_all = found.is_complete and self._operation is not Operation.DESTROY and not self._spec.options.target
-        kept = () if shows_all else self._learned.get(workspace.identity)
+        kept = () if shows_all else self._record.hints(workspace.key).edges
         if self._operation is Operation.DESTROY:
             result = self._order_destroy(name, failure)
         elif self._operation is Operation.DRIFT:
             result = None
         else:
             result = self._order_after_upstreams(name, found, failure)
-        self._learned.put(workspace.identity, tuple(dict.fromkeys((*kept, *reader.edges))))
+        self._record.set_hints(workspace.key, edges=tuple(dict.fromkeys((*kept, *reader.edges))))
         newly_read = self.newly_read(name)
         if result is None and all(map(self._upstream_outputs.can_read, newly_read.upstreams)):
             await self._upstream_outputs.learn_secrets(newly_read, self._recorders[name].redactor)
@@ -210,7 +210,7 @@ class LateOrder:
     def _forget(self, names: Set[str]) -> None:
         """A remembered edge may be out of date, and the next rollout learns those again that still hold."""
         for name in names:
-            self._learned.put(self._spec.workspaces[name].identity, ())
+            self._record.set_hints(self._spec.workspaces[name].key, edges=())
 
     def _deferral(self, name: str) -> Ending | None:
         if self._operation is not Operation.PLAN:

@@ -5,21 +5,23 @@ from contextlib import suppress
 from pathlib import Path
 
 from planwave.backend import ApplyStatus, StopLevel
-from planwave.errors import RecordError
-from planwave.journal.claims import Claims
+from planwave.errors import BadInput, RecordError
 from planwave.journal.records import Entry
 from planwave.journal.rollouts import Journal
 from planwave.local.backend import LocalBackend
+from planwave.record.leases import lease_holders
+from planwave.record.migration import open_record
 from planwave.rollout.run_handles import run_left_by
 
 
-def still_applying(home: Path, entry: Entry) -> str | None:
-    """The id of a rollout whose local apply of that workspace is running now."""
-    claims = Claims(home).read_all()[0] if entry.folder else []
-    for rollout_id in {who.rollout_id for claim in claims for who in claim.claimants if who.workspace == entry.name}:
+def refuse_while_applying(home: Path, entry: Entry) -> None:
+    holders = lease_holders(open_record(home))[0] if entry.folder else ()
+    for rollout_id in {holder.id for holder in holders if holder.workspace == entry.name}:
         journal = Journal(home, rollout_id)
         with suppress(RecordError):
             run = run_left_by(journal, journal.header(), entry)
             if run and asyncio.run(LocalBackend(home).stop(run, StopLevel.LOOK)) is ApplyStatus.APPLYING:
-                return rollout_id
-    return None
+                raise BadInput(
+                    f"The apply that rollout {rollout_id} started in {entry.name} is still running. Follow it with "
+                    f"`planwave resume {rollout_id}`, or stop it with `planwave cancel {rollout_id}`."
+                )

@@ -15,9 +15,9 @@ from planwave.checks.results import Deferred, Finished
 from planwave.decisions.deferral import awaited_outputs
 from planwave.errors import PlanwaveError, RunEnded
 from planwave.journal.rollouts import Journal
-from planwave.journal.successes import Hashes
 from planwave.model import Confirmer, Operation, Outcome, Output, Outputs
 from planwave.plan import OutputChange
+from planwave.record.documents import Hashes
 from planwave.redaction import Redactor, mark_secrets
 from planwave.report.model import Row
 from planwave.rollout.changed import hash_outputs, source_map, sources_of, values_read
@@ -46,7 +46,7 @@ class UpstreamOutputs:
         self._read_upstreams = {name for entry in spec.entries for name in self._sources[entry.name]}
         self._current: dict[str, Outputs] = {}
         self._read_at: dict[str, float] = {}  # of those in `_current` that count as fresh
-        self._known_secrets = KnownSecrets(journal.home, spec.workspaces)
+        self._known_secrets = KnownSecrets(journal.store, spec.workspaces)
         self._unjudged: dict[str, tuple[Outputs, Redactor]] = {}  # read, and waiting for their sources' secrets
         self._in_doubt: dict[str, set[str]] = {}  # outputs that may repeat a secret of a source that cannot be read
         self._pending: dict[str, Mapping[str, OutputChange] | None] = {}

@@ -17,11 +17,12 @@ from planwave.errors import RecordError
 from planwave.files import write_private
 from planwave.fleet_diff.changes import WorkspaceChanges, masked
 from planwave.fleet_diff.patterns import FleetWords, Label
-from planwave.journal.records import OpenAttempt, Record
-from planwave.journal.rollouts import WorkspaceFiles
+from planwave.journal.records import Entry, Header, OpenAttempt, applies_of
+from planwave.journal.rollouts import Journal
 from planwave.model import SENSITIVE, LogLine, Outcome, Outputs, Phase
 from planwave.plan import Change, Counts, Plan
 from planwave.plan.values import ResourceDiff
+from planwave.record.documents import DamagedRecord
 from planwave.redaction import Redactor
 from planwave.report.model import ApprovalKind, Dependency, PolicyResult, Row, Span, UnresolvedReference
 from planwave.setting_changes import SettingChange
@@ -36,14 +37,22 @@ _OF_A_PLAN = (
 
 class WorkspaceRecorder:
     def __init__(
-        self, record: Record, files: WorkspaceFiles, observer: Observer, on_error: Callable[[RecordError], None]
+        self,
+        journal: Journal,
+        header: Header,
+        entry: Entry,
+        observer: Observer,
+        on_error: Callable[[RecordError], None],
     ) -> None:
-        self.record = record
+        self.record = record = journal.record_or_stand_in(entry)
         self.row = record.row
-        self.files = files
+        self.files = journal.files(entry.name)
         self.redactor = Redactor()
         self.changed = asyncio.Event()
         self.quiet_since = self._phase_since = time.monotonic()
+        self._journal, self._header, self._entry = journal, header, entry
+        self._sources = record.attempt.fingerprint if record.attempt else None
+        self._in_history: object = None  # what the workspace's history was last told
         self._observer = observer
         self._on_error = on_error
         self._spent: defaultdict[Phase, float] = defaultdict(float)
@@ -146,7 +155,7 @@ class WorkspaceRecorder:
         self.record.is_outdated = is_outdated
         row.timings = dict.fromkeys(("parse", "init", "queue", "plan", "apply"), 0.0) | row.timings
         row.binding, row.policies, row.awaits_review = None, (), False
-        self.record.attempt = attempt
+        self.record.attempt, self._sources = attempt, attempt.fingerprint
         self.save()
 
     def close_attempt(self) -> bool:
@@ -260,7 +269,7 @@ class WorkspaceRecorder:
     def save(self) -> None:
         """Raises `RecordError`, so that the side effect which it announces does not happen."""
         try:
-            self.files.write(self.record, durable=True)
+            self._write(durable=True)
         except RecordError as error:
             self._on_error(error)
             raise
@@ -270,7 +279,25 @@ class WorkspaceRecorder:
         if self._unsaved:
             self._unsaved = False
             with self._reporting_errors():
-                self.files.write(self.record, durable=False)
+                self._write(durable=False)
+
+    def _write(self, *, durable: bool) -> None:
+        """The history first: a crash in between leaves the attempt open, and whoever ends it writes that again."""
+        if self.record.is_stand_in:
+            return
+        row = self.row
+        news = (len(row.earlier), row.attempts, row.outcome, self.record.may_have_changed)
+        if self._header.operation.applies and (row.is_finished or self.is_confirmed) and news != self._in_history:
+            with suppress(DamagedRecord):  # which has stopped this workspace, and need not stop the others
+                self._add_to_history()
+            self._in_history = news
+        self._journal.write_record(self.record, durable=durable)
+
+    def _add_to_history(self) -> None:
+        if self.row.summary():
+            apply = applies_of(self._header, self.record, self._journal.clone)[-1]
+            self._journal.lease(self._entry).note_name(self._journal.clone)
+            self._journal.store.note_apply(self._entry.key, apply.model_copy(update={"sources": self._sources}))
 
     @property
     def _attempt(self) -> OpenAttempt:

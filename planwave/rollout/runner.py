@@ -18,11 +18,9 @@ from planwave.decisions.scheduler import Scheduler, chain_lengths
 from planwave.decisions.waves import Waves
 from planwave.errors import RecordError
 from planwave.fleet.graph import reachable, reverse_edges
-from planwave.journal.claims import Claimant, Claims
 from planwave.journal.last_states import LastStates
 from planwave.journal.records import Header
 from planwave.journal.rollouts import Journal, make_report
-from planwave.journal.successes import Successes
 from planwave.model import Confirmer, Operation, Outcome
 from planwave.report.model import ApprovalKind, Report, Status
 from planwave.report.text import some
@@ -71,13 +69,10 @@ class RolloutRunner:
         self._passing: asyncio.Task[None] | None = None
         self._record_error: RecordError | None = None
         self._recorders = {
-            name: WorkspaceRecorder(
-                journal.record_or_stand_in(entry), journal.files(name), hooks.observer, self._on_record_error
-            )
+            name: WorkspaceRecorder(journal, header, entry, hooks.observer, self._on_record_error)
             for name, entry in self._entries.items()
         }
         self._records = {name: recorder.record for name, recorder in self._recorders.items()}
-        self._claims, self._successes = Claims(journal.home), Successes(journal.home)
         self._last_states = LastStates(journal.home, spec.config.flags.fleet)
         self._upstream_outputs = UpstreamOutputs(spec, backends, journal)
         self._cycles = Cycles(spec, self._recorders)
@@ -178,7 +173,7 @@ class RolloutRunner:
         if recorder.record.revision:
             entry = self._entries[recorder.row.name]
             with suppress(RecordError):
-                self._claims.give_back(entry.identity, Claimant.of(self._header.id, entry), run_is_open=False)
+                self._journal.lease(entry).give_back(run_is_open=False)
 
     def _make_scheduler(self, finished: Mapping[str, Outcome]) -> Scheduler:
         spec = self._spec
@@ -201,7 +196,7 @@ class RolloutRunner:
         return scheduler
 
     def _priority(self, after: Mapping[str, Set[str]]) -> dict[str, float]:
-        last = {name: self._successes.get(entry.identity) for name, entry in self._entries.items()}
+        last = {name: self._journal.store.hints(entry.key).success for name, entry in self._entries.items()}
         seconds = {name: success.seconds for name, success in last.items() if success}
         return chain_lengths(list(TopologicalSorter(after).static_order()), after, seconds)
 
@@ -287,15 +282,14 @@ class RolloutRunner:
         backend = self._backends[workspace.backend]
         lock = WorkspaceLock(
             workspace,
-            Claimant.of(self._journal.id, entry),
+            entry,
             spec.config.limits(workspace).queue_timeout,
             spec=spec,
             backend=backend,
             recorder=self._recorders[name],
-            claims=self._claims,
             slots=self._slots,
             leases=self._hooks.leases,
-            home=self._journal.home,
+            journal=self._journal,
         )
         return WorkspaceRunner(
             entry=entry,
@@ -310,7 +304,7 @@ class RolloutRunner:
             upstream_outputs=self._upstream_outputs,
             slots=self._slots,
             gate=self._gate,
-            successes=self._successes,
+            record=self._journal.store,
         )
 
     def _new_attempt(self, name: str, lock: WorkspaceLock) -> Attempt:
@@ -346,7 +340,7 @@ class RolloutRunner:
             upstream_outputs=self._upstream_outputs,
             approvals=self._approvals,
             gate=self._gate,
-            successes=self._successes,
+            record=self._journal.store,
         )
 
     def _plan_again(self, name: str, source: str, ending: str) -> None:

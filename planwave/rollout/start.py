@@ -75,6 +75,7 @@ def recorded_overrides(journal: Journal) -> Overrides:
 
 def _begin(spec: RolloutSpec, journal: Journal) -> Header:
     flags, overrides = spec.config.flags, spec.config.overrides
+    journal.note_clone(flags.fleet)
     if overrides.model_dump(exclude_defaults=True):
         journal.write_private_flags(PrivateFlags.model_validate(overrides.model_dump()))
     return Header(

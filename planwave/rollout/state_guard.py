@@ -12,10 +12,11 @@ from planwave.checks.new_state import FormerState, StateFacts
 from planwave.errors import RecordError, RunEnded
 from planwave.fleet.state_address import address_of
 from planwave.fleet.state_names import LOCAL, local_file_of, state_name
-from planwave.journal.last_states import LastState, LastStates
+from planwave.journal.last_states import LastStates
 from planwave.model import Operation
 from planwave.plan import Plan
 from planwave.plan.states import NO_STATE, StateContents, contents_of_file
+from planwave.record.documents import LastState
 from planwave.rollout.recorder import WorkspaceRecorder
 from planwave.rollout.spec import RolloutSpec
 from planwave.workspace import TofuSpec, Workspace
@@ -136,9 +137,9 @@ class StateGuard:
             serial=contents.serial,
             written_at=datetime.now(UTC),
         )
-        # The journal stands in for a missing record, and reports a full disk by itself.
+        # The recorder reports a full disk.
         with suppress(RecordError):
-            self._last_states.put(last)
+            self._last_states.put(self._workspace, last)
             for renamed in self._renamed:
                 self._last_states.retire(renamed)
 

@@ -17,17 +17,17 @@ from planwave.decisions.waves import Waves, led_by
 from planwave.durations import format_duration
 from planwave.errors import PlanwaveError, RecordError, cannot_write
 from planwave.files import write_private
-from planwave.journal.owed_checks import Canary, OwedChecks, UncheckedChange
+from planwave.journal.owed_checks import Canary, OwedChecks, UncheckedChange, file_key
 from planwave.journal.records import Header
 from planwave.journal.rollouts import Journal
 from planwave.model import SENSITIVE, Operation, Outcome
+from planwave.record.documents import DamagedRecord
 from planwave.redaction import Redactor
 from planwave.report.model import CheckResult, Row
 from planwave.rollout.check_command import run_check
 from planwave.rollout.outputs import UpstreamOutputs
 from planwave.rollout.recorder import WorkspaceRecorder
 from planwave.rollout.spec import RolloutSpec
-from planwave.sources import hash_of
 
 _KEPT_LINES, _KEPT_CHARACTERS = 200, 2000
 _LONGEST_VARIABLE = 100_000  # Linux starts no program with a variable of more than 128 KiB
@@ -46,16 +46,17 @@ class WaveGate:
     ) -> None:
         self._spec, self._journal, self._header, self._recorders = spec, journal, header, recorders
         self._pin, self._upstream_outputs, self._say = pin, upstream_outputs, say
-        self._owed = OwedChecks(journal.home)
+        self._owed = OwedChecks(journal.store)
+        self._clone = journal.clone
         self._waves = Waves((), ())
         self._own: dict[str, Canary] = {}  # those that this process has written
         self._passed: set[int] = set()
-        self._names: dict[str, str] = {}  # by identity
+        self._names: dict[str, str] = {}  # by key
 
     def arrange(self) -> Waves:
         """The waves to run: first come the canaries whose check is owed, and those that `resume` runs again."""
         spec = self._spec
-        self._names = {workspace.identity: name for name, workspace in spec.workspaces.items()}
+        self._names = {key: name for name in spec.workspaces for key in self._keys_of(name)}
         canaries = {
             name: each.row.wave
             for name, each in self._recorders.items()
@@ -79,8 +80,9 @@ class WaveGate:
         if name in self._waves.leading:
             return False
         with suppress(RecordError):
-            identity = self._spec.workspaces[name].identity
-            return self._is_set and self._owed.is_owed_by_another(self._header.id, identity, self._header.operation)
+            return self._is_set and self._owed.is_owed_by_another(
+                self._header.id, self._keys_of(name), self._header.operation
+            )
         return True
 
     def note_apply_begins(self, row: Row) -> None:
@@ -89,14 +91,14 @@ class WaveGate:
         if not self._is_set or not (row.wave < waves.last or row.name in waves.leading):
             return
         if not self._own:
-            self._owed.write_scope(self._header.id, (entry.identity for entry in self._spec.entries))
+            self._owed.write_scope(self._header.id, (self._keys_of(entry.name)[0] for entry in self._spec.entries))
         self._own[row.name] = canary = Canary(
             rollout_id=self._header.id,
             operation=self._header.operation,
             name=row.name,
-            identity=self._spec.workspaces[row.name].identity,
+            key=self._keys_of(row.name)[0],
             wave=row.wave,
-            files=sorted(_file_keys(self._pin.code_of(row.name))),
+            files=sorted(self._file_keys(self._pin.code_of(row.name))),
             began_at=datetime.now(UTC),
         )
         self._owed.put(canary)
@@ -111,7 +113,7 @@ class WaveGate:
         if succeeded and self._waves.by_size:
             # No wave followed them, so nothing is left for their change to spread to.
             for name in self._own.keys() - self._waves.leading.keys():
-                self._owed.remove(self._header.id, self._own[name].identity)
+                self._owed.remove(self._header.id, self._own[name].key)
         self._owed.tidy_up(self._header.id)
 
     async def objection(self, scheduler: Scheduler) -> str | None:
@@ -136,22 +138,29 @@ class WaveGate:
         gate = self._spec.config.gate
         return self._header.operation.applies and bool(gate.check or gate.soak)
 
+    def _keys_of(self, name: str) -> tuple[str, ...]:
+        """Its own first. A check that was carried over from format 1 may go by its folder."""
+        workspace = self._spec.workspaces[name]
+        keys = (workspace.key, workspace.folder_key or workspace.key)
+        return tuple(map(self._journal.store.with_host, keys))
+
+    def _file_keys(self, paths: Iterable[str]) -> Set[str]:
+        return {file_key(self._clone.name_of(path)) for path in paths}
+
     def _name_of(self, canary: Canary) -> str:
-        return self._names.get(canary.identity, canary.name)
+        return self._names.get(canary.key, canary.name)
 
     def _unchecked(self) -> list[UncheckedChange]:
         """Those that this rollout could spread."""
         changes = self._owed.unchecked(self._header.operation) if self._is_set else []
         if not changes:
             return []
-        identities = {entry.identity for entry in self._spec.entries}
-        files = _file_keys({path for name in self._pin.sources for path in self._pin.code_of(name)})
+        keys = {key for entry in self._spec.entries for key in self._keys_of(entry.name)}
+        files = self._file_keys({path for name in self._pin.sources for path in self._pin.code_of(name)})
         return [
             change
             for change in changes
-            if would_spread(
-                identities, files, scope=change.scope, canary_files={f for c in change.canaries for f in c.files}
-            )
+            if would_spread(keys, files, scope=change.scope, canary_files=change.files_among(files))
         ]
 
     def _waves_owed(self, changes: Sequence[UncheckedChange]) -> dict[str, int]:
@@ -187,13 +196,14 @@ class WaveGate:
         gate = self._spec.config.gate
         earlier = [canary for canary in owed if canary.rollout_id != self._header.id]
         for canary in earlier:
-            if canary.ended_at is None and Journal(self._journal.home, canary.rollout_id).is_alive:
+            if canary.ended_at is None and self._journal.store.is_alive(canary.rollout_id):
                 return f"rollout {canary.rollout_id} is still applying {canary.name}, whose check must pass first"
         if earlier:
             self._say(f"Rollout {earlier[-1].rollout_id} still owes the check after wave {wave}.")
         if (left := gate.soak - self._seconds_soaked(names, owed)) > 0:
             self._say(f"Letting the wave soak for {format_duration(left)}.")
             await asyncio.sleep(left)
+        began_at = datetime.now(UTC)
         if gate.check and (failure := await self._check(wave, names, owed)):
             if owed:
                 self._say(
@@ -202,6 +212,9 @@ class WaveGate:
                     logging.WARNING,
                 )
             return f"{failure} after wave {wave}" + (f" of rollout {earlier[-1].rollout_id}" if earlier else "")
+        for name in self._spec.workspaces.keys() & names:
+            with suppress(DamagedRecord):
+                self._journal.store.note_check_passed(self._spec.workspaces[name].key, began_at)
         for canary in owed:
             self._owed.mark_passed(canary)
         return None
@@ -280,7 +293,3 @@ def _is_idle(row: Row) -> bool:
 
 def _shown(outputs: Mapping[str, JsonValue]) -> dict[str, JsonValue]:
     return {name: value for name, value in outputs.items() if value != SENSITIVE}
-
-
-def _file_keys(paths: Iterable[str]) -> Set[str]:
-    return {hash_of(path)[:16] for path in paths}

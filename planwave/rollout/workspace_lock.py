@@ -9,10 +9,10 @@ from typing import Protocol
 from planwave.backend import ApplyStatus, Backend, Run, StopLevel
 from planwave.durations import format_duration
 from planwave.errors import PlanwaveError, RecordError, RunEnded
-from planwave.journal.claims import Claimant, Claims
+from planwave.journal.records import Entry
 from planwave.journal.rollouts import Journal
-from planwave.locks import is_held
 from planwave.model import Confirmer, Outcome, Phase
+from planwave.record.leases import Holder
 from planwave.rollout.attempt_settings import settle_left_behind
 from planwave.rollout.cancellation import unsaved_state
 from planwave.rollout.recorder import WorkspaceRecorder
@@ -38,32 +38,31 @@ class WorkspaceLock:
     def __init__(
         self,
         workspace: Workspace,
-        me: Claimant,
+        entry: Entry,
         limit: float,
         *,
         spec: RolloutSpec,
         backend: Backend,
         recorder: WorkspaceRecorder,
-        claims: Claims,
         slots: Slots,
         leases: ConcurrencyLeases | None,
-        home: Path,
+        journal: Journal,
     ) -> None:
-        self._spec, self._backend, self._recorder, self._home = spec, backend, recorder, home
-        self._claims, self._slots, self._leases = claims, slots, leases
+        self._spec, self._backend, self._recorder, self._journal = spec, backend, recorder, journal
+        self._entry, self._slots, self._leases = entry, slots, leases
         self._was_ours = False  # nobody has had the workspace, or released it, since this rollout last did
         self._workspace = workspace
         self._limit = limit
-        self._me = me
-        self._identities = [workspace.identity]
-        self._left_behind: dict[Claimant, Run | None] = {}
+        self._lease = journal.lease(entry)
+        self._left_behind: dict[Holder, Run | None] = {}
+        self._folders: dict[Holder, Path | None] = {}  # where those runs took place
         self._taken = False
 
     async def take(self) -> None:
         name, slots = self._workspace.name, self._slots
         recorder = self._recorder
-        # In one order for everybody, so that no two rollouts wait for each other.
-        self._identities = sorted({*self._identities, *self._claims.identities_of(name, self._me.folder)})
+        self._lease.note_name(self._journal.clone)
+        self._journal.store.refuse_if_damaged(name, self._entry.key)
         began, pause = time.monotonic(), _FIRST_PAUSE
         while not self._taken and (obstacle := await self._try()):
             if time.monotonic() - began > self._limit:
@@ -77,9 +76,7 @@ class WorkspaceLock:
 
     async def give_back(self, *, run_is_open: bool) -> None:
         try:
-            for identity in self._identities:
-                is_open_here = run_is_open and identity == self._workspace.identity
-                self._claims.give_back(identity, self._me, run_is_open=is_open_here)
+            self._lease.give_back(run_is_open=run_is_open)
         finally:
             if leases := self._leases:
                 await leases.release(self._workspace)
@@ -87,37 +84,30 @@ class WorkspaceLock:
     def raise_unless_released(self, run: Run, apply_status: ApplyStatus) -> None:
         """Of this rollout's own run, whose apply was never seen to end or could not save its state."""
         if self._was_ours:
-            raise self._blocked(self._me, run, apply_status)
+            raise self._blocked(self._lease.me, run, apply_status)
 
-    def _blocked(self, by: Claimant, run: Run, apply_status: ApplyStatus) -> RunEnded:
-        whose = f"rollout {by.rollout_id}'s"
-        return unsaved_state(whose, self._backend, run, apply_status, by.folder, self._spec.config) or RunEnded(
+    def _blocked(self, by: Holder, run: Run, apply_status: ApplyStatus) -> RunEnded:
+        whose, folder = f"{by}'s", self._folders.get(by, self._entry.folder)
+        return unsaved_state(whose, self._backend, run, apply_status, folder, self._spec.config) or RunEnded(
             f"the end of {whose} apply was never seen. Check the workspace, then run `planwave release`",
             outcome=Outcome.UNKNOWN,
         )
 
     async def _try(self) -> str | None:
         """What is in the way, if anything."""
-        unsettled = {}
-        for identity in self._identities:
-            claim = self._claims.try_take(identity, self._me)
-            if claim.holder and claim.holder != self._me:
-                return f"rollout {claim.holder.rollout_id}, which is working on this workspace"
-            if is_held(self._claims.exec_lock(identity)):
-                return "`planwave exec`, which is working on this workspace"
-            if claim.unsettled:
-                unsettled[identity] = claim.unsettled
-        if self._leases and (holder := await self._leases.try_acquire(self._workspace)):
-            return holder
-        for identity, earlier in unsettled.items():
-            if earlier == self._me:
+        if holder := self._lease.try_take():
+            return f"{holder}, which is working on this workspace"
+        if self._leases and (obstacle := await self._leases.try_acquire(self._workspace)):
+            return obstacle
+        for earlier in self._lease.unsettled:
+            if earlier == self._lease.me:
                 self._was_ours = True
             elif obstacle := await self._settle(earlier):
                 return obstacle
-            self._claims.settle(identity)
+            self._lease.settle(earlier)
         return None
 
-    async def _settle(self, earlier: Claimant) -> str | None:
+    async def _settle(self, earlier: Holder) -> str | None:
         if earlier not in self._left_behind:
             self._left_behind[earlier] = self._run_of(earlier)
         if (run := self._left_behind[earlier]) is None:
@@ -130,7 +120,7 @@ class WorkspaceLock:
         backend = self._backend
         apply_status = await backend.stop(run, StopLevel.LOOK if is_spoken_for else StopLevel.DISCARD)
         if apply_status.is_going:
-            return f"the run that rollout {earlier.rollout_id} left behind to end"
+            return f"the run that rollout {earlier.id} left behind to end"
         for remark in await settle_left_behind(backend, run, apply_status):
             self._recorder.say(remark)
         if apply_status in (ApplyStatus.UNKNOWN, ApplyStatus.STATE_UNSAVED):
@@ -140,12 +130,13 @@ class WorkspaceLock:
                 await backend.close(run)
         return None
 
-    def _run_of(self, earlier: Claimant) -> Run | None:
-        journal = Journal(self._home, earlier.rollout_id)
+    def _run_of(self, earlier: Holder) -> Run | None:
+        journal = Journal(self._journal.home, earlier.id)
         try:
             header = journal.header()
             entry = next(entry for entry in header.workspaces if entry.name == earlier.workspace)
+            self._folders[earlier] = entry.folder
             return run_left_by(journal, header, entry)
         except RecordError as error:
-            reason = f"what rollout {earlier.rollout_id} did here is not known. {error}"
+            reason = f"what rollout {earlier.id} did here is not known. {error}"
             raise RunEnded(reason, outcome=Outcome.UNKNOWN) from None

@@ -14,8 +14,9 @@ from planwave.checks.results import Finished, PlanAgain, as_finished
 from planwave.durations import format_duration
 from planwave.errors import PlanwaveError, RecordError
 from planwave.journal.records import Entry
-from planwave.journal.successes import Success, Successes
 from planwave.model import Operation, Outcome, Phase
+from planwave.record.documents import Success
+from planwave.record.record import Record
 from planwave.rollout.attempt import Attempt
 from planwave.rollout.changed import conditions_of, fingerprint, hash_outputs, is_unchanged, sources_of
 from planwave.rollout.context import Hooks
@@ -45,7 +46,7 @@ class WorkspaceRunner:
     upstream_outputs: UpstreamOutputs
     slots: Slots
     gate: WaveGate
-    successes: Successes
+    record: Record
 
     def __post_init__(self) -> None:
         self._options = self.spec.options
@@ -84,7 +85,7 @@ class WorkspaceRunner:
             )
         try:
             read = await self._watchdog.watch(lambda: self.upstream_outputs.hashes_read(workspace))
-            last = self.successes.get(workspace.identity)
+            last = self.record.hints(workspace.key).success
             current = await fingerprint(workspace, self.backend, last)
         except (PlanwaveError, OSError):
             return False
@@ -213,4 +214,4 @@ class WorkspaceRunner:
                 # An earlier process may have planned with other credentials.
                 conditions=None if attempt.runs.is_reattached else conditions,
             )
-            self.successes.put(self._workspace.identity, success)
+            self.record.set_hints(self._workspace.key, success=success)

@@ -1,7 +1,6 @@
 """What a whole rollout asks of the engine and of the API, selection and outputs included. Times are in `make bench`."""
 
 import shlex
-import shutil
 from collections import Counter
 from itertools import pairwise
 
@@ -11,6 +10,7 @@ from benchmarks import graphs
 from planwave.journal.rollouts import Journal, journals
 from planwave.options import Options, Overrides
 from planwave.prepare import load, prepare
+from planwave.record.migration import open_record
 from planwave.rollout.context import Hooks
 from planwave.rollout.start import roll_out
 from planwave.simulator import Script, Settings, Simulator
@@ -71,7 +71,8 @@ async def test_inputs_are_read_from_direct_upstreams_alone(fleet, tmp_path, tofu
 
     await apply(fleet, Overrides(binary=str(wrapper)))
     assert await cost_of_the_last() == ["c:output", "d:plan"]
-    shutil.rmtree(fleet / ".planwave" / "output-marks")
+    for entry in journals(fleet / ".planwave")[-1].header().workspaces:
+        open_record(fleet / ".planwave").set(entry.key, marks=None)
     assert await cost_of_the_last() == ["a:output", "b:output", "c:output", "d:plan"]
     assert await cost_of_the_last() == ["c:output", "d:plan"]
 

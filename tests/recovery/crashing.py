@@ -13,7 +13,7 @@ import httpx
 from pydantic import BaseModel
 
 from planwave.hcp import backend as hcp
-from planwave.journal.rollouts import WorkspaceFiles
+from planwave.record.rollout_files import WorkspaceFiles
 from tests.recovery.site import Rollout
 from tests.support.forks import Forked
 
@@ -22,7 +22,7 @@ multiprocessing.set_forkserver_preload([__name__])
 
 
 class Points:
-    """Each is named such as "after replace record.json 3", so that it means the same in every run."""
+    """Each is named such as "after replace leases/X.json 3", so that it means the same in every run."""
 
     def __init__(self, fatal):
         self.passed = []
@@ -31,7 +31,8 @@ class Points:
 
     def arm(self, folder):
         def in_fleet(verb, path):
-            return str(path).startswith(str(folder)) and f"{verb} {re.sub(r'.*-[0-9a-f]{10}', 'X', Path(path).name)}"
+            name = "/".join(re.sub(r".*-[0-9a-f]{10}|^\d{8}-.*-abcdef", "X", part) for part in Path(path).parts[-2:])
+            return str(path).startswith(str(folder)) and f"{verb} {name}"
 
         self._wrap(Path, "replace", lambda _, target: in_fleet("replace", target))
         self._wrap(Path, "touch", lambda path, *_: in_fleet("touch", path))

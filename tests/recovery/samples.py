@@ -11,6 +11,7 @@ RECORDS_ONLY = Path(__file__).parent / "format-1"  # of 49d5d71
 WHOLE_FLEET = Path(__file__).parent / "format-1-fleet"  # of 49d5d71: modules, states, and `records` with a saved plan
 # Of 1d5e695: a pin, owed checks, a computed backend, a unit, and an apply of `queue` that outlived its rollout.
 WITH_WAVES = Path(__file__).parent / "format-1-waves"
+FORMAT_2 = Path(__file__).parent / "format-2"  # the same fleet, killed at the same moment
 RECORDED_IN = "/srv/fleet"
 
 

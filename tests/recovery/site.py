@@ -11,6 +11,8 @@ import psutil
 from planwave.journal.rollouts import Journal, journals
 from planwave.options import Options, Overrides
 from planwave.prepare import load, prepare
+from planwave.record.leases import lease_holders
+from planwave.record.migration import open_record
 from planwave.rollout.context import Hooks
 from planwave.rollout.start import roll_out
 from planwave.simulator import Script
@@ -94,6 +96,13 @@ class Site:
 
     def private_files(self):
         return list(self.home.glob("rollouts/*/workspaces/*/run-*"))
+
+    def holders(self):
+        holders, damaged = lease_holders(open_record(self.home))
+        return [*holders, *damaged]
+
+    def record_file(self, name):
+        return self.home / "record" / self.journal.record_path(name)
 
     @property
     def journal(self):

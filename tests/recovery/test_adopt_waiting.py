@@ -258,7 +258,7 @@ async def test_after_a_kill_nothing_discards_the_run(org, simulator, then):
     rollout = org.rollout()
     assert rollout.journal.report().status == "crashed"
     # As if the confirmation that never went out had been due long ago.
-    (record,) = rollout.journal.files("app").folder.glob("record.json")
+    record = rollout.journal.home / "record" / rollout.journal.record_path("app")
     record.write_text(record.read_text().replace('"confirm_sent_at":1', '"confirm_sent_at":'))
 
     if then == "resume":

@@ -114,8 +114,8 @@ async def test_local_orphans_are_found_although_another_record_is_damaged(site, 
     site.applying("local")
     site.applying("damaged")
     crash(lambda: site.is_blocked("local") and site.is_blocked("damaged"))
-    (site.journal.files("damaged").folder / "record.json").write_text("{")
-    (site.home / "claims" / "torn.json").write_text("")
+    site.record_file("damaged").write_text("{")
+    (site.home / "record" / "leases" / "torn.json").write_text("")
 
     assert await sweep(site, include_applying=True, elsewhere=Liveness.ALIVE) == {"local": "spared"}
     assert await sweep(site) == {"local": "spared"}

@@ -116,7 +116,7 @@ async def test_cancel_and_resume_look_past_a_later_drift(site):
     await eventually(lambda: site.is_blocked("app"))
     drift = {"operation": "drift", "select": ["other"], "auto_approve": False, "allow_deletes": False}
     await site.rollout(2, **drift).run()
-    assert find_meant(site.home, None, "cancel", to_cancel) == applying.journal
+    assert find_meant(site.home, None, "cancel", to_cancel).id == applying.journal.id
 
     site.simulator.hold("other", "planning")
     second = site.rollout(3, **drift)
@@ -129,7 +129,7 @@ async def test_cancel_and_resume_look_past_a_later_drift(site):
         rollout.stop.cancel("asked")
         await task
     await site.rollout(4, **drift | {"select": ["app"]}).run()
-    assert find_meant(site.home, None, "resume", to_resume) == applying.journal
+    assert find_meant(site.home, None, "resume", to_resume).id == applying.journal.id
 
 
 async def test_a_revert_and_applied_in_undo_a_rollout_and_history_shows_both(site, fleet, planwave):

@@ -7,9 +7,9 @@ from contextlib import ExitStack
 import pytest
 
 from benchmarks.kill_campaign import Round, Tally, seeded_instants
+from planwave.record.migration import open_record
 from tests.recovery import crashing
 from tests.recovery.site import Site
-from tests.support.marks import first_then_extended
 
 # How often these are written depends on timing, so a run may never reach the point.
 TIMED = ("progress.json", "append log")
@@ -19,15 +19,15 @@ SIDE_EFFECTS = {
 }
 
 
-@pytest.mark.parametrize("side", first_then_extended("after", "before"))
 @pytest.mark.parametrize("kind", ["local", "remote"])
-def test_a_crash_at_any_write_or_side_effect_leads_to_exactly_one_apply(site, kind, side):
+def test_a_crash_at_any_write_or_side_effect_leads_to_exactly_one_apply(site, kind):
     def trial(number, point):
         with ExitStack() as stack:
             name = f"app-{number}"
             (site.folder / name).mkdir()
             here = Site(site.folder / name, site.simulator, stack)
             getattr(here, kind)(name)
+            open_record(here.home, to_write=True)  # whose own writes the migration's test kills
             codes = [crashing.start(here.folder, die_at=point, retries=0).wait()]
             if codes != [0]:
                 codes.append(crashing.start(here.folder, retries=0).wait())
@@ -37,7 +37,8 @@ def test_a_crash_at_any_write_or_side_effect_leads_to_exactly_one_apply(site, ki
                 "runs": len(site.simulator.runs(name)) if kind == "remote" else 1,
                 "report": (here.journal.report().status, row.outcome, row.reason, row.attempts),
                 "logged its end": "Apply complete" in here.log(name),
-                "left": [*here.private_files(), *here.home.glob("claims/*.json")],
+                "history": [(each.outcome, each.sources is not None) for each in here.journal.store.applies(name)],
+                "left": [*here.private_files(), *here.holders()],
             }
             return codes, seen
 
@@ -46,11 +47,15 @@ def test_a_crash_at_any_write_or_side_effect_leads_to_exactly_one_apply(site, ki
         "runs": 1,
         "report": ("succeeded", "applied", None, 1),
         "logged its end": True,
+        "history": [("applied", kind == "local")],
         "left": [],
     }
     assert trial(0, None) == ([0], expected)
-    points = [p for p in json.loads((site.folder / "app-0" / "points.json").read_text()) if p.startswith(side)]
-    assert {f"{side} {effect} 1" for effect in (*SIDE_EFFECTS[kind], "replace record.json")} <= set(points)
+    passed = json.loads((site.folder / "app-0" / "points.json").read_text())
+    # Just after a write, the disk is as it is just before whatever comes next.
+    points = [p for p in passed if p.startswith(("before", "after spawn", "after post")) or p == passed[-1]]
+    assert {f"{side} {effect} 1" for effect in SIDE_EFFECTS[kind] for side in ("before", "after")} <= set(points)
+    assert {f"before replace {folder}/X.json 1" for folder in ("X", "leases", "workspaces")} <= set(points)
 
     with ThreadPoolExecutor(3) as threads:
         results = dict(zip(points, threads.map(trial, range(1, len(points) + 1), points), strict=True))

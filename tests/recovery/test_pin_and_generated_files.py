@@ -47,4 +47,4 @@ async def test_a_check_can_be_forgiven_after_its_rollout_is_pruned(site, fleet):
     with pytest.raises(BadInput):
         release("other", fleet, as_json=False)
     release("dev", fleet, as_json=False)
-    assert list(site.home.glob("checks/*/canaries/*")) == []
+    assert site.journal.store.paths("checks/") == []

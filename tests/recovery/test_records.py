@@ -11,9 +11,7 @@ import pytest
 
 from flows.server import Server
 from planwave.errors import RecordError
-from planwave.journal.claims import Claims
 from planwave.journal.rollouts import journals
-from planwave.journal.successes import Successes
 from planwave.simulator import Script
 from tests.recovery.site import CONSENT
 from tests.support.waiting import eventually, wait_until
@@ -27,9 +25,8 @@ async def test_the_stored_sample_of_format_1_can_be_read_and_cancelled(planwave,
     assert (status.json["status"], status.outcomes) == ("crashed", {"network": "applied", "app": None, "dns": None})
     assert status.rows["network"]["changes"]["add"] == 1
     assert "Apply complete" in planwave("logs", "network").stdout
-    (claim,), damaged = Claims(site.home).read_all()
-    assert (claim.holder.workspace, damaged) == ("app", [])
-    assert Successes(site.home).get(site.journal.header().workspaces[0].identity).fingerprint
+    assert [holder.workspace for holder in site.holders()] == ["app"]
+    assert site.journal.store.workspace(site.journal.header().workspaces[0].key).success.fingerprint
     assert site.journal.private_flags().var == {"region": "eu"}
 
     # The apply of `app` ended after its rollout had died.
@@ -41,9 +38,9 @@ async def test_the_stored_sample_of_format_1_can_be_read_and_cancelled(planwave,
 
 def test_a_newer_format_is_refused_by_name(site):
     shutil.copytree(SAMPLE, site.home)
-    (site.journal.folder / "rollout.json").write_text('{"format": 2}')
+    (site.home / "record" / site.journal.header_path).write_text('{"format": 3}')
 
-    with pytest.raises(RecordError, match="format 2, from a newer planwave"):
+    with pytest.raises(RecordError, match="format 3, from a newer planwave"):
         site.journal.report()
 
 
@@ -79,7 +76,7 @@ async def test_a_damaged_record_spoils_only_its_own_workspace(planwave, site, cr
     site.applying("damaged")
     site.remote("remote", hang="plan")
     crash(lambda: site.is_blocked("damaged") and site.is_in(remote="planning"))
-    record = site.journal.files("damaged").folder / "record.json"
+    record = site.record_file("damaged")
     record.write_bytes(torn := record.read_bytes()[:40])
     site.gate.touch()
 

@@ -6,8 +6,7 @@ import subprocess
 
 import pytest
 
-from planwave.journal.claims import Claims
-from tests.recovery.samples import RECORDS_ONLY, WHOLE_FLEET, WITH_WAVES, relocate
+from tests.recovery.samples import FORMAT_2, RECORDS_ONLY, WHOLE_FLEET, WITH_WAVES, relocate
 from tests.support.modules import fleet_file, module
 from tests.support.units import terragrunt_binary
 
@@ -45,7 +44,7 @@ def test_an_apply_that_outlived_its_rollout_is_recorded_and_the_rest_follows(pla
     assert [result.rows[name]["attempts"] for name in ("network", "app", "dns")] == [1, 1, 1]
     assert "Reattached to attempt 1" in site.log("app")
     assert (states(fleet, "network", "app"), site.applies("dns")) == (before, 1)
-    assert Claims(site.home).read_all() == ([], [])
+    assert site.holders() == []
 
 
 def test_a_killed_rollout_is_resumed_to_success(planwave, site, fleet):
@@ -66,26 +65,27 @@ def test_a_killed_rollout_is_resumed_to_success(planwave, site, fleet):
     assert result.rows["queue"]["outputs"] == {"id": output(fleet, "queue")}
     # The hash of the upstream output and of the recorded `--var region=eu`.
     assert output(fleet, "app") == "1158154ff8a6978d5a43e99df3b15f7a"
-    assert Claims(site.home).read_all() == ([], [])
+    assert site.holders() == []
 
 
-@pytest.fixture
-def with_waves(site, fleet, monkeypatch):
-    monkeypatch.setenv("PATH", f"{terragrunt_binary().parent}{os.pathsep}{os.environ['PATH']}")
-    relocate(WITH_WAVES, fleet, fleet)
+@pytest.mark.parametrize("sample", [WITH_WAVES, FORMAT_2], ids=lambda sample: sample.name)
+def test_a_killed_rollout_with_waves_still_owes_its_check(planwave, site, fleet, monkeypatch, sample):
+    monkeypatch.setenv("PATH", str(terragrunt_binary().parent), prepend=os.pathsep)
+    relocate(sample, fleet, fleet)
     (fleet / "records").rename(site.home)
+    killed = site.journal.id
 
-
-def test_a_killed_rollout_with_waves_still_owes_its_check(planwave, site, fleet, with_waves):
     later = planwave("apply", "--select", "dns", "--var", "region=eu", "--auto-approve", "--json")
     assert (later.outcomes, site.applies("dns")) == ({"dns": "skipped"}, 0), later
-    assert "20270102-084500-5a3f1c" in later.json["reason"]
+    assert killed in later.json["reason"]
     (fleet / "healthy").touch()
 
-    result = planwave("resume", "5a3f1c", "--auto-approve", "--json")
+    result = planwave("resume", killed, "--auto-approve", "--json")
 
     assert (result.code, result.json["status"]) == (0, "succeeded"), result
     assert {name: site.applies(name) for name in result.rows} == dict.fromkeys(
         ["network", "computed", "live/unit", "queue", "dns"], 1
     )
     assert result.rows["dns"]["outputs"]["region"] == "eu"
+    assert site.holders() == site.journal.store.paths("checks/") == []
+    assert all("applied" in [each.outcome for each in site.journal.store.applies(name)] for name in result.rows)

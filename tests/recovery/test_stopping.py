@@ -79,7 +79,7 @@ class Parked:
     def assert_stopped_gently(self, *, interrupts=1):
         site = self.site
         self.assert_nothing_is_left()
-        assert site.private_files() == list(site.home.glob("claims/*.json")) == []
+        assert site.private_files() == site.holders() == []
         assert self.states.lock is None
         assert json.loads(self.states.states["/app"])["resources"][0]["name"] == "main"
         assert site.log("t-applying").count("Interrupt received") == interrupts

@@ -67,7 +67,7 @@ async def test_an_unknown_apply_blocks_every_rollout_until_it_is_released(planwa
     result = planwave(*hint, *CONSENT, "--json")
 
     assert (result.code, result.outcomes) == (0, {"local": "applied", "later": "applied"}), result
-    assert site.private_files() == list(site.home.glob("claims/*.json")) == []
+    assert site.private_files() == site.holders() == []
 
 
 async def test_a_held_state_lock_is_its_own_failure(site):

@@ -52,7 +52,9 @@ class Rollout:
             person or flags.keys() & {"approve_from", "manual_confirm"}
         )
         defaults = {"operation": operation, "auto_approve": automatic, "backoff_min": 0, "backoff_max": 0}
-        self.config = RolloutConfig(Options(**(defaults | flags)), home, home, overrides, from_file=file or Settings())
+        self.config = RolloutConfig(
+            Options(**(defaults | {"fleet": home} | flags)), home, home, overrides, from_file=file or Settings()
+        )
         self.journal = journal or Journal(home, f"20260101-100000-{next(_numbers):06x}")
         self.hooks = Hooks(approver=person, observer=observer or Observer())
         self.stop = self.hooks.stop

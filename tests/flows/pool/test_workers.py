@@ -30,7 +30,7 @@ def has_counted_its_log(parent, name):
 
 
 def slots_taken(api, journal):
-    names = [limit_name(entry.identity) for entry in journal.header().workspaces]
+    names = [limit_name(entry.key) for entry in journal.header().workspaces]
     limits = call(api, "POST", "/v2/concurrency_limits/filter", {})
     return sum(limit["active_slots"] for limit in limits if limit["name"] in names)
 

@@ -233,8 +233,8 @@ async def test_queued_steps_share_their_polls(in_prefect, monkeypatch):
 
 async def test_prune_removes_this_fleets_old_runs_and_nobody_elses(in_prefect, fleet):
     home, old, kept = fleet / ".planwave", "20260101-100000-0d0d0d", "20260101-100000-0e0e0e"
-    (home / "rollouts" / kept).mkdir(parents=True)
-    (home / "rollouts" / kept / "rollout.json").touch()
+    (home / "record" / "rollouts").mkdir(parents=True)
+    (home / "record" / "rollouts" / f"{kept}.json").touch()
     ours = process_labels(os.getpid()) | {HOME_LABEL: home_label(home)}
 
     def run(flow="planwave", state="COMPLETED", **fields):

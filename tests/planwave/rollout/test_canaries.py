@@ -90,7 +90,7 @@ async def test_a_fix_reaches_the_canary_and_then_the_rest(site, spoiled, waves, 
     await site.rollout(waves=waves, journal=spoiled.journal if how == "resume" else None).run()
     assert site.passed()[0] == {"dev": "v2"}
     assert site.holders("v2") == ["dev", *PRODUCTION]
-    assert list((site.folder / "checks").iterdir()) == []
+    assert spoiled.journal.store.paths("checks/") == []
 
 
 async def test_a_fix_goes_to_the_canary_although_an_earlier_workspace_now_changes_too(site):

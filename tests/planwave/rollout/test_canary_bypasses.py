@@ -100,7 +100,7 @@ async def test_resume_warns_if_the_rollout_has_no_record_of_its_code(tmp_path):
     first = await site.rollout(waves=BY_STAGE).run()
     for is_pinned in (True, False):
         if not is_pinned:
-            (first.journal.folder / "pin.json").unlink()
+            first.journal.store.delete(first.journal.path("pin"))
         resumed, said = site.rollout(waves=BY_STAGE, journal=first.journal), []
         resumed.hooks.observer.said = said.append
         await resumed.run()

@@ -4,9 +4,9 @@ import hashlib
 
 import pytest
 
-from planwave.journal.plain_hashes import with_key
-from planwave.journal.successes import Success
+from planwave.record.documents import Success
 from planwave.rollout.changed import hash_outputs, is_unchanged
+from planwave.secret_hashes import with_key
 from planwave.values import load_exactly, output_from
 
 

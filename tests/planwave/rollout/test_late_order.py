@@ -7,6 +7,8 @@ from dataclasses import replace
 import pytest
 
 from planwave.errors import BadInput
+from planwave.record.documents import WorkspaceRecord
+from planwave.record.migration import open_record
 from planwave.report.markdown import render_markdown
 from planwave.rollout.context import Steps
 from tests.recovery.site import Rollout
@@ -46,8 +48,9 @@ class Estate:
         return json.loads((self.folder / name / "terraform.tfstate").read_text())["outputs"]["v"]["value"]
 
     def forget_edges(self):
-        for path in self.folder.glob(".planwave/edges/*"):
-            path.unlink()
+        record = open_record(self.folder / ".planwave")
+        for path in record.paths("workspaces/"):
+            record.set(record.read(path, WorkspaceRecord).key, edges=())
 
     async def run(self, operation="apply", **flags):
         self.rollouts += 1

@@ -13,8 +13,8 @@ from planwave.decisions.state_conflicts import (
     is_workspace_unsettled,
 )
 from planwave.fleet.state_names import name_of_location, state_name
-from planwave.journal.last_states import LastState
 from planwave.plan.states import NO_STATE, StateContents
+from planwave.record.documents import LastState
 from planwave.tofu.module import StateLocation
 from planwave.workspace import HcpSpec, TofuSpec, Workspace
 from tests.support.scripted import plan_of

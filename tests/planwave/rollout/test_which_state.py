@@ -1,6 +1,5 @@
 """With real OpenTofu: a rollout uses the state that the engine would use by hand, or it changes nothing."""
 
-import json
 import os
 import shutil
 import subprocess
@@ -286,26 +285,6 @@ async def test_a_destroy_whose_upstream_is_gone_does_not_pass_over_a_lost_state(
     for folder in ("app", "net"):
         (site.root / folder / "terraform.tfstate").unlink()
     assert await site.outcome("destroy", select=["app"]) == "held"
-
-
-async def test_earlier_journals_and_successes_stand_in_for_the_record(site):
-    site.backend("local", path="old.tfstate")
-    assert await site.outcome() == "applied"
-    assert await site.outcome() == "no_changes"
-    home = site.journal.home
-    shutil.rmtree(home / "states")
-    for path in home.glob("rollouts/*/rollout.json"):
-        header = json.loads(path.read_text())
-        del header["workspaces"][0]["state"]
-        path.write_text(json.dumps(header))
-    site.backend("local", path="new.tfstate")
-    assert await site.outcome() == "held"
-    assert "old.tfstate" in site.row.reason
-
-    shutil.rmtree(home / "rollouts")
-    site.backend("local", path="old.tfstate")
-    (site.app / "old.tfstate").unlink()
-    assert await site.outcome() == "held"
 
 
 async def test_two_fleet_files_in_one_folder_keep_their_own_records(site):

@@ -3,10 +3,11 @@
 import hashlib
 import json
 
+from planwave.files import file_name_for, write_private
 from planwave.journal.pins import read_pin
 from planwave.journal.rollouts import Journal
-from planwave.journal.successes import Successes
 from planwave.model import Output
+from planwave.record.migration import open_record
 from planwave.redaction import Redactor
 from planwave.rollout.changed import hash_outputs
 from planwave.sources import Sources
@@ -29,7 +30,7 @@ async def test_the_records_of_two_machines_share_no_hash_of_a_secret(tmp_path, m
         monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / f"user on {machine}"))
         await Rollout(home := tmp_path / machine, ScriptedBackend(db=Script(outputs=OUTPUTS)), fleet).run()
         assert PLAIN[:16] not in stored(home)
-        hashes.append(Successes(home).get("state of app").read["db"]["password"])
+        hashes.append(open_record(home).workspace("state of app").success.read["db"]["password"])
     assert hashes[0] != hashes[1]
 
 
@@ -43,24 +44,28 @@ def test_jobs_can_share_a_key(tmp_path, monkeypatch):
 
 
 def test_a_releases_hashes_are_replaced_and_still_match(tmp_path):
-    success = {"format": 1, "fingerprint": PLAIN, "read": {"up": {"p": PLAIN}}, "outputs": {"password": PLAIN}}
-    marks = {"format": 1, "secret": [], "plain": {"part": PLAIN}, "secrets_above": "0" * 64}
-    for name, record in {Successes(tmp_path)._path("db"): success, tmp_path / "output-marks/db.json": marks}.items():
-        name.parent.mkdir()
-        name.write_text(json.dumps(record))
+    rollout_id, name = "20260101-100000-000001", f"{file_name_for('db')}.json"
+    header = {"id": rollout_id, "operation": "apply", "started_at": "2026-01-01T10:00:00Z", "fleet": str(tmp_path)}
+    header |= {"flags": {}, "workspaces": [{"name": "db", "backend": "tofu", "identity": "db"}]}
+    attempt = {"number": 1, "confirmer": "planwave", "deadline": header["started_at"], "fingerprint": PLAIN}
+    documents = {
+        f"successes/{name}": {"fingerprint": PLAIN, "read": {"up": {"p": PLAIN}}, "outputs": {"password": PLAIN}},
+        f"output-marks/{name}": {"secret": [], "plain": {"part": PLAIN}, "secrets_above": "0" * 64},
+        f"rollouts/{rollout_id}/rollout.json": header,
+        f"rollouts/{rollout_id}/pin.json": {"workspaces": {"db": {"files": [], "settings": {"variables": PLAIN}}}},
+        f"rollouts/{rollout_id}/workspaces/{name[:-5]}/record.json": {
+            "row": {"name": "db", "backend": "tofu"},
+            "attempt": attempt | {"read": PLAIN},
+        },
+    }
+    for path, document in documents.items():
+        write_private(tmp_path / path, json.dumps({"format": 1} | document, separators=(",", ":")).encode())
+
     for _ in range(2):
-        assert Successes(tmp_path).get("db").outputs == hash_outputs(OUTPUTS)
-    assert PLAIN[:16] not in stored(tmp_path)
+        assert open_record(tmp_path).workspace("db").success.outputs == hash_outputs(OUTPUTS)
 
-
-def test_a_releases_pin_is_keyed_and_still_matches(tmp_path):
-    journal, now = Journal(tmp_path, "20260101-100000-000001"), {"db": Sources(settings={"variables": PLAIN})}
-    for folder in (journal.folder, tmp_path / "successes"):
-        folder.mkdir(parents=True)
-    pin = {"format": 1, "files": [], "workspaces": {"db": {"files": [], "settings": {"variables": PLAIN}}}}
-    (journal.folder / "pin.json").write_text(json.dumps(pin))
-    Successes(tmp_path)
-    assert PLAIN[:16] not in stored(tmp_path) and read_pin(journal, now) == now
+    now = {"db": Sources(settings={"variables": PLAIN})}
+    assert PLAIN[:16] not in stored(tmp_path) and read_pin(Journal(tmp_path, rollout_id), now) == now
 
 
 def test_an_open_runs_hashes_of_credentials_tell_another_machine_nothing(tmp_path, monkeypatch):

@@ -1,0 +1,127 @@
+"""The documents about a workspace, which outlive the rollouts that wrote them."""
+
+import json
+from datetime import datetime
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from planwave.errors import RecordError
+from planwave.model import Frozen, Operation
+from planwave.report.model import RunSummary
+from planwave.workspace import Edge
+
+FORMAT = 2
+Hashes = dict[str, str]  # by output
+
+
+class Stored(BaseModel):
+    # What a later release has added must survive when this one rewrites the document.
+    model_config = ConfigDict(defer_build=True, extra="allow")
+
+    format: int = Field(default=FORMAT, ge=FORMAT, le=FORMAT)
+    revision: int = 0  # rises with each write, so that no two versions have the same bytes
+
+
+class Success(Frozen):
+    """What `--changed` compares with."""
+
+    fingerprint: str | None
+    read: dict[str, Hashes] = Field(default_factory=dict)  # by upstream
+    outputs: Hashes | None = None
+    seconds: float = 0.0
+    fetched: dict[str, str] | None = None  # see `Sources`
+    conditions: str | None = None  # see `KnowsConditions`
+
+
+class Marks(Frozen):
+    """Which outputs were found to be secret, so that a later reading need not ask again."""
+
+    secret: list[str] = Field(default_factory=list)  # names alone
+    plain: Hashes = Field(default_factory=dict)  # the verdict holds for this value only
+    secrets_above: str = ""  # a hash of the names of all secret outputs upstream, as they were known then
+
+
+class LastState(BaseModel):
+    """The state that the last apply or destroy used, and whether that held resources."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    workspace: str
+    folder: Path | None = None
+    identity: str  # for a computed backend, of the address that the engine worked out
+    state: str  # as a person reads it
+    has_resources: bool | None = None  # None if that is not known
+    lineage: str | None = None
+    serial: int = 0  # at least this
+    written_at: datetime | None = None  # None if it was pieced together from other records
+
+
+class Apply(RunSummary):
+    """One turn of a workspace in an apply or a destroy. It has no outcome from its confirmation until its end."""
+
+    model_config = ConfigDict(extra="allow")
+
+    workspace: str
+    rollout_id: str
+    turn: int  # `resume` gives a workspace another
+    operation: Operation
+    started_by: str | None = None
+    sources: str | None = None  # see `Sources.digest`
+    is_partial: bool = False  # with --target or --refresh-only, so the state need not match the commit
+    may_have_changed: bool = False
+    checked_at: datetime | None = None  # when the soak and the check after it had passed
+
+
+class WorkspaceRecord(Stored):
+    key: str
+    success: Success | None = None
+    last_state: LastState | None = None
+    edges: tuple[Edge, ...] = ()  # that only a plan has shown
+    marks: Marks | None = None
+    applies: list[Apply] = Field(default_factory=list)  # the latest, oldest first
+    pages: int = 0  # of earlier ones
+
+
+class HistoryPage(Stored):
+    applies: list[Apply]
+
+
+class LastUse(Frozen):
+    key: str
+    folder: str | None  # None for a service's workspace, and once a renamed entry has taken its place
+
+
+class NameRecord(Stored):
+    """The way from a workspace's name to its records, also after its state has moved."""
+
+    name: str
+    folders: dict[str, str | None] = Field(default_factory=dict)  # by each key that it has had, its module's
+    last: dict[str, LastUse] = Field(default_factory=dict)  # by fleet, where its last apply or destroy went
+
+
+class DamagedRecord(RecordError):
+    """The document is there, and says nothing that this release can read."""
+
+
+ModelT = TypeVar("ModelT", bound=BaseModel)
+
+
+def parse(content: bytes, kind: type[ModelT], name: str) -> ModelT:
+    try:
+        return kind.model_validate_json(content)
+    except ValidationError:
+        raise DamagedRecord(_explain_unreadable(name, content)) from None
+
+
+def _explain_unreadable(name: str, content: bytes) -> str:
+    try:
+        if (found := json.loads(content)["format"]) > FORMAT:
+            return f"{name} has format {found}, from a newer planwave. Upgrade planwave to read it."
+    except (ValueError, LookupError, TypeError):
+        pass
+    return (
+        f"{name} is damaged, and planwave will not guess what it said. Restore it from a backup; or check the "
+        "workspace by hand, then run `planwave release` on it."
+    )

@@ -1,0 +1,92 @@
+"""Opens the record, and first brings one of format 1 up to date. A kill at any point loses nothing.
+
+The old documents are only read until the whole new record has been put in place by one rename.
+"""
+
+import os
+import shutil
+import socket
+from contextlib import suppress
+from pathlib import Path
+
+from planwave.errors import BadInput, cannot_write
+from planwave.files import sync, write_private
+from planwave.locks import is_held, locked_blocking
+from planwave.record.record import Record
+from planwave.record.store import FolderStore
+
+COPY = "format-1"
+_OLD_FOLDERS = ("successes", "states", "edges", "output-marks", "checks")
+_OLD_DOCUMENTS = (
+    *(f"{folder}/**/*.json" for folder in _OLD_FOLDERS),
+    "claims/*.json",
+    *(f"rollouts/*/{name}" for name in ("rollout.json", "pin.json", "flags-lost", "cancel.json", "owner.lock")),
+    *(f"rollouts/*/workspaces/*/{name}" for name in ("record.json", "progress.json")),
+)
+_NOTICE = b'{"format": 2, "note": "These records need a newer planwave. Leave this file: it keeps older ones out."}\n'
+_LEASE_NOTICE = "claims/format-2.json"
+_LAST_NOTICE = "rollouts/format-2/rollout.json"  # written last, so it also says that all is done
+
+
+def open_record(home: Path, *, to_write: bool = False) -> Record:
+    """Creates nothing in a home without records, unless `to_write`."""
+    if not os.path.exists(home / _LAST_NOTICE) and (to_write or _old_documents(home)):  # noqa: PTH110
+        with locked_blocking(home / "migration.lock"):
+            try:
+                if not (home / _LAST_NOTICE).exists():
+                    _migrate(home)
+            except OSError as error:
+                raise cannot_write(Path(error.filename or home), error) from None
+    return Record(home)
+
+
+def _migrate(home: Path) -> None:
+    _refuse_while_in_use(home)
+    _keep_older_releases_out(home)
+    _refuse_while_in_use(home)  # one that began meanwhile
+    for name, content in {".gitignore": b"*\n", "host": socket.gethostname().encode()}.items():
+        if not (home / name).exists():
+            write_private(home / name, content, durable=True)
+    if documents := _old_documents(home):
+        from planwave.record.format_1 import Conversion, without_plain_hashes
+
+        if not (home / "record").exists():
+            shutil.rmtree(draft := home / "record.draft", ignore_errors=True)
+            draft.mkdir(mode=0o700)
+            Conversion(Record(home, FolderStore(draft, syncs=False))).run()
+            for path in (*draft.rglob("*"), draft):
+                sync(path)
+            draft.replace(home / "record")
+            sync(home)
+        for path in documents:
+            write_private(home / COPY / path.relative_to(home), without_plain_hashes(path), durable=True)
+            path.unlink()
+    for folder in _OLD_FOLDERS:
+        shutil.rmtree(home / folder, ignore_errors=True)
+    write_private(home / _LAST_NOTICE, _NOTICE, durable=True)
+
+
+def _old_documents(home: Path) -> list[Path]:
+    found = [path for pattern in _OLD_DOCUMENTS for path in sorted(home.glob(pattern))]
+    return [path for path in found if path not in (home / _LEASE_NOTICE, home / _LAST_NOTICE)]
+
+
+def _refuse_while_in_use(home: Path) -> None:
+    users = [f"rollout {lock.parent.name}" for lock in home.glob("rollouts/*/owner.lock") if is_held(lock)]
+    users += ["`planwave exec`" for lock in home.glob("exec-locks/*") if is_held(lock)]
+    if users:
+        raise BadInput(
+            f"The records in {home} must be converted to a new format, but an earlier release's {users[0]} is still "
+            "using them. Let it finish, or stop it with that release, and run this again."
+        )
+
+
+def _keep_older_releases_out(home: Path) -> None:
+    """They would not see our leases. Each takes one of these two locks before it touches a workspace."""
+    write_private(home / _LEASE_NOTICE, _NOTICE, durable=True)
+    if (lock := home / "claims" / "lock").is_file():
+        lock.unlink()
+    write_private(lock / "format-2.json", _NOTICE, durable=True)
+    with suppress(NotADirectoryError, FileNotFoundError):
+        shutil.rmtree(home / "exec-locks")
+    write_private(home / "exec-locks", _NOTICE, durable=True)

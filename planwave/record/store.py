@@ -1,0 +1,91 @@
+"""Where the record's documents are kept. The calls are those that a bucket has too."""
+
+import hashlib
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Protocol
+
+from planwave.errors import RecordError, cannot_write
+from planwave.files import write_private
+from planwave.locks import locked_blocking
+
+Version = str
+ABSENT: Version = ""
+
+
+class Conflict(Exception):
+    """Somebody else has written the document since it was read."""
+
+
+class Store(Protocol):
+    """Keys are paths with slashes. Each call raises `RecordError` if the store cannot be used."""
+
+    def get(self, key: str) -> tuple[bytes, Version] | None: ...
+
+    def put(self, key: str, data: bytes, if_version: Version | None = None, *, durable: bool = True) -> None:
+        """Whole or not at all. A write that is not `durable` may be lost, or be torn by a power cut."""
+
+    def list(self, prefix: str) -> list[str]:
+        """The keys at any depth below a prefix that ends in a slash, sorted."""
+
+    def delete(self, key: str) -> None: ...
+
+    def name_of(self, key: str) -> str:
+        """For a person to find it."""
+
+
+class FolderStore:
+    def __init__(self, folder: Path, *, syncs: bool = True) -> None:
+        self._folder = folder
+        self._syncs = syncs
+
+    def get(self, key: str) -> tuple[bytes, Version] | None:
+        try:
+            data = (self._folder / key).read_bytes()
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            raise RecordError(f"Cannot read {self.name_of(key)}: {error.strerror}.") from None
+        return data, hashlib.sha256(data).hexdigest()
+
+    def put(self, key: str, data: bytes, if_version: Version | None = None, *, durable: bool = True) -> None:
+        if if_version is None:
+            self._write(key, data, durable=durable)
+            return
+        with locked_blocking(self._folder / "locks" / "store"):
+            if (self.get(key) or (b"", ABSENT))[1] != if_version:
+                raise Conflict(key)
+            self._write(key, data, durable=durable)
+
+    def list(self, prefix: str) -> list[str]:
+        start = len(str(self._folder)) + 1
+        walk = os.walk(self._folder / prefix, onerror=_raise_unless_gone)
+        return sorted(f"{folder[start:]}/{name}" for folder, _, names in walk for name in names if name[0] != ".")
+
+    def delete(self, key: str) -> None:
+        path = self._folder / key
+        try:
+            path.unlink()
+        except FileNotFoundError:
+            return
+        except OSError as error:
+            raise RecordError(f"Cannot remove {path}: {error.strerror}.") from None
+        if key.count("/") > 1:  # a rollout's own folder goes with its last document
+            with suppress(OSError):
+                path.parent.rmdir()
+
+    def name_of(self, key: str) -> str:
+        return str(self._folder / key)
+
+    def _write(self, key: str, data: bytes, *, durable: bool) -> None:
+        try:
+            write_private(self._folder / key, data, durable=durable and self._syncs)
+        except OSError as error:
+            raise cannot_write(self._folder / key, error) from None
+
+
+def _raise_unless_gone(error: OSError) -> None:
+    """A folder that cannot be listed must not pass for an empty one."""
+    if not isinstance(error, FileNotFoundError):
+        raise RecordError(f"Cannot read {error.filename}: {error.strerror}.")

@@ -1,0 +1,164 @@
+"""Records of format 1 are converted whole and once, wherever the conversion is killed."""
+
+import fcntl
+import itertools
+import json
+import os
+import shutil
+
+import pytest
+
+from planwave.errors import BadInput, RecordError
+from planwave.journal import maintenance
+from planwave.journal.history import history_of
+from planwave.journal.owed_checks import OwedChecks
+from planwave.journal.rollouts import journals
+from planwave.model import Operation
+from planwave.record.leases import lease_holders
+from planwave.record.migration import open_record
+from tests.recovery.samples import WHOLE_FLEET, WITH_WAVES, relocate
+
+ROLLOUT = "20270102-084500-5a3f1c"
+
+
+class Killed(BaseException):
+    pass
+
+
+def unpack(sample, fleet):
+    relocate(sample, fleet, fleet)
+    return (fleet / "records").rename(fleet / ".planwave")
+
+
+@pytest.fixture
+def home(fleet):
+    return unpack(WITH_WAVES, fleet)
+
+
+def contents(folder):
+    """Without the drafts of writes that were cut short."""
+    files = (path for path in folder.rglob("*") if path.is_file() and not path.name.startswith("."))
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+
+
+def test_everything_is_carried_over(fleet, home):
+    before = contents(home)
+
+    (journal,) = journals(home)
+
+    rows = {row.name: row.outcome for row in journal.report().workspaces}
+    assert rows == {"network": "applied", "computed": "applied", "live/unit": "applied", "queue": None, "dns": None}
+    assert journal.read_record("queue").attempt.confirmed
+    assert [(each.id, each.workspace) for each in lease_holders(journal.store)[0]] == [(ROLLOUT, "queue")]
+    (change,) = OwedChecks(journal.store).unchecked(Operation.APPLY)
+    assert {each.name for each in change.canaries if each.files} == {"network", "computed", "live/unit", "queue"}
+    assert "terragrunt:live/unit" in change.scope
+    assert [(each.outcome, each.started_by) for each in history_of(home, "live/unit")[1]] == [("applied", "ci@runner")]
+    network = journal.store.workspace(journal.header().workspaces[0].key)
+    assert (network.marks.secret, network.last_state.has_resources, network.success.seconds) == (
+        ["password"],
+        True,
+        1.24,
+    )
+    assert contents(home).keys() | contents(home / "format-1").keys() >= before.keys() - {"claims/lock"}
+    shared = b"".join(contents(home / "record").values()).decode()
+    for local in (f"local:{fleet}", f"local:{journal.store.host}:{fleet}"):
+        shared = shared.replace(local, "")
+    assert str(fleet) not in shared and "eu" not in shared.split('"')
+    assert b'"eu"' not in b"".join(contents(home / "format-1").values())
+
+
+def test_a_kill_at_any_point_loses_nothing(fleet, home, monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)  # a kill loses no write; only a power cut does
+    for run_folder in home.glob("rollouts/*/workspaces/*/run-*"):
+        shutil.rmtree(run_folder / "commands")
+    original = shutil.copytree(home, fleet / "original")
+    open_record(home)
+    expected = contents(home)
+
+    def killed_at(point):
+        effects = itertools.count()
+
+        def or_die(real):
+            def call(*arguments, **options):
+                if next(effects) >= point:
+                    raise Killed
+                return real(*arguments, **options)
+
+            return call
+
+        with monkeypatch.context() as patch:
+            for name in ("replace", "unlink", "rmdir", "mkdir"):
+                patch.setattr(os, name, or_die(getattr(os, name)))
+            try:
+                open_record(home)
+            except Killed:
+                return True
+        return False
+
+    for point in itertools.count():
+        shutil.rmtree(home)
+        shutil.copytree(original, home)
+        was_killed = killed_at(point)
+        # An older release is either kept out, or still finds all that it wrote.
+        assert (home / "claims" / "lock").is_dir() or contents(original).keys() - contents(home).keys() <= {
+            "claims/lock"
+        }
+        open_record(home, to_write=True)
+        assert contents(home) == expected, point
+        if not was_killed:
+            break
+    assert point > 100
+
+
+@pytest.mark.parametrize("lock", [f"rollouts/{ROLLOUT}/owner.lock", "exec-locks/app"])
+def test_nothing_is_touched_while_an_earlier_release_is_at_work(home, lock):
+    (home / lock).parent.mkdir(exist_ok=True)
+    with (home / lock).open("w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        before = contents(home)
+        with pytest.raises(BadInput, match="still using them"):
+            journals(home)
+    assert contents(home) == before | {"migration.lock": b""}
+    assert len(journals(home)) == 1
+
+
+@pytest.mark.parametrize(
+    "pattern", ["claims/*.json", "checks/*/canaries/*queue*", "rollouts/*/workspaces/q*/record.json"]
+)
+def test_what_was_damaged_blocks_until_it_is_released(home, pattern):
+    next(home.glob(pattern)).write_text("{")
+    (journal,) = journals(home)
+    entry = journal.header().workspaces[3]
+
+    def read_all():
+        journal.record(entry)
+        OwedChecks(journal.store).unchecked(Operation.APPLY)
+        journal.lease(entry).try_take()
+
+    with pytest.raises(RecordError, match="is damaged"):
+        read_all()
+    assert maintenance.release(home, entry)
+    read_all()
+
+
+def test_a_check_whose_pin_was_pruned_may_concern_any_file(home):
+    shutil.rmtree(home / "rollouts")
+    (change,) = OwedChecks(open_record(home)).unchecked(Operation.APPLY)
+    assert change.files_among({"any"}) == {"any"}
+
+
+@pytest.mark.parametrize("is_pruned", [False, True])
+async def test_the_first_releases_rollouts_and_successes_still_guard_a_state(site, fleet, is_pruned):
+    home = unpack(WHOLE_FLEET, fleet)
+    if is_pruned:
+        shutil.rmtree(home / "rollouts")
+        (fleet / "network" / "terraform.tfstate").unlink()
+    else:
+        (fleet / "network" / "terraform.tfstate").rename(fleet / "aside.tfstate")
+        backend = {"terraform": {"backend": {"local": {"path": "new.tfstate"}}}}
+        (fleet / "network" / "backend.tf.json").write_text(json.dumps(backend))
+
+    row = (await site.rollout(select=["network"]).run()).rows["network"]
+
+    assert (row.outcome, "network/terraform.tfstate" in row.reason) == ("held", True)
