@@ -13,7 +13,6 @@ from planwave.journal.rollouts import journals
 from tests.support.waiting import wait_until
 
 COMMAND = [sys.executable, "-m", "flows"]
-_FLOW_COMMANDS = {"plan", "apply", "destroy", "drift", "resume", "cleanup"}  # the others must do without Prefect
 
 
 @dataclass
@@ -69,7 +68,7 @@ class Planwave:
         words, cwd = list(map(str, arguments)), cwd or self.folder
         env = {name: value for name, value in (os.environ | (env or {})).items() if value is not None}
         with stdout.open("wb") as out, stderr.open("wb") as err:
-            if self._forks and words[:1] and words[0] in _FLOW_COMMANDS and self._forks.can_start(cwd, env):
+            if self._forks and self._forks.can_start(words, cwd, env):
                 process = self._forks.start(words, cwd, env, stdout, stderr)
             else:
                 process = subprocess.Popen(

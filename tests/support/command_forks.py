@@ -1,9 +1,11 @@
 """Runs the command in a process forked from one that has done its imports, which take most of a short rollout's time.
 
 Prefect reads its settings on import, so such a parent serves only commands with the very environment for Prefect and
-Python that it has itself. Run as a program, this file is that parent. It ends when its standard input closes.
+Python that it has itself. Commands that must do without Prefect have a second parent, which has not imported it.
+Run as a program, this file is such a parent. It ends when its standard input closes.
 """
 
+import gc
 import json
 import os
 import select
@@ -11,9 +13,14 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 
+_FLOW_COMMANDS = {"plan", "apply", "destroy", "drift", "resume", "cleanup"}
+_NEVER_FORKED = {"serve", "demo", "simulate"}  # they set Prefect up themselves, or their start is what is tested
+_WITHOUT_PREFECT = ("flows.cli.app", "flows.cli.by_hand", "flows.cli.fleet", "flows.cli.history", "flows.cli.journal")
 _READ_AT_START = ("PREFECT_", "PYTHON", "LANG", "LC_", "TZ", "TMPDIR")
 _FILES_READ_AT_START = (".env", "prefect.toml", "pyproject.toml", "tasks.py", "blocks.py")
 
@@ -49,30 +56,46 @@ class ForkedCommand:
 
 
 class CommandForks:
-    def __init__(self, folder, env):
-        self._address, self._env = str(folder / "forks"), _read_at_start(env)
-        with socket.socket(socket.AF_UNIX) as listener:
-            listener.bind(self._address)
-            listener.listen()
-            self._parent = subprocess.Popen(
-                [sys.executable, "-m", __name__, str(listener.fileno())],
-                cwd=Path(__file__).parents[2],
-                env=env,
-                stdin=subprocess.PIPE,
-                pass_fds=[listener.fileno()],
-            )
+    """Each parent is started when it is first needed."""
 
-    def can_start(self, cwd, env):
-        return _read_at_start(env) == self._env and not any(Path(cwd, name).exists() for name in _FILES_READ_AT_START)
+    def __init__(self, folder, env):
+        self._folder, self._env = folder, env
+        self._parents = {}
+        self._lock = threading.Lock()
+
+    def can_start(self, arguments, cwd, env):
+        return (
+            bool(arguments)
+            and arguments[0] not in _NEVER_FORKED
+            and _read_at_start(env) == _read_at_start(self._env)
+            and not any(Path(cwd, name).exists() for name in _FILES_READ_AT_START)
+        )
 
     def start(self, arguments, cwd, env, stdout, stderr):
+        kind = "flow" if arguments[0] in _FLOW_COMMANDS else "plain"
+        with self._lock:
+            if kind not in self._parents:
+                self._parents[kind] = self._start_parent(kind)
         connection = socket.socket(socket.AF_UNIX)
-        connection.connect(self._address)
+        connection.connect(str(self._folder / kind))
         connection.sendall(json.dumps([arguments, str(cwd), env, str(stdout), str(stderr)]).encode() + b"\n")
         return ForkedCommand(connection)
 
     def close(self):
-        self._parent.communicate()
+        for parent in self._parents.values():
+            parent.communicate()
+
+    def _start_parent(self, kind):
+        with socket.socket(socket.AF_UNIX) as listener:
+            listener.bind(str(self._folder / kind))
+            listener.listen()
+            return subprocess.Popen(
+                [sys.executable, "-m", __name__, kind, str(listener.fileno())],
+                cwd=Path(__file__).parents[2],
+                env=self._env,
+                stdin=subprocess.PIPE,
+                pass_fds=[listener.fileno()],
+            )
 
 
 def _read_at_start(env):
@@ -99,9 +122,21 @@ def _next_request(listener):
     os._exit(0)
 
 
-def _serve(descriptor):
-    os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "CRITICAL"  # as the command does before it imports Prefect
-    import benchmarks.preloaded  # noqa: F401
+def _preload(kind):
+    gc.disable()
+    if kind == "flow":
+        os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "CRITICAL"  # as the command does before importing it
+        import_module("benchmarks.preloaded")
+    else:
+        for name in _WITHOUT_PREFECT:
+            import_module(name)
+        assert "prefect" not in sys.modules
+    gc.freeze()
+    gc.enable()
+
+
+def _serve(kind, descriptor):
+    _preload(kind)
     from flows.cli import main
 
     arguments, cwd, env, stdout, stderr = _next_request(socket.socket(fileno=descriptor))
@@ -116,4 +151,4 @@ def _serve(descriptor):
 
 
 if __name__ == "__main__":
-    _serve(int(sys.argv[1]))
+    _serve(sys.argv[1], int(sys.argv[2]))
