@@ -5,20 +5,26 @@ import inspect
 import time
 
 
+def _pauses(shortest, what, timeout):
+    """They grow with the time waited, since each look takes CPU from the work that is awaited."""
+    start = time.monotonic()
+    while (waited := time.monotonic() - start) < timeout:
+        yield min(max(shortest, waited / 20), 0.25)
+    raise AssertionError(f"gave up waiting for {what}")
+
+
 def wait_until(condition, what="the condition", timeout=120):
-    deadline = time.monotonic() + timeout
+    pauses = _pauses(0.05, what, timeout)
     while not (result := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.05)
+        time.sleep(next(pauses))
     return result
 
 
 async def eventually(condition, what="the condition", timeout=120):
     """The condition may be a coroutine function."""
-    deadline = time.monotonic() + timeout
+    pauses = _pauses(0.02, what, timeout)
     while True:
         result = condition()
         if result := (await result if inspect.isawaitable(result) else result):
             return result
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        await asyncio.sleep(0.02)
+        await asyncio.sleep(next(pauses))
