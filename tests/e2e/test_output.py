@@ -90,6 +90,7 @@ def exit_code_once_read(process, reader):
     return process.returncode
 
 
+@pytest.mark.extended
 def test_a_timeout_ends_the_rollout_while_nobody_reads(start, planwave, fleet, endless_apply, full_pipe):
     reader, writer = full_pipe
     process = start(*APPLY, "--apply-timeout", "2s", "--report", "report.md", stdout=writer, stderr=writer)

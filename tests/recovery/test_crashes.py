@@ -10,6 +10,7 @@ from benchmarks.kill_campaign import Round, Tally, seeded_instants
 from planwave.record.migration import open_record
 from tests.recovery import crashing
 from tests.recovery.site import Site
+from tests.support.marks import first_then_extended
 
 # How often these are written depends on timing, so a run may never reach the point.
 TIMED = ("progress.json", "append log")
@@ -19,7 +20,7 @@ SIDE_EFFECTS = {
 }
 
 
-@pytest.mark.parametrize("kind", ["local", "remote"])
+@pytest.mark.parametrize("kind", first_then_extended("local", "remote"))
 def test_a_crash_at_any_write_or_side_effect_leads_to_exactly_one_apply(site, kind):
     def trial(number, point):
         with ExitStack() as stack:

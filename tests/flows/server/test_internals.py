@@ -129,6 +129,7 @@ async def test_the_server_hides_each_variable_of_a_block(in_prefect):
     assert (await OpenTofu.aload(name)).env["KEY"].get_secret_value() == "a-secret"
 
 
+@pytest.mark.extended
 async def test_a_flow_run_outlives_failed_polls_and_the_runners_stop(in_prefect, tmp_path, monkeypatch):
     said, failures, real_poll = [], [], PrefectClient.get_scheduled_flow_runs_for_deployments
     refused = httpx.Response(401, request=httpx.Request("POST", in_prefect))

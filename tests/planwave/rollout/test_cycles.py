@@ -126,6 +126,7 @@ async def test_no_rollout_succeeds_with_a_reader_that_is_behind(tmp_path, seed):
 
 
 @pytest.mark.parametrize("path", ["../{}/terraform.tfstate", '../${{trimspace(file("other"))}}/terraform.tfstate'])
+@pytest.mark.extended
 async def test_two_roots_end_as_if_applied_by_hand_until_neither_changes(tmp_path, path):
     def write(name, other, own, *, reads=True):
         (tmp_path / name).mkdir(exist_ok=True)
