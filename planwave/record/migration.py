@@ -37,16 +37,23 @@ def open_record(home: Path, *, to_write: bool = False) -> Record:
                     _migrate(home)
             except OSError as error:
                 raise cannot_write(Path(error.filename or home), error) from None
+    if to_write and not (home / ".gitignore").exists():
+        with suppress(OSError):
+            write_private(home / ".gitignore", b"*\n")
     return Record(home)
 
 
 def _migrate(home: Path) -> None:
     _refuse_while_in_use(home)
+    if (home / "record").exists() and (home / "claims" / "lock").is_file() and _old_documents(home):
+        raise BadInput(
+            f"An earlier release has used {home} since its records were converted. To go on from what that release "
+            f"recorded, move {home / 'record'} away."
+        )
     _keep_older_releases_out(home)
     _refuse_while_in_use(home)  # one that began meanwhile
-    for name, content in {".gitignore": b"*\n", "host": socket.gethostname().encode()}.items():
-        if not (home / name).exists():
-            write_private(home / name, content, durable=True)
+    if not (home / "host").exists():
+        write_private(home / "host", socket.gethostname().encode(), durable=True)
     if documents := _old_documents(home):
         from planwave.record.format_1 import Conversion, without_plain_hashes
 

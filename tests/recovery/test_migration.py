@@ -142,6 +142,15 @@ def test_what_was_damaged_blocks_until_it_is_released(home, pattern):
     read_all()
 
 
+def test_what_an_earlier_release_did_after_a_way_back_is_not_passed_over(tmp_path, home):
+    original = shutil.copytree(home, tmp_path / "original")
+    open_record(home)
+    (home / "record").rename(original / "record")
+
+    with pytest.raises(BadInput, match="since its records were converted"):
+        open_record(original)
+
+
 def test_a_check_whose_pin_was_pruned_may_concern_any_file(home):
     shutil.rmtree(home / "rollouts")
     (change,) = OwedChecks(open_record(home)).unchecked(Operation.APPLY)
