@@ -52,7 +52,7 @@ class WorkspaceRecorder:
         self.quiet_since = self._phase_since = time.monotonic()
         self._journal, self._header, self._entry = journal, header, entry
         self._sources = record.attempt.fingerprint if record.attempt else None
-        self._in_history: object = None  # what the workspace's history was last told
+        self._in_history = self._news  # what the workspace's history was last told
         self._observer = observer
         self._on_error = on_error
         self._spent: defaultdict[Phase, float] = defaultdict(float)
@@ -285,13 +285,16 @@ class WorkspaceRecorder:
         """The history first: a crash in between leaves the attempt open, and whoever ends it writes that again."""
         if self.record.is_stand_in:
             return
-        row = self.row
-        news = (len(row.earlier), row.attempts, row.outcome, self.record.may_have_changed)
-        if self._header.operation.applies and (row.is_finished or self.is_confirmed) and news != self._in_history:
+        is_due = self._header.operation.applies and (self.row.is_finished or self.is_confirmed)
+        if is_due and self._news != self._in_history:
             with suppress(DamagedRecord):  # which has stopped this workspace, and need not stop the others
                 self._add_to_history()
-            self._in_history = news
+            self._in_history = self._news
         self._journal.write_record(self.record, durable=durable)
+
+    @property
+    def _news(self) -> tuple[object, ...]:
+        return len(self.row.earlier), self.row.attempts, self.row.outcome, self.record.may_have_changed
 
     def _add_to_history(self) -> None:
         if self.row.summary():

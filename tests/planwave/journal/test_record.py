@@ -120,6 +120,19 @@ async def test_applies_and_their_checks_outlive_prune(tmp_path):
     assert dev.sources and dev.at <= dev.checked_at <= prod.at and prod.checked_at is None
 
 
+async def test_resume_with_new_code_leaves_the_earlier_apply_as_it_was(tmp_path):
+    site = VersionedBackend(tmp_path, [workspace("dev"), workspace("prod")])
+    site.failing = {"prod"}
+    first = await site.rollout(waves="1,100%").run()
+    (before,) = open_record(tmp_path).applies("dev")
+    site.code["shared"] = "v2"
+
+    await site.rollout(waves="1,100%", journal=first.journal).run()
+
+    earlier, later = open_record(tmp_path).applies("dev")
+    assert before.checked_at and earlier == before and later.sources not in (None, before.sources)
+
+
 def test_racing_writers_lose_no_apply_and_the_document_stays_small(tmp_path):
     record = open_record(tmp_path)
     record.note_name("app", "key", None)
