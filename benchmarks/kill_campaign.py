@@ -91,9 +91,9 @@ class Round:
         for name in self._remote:
             simulator.add_workspace(name, Script(converges=False))
         workspaces = [
-            {"name": "first", "path": "first", "generates": ["first/applies"]},
+            {"name": "first", "path": "first"},
             {"hcp": self._remote[0]},
-            {"name": "second", "path": "second", "generates": ["second/applies"], "depends_on": [self._remote[0]]},
+            {"name": "second", "path": "second", "depends_on": [self._remote[0]]},
             {"hcp": self._remote[1], "depends_on": ["first"]},
         ]
         waves = self._chance.choice([[1], [{"select": ["first", self._remote[0]]}]])

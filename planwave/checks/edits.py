@@ -26,8 +26,11 @@ class FileChange:
 
 def is_edit(change: FileChange) -> bool:
     """When it changed, and who was running then, makes no difference."""
-    is_left_over = not change.is_read and (change.is_ignored or (change.is_new and not change.is_tracked))
-    return not (change.is_declared or is_left_over)
+    return not (change.is_declared or is_left_over(change))
+
+
+def is_left_over(change: FileChange) -> bool:
+    return not change.is_read and (change.is_ignored or (change.is_new and not change.is_tracked))
 
 
 def is_configuration(path: str) -> bool:

@@ -3,12 +3,13 @@
 import asyncio
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from planwave import git
 from planwave.backend import Backend
-from planwave.checks.edits import FileChange, differing, is_configuration, is_declared, is_edit
+from planwave.checks.edits import FileChange, differing, is_configuration, is_declared, is_edit, is_left_over
 from planwave.journal.pins import Fetched, read_fetched, read_pin, write_fetched, write_pin
 from planwave.journal.records import Entry
 from planwave.journal.rollouts import Journal
@@ -62,6 +63,8 @@ class CodePin:
                 found = await self._edits(earlier[top], self._repositories[top])
             if found := found + [f"its {each}" for each in self._fetched.moved if each in sources.fetched]:
                 edits[name] = found
+            if name in earlier:
+                self.sources[name] = await self._without_left_overs(earlier[name], sources)
         return edits
 
     def save(self) -> None:
@@ -159,22 +162,31 @@ class CodePin:
         had = {} if last is None else self.sources[name].fetched if last.fetched is None else last.fetched
         return key in now.unlocked and had.get(key) == now.fetched[key]
 
+    async def _without_left_overs(self, pinned: Sources, now: Sources) -> Sources:
+        """What the rollout's runs have left stays new, or the next `resume` would take more of it for an edit."""
+        changes = await self._changes(pinned, now)
+        left = {path for path, change in changes.items() if change.is_new and is_left_over(change)}
+        return replace(now, files={path: digest for path, digest in now.files.items() if path not in left})
+
     async def _edits(self, pinned: Sources, now: Sources) -> list[str]:
+        root, changes = os.path.realpath(self._root), await self._changes(pinned, now)
+        found = [os.path.relpath(path, root) for path, change in changes.items() if is_edit(change)]
+        return found + [f"its {setting}" for setting in differing(pinned.settings, now.settings)]
+
+    async def _changes(self, pinned: Sources, now: Sources) -> dict[str, FileChange]:
         paths, read = differing(pinned.files, now.files), now.read | pinned.read
         unread = [path for path in paths if path not in read]
         tracked, ignored = await asyncio.to_thread(_what_git_says, unread) if unread else (set(), set())
-        root, found = os.path.realpath(self._root), []
-        for path in paths:
-            change = FileChange(
+        return {
+            path: FileChange(
                 is_new=path not in pinned.files,
                 is_read=path in read or Path(path).name == LOCK_FILE,
                 is_declared=is_declared(path, self._writes),
                 is_tracked=path in tracked,
                 is_ignored=path in ignored,
             )
-            if is_edit(change):
-                found.append(os.path.relpath(path, root))
-        return found + [f"its {setting}" for setting in differing(pinned.settings, now.settings)]
+            for path in paths
+        }
 
     async def _tree(self, top: Path | None, *, afresh: bool = False) -> git.WorkingTree | None:
         if top is None:

@@ -48,3 +48,15 @@ async def test_a_check_can_be_forgiven_after_its_rollout_is_pruned(site, fleet):
         release("other", fleet, as_json=False)
     release("dev", fleet, as_json=False)
     assert site.journal.store.paths("checks/") == []
+
+
+async def test_what_a_run_left_is_no_edit_at_a_second_resume(site):
+    site.local("app")
+    site.local("broken", then="test -e ../mended", depends_on=["app"])
+    for _ in range(2):
+        await site.rollout(retries=0).run()
+        with (site.folder / "app" / "applies").open("a") as log:  # as a slow provisioner of its own might
+            log.write("\n")
+    (site.folder / "mended").touch()
+    rollout = await site.rollout(retries=0).run()
+    assert rollout.outcomes == {"app": "applied", "broken": "applied"} and site.applies("app") == 1
