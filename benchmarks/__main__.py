@@ -17,7 +17,7 @@ from benchmarks.rig import TERRAGRUNT_VERSION, open_rig
 from benchmarks.simulated import hcp, hcp_logs, hcp_unfiltered, largest, scale
 from benchmarks.slow_plan import slow_plan
 from benchmarks.start_up import startup
-from planwave.tofu.engine import PINNED_VERSION
+from planwave.tofu.engine.program import PINNED_VERSION
 
 BENCHMARKS = {
     each.__name__.replace("_", "-"): each

@@ -20,7 +20,7 @@ from pathlib import Path
 
 import httpx
 
-from planwave.files import cache_folder
+from planwave.system.files import cache_folder
 from tests.support.engines import mirror_config, tofu_binary
 from tests.support.waiting import wait_until
 

@@ -7,14 +7,14 @@ from pathlib import Path
 from pydantic import BaseModel
 
 import planwave.hcp.backend  # noqa: F401
-from planwave.decisions.outcomes import exit_code
-from planwave.journal.rollouts import Journal, journals, new_rollout_id
-from planwave.model import Operation
+from planwave.model.report import Status
 from planwave.options import Options, Overrides
 from planwave.prepare import load, prepare
-from planwave.report.model import Status
-from planwave.rollout.context import Hooks
+from planwave.record.rollouts import Journal, journals, new_rollout_id
+from planwave.report.exit_code import exit_code
+from planwave.rollout.hooks import Hooks
 from planwave.rollout.start import recorded_overrides, roll_out
+from planwave.vocabulary import Operation
 
 
 async def apply_or_resume(folder: Path, binary: str | None) -> int:

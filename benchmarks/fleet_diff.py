@@ -14,14 +14,14 @@ import psutil
 
 from benchmarks.figures import Figure, require
 from benchmarks.rig import Rig
-from planwave.files import write_private
 from planwave.fleet_diff.changes import WorkspaceChanges
 from planwave.fleet_diff.patterns import labels_of
-from planwave.journal.rollouts import Journal
-from planwave.model import Operation, Outcome
+from planwave.model.report import Report, Row, Status
 from planwave.plan.values import ResourceDiff, ValueChange
+from planwave.record.rollouts import Journal
 from planwave.report.markdown import render_markdown
-from planwave.report.model import Report, Row, Status
+from planwave.system.files import write_private
+from planwave.vocabulary import Operation, Outcome
 from planwave.workspace import Workspace
 
 _RESOURCES = 10

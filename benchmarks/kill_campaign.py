@@ -29,12 +29,12 @@ from typing import Protocol
 
 from flows.server import Server
 from flows.server.default_settings import CLIENT_SETTINGS
-from planwave.journal.owed_checks import OwedChecks
-from planwave.journal.rollouts import journals
-from planwave.model import Operation
 from planwave.record.leases import lease_holders
 from planwave.record.migration import open_record
+from planwave.record.owed_checks import OwedChecks
+from planwave.record.rollouts import journals
 from planwave.simulator import Script, Settings, Simulator
+from planwave.vocabulary import Operation
 from tests.support.forks import Forked
 
 # Every plan replaces it, so a second apply cannot pass for "no changes".

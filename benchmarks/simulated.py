@@ -7,8 +7,8 @@ from typing import Any
 
 from benchmarks.figures import Figure, require
 from benchmarks.rig import Rig, Timed
-from planwave.fleet.limits import MAX_WORKSPACES
-from planwave.journal.rollouts import Journal
+from planwave.fleet_file.limits import MAX_WORKSPACES
+from planwave.record.rollouts import Journal
 from planwave.simulator import Script, Settings, Simulator
 
 _SLOTS = 100

@@ -9,10 +9,10 @@ from prefect.client.schemas.objects import BlockDocument
 from pydantic import ConfigDict, Field, PrivateAttr, SecretStr
 
 from blocks.forms import fleet_file_snippet, with_inputs_shown
-from planwave.backend_settings import HcpSettings
 from planwave.errors import BadInput
+from planwave.hcp.api.endpoint import PUBLIC_ADDRESS
 from planwave.hcp.backend import HcpBackend, open_hcp
-from planwave.hcp.endpoint import PUBLIC_ADDRESS
+from planwave.specs.backend_settings import HcpSettings
 
 
 class HcpTerraform(Block):

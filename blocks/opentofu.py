@@ -8,10 +8,10 @@ from prefect.client.schemas.objects import BlockDocument
 from pydantic import ConfigDict, Field, PrivateAttr, SecretStr
 
 from blocks.forms import fleet_file_snippet, with_inputs_shown
-from planwave.backend_settings import EngineSettings
 from planwave.errors import BadInput
 from planwave.local.backend import LocalBackend
 from planwave.options import Overrides
+from planwave.specs.backend_settings import EngineSettings
 
 
 def _hide_each_variable(schema: dict[str, Any], block: type[Block]) -> None:

@@ -12,7 +12,7 @@ RUN --mount=type=bind,target=/source \
 
 # The OpenTofu that planwave pins, from conda-forge. Every worker must run the same version.
 RUN XDG_CACHE_HOME=/opt python -c "import asyncio, os; \
-from planwave.tofu.engine import PINNED_VERSION, install_opentofu; \
+from planwave.tofu.engine.program import PINNED_VERSION, install_opentofu; \
 os.symlink(asyncio.run(install_opentofu(PINNED_VERSION)).path, '/usr/local/bin/tofu')" \
     && chmod -R a+rX /opt/planwave
 

@@ -15,15 +15,15 @@ from flows.runtime.deployment_checks import load_for
 from flows.runtime.heartbeat import heartbeat, liveness_in_prefect
 from flows.runtime.states import refused
 from flows.runtime.supervisor import current_flow_run
-from planwave.cleanup import Cleanup, CleanupReport
-from planwave.durations import format_duration
+from planwave.cleanup.scope import prepare_cleanup
+from planwave.cleanup.sweep import Cleanup, CleanupReport
 from planwave.errors import PlanwaveError
-from planwave.model import Operation
 from planwave.option_parsing import settings_from
 from planwave.options import CleanupOptions, Options
-from planwave.prepare.cleanup import prepare_cleanup
-from planwave.rollout.signals import stopping_on_signals
-from planwave.rollout.stop import Stop
+from planwave.rollout.stopping.signals import stopping_on_signals
+from planwave.rollout.stopping.stop import Stop
+from planwave.vocabulary import Operation
+from planwave.wording.durations import format_duration
 
 
 @flow(name="planwave-cleanup", persist_result=False)

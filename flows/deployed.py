@@ -13,7 +13,7 @@ from flows.runtime.forms import form_field, with_form
 from flows.runtime.states import refused
 from flows.runtime.supervisor import current_flow_run
 from planwave.errors import BadInput
-from planwave.model import Operation
+from planwave.vocabulary import Operation
 
 FLOW_NAME = "planwave"
 

@@ -16,14 +16,14 @@ from flows.runtime.run_journal import journal_of
 from flows.runtime.states import final_state, refused
 from flows.runtime.supervisor import Supervisor, supervised
 from planwave.errors import PlanwaveError
-from planwave.journal.rollouts import Journal
+from planwave.model.report import Report
 from planwave.option_parsing import settings_from
 from planwave.options import Options
 from planwave.prepare import PreparedRollout, prepare
-from planwave.report.model import Report
-from planwave.rollout.context import Hooks, Steps
+from planwave.record.rollouts import Journal
+from planwave.rollout.hooks import Hooks, Steps
 from planwave.rollout.start import roll_out
-from planwave.rollout.stop import unless_stopped
+from planwave.rollout.stopping.stop import unless_stopped
 from tasks.steps import await_apply, await_plan, confirm, create
 
 Duration = str | float | None

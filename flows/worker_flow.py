@@ -14,10 +14,10 @@ from prefect.client.schemas.objects import FlowRun, State
 from prefect.states import Cancelled, Completed, Failed
 
 from flows.runtime.blocks import engine_and_secrets
-from planwave.backend import StopLevel
 from planwave.errors import BadInput
-from planwave.pool.job import WorkerJob
-from planwave.pool.main import Assignment, Exit
+from planwave.local.job import WorkerJob
+from planwave.local.main import Assignment, Exit
+from planwave.model.backend import StopLevel
 from planwave.workspace import spec_of
 
 _PAUSE = 0.1
@@ -66,7 +66,7 @@ async def _run_job_process(assignment: Assignment) -> int:
     # No pipe leads out of it, or it would die with this process. Not asyncio's subprocess, for the same reason.
     complaints = os.open(assignment.job.folder / "runner.err", os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
     runner = subprocess.Popen(
-        [sys.executable, "-P", "-m", "planwave.pool.main"],
+        [sys.executable, "-P", "-m", "planwave.local.main"],
         cwd=assignment.home,
         stdin=subprocess.PIPE,
         stdout=complaints,

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from planwave.model import Outcome
+from planwave.vocabulary import Outcome
 
 
 class PlanwaveError(Exception):

@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple
 
-from planwave.durations import format_duration
 from planwave.options import (
     FLOWS,
     Approval,
@@ -17,6 +16,7 @@ from planwave.options import (
     Selection,
     Settings,
 )
+from planwave.wording.durations import format_duration
 
 
 class DeclaredOption(NamedTuple):

@@ -13,8 +13,8 @@ from typing import Annotated, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from planwave.durations import Seconds
-from planwave.model import Confirmer, Operation
+from planwave.vocabulary import Confirmer, Operation
+from planwave.wording.durations import Seconds
 
 APPLYING = ("apply", "destroy")
 ROLLOUTS = ("plan", "drift", *APPLYING)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from planwave.fleet_diff.review import NO_DIFF, FleetDiff
-from planwave.model import LogLine, Operation
-from planwave.report.model import Report, Row
+from planwave.model.report import Report, Row
+from planwave.vocabulary import LogLine, Operation
 
 
 class Observer:

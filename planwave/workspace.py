@@ -6,12 +6,12 @@ from pathlib import Path
 
 from pydantic import JsonValue
 
-from planwave.backend_settings import EngineSettings
 from planwave.errors import BadInput
-from planwave.files import file_name_for
-from planwave.model import UnresolvedKind
 from planwave.options import Limits
-from planwave.terragrunt.unit import UnitSpec
+from planwave.specs.backend_settings import EngineSettings
+from planwave.specs.unit import UnitSpec
+from planwave.system.files import file_name_for
+from planwave.vocabulary import UnresolvedKind
 
 
 class Origin(StrEnum):

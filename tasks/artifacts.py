@@ -11,10 +11,10 @@ from prefect.client.schemas.filters import ArtifactFilter, ArtifactFilterFlowRun
 from prefect.client.schemas.objects import Artifact
 
 from planwave.fleet_diff.review import FleetDiff
+from planwave.model.report import Report
+from planwave.report.facts.summary import count_shown_states, describe_states
 from planwave.report.markdown import code, merged_diffs, outlier_section, render_markdown, shape_table, workspace_table
-from planwave.report.model import Report
 from planwave.report.overview import Overview, Surroundings
-from planwave.report.summary import count_shown_states, describe_states
 
 T = TypeVar("T")
 

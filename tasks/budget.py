@@ -6,7 +6,7 @@ import time
 
 from prefect.settings import get_current_settings
 
-from planwave.rollout.stop import Stop
+from planwave.rollout.stopping.stop import Stop
 
 # The rest is left for the UI, workers and `serve`, which count against the same account.
 _SHARE = 0.8

@@ -3,8 +3,8 @@
 import logging
 from collections import deque
 
-from planwave.model import LogLine
-from planwave.report.text import clip, count
+from planwave.vocabulary import LogLine
+from planwave.wording.text import clip, count
 
 START_CHARACTERS, START_CHARACTERS_UNDER_LIMITS, END_CHARACTERS = 20_000_000, 100_000, 15_000
 _NEW_RECORD_CHARACTERS = 1000  # a change of level starts a record, and records are what is counted

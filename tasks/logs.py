@@ -10,8 +10,8 @@ from contextvars import ContextVar
 from prefect.logging import get_run_logger
 from pydantic_core import to_json
 
-from planwave.backend import LogStream
-from planwave.model import LogLine
+from planwave.model.backend import LogStream
+from planwave.vocabulary import LogLine
 from tasks.budget import current_budget
 from tasks.log_cap import LogCap
 

@@ -16,8 +16,8 @@ from prefect.states import Cancelled, Completed, Failed
 
 from planwave.checks.results import Finished, PlanAgain
 from planwave.errors import TransientError
-from planwave.model import LogLine, Outcome
-from planwave.rollout.attempt import Attempt
+from planwave.rollout.attempt.steps import Attempt
+from planwave.vocabulary import LogLine, Outcome
 from tasks.logs import prefect_log, send_end_of_log
 from tasks.task_runs import note_task_run
 

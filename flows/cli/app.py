@@ -122,7 +122,7 @@ def _explain_encoding(error: UnicodeEncodeError) -> str:
 
 
 def _print_errors(problems: Sequence[str], arguments: Sequence[str], code: int) -> int:
-    from planwave.report.text import safe_lines
+    from planwave.wording.text import safe_lines
 
     for problem in problems:
         print("Error:", "\n".join(safe_lines(problem)), file=sys.stderr)

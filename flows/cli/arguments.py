@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from planwave.errors import BadInput
-from planwave.model import Operation
 from planwave.option_parsing import flag_for, settings_from
 from planwave.options import Options, Overrides
+from planwave.vocabulary import Operation
 
 
 def options_from(values: Mapping[str, Any]) -> Options:

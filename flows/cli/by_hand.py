@@ -15,17 +15,17 @@ from planwave.by_hand.arguments import EngineArguments
 from planwave.by_hand.execution import Execution
 from planwave.by_hand.foreground import Foreground
 from planwave.by_hand.reading import current_outputs
+from planwave.engine_output.values import as_exact_json, exact_value, hcl_literal
 from planwave.errors import BadInput, PlanwaveError
 from planwave.exit_codes import EXIT_CANCELLED, EXIT_FAILED
-from planwave.journal.records import Entry
 from planwave.local.backend import LocalBackend
-from planwave.model import SENSITIVE, Operation, Output, Outputs
 from planwave.options import Selection
 from planwave.prepare import PreparedRollout, connect_to, load, select
-from planwave.report.text import safe_lines
-from planwave.rollout.state_preflight import check_states
-from planwave.tofu.given_settings import Asked
-from planwave.values import as_exact_json, exact_value, hcl_literal
+from planwave.prepare.state_preflight import check_states
+from planwave.record.rollout_documents import Entry
+from planwave.tofu.settings.given_settings import Asked
+from planwave.vocabulary import SENSITIVE, Operation, Output, Outputs
+from planwave.wording.text import safe_lines
 
 _NO_SELECTION = ("no_infer",)
 

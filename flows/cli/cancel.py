@@ -6,20 +6,20 @@ from pathlib import Path
 from flows.cli.output import print_report
 from flows.cli.run_flow import prefect_if, run_stoppable, tell
 from flows.runtime.blocks import PrefectBlocks
-from planwave.backend_settings import EngineSettings
-from planwave.decisions.meant_rollout import to_cancel
 from planwave.errors import BadInput
 from planwave.exit_codes import EXIT_FAILED
-from planwave.fleet.home import home_of
-from planwave.fleet.load import load_fleet
-from planwave.journal.history import find_meant
-from planwave.journal.rollouts import CancelRequest, Journal
-from planwave.model import Outcome
+from planwave.fleet_file.home import home_of
+from planwave.fleet_file.load import load_fleet
+from planwave.model.report import Report, Status
 from planwave.options import Options
 from planwave.prepare.connect import connect
-from planwave.report.model import Report, Status
-from planwave.rollout.context import Hooks
+from planwave.record.history import find_meant
+from planwave.record.meant_rollout import to_cancel
+from planwave.record.rollouts import CancelRequest, Journal
+from planwave.rollout.hooks import Hooks
 from planwave.rollout.start import cancel_dead
+from planwave.specs.backend_settings import EngineSettings
+from planwave.vocabulary import Outcome
 
 _PAUSE = 0.1
 

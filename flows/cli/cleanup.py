@@ -9,17 +9,17 @@ from flows.cli.arguments import options_from
 from flows.cli.output import print_json
 from flows.cli.run_flow import prefect_for_command, run_as_flow, run_stoppable, tell
 from flows.runtime.blocks import PrefectBlocks
-from planwave.cleanup import CleanupReport
-from planwave.durations import format_duration
+from planwave.cleanup.scope import prepare_cleanup
+from planwave.cleanup.sweep import CleanupReport
 from planwave.exit_codes import EXIT_CANCELLED, EXIT_FAILED
 from planwave.option_parsing import settings_from
 from planwave.options import CleanupOptions
 from planwave.prepare import load
-from planwave.prepare.cleanup import prepare_cleanup
 from planwave.report.console import make_console
 from planwave.report.prompt import can_prompt, confirm
 from planwave.report.terminal import print_lines, print_table
-from planwave.rollout.stop import Stop, unless_stopped
+from planwave.rollout.stopping.stop import Stop, unless_stopped
+from planwave.wording.durations import format_duration
 
 
 def clean_up(values: Mapping[str, Any], *, as_json: bool) -> int:

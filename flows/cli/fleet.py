@@ -12,13 +12,12 @@ from flows.cli.arguments import options_from, overrides_from
 from flows.cli.output import print_json
 from flows.cli.run_flow import prefect_if
 from flows.runtime.blocks import PrefectBlocks
-from planwave.backend_settings import EngineSettings
-from planwave.capabilities import ChecksServer, ServerCheck
 from planwave.errors import BadInput
 from planwave.fleet.module_checks import check_modules
 from planwave.fleet.sources.discovery import WITH_STATE
 from planwave.fleet.sources.terragrunt import UnitsNotEvaluated
-from planwave.model import UnresolvedKind
+from planwave.hcp.upload.checks import upload_errors, upload_warnings
+from planwave.model.capabilities import ChecksServer, ServerCheck
 from planwave.prepare import PreparedRollout, connect_to, load, select
 from planwave.prepare.connect import OpenBackends
 from planwave.prepare.settings_preflight import settings_errors, settings_warnings
@@ -27,9 +26,10 @@ from planwave.report.capabilities import server_check_lines
 from planwave.report.console import make_console
 from planwave.report.graphs import DrawnEdge, render_dot, render_mermaid
 from planwave.report.terminal import Line, print_lines, print_listing, print_table
-from planwave.report.text import count, some
 from planwave.rollout.check_command import missing_check, unused_check
-from planwave.upload.checks import upload_errors, upload_warnings
+from planwave.specs.backend_settings import EngineSettings
+from planwave.vocabulary import UnresolvedKind
+from planwave.wording.text import count, some
 from planwave.workspace import Unresolved, Workspace
 
 

@@ -4,10 +4,10 @@ from datetime import UTC
 from pathlib import Path
 
 from flows.cli.output import print_json
-from planwave.fleet.home import home_of
-from planwave.journal.history import HistoryEntry, history_of
+from planwave.fleet_file.home import home_of
+from planwave.record.history import HistoryEntry, history_of
 from planwave.report.console import STYLES, make_console
-from planwave.report.summary import brief_counts, in_words
+from planwave.report.facts.summary import brief_counts, in_words
 from planwave.report.terminal import Line, print_lines, print_table
 
 _HEADERS = ("WHEN (UTC)", "ROLLOUT", "OPERATION", "COMMIT", "STARTED BY", "APPROVAL", "OUTCOME", "CHANGES")

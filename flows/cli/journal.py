@@ -8,13 +8,13 @@ from pathlib import Path
 
 from flows.cli.output import print_json, print_report
 from planwave.errors import BadInput, RecordError
-from planwave.fleet.home import home_of
-from planwave.journal import maintenance
-from planwave.journal.rollouts import find_journal, journals
+from planwave.fleet_file.home import home_of
+from planwave.record import maintenance
+from planwave.record.rollouts import find_journal, journals
 from planwave.report.console import make_console
 from planwave.report.streams import stdout_error
 from planwave.report.terminal import print_lines, print_rollouts
-from planwave.report.text import safe_lines
+from planwave.wording.text import safe_lines
 
 _CHUNK, _FOLLOW_PAUSE = 1 << 20, 0.2
 
@@ -70,10 +70,10 @@ def _read(path: Path, offset: int) -> bytes:
 
 
 def release(workspace: str, fleet: Path, *, as_json: bool) -> None:
-    from planwave.rollout.orphans import refuse_while_applying
+    from planwave.cleanup.orphans import refuse_while_applying
+    from planwave.states.errored_state import read_state, set_aside_errored_state
     from planwave.terragrunt.working_folder import folder_with_errored_state
-    from planwave.tofu.errored_state import read_state, set_aside_errored_state
-    from planwave.tofu.state_rescue import StateRescue
+    from planwave.tofu.state.rescue import StateRescue
 
     home = home_of(fleet)
     try:

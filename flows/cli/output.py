@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from planwave.fleet_diff.review import NO_DIFF
-from planwave.journal.rollouts import Journal
+from planwave.model.report import Report
+from planwave.record.rollouts import Journal
 from planwave.report.console import make_console
-from planwave.report.model import Report
 from planwave.report.terminal import print_status, print_summary
 
 

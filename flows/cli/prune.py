@@ -11,10 +11,10 @@ from flows.server import Api, configured_api_url
 from flows.server.discovery import find_published
 from flows.server.process import without_credentials
 from flows.server.user_settings import user_settings
-from planwave.durations import parse_duration
 from planwave.errors import BadInput, PlanwaveError
-from planwave.fleet.home import home_of
-from planwave.journal import maintenance
+from planwave.fleet_file.home import home_of
+from planwave.record import maintenance
+from planwave.wording.durations import parse_duration
 
 
 def prune_old(fleet: Path, older_than: str, *, as_json: bool) -> None:

@@ -16,23 +16,23 @@ from flows.runtime.blocks import PrefectBlocks
 from flows.server import Api, configured_api_url
 from flows.server.discovery import find_published
 from flows.server.internals import is_prefect_loaded
-from planwave.decisions.meant_rollout import to_resume
-from planwave.decisions.outcomes import exit_code
 from planwave.errors import BadInput
-from planwave.fleet.home import home_of
-from planwave.journal.history import find_meant
-from planwave.journal.rollouts import Journal, is_rollout_id
-from planwave.model import Confirmer, Operation
+from planwave.fleet_file.home import home_of
+from planwave.model.report import Report, Status
 from planwave.option_parsing import settings_from
 from planwave.options import Approval, Options, Reporting, RunArguments
 from planwave.prepare import LoadedFleet, PreparedRollout, connect_to, load, prepare
+from planwave.record.history import find_meant
+from planwave.record.meant_rollout import to_resume
+from planwave.record.rollouts import Journal, is_rollout_id
+from planwave.report.exit_code import exit_code
 from planwave.report.files import check_report_paths
 from planwave.report.live import Verbosity, watch
-from planwave.report.model import Report, Status
 from planwave.report.prompt import TerminalApprover, can_prompt
-from planwave.rollout.context import Hooks
+from planwave.rollout.hooks import Hooks
 from planwave.rollout.start import recorded_flags, recorded_overrides
-from planwave.rollout.stop import unless_stopped
+from planwave.rollout.stopping.stop import unless_stopped
+from planwave.vocabulary import Confirmer, Operation
 
 
 def start(values: Mapping[str, Any], display: Display) -> int:

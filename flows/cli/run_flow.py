@@ -13,8 +13,8 @@ from flows.server.internals import ended_by_exception, keep_sigterm_handler
 from planwave.errors import PlanwaveError
 from planwave.report.console import make_console
 from planwave.report.terminal import print_lines
-from planwave.rollout.signals import stopping_on_signals
-from planwave.rollout.stop import Stop, Stopped
+from planwave.rollout.stopping.signals import stopping_on_signals
+from planwave.rollout.stopping.stop import Stop, Stopped
 
 if TYPE_CHECKING:
     from prefect import Flow

@@ -17,10 +17,10 @@ from flows.server.default_settings import RUNNER_SETTINGS, unless_set_by_user
 from flows.server.discovery import find_published
 from flows.server.process import without_credentials
 from planwave.errors import BadInput, PlanwaveError
-from planwave.fleet.home import home_of
-from planwave.fleet.load import Fleet, load_fleet
-from planwave.model import Operation
+from planwave.fleet_file.home import home_of
+from planwave.fleet_file.load import Fleet, load_fleet
 from planwave.options import Options
+from planwave.vocabulary import Operation
 
 _HOST, _PORT = "127.0.0.1", 4200
 

@@ -8,18 +8,18 @@ from pathlib import Path
 from uuid import UUID
 
 from flows.pool.work_pool import API_FAULTS, WorkPool, describe_fault
-from planwave.backend import ApplyStatus, Run, StopLevel
-from planwave.backend_settings import EngineSettings
 from planwave.errors import RunEnded, TransientError
 from planwave.local.backend import LocalBackend
 from planwave.local.in_folders import InFolders
-from planwave.locks import locked
-from planwave.model import Outcome, Outputs, Phase
+from planwave.local.job import JobKind, JobRequest, JobResult, WorkerJob
+from planwave.model.backend import ApplyStatus, Run, StopLevel
 from planwave.options import Options, Overrides
 from planwave.plan import Plan
-from planwave.pool.job import JobKind, JobRequest, JobResult, WorkerJob
-from planwave.tofu.run_dir import RunDirectory
-from planwave.tofu.shell_values import shell_values
+from planwave.specs.backend_settings import EngineSettings
+from planwave.system.locks import locked
+from planwave.tofu.running.run_dir import RunDirectory
+from planwave.tofu.settings.shell_values import shell_values
+from planwave.vocabulary import Outcome, Outputs, Phase
 from planwave.workspace import Workspace, spec_of
 
 _PAUSE, _PREFECT_PAUSE = 0.1, 2.0

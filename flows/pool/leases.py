@@ -15,8 +15,8 @@ from prefect.exceptions import ObjectAlreadyExists, ObjectNotFound
 from prefect.logging import get_logger
 
 from flows.pool.work_pool import ANSWER_LIMIT, API_FAULTS, describe_fault
-from planwave.files import file_name_for, make_private_folder
-from planwave.locks import open_lock, try_lock
+from planwave.system.files import file_name_for, make_private_folder
+from planwave.system.locks import open_lock, try_lock
 from planwave.workspace import Workspace
 
 LEASE_SECONDS = 60.0  # the least that Prefect allows

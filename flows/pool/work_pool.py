@@ -15,8 +15,8 @@ from prefect.states import Cancelled
 
 from flows.server.process import without_credentials
 from flows.worker_flow import run_job
-from planwave.backend import Run
-from planwave.pool.job import WorkerJob
+from planwave.local.job import WorkerJob
+from planwave.model.backend import Run
 
 API_FAULTS = (httpx.HTTPError, PrefectException, OSError)
 ANSWER_LIMIT = 30.0

@@ -2,9 +2,9 @@
 
 import re
 
-from planwave.model import Outcome
+from planwave.model.report import Report, Status
 from planwave.option_list import OPTIONS
-from planwave.report.model import Report, Status
+from planwave.vocabulary import Outcome
 
 
 def advice_for_ui(report: Report) -> str:

@@ -20,8 +20,8 @@ from prefect.states import Paused, Running
 
 from flows.runtime.approval_form import ContradictoryReply, DialogReply, answer_from, schema_for
 from flows.runtime.approval_text import describe, render_diffs
-from planwave.report.text import count, some
 from planwave.ui import Answer, Approver, Question
+from planwave.wording.text import count, some
 from tasks.artifacts import publish_markdown
 
 _POLL_SECONDS = 1.0

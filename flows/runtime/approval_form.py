@@ -6,10 +6,10 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from flows.runtime.approval_text import shortened, shown_diff
-from planwave.durations import format_duration
-from planwave.report.shapes import ShapeGroup, group_by_shape, may_delete
-from planwave.report.text import count, one_line
+from planwave.fleet_diff.shapes import ShapeGroup, group_by_shape, may_delete
 from planwave.ui import Answer, Question
+from planwave.wording.durations import format_duration
+from planwave.wording.text import count, one_line
 
 _CHANGE_COLUMNS, _NAME_COLUMNS = 90, 50
 

@@ -13,16 +13,16 @@ from rich.cells import cell_len, set_cell_size
 
 from planwave.fleet_diff.outliers import Outlier
 from planwave.fleet_diff.review import NO_DIFF, FleetDiff
-from planwave.model import Operation
+from planwave.fleet_diff.shapes import ShapeGroup, group_by_shape
+from planwave.model.report import Report, Status
+from planwave.report.facts.sections import origin_section, policy_sections
+from planwave.report.facts.settings import setting_changes
+from planwave.report.facts.summary import delete_warning
 from planwave.report.markdown import code, fenced_diff
-from planwave.report.model import Report, Status
 from planwave.report.overview import Overview, Surroundings
-from planwave.report.sections import origin_section, policy_sections
-from planwave.report.settings import setting_changes
-from planwave.report.shapes import ShapeGroup, group_by_shape
-from planwave.report.summary import delete_warning
-from planwave.report.text import count, one_line
 from planwave.ui import Question
+from planwave.vocabulary import Operation
+from planwave.wording.text import count, one_line
 
 _MOST_POINTS = 4  # of two lines each
 _COLUMNS = 57

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, TypeVar
 
 from pydantic import ValidationError
 
-from planwave.backend import Backend
-from planwave.backend_settings import EngineSettings, HcpSettings
 from planwave.errors import BadInput
+from planwave.model.backend import Backend
+from planwave.specs.backend_settings import EngineSettings, HcpSettings
 
 if TYPE_CHECKING:
     from prefect.blocks.core import Block

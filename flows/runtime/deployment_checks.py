@@ -15,11 +15,11 @@ from prefect.client.schemas.objects import FlowRun, StateType
 
 from flows.runtime.heartbeat import liveness_of
 from flows.runtime.served_root import VERSION_PREFIX, ServedRoot
-from planwave.decisions.stuck_runs import Liveness
+from planwave.cleanup.stuck_runs import Liveness
 from planwave.errors import BadInput, PlanwaveError
-from planwave.model import Operation
 from planwave.options import Options
 from planwave.prepare import LoadedFleet, load
+from planwave.vocabulary import Operation
 
 _ASKING_SECONDS = 15.0
 _CONFIRMED = "planwave.confirmed"

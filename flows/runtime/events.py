@@ -5,10 +5,16 @@ from typing import Any
 
 from prefect.events import emit_event
 
-from planwave.report.model import Report, Row
-from planwave.report.summary import count_shown_states, count_states, describe_states, describe_status, drifted_names
-from planwave.report.text import clip, count, some
+from planwave.model.report import Report, Row
+from planwave.report.facts.summary import (
+    count_shown_states,
+    count_states,
+    describe_states,
+    describe_status,
+    drifted_names,
+)
 from planwave.ui import Observer, Question
+from planwave.wording.text import clip, count, some
 
 _MOST_NAMES, _MOST_CHARACTERS = 100, 2000
 

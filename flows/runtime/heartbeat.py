@@ -21,9 +21,9 @@ from prefect.client.schemas.sorting import FlowRunSort
 from prefect.context import FlowRunContext
 
 from flows.runtime.served_root import ServedRoot
-from planwave.decisions.stuck_runs import Liveness
-from planwave.fleet.home import home_of
-from planwave.rollout.stop import Stop
+from planwave.cleanup.stuck_runs import Liveness
+from planwave.fleet_file.home import home_of
+from planwave.rollout.stopping.stop import Stop
 
 PAUSED = "paused in Prefect"
 _CANCELLED, _CANCELLED_STATES = "cancelled in Prefect", (StateType.CANCELLING, StateType.CANCELLED)

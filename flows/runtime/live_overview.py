@@ -12,11 +12,11 @@ from prefect.settings import get_current_settings
 
 from flows.runtime.advice import advice_for_ui
 from planwave.fleet_diff.review import NO_DIFF, FleetDiff
-from planwave.journal.rollouts import Journal
+from planwave.model.report import Report, Row
+from planwave.record.rollouts import Journal
+from planwave.report.facts.summary import describe_states, summarize
 from planwave.report.markdown import terminal_steps
-from planwave.report.model import Report, Row
 from planwave.report.overview import Overview, Surroundings
-from planwave.report.summary import describe_states, summarize
 from tasks.artifacts import OVERVIEW, UI_ROOT, RunArtifacts
 from tasks.task_runs import TaskRunIndex
 

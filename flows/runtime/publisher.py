@@ -11,11 +11,11 @@ from flows.runtime.events import Events
 from flows.runtime.heartbeat import name_after_rollout
 from flows.runtime.live_overview import LiveOverview
 from planwave.fleet_diff.review import NO_DIFF
-from planwave.model import LogLine
-from planwave.report.model import Report, Row
-from planwave.report.summary import drifted_names
-from planwave.rollout.stop import Stop
+from planwave.model.report import Report, Row
+from planwave.report.facts.summary import drifted_names
+from planwave.rollout.stopping.stop import Stop
 from planwave.ui import Observer
+from planwave.vocabulary import LogLine
 from tasks.artifacts import Progress, RunArtifacts, publish_report
 
 _PROGRESS_SECONDS = 2.0

@@ -4,8 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 from prefect.client.schemas.objects import FlowRun
 
-from planwave.journal.rollouts import Journal, is_rollout_id, journals, new_rollout_id
-from planwave.report.model import Status
+from planwave.model.report import Status
+from planwave.record.rollouts import Journal, is_rollout_id, journals, new_rollout_id
 from planwave.rollout.spec import RolloutConfig
 
 

@@ -7,14 +7,14 @@ from contextvars import ContextVar
 from uuid import UUID
 
 from flows.server.internals import filter_run_logs, is_final_state_message
-from planwave.journal.rollouts import Journal
-from planwave.model import LogLine
+from planwave.model.report import Report, Status
 from planwave.prepare import PreparedRollout
-from planwave.report.model import Report, Status
-from planwave.report.summary import summarize
-from planwave.report.text import clip, count, one_line, some
+from planwave.record.rollouts import Journal
+from planwave.report.facts.summary import summarize
 from planwave.rollout.check_command import unused_check
-from planwave.rollout.context import Hooks
+from planwave.rollout.hooks import Hooks
+from planwave.vocabulary import LogLine
+from planwave.wording.text import clip, count, one_line, some
 from tasks.logs import prefect_log
 
 _MOST_CAUSES, _MOST_NAMES, _REASON_CHARACTERS = 20, 5, 500

@@ -8,9 +8,9 @@ from prefect.states import Cancelled, Completed, Failed
 
 from flows.runtime.deployment_checks import StillRunning
 from planwave.errors import PlanwaveError
-from planwave.report.model import Report, Status
-from planwave.report.summary import count_shown_states, describe_states
-from planwave.rollout.stop import Stopped
+from planwave.model.report import Report, Status
+from planwave.report.facts.summary import count_shown_states, describe_states
+from planwave.rollout.stopping.stop import Stopped
 
 
 class RolloutFailed(PlanwaveError):

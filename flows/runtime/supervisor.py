@@ -24,13 +24,13 @@ from flows.server.cloud_limits import STARTER, stated_limits
 from flows.server.internals import ignore_suspension
 from planwave.errors import PlanwaveError
 from planwave.exit_codes import EXIT_CANCELLED
-from planwave.journal.rollouts import Journal
+from planwave.model.report import Report, Status
 from planwave.prepare import PreparedRollout
-from planwave.report.model import Report, Status
-from planwave.rollout.attempt import Attempt
-from planwave.rollout.context import Hooks
-from planwave.rollout.signals import stopping_on_signals
-from planwave.rollout.stop import Stop
+from planwave.record.rollouts import Journal
+from planwave.rollout.attempt.steps import Attempt
+from planwave.rollout.hooks import Hooks
+from planwave.rollout.stopping.signals import stopping_on_signals
+from planwave.rollout.stopping.stop import Stop
 from tasks.budget import current_budget
 from tasks.logs import capped_logs, prefect_log
 from tasks.steps import StepTask, create, run_task

@@ -10,8 +10,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from planwave.files import cache_folder, write_private
-from planwave.locks import is_held
+from planwave.system.files import cache_folder, write_private
+from planwave.system.locks import is_held
 
 
 @dataclass(frozen=True)

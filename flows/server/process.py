@@ -19,7 +19,7 @@ from flows.server.discovery import Address, published
 from flows.server.log_file import open_log, rotate_if_large
 from flows.server.user_settings import user_settings
 from planwave.errors import BadInput
-from planwave.files import cache_folder, make_private_folder
+from planwave.system.files import cache_folder, make_private_folder
 
 START_LIMIT = 600  # A first start migrates the database, perhaps after waiting for another command to do so.
 STOP_LIMIT = 60

@@ -17,7 +17,7 @@ from prefect.client.schemas.objects import FlowRun, StateType
 from prefect.states import Crashed
 
 from flows.runtime.heartbeat import is_alive_here, liveness_of
-from planwave.decisions.stuck_runs import Liveness
+from planwave.cleanup.stuck_runs import Liveness
 
 _SWEEP_SECONDS = 30.0
 # A retried run has its old process's labels at first, and a run needs time to be heard after an outage of the server.

@@ -16,13 +16,13 @@ from prefect.types.entrypoint import EntrypointType
 
 from flows import deployed
 from flows.runtime.served_root import ServedRoot
-from planwave.decisions.option_conflicts import conflicts
-from planwave.durations import format_duration
 from planwave.errors import BadInput
-from planwave.fleet.load import Fleet
-from planwave.fleet.schedules import Schedule
+from planwave.fleet_file.load import Fleet
+from planwave.fleet_file.schedules import Schedule
 from planwave.option_parsing import settings_from
 from planwave.options import Options
+from planwave.prepare.option_conflicts import conflicts
+from planwave.wording.durations import format_duration
 
 FLOWS: dict[str, Flow[..., Any]] = {
     flow.fn.__name__: flow

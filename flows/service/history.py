@@ -15,9 +15,9 @@ from prefect.exceptions import ObjectNotFound
 
 from flows.runtime.heartbeat import HOME_LABEL, PID_LABEL, home_label, liveness_of
 from flows.worker_flow import run_job
-from planwave.decisions.stuck_runs import Liveness
-from planwave.fleet.home import home_of
-from planwave.journal.rollouts import Journal, is_rollout_id
+from planwave.cleanup.stuck_runs import Liveness
+from planwave.fleet_file.home import home_of
+from planwave.record.rollouts import Journal, is_rollout_id
 
 _PAGE = 200
 _LOG_REMOVAL_SECONDS = 120.0

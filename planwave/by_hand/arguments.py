@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise, takewhile
 
+from planwave.environment.arguments import read_arguments
+from planwave.environment.settings_table import row_of_argument, takes_value
 from planwave.errors import BadInput
-from planwave.tofu.arguments import read_arguments
-from planwave.tofu.settings_table import row_of_argument, takes_value
 
 _GROUPS = ("state", "workspace", "providers", "metadata")
 _NEEDS_NO_INIT = ("", "init", "version", "fmt", "login", "logout", "metadata functions", "state", "workspace")

@@ -6,31 +6,31 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 
-from planwave.backend import Backend
 from planwave.by_hand.arguments import EngineArguments
 from planwave.by_hand.foreground import Foreground, LineReader
 from planwave.by_hand.reading import outputs_reader
 from planwave.by_hand.state_record import recording_state
+from planwave.cleanup.orphans import refuse_while_applying
 from planwave.errors import BadInput, PlanwaveError, RunEnded
-from planwave.journal.last_states import LastStates
-from planwave.journal.records import Entry
 from planwave.local.backend import LocalBackend
-from planwave.model import LogLine, Output, Outputs
+from planwave.model.backend import Backend
+from planwave.model.exec_command import exec_command
 from planwave.record.clones import Clone
+from planwave.record.last_states import LastStates
 from planwave.record.leases import held_by_hand
 from planwave.record.migration import open_record
-from planwave.redaction import Redactor, mark_secrets
-from planwave.rollout.orphans import refuse_while_applying
+from planwave.record.rollout_documents import Entry
 from planwave.rollout.outputs import UpstreamOutputs
 from planwave.rollout.spec import RolloutSpec
-from planwave.tofu.errored_state import find_errored_state
-from planwave.tofu.exec_command import exec_command
-from planwave.tofu.features import takes_var_files_by_hand
+from planwave.secrets.redaction import Redactor, mark_secrets
+from planwave.states.errored_state import find_errored_state
+from planwave.tofu.engine.features import takes_var_files_by_hand
 from planwave.tofu.init import backend_arguments, forget_init, init
-from planwave.tofu.named_workspace import missing_reason, others_if_missing, without_creating
 from planwave.tofu.remote_execution import SERVICE_BACKENDS
-from planwave.tofu.sets import remove_leftover_overrides, set_refusal
+from planwave.tofu.settings.sets import remove_leftover_overrides, set_refusal
+from planwave.tofu.state.named_workspace import missing_reason, others_if_missing, without_creating
 from planwave.tofu.target import Target
+from planwave.vocabulary import LogLine, Output, Outputs
 from planwave.workspace import OutputRef, Workspace
 
 _FOR_AUTOMATION = ("TF_INPUT", "TF_IN_AUTOMATION")

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from planwave import interrupts
 from planwave.errors import RunEnded
+from planwave.system import interrupts
 
 LineReader = Callable[[str], None]
 

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 
-from planwave.backend import Backend
 from planwave.errors import PlanwaveError
-from planwave.journal.rollouts import Journal, new_rollout_id
-from planwave.model import Outputs
+from planwave.model.backend import Backend
+from planwave.record.rollouts import Journal, new_rollout_id
 from planwave.rollout.outputs import UpstreamOutputs
 from planwave.rollout.spec import RolloutSpec
+from planwave.vocabulary import Outputs
 
 
 @contextmanager

@@ -5,13 +5,13 @@ from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
 
 from planwave.errors import PlanwaveError
-from planwave.fleet.state_address import address_of
-from planwave.fleet.state_names import name_of_location, state_name
-from planwave.journal.last_states import LastStates
+from planwave.modules.hand_use import recorded_backend
 from planwave.record.documents import LastState
-from planwave.rollout.state_guard import contents_at
-from planwave.tofu.hand_use import recorded_backend
-from planwave.tofu.state import holds_resources
+from planwave.record.last_states import LastStates
+from planwave.rollout.attempt.state_guard import contents_at
+from planwave.states.address import address_of
+from planwave.states.names import name_of_location, state_name
+from planwave.tofu.state.reading import holds_resources
 from planwave.tofu.target import Target
 from planwave.workspace import Workspace
 

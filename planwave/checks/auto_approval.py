@@ -4,12 +4,12 @@ from collections.abc import Collection, Mapping
 
 from planwave.checks.facts import Facts
 from planwave.checks.results import Hold
-from planwave.checks.review import differs_from_review
-from planwave.model import Operation, Outcome
+from planwave.checks.rules.review import differs_from_review
+from planwave.model.report import Row
 from planwave.options import Options
 from planwave.plan import Action
-from planwave.report.model import Row
-from planwave.report.text import some
+from planwave.vocabulary import Operation, Outcome
+from planwave.wording.text import some
 
 
 async def check(facts: Facts) -> Hold | None:

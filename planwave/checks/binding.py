@@ -8,17 +8,17 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from planwave.backend import RunsInFolders
-from planwave.checks.edits import is_declared
 from planwave.checks.facts import Facts
-from planwave.fleet.state_names import local_file_of
-from planwave.git import top_of
+from planwave.checks.rules.edits import is_declared
+from planwave.model.backend import RunsInFolders
+from planwave.model.binding import CODE, STATE, UPLOADED_CODE, public_hash
+from planwave.model.sources import PORTABLE_SETTINGS, Sources
+from planwave.modules.config_file import configuration_files, read_content
 from planwave.plan import Plan
-from planwave.plan.binding import CODE, STATE, UPLOADED_CODE, public_hash
-from planwave.secret_hashes import check_digits
-from planwave.sources import PORTABLE_SETTINGS, Sources
-from planwave.tofu.config_file import configuration_files, read_content
-from planwave.tofu.module import LOCK_FILE
+from planwave.secrets.hashes import check_digits
+from planwave.specs.module import LOCK_FILE
+from planwave.states.names import local_file_of
+from planwave.system.git import top_of
 from planwave.workspace import Workspace
 
 _ROLLOUT_ID = re.compile(rb"\b\d{8}-\d{6}-[0-9a-f]{6}\b")

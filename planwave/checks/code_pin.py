@@ -1,9 +1,9 @@
 """Holds a workspace whose code is no longer what the rollout began with."""
 
-from planwave.checks.edits import reason_for_edits
 from planwave.checks.facts import Facts
 from planwave.checks.results import Hold
-from planwave.sources import Sources
+from planwave.checks.rules.edits import reason_for_edits
+from planwave.model.sources import Sources
 
 
 async def before_plan(facts: Facts) -> Hold | None:

@@ -4,18 +4,18 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from planwave.backend import Backend, Run
-from planwave.checks.new_state import StateFacts
-from planwave.checks.pin import CodePin
 from planwave.checks.results import Hold
-from planwave.fleet.policies import Policy
-from planwave.journal.records import RunRecord
+from planwave.checks.rules.new_state import StateFacts
+from planwave.checks.rules.pin import CodePin
+from planwave.fleet_file.policies import Policy
+from planwave.model.backend import Backend, Run
+from planwave.model.report import PolicyResult, Row
+from planwave.model.setting_changes import SettingChange
+from planwave.model.sources import Sources
+from planwave.model.waiting_runs import WaitingRun
 from planwave.options import Options
 from planwave.plan import Plan
-from planwave.report.model import PolicyResult, Row
-from planwave.setting_changes import SettingChange
-from planwave.sources import Sources
-from planwave.waiting_runs import WaitingRun
+from planwave.record.rollout_documents import RunRecord
 from planwave.workspace import Workspace
 
 

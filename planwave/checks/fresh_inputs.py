@@ -2,7 +2,7 @@
 
 from planwave.checks.facts import Facts
 from planwave.checks.results import Finished, PlanAgain
-from planwave.model import Outcome
+from planwave.vocabulary import Outcome
 
 OUTDATED_INPUTS = "an upstream's outputs have changed since its plan was started"
 

@@ -6,18 +6,18 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from planwave.backend import Backend, GivesPlanJson, Run
 from planwave.checks.facts import Facts
-from planwave.checks.policy_command import PolicyAnswer, run_policy
 from planwave.checks.results import Hold
+from planwave.checks.rules.policy_command import PolicyAnswer, run_policy
+from planwave.environment.variables import credentials_in
 from planwave.errors import RunEnded
-from planwave.fleet.policies import Policy, policies_in_use
-from planwave.model import Operation
+from planwave.fleet_file.policies import Policy, policies_in_use
+from planwave.model.backend import Backend, GivesPlanJson, Run
+from planwave.model.report import PolicyResult
 from planwave.options import Options
-from planwave.report.model import PolicyResult
-from planwave.report.text import clip, safe_lines
 from planwave.system.commands import is_runnable
-from planwave.tofu.environment import credentials_in
+from planwave.vocabulary import Operation
+from planwave.wording.text import clip, safe_lines
 from planwave.workspace import Workspace
 
 _MOST_MESSAGE_CHARACTERS = 4000

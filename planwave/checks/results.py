@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from planwave.errors import RunEnded
-from planwave.model import Outcome
+from planwave.vocabulary import Outcome
 
 
 @dataclass(frozen=True)

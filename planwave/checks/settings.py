@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from planwave.checks.facts import Facts
 from planwave.checks.results import Hold
-from planwave.checks.review import has_reviewed
-from planwave.model import Outcome
-from planwave.report.model import Row
-from planwave.setting_changes import SettingChange, SettingResult
+from planwave.checks.rules.review import has_reviewed
+from planwave.model.report import Row
+from planwave.model.setting_changes import SettingChange, SettingResult
+from planwave.vocabulary import Outcome
 
 
 async def before_plan(facts: Facts) -> Hold | None:

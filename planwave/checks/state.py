@@ -3,8 +3,8 @@
 import logging
 
 from planwave.checks.facts import Facts
-from planwave.checks.new_state import FormerState, StateFacts, has_lost_resources, is_outdated_copy
 from planwave.checks.results import Hold
+from planwave.checks.rules.new_state import FormerState, StateFacts, has_lost_resources, is_outdated_copy
 
 _MIGRATE = "run the engine's `init -migrate-state` by hand, after an `init` with the old settings, or copy the state"
 _ACCEPT = "To go on with this state as it is, pass --allow-new-state."

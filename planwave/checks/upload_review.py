@@ -2,9 +2,9 @@
 
 from planwave.checks.facts import Facts
 from planwave.checks.results import Hold
-from planwave.checks.review import has_reviewed
-from planwave.model import Operation, Outcome
-from planwave.plan.binding import UPLOADED_CODE
+from planwave.checks.rules.review import has_reviewed
+from planwave.model.binding import UPLOADED_CODE
+from planwave.vocabulary import Operation, Outcome
 
 
 async def check(facts: Facts) -> Hold | None:

@@ -1,10 +1,10 @@
 """For `--adopt-waiting`: stops a run that cannot be adopted, or that this rollout has made stale."""
 
 from planwave.checks.facts import Facts
-from planwave.checks.output_changes import may_have_changed
 from planwave.checks.results import Deferred, Hold
-from planwave.model import Operation, Outcome
-from planwave.waiting_runs import stale_reason
+from planwave.checks.rules.output_changes import may_have_changed
+from planwave.model.waiting_runs import stale_reason
+from planwave.vocabulary import Operation, Outcome
 
 
 async def check(facts: Facts) -> Hold | Deferred | None:

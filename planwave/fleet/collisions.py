@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from planwave.fleet.evaluated import with_evaluated_backend
-from planwave.fleet.state_address import StateAddress, identity_of, told_apart
-from planwave.tofu.module import EvaluatedModule, ParsedModule
+from planwave.specs.module import EvaluatedModule, ParsedModule
+from planwave.states.address import StateAddress, identity_of, told_apart
 from planwave.workspace import TofuSpec, Workspace
 
 

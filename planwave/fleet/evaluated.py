@@ -3,9 +3,9 @@
 import os
 from collections.abc import Mapping
 
-from planwave.tofu.evaluation import evaluate_module, needs_evaluation
-from planwave.tofu.known_values import known_values
-from planwave.tofu.module import EvaluatedModule, ParsedModule
+from planwave.modules.evaluation import evaluate_module, needs_evaluation
+from planwave.modules.known_values import known_values
+from planwave.specs.module import EvaluatedModule, ParsedModule
 from planwave.workspace import TofuSpec, Workspace
 
 

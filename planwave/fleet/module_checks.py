@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from planwave.fleet.resolve import Resolved
-from planwave.suggestions import did_you_mean
-from planwave.tofu.config_file import read_file
-from planwave.tofu.module import ParsedModule
+from planwave.modules.config_file import read_file
+from planwave.specs.module import ParsedModule
+from planwave.wording.suggestions import did_you_mean
 from planwave.workspace import TofuSpec, Workspace
 
 _HINT = "; did you mean {!r}?"

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from planwave.errors import BadInput
-from planwave.fleet.encoding import read_text
-from planwave.fleet.limits import MAX_WORKSPACES
-from planwave.report.saved import read_saved_report
+from planwave.fleet_file.encoding import read_text
+from planwave.fleet_file.limits import MAX_WORKSPACES
+from planwave.model.saved_report import read_saved_report
 
 _DELIMITERS = ",;\t|"
 _HEADINGS = ("workspacename", "workspacenames", "workspace", "workspaces", "name", "names", "workspaceid")  # best first

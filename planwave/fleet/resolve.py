@@ -6,33 +6,33 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from planwave.catalog import Catalog
 from planwave.fleet.collisions import Collision, find_collisions
 from planwave.fleet.evaluated import evaluate_for, with_evaluated_backend
-from planwave.fleet.graph import add_edges, dependency_order
-from planwave.fleet.home import home_of
-from planwave.fleet.inference import infer_edges, unread_files
-from planwave.fleet.limits import MAX_WORKSPACES
-from planwave.fleet.load import Fleet
-from planwave.fleet.matching import labels_of
-from planwave.fleet.matrix import name_clash
 from planwave.fleet.name_list import read_names
-from planwave.fleet.problems import Problems
-from planwave.fleet.schema import ENTRY_KINDS
 from planwave.fleet.selection import narrow, widen
 from planwave.fleet.slips import Slip, find_slips, variables_for_one_module
 from planwave.fleet.sources import SOURCES, hcp
 from planwave.fleet.sources.member import Member, SourceContext
-from planwave.fleet.state_address import address_of, location_of, possible_places, remote_address, told_apart
 from planwave.fleet.state_keys import give_keys, key_at
-from planwave.fleet.state_names import name_of_module_state
 from planwave.fleet.uploaded_modules import infer_from_uploads
+from planwave.fleet_file.home import home_of
+from planwave.fleet_file.limits import MAX_WORKSPACES
+from planwave.fleet_file.load import Fleet
+from planwave.fleet_file.matrix import name_clash
+from planwave.fleet_file.problems import Problems
+from planwave.fleet_file.schema import ENTRY_KINDS
+from planwave.model.catalog import Catalog
+from planwave.model.graph import add_edges, dependency_order
+from planwave.model.matching import labels_of
 from planwave.option_parsing import is_text
 from planwave.options import Limits, Selection, WaveSelection
 from planwave.record.clones import Clone
 from planwave.record.migration import open_record
 from planwave.record.record import Record
-from planwave.tofu.module import EvaluatedModule, ParsedModule
+from planwave.specs.module import EvaluatedModule, ParsedModule
+from planwave.states.address import address_of, location_of, possible_places, remote_address, told_apart
+from planwave.states.inference import infer_edges, unread_files
+from planwave.states.names import name_of_module_state
 from planwave.workspace import Edge, HcpSpec, Origin, OutputRef, TofuSpec, Unresolved, Workspace
 
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-from planwave.fleet.graph import reachable, reverse_edges, upstream_map
-from planwave.fleet.matching import is_in_project, is_named, labels_of, matches
 from planwave.fleet.name_list import NameList
-from planwave.fleet.problems import Problems
+from planwave.fleet_file.problems import Problems
+from planwave.model.graph import reachable, reverse_edges, upstream_map
+from planwave.model.matching import is_in_project, is_named, labels_of, matches
 from planwave.options import Selection
 from planwave.workspace import Workspace
 

@@ -10,16 +10,16 @@ from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
-from planwave.fleet.load import Fleet
-from planwave.fleet.matching import is_named, labels_of, matches, name_matches
-from planwave.fleet.policies import Policy
-from planwave.fleet.schema import FolderPattern, HcpEntry, HcpSelector
 from planwave.fleet.sources.member import Member, SourceContext
-from planwave.fleet.yaml_reader import line_of
+from planwave.fleet_file.load import Fleet
+from planwave.fleet_file.policies import Policy
+from planwave.fleet_file.schema import FolderPattern, HcpEntry, HcpSelector
+from planwave.fleet_file.yaml_reader import line_of
+from planwave.hcp.upload.layout import CannotUpload, layout_of
+from planwave.model.matching import is_named, labels_of, matches, name_matches
 from planwave.options import WaveSelection
-from planwave.suggestions import did_you_mean, nearly
-from planwave.tofu.module import ParsedModule
-from planwave.upload.layout import CannotUpload, layout_of
+from planwave.specs.module import ParsedModule
+from planwave.wording.suggestions import did_you_mean, nearly
 from planwave.workspace import TofuSpec, Workspace
 
 _Path = tuple[str | int, ...]

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from planwave.fleet.state_address import StateAddress, identity_of, told_apart
-from planwave.fleet.state_backends import STATE_BACKENDS
 from planwave.record.clones import BY_FOLDER, Clone
-from planwave.tofu.module import ParsedModule, StateLocation
+from planwave.specs.module import ParsedModule, StateLocation
+from planwave.states.address import StateAddress, identity_of, told_apart
+from planwave.states.backends import STATE_BACKENDS
 from planwave.workspace import TofuSpec, Workspace
 
 

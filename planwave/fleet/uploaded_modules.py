@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from planwave.fleet.inference import Inferred, infer_edges
 from planwave.hcl.values import UNKNOWN
-from planwave.tofu.evaluation import evaluate_module
-from planwave.tofu.known_values import known_values
-from planwave.tofu.module import ParsedModule
-from planwave.upload.layout import CannotUpload, layout_of
+from planwave.hcp.upload.layout import CannotUpload, layout_of
+from planwave.modules.evaluation import evaluate_module
+from planwave.modules.known_values import known_values
+from planwave.specs.module import ParsedModule
+from planwave.states.inference import Inferred, infer_edges
 from planwave.workspace import TofuSpec, Workspace
 
 

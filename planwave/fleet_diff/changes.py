@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from planwave.fleet_diff.patterns import Label
 from planwave.plan.values import Key, ResourceDiff, ValueChange
-from planwave.redaction import Redactor
+from planwave.secrets.redaction import Redactor
 
 
 class WorkspaceChanges(NamedTuple):

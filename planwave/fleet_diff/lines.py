@@ -9,7 +9,7 @@ from planwave.fleet_diff.patterns import is_pattern, readable
 from planwave.fleet_diff.variants import Items, Spread
 from planwave.plan.spelling import NARROW, WIDE, abridged
 from planwave.plan.values import UNKNOWN, value_line
-from planwave.report.text import count, some
+from planwave.wording.text import count, some
 
 _INDENT = "    "
 _DELETING = ("delete", "replace")

@@ -12,7 +12,7 @@ from planwave.fleet_diff.patterns import readable
 from planwave.fleet_diff.variants import Items, Spread, Variant
 from planwave.plan.spelling import NARROW, abridged, from_difference
 from planwave.plan.values import UNKNOWN
-from planwave.report.text import count, some
+from planwave.wording.text import count, some
 
 _FIRST_OF_EACH = 4  # so that one workspace with a hundred differences does not push out another's only one
 _NOT_IN = "not in "

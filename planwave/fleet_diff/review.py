@@ -7,10 +7,10 @@ from planwave.fleet_diff.across_shapes import across_shapes
 from planwave.fleet_diff.changes import ReadChanges, WorkspaceChanges
 from planwave.fleet_diff.merge import ShapeDiff, merge
 from planwave.fleet_diff.outliers import Outlier, by_importance, in_rare_shape, in_values
+from planwave.fleet_diff.shapes import group_by_shape
 from planwave.fleet_diff.variants import largest_rare
+from planwave.model.report import Row
 from planwave.plan import Detail
-from planwave.report.model import Row
-from planwave.report.shapes import group_by_shape
 
 
 def _no_diff(name: str) -> str:

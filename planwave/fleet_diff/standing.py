@@ -6,8 +6,8 @@ from planwave.fleet_diff.changes import ReadChanges
 from planwave.fleet_diff.comparison import differences
 from planwave.fleet_diff.merge import ShapeDiff
 from planwave.fleet_diff.review import FleetDiff
-from planwave.report.model import Row
-from planwave.report.shapes import can_approve_in_advance
+from planwave.fleet_diff.shapes import can_approve_in_advance
+from planwave.model.report import Row
 
 
 class StandingApprovals:

@@ -9,37 +9,37 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from planwave.backend import ApplyStatus, FoundRun, Run, StopLevel
-from planwave.backend_settings import HcpSettings
-from planwave.capabilities import ServerCheck
 from planwave.errors import BadInput, RunEnded, TransientError
-from planwave.hcp import state
-from planwave.hcp.adoption import adopt, status_without_stopping, without_discard
-from planwave.hcp.catalog import BACKEND, HcpCatalog, as_bad_input, workspace_id_of
-from planwave.hcp.client import Client
+from planwave.hcp.api import state
+from planwave.hcp.api.catalog import BACKEND, HcpCatalog, as_bad_input, workspace_id_of
+from planwave.hcp.api.client import Client
+from planwave.hcp.api.endpoint import find_endpoint
+from planwave.hcp.api.snapshot import Snapshot
+from planwave.hcp.api.status import RunAction, RunProgress, action_to_stop, apply_status_of, locate
+from planwave.hcp.api.transport import RequestRefused, Transport, make_http_client
 from planwave.hcp.creation import RunCreator
-from planwave.hcp.endpoint import find_endpoint
-from planwave.hcp.follower import RunFollower
-from planwave.hcp.in_flight import InFlightRequests
-from planwave.hcp.notes import AttemptNotes
-from planwave.hcp.plans import log_cost_estimate, read_remote_plan, unredacted_plan
 from planwave.hcp.preflight import is_organization_token, problems_with
+from planwave.hcp.runs.adoption import adopt, status_without_stopping, without_discard
+from planwave.hcp.runs.follower import RunFollower
+from planwave.hcp.runs.in_flight import InFlightRequests
+from planwave.hcp.runs.notes import AttemptNotes
+from planwave.hcp.runs.plans import log_cost_estimate, read_remote_plan, unredacted_plan
+from planwave.hcp.runs.triggers import TriggeredRuns
+from planwave.hcp.runs.unfinished import unfinished_runs
+from planwave.hcp.runs.waiting_runs import WaitingRunFinder
+from planwave.hcp.runs.watcher import RunWatcher
 from planwave.hcp.server_check import check_server
-from planwave.hcp.setting_preflight import setting_problems
-from planwave.hcp.setting_writer import HcpSettingWriter
-from planwave.hcp.snapshot import Snapshot
-from planwave.hcp.status import RunAction, RunProgress, action_to_stop, apply_status_of, locate
-from planwave.hcp.transport import RequestRefused, Transport, make_http_client
-from planwave.hcp.triggers import TriggeredRuns
-from planwave.hcp.unfinished import unfinished_runs
-from planwave.hcp.uploads import Uploads
-from planwave.hcp.waiting_runs import WaitingRunFinder
-from planwave.hcp.watcher import RunWatcher
-from planwave.model import Confirmer, Outputs, Phase
+from planwave.hcp.settings.preflight import setting_problems
+from planwave.hcp.settings.writer import HcpSettingWriter
+from planwave.hcp.upload.uploads import Uploads
+from planwave.model.backend import ApplyStatus, FoundRun, Run, StopLevel
+from planwave.model.capabilities import ServerCheck
+from planwave.model.sources import Sources
+from planwave.model.waiting_runs import CurrentRuns
 from planwave.options import Options, Overrides
 from planwave.plan import NO_CHANGES, Plan
-from planwave.sources import Sources
-from planwave.waiting_runs import CurrentRuns
+from planwave.specs.backend_settings import HcpSettings
+from planwave.vocabulary import Confirmer, Outputs, Phase
 from planwave.workspace import Workspace
 
 _SECONDS_TO_CONNECT = 20

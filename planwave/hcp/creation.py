@@ -7,23 +7,23 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from planwave.backend import ApplyStatus, Run
 from planwave.errors import RunEnded, TransientError
-from planwave.hcp.catalog import workspace_id_of
-from planwave.hcp.client import Client, path
-from planwave.hcp.in_flight import InFlightRequests
-from planwave.hcp.lookup import RunLookup, newest_for, unmarked_for
-from planwave.hcp.marker import read_marker
-from planwave.hcp.notes import AttemptNotes
-from planwave.hcp.payload import asks_for_auto_apply, run_payload
-from planwave.hcp.setting_writer import HcpSettingWriter
-from planwave.hcp.snapshot import Snapshot
-from planwave.hcp.state import is_empty
-from planwave.hcp.status import locate
-from planwave.hcp.transport import MayHaveArrived, RequestRefused
-from planwave.hcp.triggers import TriggeredRuns
-from planwave.hcp.uploads import Uploads
-from planwave.model import Confirmer, Operation, Phase
+from planwave.hcp.api.catalog import workspace_id_of
+from planwave.hcp.api.client import Client, path
+from planwave.hcp.api.snapshot import Snapshot
+from planwave.hcp.api.state import is_empty
+from planwave.hcp.api.status import locate
+from planwave.hcp.api.transport import MayHaveArrived, RequestRefused
+from planwave.hcp.runs.in_flight import InFlightRequests
+from planwave.hcp.runs.lookup import RunLookup, newest_for, unmarked_for
+from planwave.hcp.runs.marker import read_marker
+from planwave.hcp.runs.notes import AttemptNotes
+from planwave.hcp.runs.payload import asks_for_auto_apply, run_payload
+from planwave.hcp.runs.triggers import TriggeredRuns
+from planwave.hcp.settings.writer import HcpSettingWriter
+from planwave.hcp.upload.uploads import Uploads
+from planwave.model.backend import ApplyStatus, Run
+from planwave.vocabulary import Confirmer, Operation, Phase
 
 _MOST_LOST_REQUESTS = 3
 _MOST_UNEXPLAINED_REFUSALS = 3

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping
 
 from planwave.grouping import grouped
-from planwave.hcp.catalog import CatalogEntry
-from planwave.hcp.client import Client
-from planwave.hcp.transport import RequestRefused
-from planwave.model import Confirmer, Operation
+from planwave.hcp.api.catalog import CatalogEntry
+from planwave.hcp.api.client import Client
+from planwave.hcp.api.transport import RequestRefused
 from planwave.options import Options
-from planwave.report.text import some
+from planwave.vocabulary import Confirmer, Operation
+from planwave.wording.text import some
 
 _MOST_NAMES = 10
 

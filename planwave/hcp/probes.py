@@ -4,15 +4,15 @@ import json
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from planwave.capabilities import Support
-from planwave.hcp.client import Client, path
-from planwave.hcp.overview import WorkspaceOverview
-from planwave.hcp.snapshot import Snapshot
-from planwave.hcp.status import WORKING
-from planwave.hcp.transport import RequestRefused
-from planwave.hcp.waiting_runs import ORIGIN_INCLUDES
+from planwave.hcp.api.client import Client, path
+from planwave.hcp.api.overview import WorkspaceOverview
+from planwave.hcp.api.snapshot import Snapshot
+from planwave.hcp.api.status import WORKING
+from planwave.hcp.api.transport import RequestRefused
+from planwave.hcp.runs.waiting_runs import ORIGIN_INCLUDES
+from planwave.model.capabilities import Support
 from planwave.plan.reader import read_plan
-from planwave.redaction import Redactor
+from planwave.secrets.redaction import Redactor
 
 _LOG_BYTES = 2**16
 _ONE_ITEM = {"page[size]": 1}

@@ -8,16 +8,16 @@ from dataclasses import dataclass
 
 import httpx
 
-from planwave.capabilities import Capability, ServerCheck, Support
 from planwave.errors import TransientError
 from planwave.grouping import grouped
-from planwave.hcp.catalog import workspace_id_of
-from planwave.hcp.client import Client
-from planwave.hcp.overview import WorkspaceOverview, read_overviews
+from planwave.hcp.api.catalog import workspace_id_of
+from planwave.hcp.api.client import Client
+from planwave.hcp.api.overview import WorkspaceOverview, read_overviews
+from planwave.hcp.api.transport import RequestRefused
 from planwave.hcp.preflight import is_organization_token
 from planwave.hcp.probes import PROBES, Probe, Shortfall, Subject, has_finished_plan
-from planwave.hcp.transport import RequestRefused
-from planwave.report.text import some
+from planwave.model.capabilities import Capability, ServerCheck, Support
+from planwave.wording.text import some
 from planwave.workspace import Workspace
 
 SAMPLE_SIZE = 3

@@ -11,20 +11,23 @@ from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from dataclasses import astuple, replace
 from pathlib import Path
 
-from planwave.backend import ApplyStatus, FoundRun, LogStream, Run, StopLevel
-from planwave.backend_settings import EngineSettings
 from planwave.errors import BadInput, RecordError, RunEnded
-from planwave.fleet.state_names import local_file_of
+from planwave.local.events import Replay
 from planwave.local.in_folders import InFolders
-from planwave.model import Operation, Outcome, Outputs, Phase
+from planwave.local.job import WorkerJob, remove_finished_jobs
+from planwave.model.backend import ApplyStatus, FoundRun, LogStream, Run, StopLevel
+from planwave.model.sources import Sources, hash_of
+from planwave.modules.parse import parse
+from planwave.modules.sources import places_among, read_sources
 from planwave.options import Options, Overrides
 from planwave.plan import NO_CHANGES, Plan
 from planwave.plan.states import PlanFailed, contents_of_file
-from planwave.pool.events import Replay
-from planwave.pool.job import WorkerJob, remove_finished_jobs
-from planwave.redaction import Redactor
-from planwave.secret_hashes import keyed_hash
-from planwave.sources import Sources, hash_of
+from planwave.secrets.hashes import keyed_hash
+from planwave.secrets.redaction import Redactor
+from planwave.specs.backend_settings import EngineSettings
+from planwave.states.contents import contents_before_plan
+from planwave.states.names import local_file_of
+from planwave.system.process import ProcessStage
 from planwave.terragrunt.as_by_hand import unit_problem
 from planwave.terragrunt.call import TerragruntCalls
 from planwave.terragrunt.dependencies import OutputsLacking
@@ -35,26 +38,23 @@ from planwave.terragrunt.reading import opened_for_reading
 from planwave.terragrunt.sources import unit_sources
 from planwave.terragrunt.stop import stop_calls
 from planwave.terragrunt.working_folder import noted_place
-from planwave.tofu import state
-from planwave.tofu.credentials import values_from_env
 from planwave.tofu.derived_secrets import learn_from_outputs
-from planwave.tofu.engine_choice import EngineChooser
-from planwave.tofu.given_settings import Asked
+from planwave.tofu.engine.choice import EngineChooser
 from planwave.tofu.graph import ResourceGraph, graph
 from planwave.tofu.init import init
 from planwave.tofu.launcher import LocalSetup, ModuleLauncher, upgrade_for
-from planwave.tofu.named_workspace import refuse_a_slip
-from planwave.tofu.parse import parse
 from planwave.tofu.plan import refuse_over_errored_state
 from planwave.tofu.preflight import local_problems
-from planwave.tofu.process import ProcessStage
-from planwave.tofu.run_dir import RunDirectory
-from planwave.tofu.sources import places_among, read_sources
-from planwave.tofu.state_contents import contents_before_plan
-from planwave.tofu.state_reads import states_read
+from planwave.tofu.running.run_dir import RunDirectory
+from planwave.tofu.settings.credentials import values_from_env
+from planwave.tofu.settings.given_settings import Asked
+from planwave.tofu.settings.variables import declares
+from planwave.tofu.state import reading as state
+from planwave.tofu.state.named_workspace import refuse_a_slip
+from planwave.tofu.state.reads import states_read
 from planwave.tofu.stop import remove_private_files
 from planwave.tofu.target import Target
-from planwave.tofu.variables import declares
+from planwave.vocabulary import Operation, Outcome, Outputs, Phase
 from planwave.workspace import Workspace, spec_of
 
 

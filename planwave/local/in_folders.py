@@ -3,19 +3,19 @@
 import shlex
 from pathlib import Path
 
-from planwave.backend import Run, StateInUse
-from planwave.fleet.state_address import address_of
-from planwave.fleet.state_names import name_of_location
+from planwave.environment.variables import credentials_in
+from planwave.model.backend import Run, StateInUse
+from planwave.model.binding import settings_hash
+from planwave.model.exec_command import exec_command
+from planwave.modules.hand_use import recorded_backend
+from planwave.modules.parse import parse
+from planwave.modules.sources import credential_sources
 from planwave.options import Overrides
-from planwave.plan.binding import settings_hash
-from planwave.terragrunt.cache import engine_folder
+from planwave.states.address import address_of
+from planwave.states.names import name_of_location
+from planwave.states.unit_cache import engine_folder
 from planwave.terragrunt.working_folder import noted_place
-from planwave.tofu.environment import credentials_in
-from planwave.tofu.exec_command import exec_command
-from planwave.tofu.hand_use import recorded_backend
-from planwave.tofu.parse import parse
-from planwave.tofu.sources import credential_sources
-from planwave.tofu.state_rescue import StateRescue
+from planwave.tofu.state.rescue import StateRescue
 from planwave.workspace import Workspace, data_dir_of, spec_of
 
 

@@ -8,9 +8,9 @@ from enum import StrEnum
 
 from pydantic import Field
 
-from planwave.model import Frozen, Output
 from planwave.plan.states import StateContents, StateReads
 from planwave.plan.values import ResourceDiff
+from planwave.vocabulary import Frozen, Output
 
 
 class Action(StrEnum):

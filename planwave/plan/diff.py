@@ -10,10 +10,10 @@ from typing import Any
 
 from pydantic import JsonValue
 
-from planwave.model import SENSITIVE
 from planwave.plan.spelling import abridged, parse_number, spelled, visible
 from planwave.plan.values import UNKNOWN, Key, ValueChange
-from planwave.redaction import Redactor
+from planwave.secrets.redaction import Redactor
+from planwave.vocabulary import SENSITIVE
 
 _LONGEST_KEPT = 32_768  # of one value; views show less, but compare what is kept across workspaces
 _MOST_PARTS = 1000  # of one string; with more it is shown as one value

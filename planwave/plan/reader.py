@@ -9,14 +9,14 @@ from typing import Any
 
 from pydantic import JsonValue
 
-from planwave.model import SENSITIVE, Output
 from planwave.plan import Action, Change, Counts, OutputChange, Plan
 from planwave.plan.diff import Marked, changed_keys, sides, value_changes
 from planwave.plan.replaced import replaced_values
 from planwave.plan.spelling import with_all_digits
 from planwave.plan.values import ResourceDiff, ValueChange, diff_lines
-from planwave.redaction import Redactor
-from planwave.secret_hashes import check_digits
+from planwave.secrets.hashes import check_digits
+from planwave.secrets.redaction import Redactor
+from planwave.vocabulary import SENSITIVE, Output
 
 Document = Mapping[str, Any]
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import JsonValue
 
-from planwave.redaction import Redactor
+from planwave.secrets.redaction import Redactor
 
 
 def changes_in(document: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, Any], bool]]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from planwave.errors import RunEnded
-from planwave.model import Frozen
+from planwave.vocabulary import Frozen
 
 NOT_A_STATE = (OSError, LookupError, ValueError, TypeError, AttributeError, RecursionError)
 

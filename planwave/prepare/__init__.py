@@ -5,34 +5,34 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcon
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from planwave.backend import Backend
-from planwave.decisions.adoption import adoption_conflicts
-from planwave.decisions.option_conflicts import conflicts
-from planwave.decisions.settings import setting_conflicts
 from planwave.errors import BadInput
-from planwave.fleet.graph import reachable
-from planwave.fleet.home import home_of
-from planwave.fleet.load import Fleet, load_fleet
-from planwave.fleet.matching import is_named
 from planwave.fleet.resolve import Resolved, resolve
 from planwave.fleet.slips import unmatched_excludes
-from planwave.journal.history import applied_in
-from planwave.journal.records import Header
-from planwave.journal.rollouts import Journal
-from planwave.model import Operation
+from planwave.fleet_file.home import home_of
+from planwave.fleet_file.load import Fleet, load_fleet
+from planwave.model.backend import Backend
+from planwave.model.graph import reachable
+from planwave.model.matching import is_named
+from planwave.model.report import Status
 from planwave.option_parsing import misplaced_options
 from planwave.options import Options, Overrides, Selection
 from planwave.prepare.adoption import keep_adopted, keep_waiting
+from planwave.prepare.adoption_rules import adoption_conflicts
 from planwave.prepare.connect import Blocks, OpenBackends, connect
+from planwave.prepare.option_conflicts import conflicts
+from planwave.prepare.settings import setting_conflicts
 from planwave.prepare.settings_preflight import settings_warnings
+from planwave.prepare.since import differences_since
 from planwave.prepare.spec import build_spec, check, keep_changed, with_neighbours
-from planwave.report.model import Status
+from planwave.prepare.state_preflight import check_states
+from planwave.record.history import applied_in
+from planwave.record.rollout_documents import Header
+from planwave.record.rollouts import Journal
+from planwave.rollout.attempt.workspace_lock import ConcurrencyLeases
 from planwave.rollout.changed import source_map
 from planwave.rollout.check_command import unused_check
-from planwave.rollout.since import differences_since
 from planwave.rollout.spec import RolloutConfig, RolloutSpec
-from planwave.rollout.state_preflight import check_states
-from planwave.rollout.workspace_lock import ConcurrencyLeases
+from planwave.vocabulary import Operation
 from planwave.workspace import Unresolved, Workspace
 
 

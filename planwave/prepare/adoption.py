@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 
-from planwave.backend import Backend
 from planwave.errors import BadInput
-from planwave.fleet.graph import reachable
-from planwave.journal.records import Entry
+from planwave.model.backend import Backend
+from planwave.model.graph import reachable
+from planwave.model.waiting_runs import CurrentRuns, FindsWaitingRuns, WaitingRun
 from planwave.prepare.spec import build_spec
-from planwave.report.text import some
+from planwave.record.rollout_documents import Entry
 from planwave.rollout.spec import RolloutSpec
-from planwave.waiting_runs import CurrentRuns, FindsWaitingRuns, WaitingRun
+from planwave.wording.text import some
 
 
 async def keep_waiting(spec: RolloutSpec, selected: Sequence[str], backends: Mapping[str, Backend]) -> RolloutSpec:

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from planwave.backend import Backend
-from planwave.backend_settings import EngineSettings, HcpSettings
-from planwave.catalog import Catalog
 from planwave.errors import BadInput
 from planwave.local.backend import LocalBackend
+from planwave.model.backend import Backend
+from planwave.model.catalog import Catalog
 from planwave.options import Overrides
+from planwave.specs.backend_settings import EngineSettings, HcpSettings
 
 
 class Blocks(Protocol):

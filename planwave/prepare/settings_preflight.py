@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from planwave.errors import BadInput
-from planwave.fleet.load import Fleet
 from planwave.fleet.resolve import Resolved
+from planwave.fleet_file.load import Fleet
 from planwave.prepare.spec import upstream_credential_problems
 from planwave.rollout.spec import RolloutSpec
-from planwave.tofu.credentials import credential_problems
-from planwave.tofu.engine_choice import EngineChooser
+from planwave.tofu.engine.choice import EngineChooser
 from planwave.tofu.preflight import environment_problems
+from planwave.tofu.settings.credentials import credential_problems
 from planwave.workspace import TofuSpec
 
 

@@ -3,26 +3,26 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence, Set
 
-from planwave.backend import Backend, ChangesSettings
 from planwave.checks.policies import policy_problems
-from planwave.decisions.option_conflicts import order_conflicts, trigger_conflicts
-from planwave.decisions.settings import selection_conflicts, setting_conflicts
-from planwave.decisions.waves import divide
 from planwave.errors import BadInput
-from planwave.fleet.graph import reachable, reverse_edges, upstreams_among
-from planwave.fleet.state_names import state_name
-from planwave.journal.records import Entry
-from planwave.model import Operation
+from planwave.model.backend import Backend, ChangesSettings
+from planwave.model.graph import reachable, reverse_edges, upstreams_among
+from planwave.model.report import Dependency, UnresolvedReference
 from planwave.options import Options
-from planwave.report.model import Dependency, UnresolvedReference
+from planwave.prepare.option_conflicts import order_conflicts, trigger_conflicts
+from planwave.prepare.review import read_reviewed
+from planwave.prepare.settings import selection_conflicts, setting_conflicts
+from planwave.record.rollout_documents import Entry
 from planwave.rollout.changed import (
     compare_with_last_applies,
     sources_of,
 )
 from planwave.rollout.check_command import missing_check
-from planwave.rollout.review import read_reviewed
 from planwave.rollout.spec import RolloutConfig, RolloutSpec
-from planwave.tofu.credentials import credential_problems
+from planwave.rollout.waves import divide
+from planwave.states.names import state_name
+from planwave.tofu.settings.credentials import credential_problems
+from planwave.vocabulary import Operation
 from planwave.workspace import TofuSpec, Workspace
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from planwave import git
+from planwave.system import git
 
 BY_FOLDER = ("module:", "terragrunt:")  # the identities that name a folder, and not a state
 _TOP = "<clone>"

@@ -8,8 +8,8 @@ from typing import TypeVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from planwave.errors import RecordError
-from planwave.model import Frozen, Operation
-from planwave.report.model import RunSummary
+from planwave.model.report import RunSummary
+from planwave.vocabulary import Frozen, Operation
 from planwave.workspace import Edge
 
 FORMAT = 2

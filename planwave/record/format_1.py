@@ -10,16 +10,16 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from planwave.files import file_name_for
-from planwave.journal.owed_checks import Canary, OwedChecks, file_key
-from planwave.journal.records import Entry, Header, RunRecord, applies_of
-from planwave.model import Operation, Outcome
 from planwave.record.clones import Clone
 from planwave.record.documents import FORMAT, LastState, LastUse, Marks, Stored, Success, WorkspaceRecord
 from planwave.record.leases import Holder, LeaseRecord
+from planwave.record.owed_checks import Canary, OwedChecks, file_key
 from planwave.record.record import Record
+from planwave.record.rollout_documents import Entry, Header, RunRecord, applies_of
 from planwave.record.rollout_files import RolloutFiles
-from planwave.secret_hashes import keyed_hash, with_key
+from planwave.secrets.hashes import keyed_hash, with_key
+from planwave.system.files import file_name_for
+from planwave.vocabulary import Operation, Outcome
 
 _HASH = rb'(?<=[":])[0-9a-f]{64}(?=[":])'
 _HASH_IN_ATTEMPT = rb'(?:(?<="fingerprint":")|(?<="read":"))[0-9a-f]{64}'

@@ -7,13 +7,13 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 
 from planwave.errors import BadInput, RecordError
-from planwave.files import file_name_for
-from planwave.journal.records import Entry
-from planwave.locks import lock_unless_held
-from planwave.model import Frozen
 from planwave.record.clones import Clone
 from planwave.record.documents import Stored
 from planwave.record.record import Record
+from planwave.record.rollout_documents import Entry
+from planwave.system.files import file_name_for
+from planwave.system.locks import lock_unless_held
+from planwave.vocabulary import Frozen
 
 _BY_HAND = "exec-"
 

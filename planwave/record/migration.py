@@ -10,10 +10,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from planwave.errors import BadInput, cannot_write
-from planwave.files import sync, write_private
-from planwave.locks import is_held, locked_blocking
 from planwave.record.record import Record
 from planwave.record.store import FolderStore
+from planwave.system.files import sync, write_private
+from planwave.system.locks import is_held, locked_blocking
 
 COPY = "format-1"
 _OLD_FOLDERS = ("successes", "states", "edges", "output-marks", "checks")

@@ -9,9 +9,6 @@ from pathlib import Path
 from typing import TypeVar
 
 from planwave.errors import RecordError
-from planwave.files import file_name_for
-from planwave.locks import is_held
-from planwave.model import Outcome
 from planwave.record.clones import Clone
 from planwave.record.documents import (
     Apply,
@@ -23,6 +20,9 @@ from planwave.record.documents import (
     parse,
 )
 from planwave.record.store import ABSENT, Conflict, FolderStore, Store
+from planwave.system.files import file_name_for
+from planwave.system.locks import is_held
+from planwave.vocabulary import Outcome
 
 StoredT = TypeVar("StoredT", bound=Stored)
 _PAGE = 20  # a workspace's document holds up to twice as many applies, however long its history is

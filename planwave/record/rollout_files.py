@@ -10,10 +10,10 @@ from pathlib import Path
 from pydantic import Field
 
 from planwave.errors import RecordError, cannot_write
-from planwave.files import file_name_for, make_private_folder
-from planwave.journal.records import Document, Header, RunRecord, read_document, write_document
 from planwave.record.clones import Clone
 from planwave.record.record import Record
+from planwave.record.rollout_documents import Document, Header, RunRecord, read_document, write_document
+from planwave.system.files import file_name_for, make_private_folder
 
 
 class _CloneNote(Document):

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Protocol
 
 from planwave.errors import RecordError, cannot_write
-from planwave.files import write_private
-from planwave.locks import locked_blocking
+from planwave.system.files import write_private
+from planwave.system.locks import locked_blocking
 
 Version = str
 ABSENT: Version = ""

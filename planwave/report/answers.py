@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from planwave.report.model import Row
-from planwave.report.shapes import ShapeGroup, invokes_actions
+from planwave.fleet_diff.shapes import ShapeGroup, invokes_actions
+from planwave.model.report import Row
 from planwave.ui import Answer
 
 _ALL = ("all", "a", "yes", "y")

@@ -1,6 +1,6 @@
 """What `validate` prints about a service."""
 
-from planwave.capabilities import ServerCheck, Support
+from planwave.model.capabilities import ServerCheck, Support
 from planwave.report.terminal import Line, table_lines
 
 _STYLES = {Support.YES: "green", Support.PARTLY: "yellow", Support.NO: "red", Support.UNKNOWN: "dim"}

@@ -7,8 +7,8 @@ from typing import TextIO, cast
 
 from rich.console import Console
 
-from planwave.model import Outcome, Phase
 from planwave.report.streams import backlog_of
+from planwave.vocabulary import Outcome, Phase
 
 STYLES: dict[str, str] = {
     Outcome.APPLIED: "green",

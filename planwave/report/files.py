@@ -6,8 +6,8 @@ from pathlib import Path
 
 from planwave.errors import BadInput, PlanwaveError
 from planwave.fleet_diff.review import NO_DIFF, FleetDiff
+from planwave.model.report import Report
 from planwave.report.markdown import render_markdown
-from planwave.report.model import Report
 
 _SUFFIXES = (".json", ".md", ".html")
 

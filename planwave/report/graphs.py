@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from planwave.report.text import one_line
+from planwave.wording.text import one_line
 
 # All but plain words: Mermaid reads Markdown, HTML and icons in a label, and `direction TB` anywhere.
 _MERMAID_SPECIAL = re.compile(r"[^\w ./,-]|(?<![^\W_])_|_(?![^\W_])|(?<=direction) |^[ -]|(?<=\d)\.(?= )")

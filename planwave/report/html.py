@@ -8,16 +8,13 @@ from itertools import pairwise
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
-from planwave.durations import format_duration
 from planwave.fleet_diff.lines import outlier_lines, shape_lines
 from planwave.fleet_diff.review import NO_DIFF, FleetDiff
+from planwave.fleet_diff.shapes import describe_change
 from planwave.grouping import grouped
-from planwave.model import Operation, Phase
-from planwave.report.layout import lay_out
-from planwave.report.model import Report, Row
-from planwave.report.sections import describe_check, list_sections
-from planwave.report.shapes import describe_change
-from planwave.report.summary import (
+from planwave.model.report import Report, Row
+from planwave.report.facts.sections import describe_check, list_sections
+from planwave.report.facts.summary import (
     brief_counts,
     delete_warning,
     failures_first,
@@ -25,8 +22,11 @@ from planwave.report.summary import (
     shown_state,
     summarize,
 )
-from planwave.report.text import clip, format_size, safe_lines, web_url, whole_lines
-from planwave.report.timeline import critical_path, phase_times, slowest_resources
+from planwave.report.facts.timeline import critical_path, phase_times, slowest_resources
+from planwave.report.layout import lay_out
+from planwave.vocabulary import Operation, Phase
+from planwave.wording.durations import format_duration
+from planwave.wording.text import clip, format_size, safe_lines, web_url, whole_lines
 
 _MOST_LINES = 2000
 _OWN_DIFF_CHARACTERS = 20_000_000  # in all

@@ -10,8 +10,8 @@ from graphlib import TopologicalSorter
 from itertools import count, groupby
 from typing import NamedTuple
 
-from planwave.report.causes import blockers
-from planwave.report.model import Report, Row
+from planwave.model.report import Report, Row
+from planwave.report.facts.causes import blockers
 
 MOST_TRACKS = 16  # more could not be told apart
 

@@ -13,14 +13,14 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from planwave.durations import format_duration
-from planwave.model import LogLine, Outcome, Phase
+from planwave.model.report import Report, Row
 from planwave.report.console import STYLES, make_console, unread_bytes
-from planwave.report.model import Report, Row
-from planwave.report.summary import brief_counts, count_shown_states, in_words, state_of
+from planwave.report.facts.summary import brief_counts, count_shown_states, in_words, state_of
 from planwave.report.terminal import Line, fit, print_lines, state_counts
-from planwave.report.text import count, one_line, safe_lines
 from planwave.ui import Observer
+from planwave.vocabulary import LogLine, Outcome, Phase
+from planwave.wording.durations import format_duration
+from planwave.wording.text import count, one_line, safe_lines
 
 _SECONDS_BETWEEN_FRAMES = 0.25
 _ROWS_A_SECOND = 10_000  # each frame goes through all rows

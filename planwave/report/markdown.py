@@ -6,9 +6,9 @@ from itertools import accumulate
 
 from planwave.fleet_diff.lines import outlier_lines, shape_lines
 from planwave.fleet_diff.review import NO_DIFF, FleetDiff
-from planwave.model import Operation
-from planwave.report.model import CheckResult, Report, Row
-from planwave.report.sections import (
+from planwave.fleet_diff.shapes import ShapeGroup, first_and_commonest
+from planwave.model.report import CheckResult, Report, Row
+from planwave.report.facts.sections import (
     Causes,
     Changes,
     Checks,
@@ -20,8 +20,7 @@ from planwave.report.sections import (
     describe_check,
     list_sections,
 )
-from planwave.report.shapes import ShapeGroup, first_and_commonest
-from planwave.report.summary import (
+from planwave.report.facts.summary import (
     NextStep,
     Summary,
     brief_counts,
@@ -33,7 +32,8 @@ from planwave.report.summary import (
     shown_state,
     summarize,
 )
-from planwave.report.text import clip, count, format_size, one_line, safe_lines, some, web_url, whole_lines
+from planwave.vocabulary import Operation
+from planwave.wording.text import clip, count, format_size, one_line, safe_lines, some, web_url, whole_lines
 
 COMMENT_LIMIT = 65_000  # GitHub takes 65,536 characters in a comment
 _KEPT_BYTES = 12_000  # for outliers, and as many for deletes, however much else is cut

@@ -10,11 +10,10 @@ from typing import NamedTuple
 
 from planwave.fleet_diff.lines import shape_lines
 from planwave.fleet_diff.review import NO_DIFF, FleetDiff
+from planwave.fleet_diff.shapes import ShapeGroup, first_and_commonest
 from planwave.grouping import grouped
-from planwave.model import Operation
-from planwave.report.markdown import code, diff_block, folded, heading, paragraphs
-from planwave.report.model import CheckResult, Report, Row, Status
-from planwave.report.sections import (
+from planwave.model.report import CheckResult, Report, Row, Status
+from planwave.report.facts.sections import (
     DRIFTED,
     Causes,
     Changes,
@@ -25,8 +24,7 @@ from planwave.report.sections import (
     describe_check,
     list_sections,
 )
-from planwave.report.shapes import ShapeGroup, first_and_commonest
-from planwave.report.summary import (
+from planwave.report.facts.summary import (
     brief_counts,
     delete_warning,
     describe_states,
@@ -36,7 +34,9 @@ from planwave.report.summary import (
     shown_state,
     summarize,
 )
-from planwave.report.text import clip, count, one_line, safe_lines, web_url
+from planwave.report.markdown import code, diff_block, folded, heading, paragraphs
+from planwave.vocabulary import Operation
+from planwave.wording.text import clip, count, one_line, safe_lines, web_url
 
 MOST_BYTES = 400_000
 _OPEN_UP_TO = 3  # a longer list is folded

@@ -11,14 +11,13 @@ from contextlib import suppress
 from rich.console import Console
 
 from planwave.fleet_diff.lines import shape_lines
-from planwave.model import Operation
+from planwave.fleet_diff.shapes import ShapeGroup, group_by_shape
 from planwave.report.answers import ShowDiff, UnclearAnswer, interpret
 from planwave.report.console import console_for, make_console, unread_bytes
+from planwave.report.facts.sections import origin_section, policy_sections, setting_section
+from planwave.report.facts.summary import brief_counts, delete_warning
 from planwave.report.live import View
-from planwave.report.sections import origin_section, policy_sections, setting_section
-from planwave.report.shapes import ShapeGroup, group_by_shape
 from planwave.report.streams import terminal_on_stdin
-from planwave.report.summary import brief_counts, delete_warning
 from planwave.report.terminal import (
     Line,
     merged_diffs,
@@ -28,8 +27,9 @@ from planwave.report.terminal import (
     styled_diff,
     table_lines,
 )
-from planwave.report.text import count, one_line, safe_lines, some
 from planwave.ui import Answer, Question
+from planwave.vocabulary import Operation
+from planwave.wording.text import count, one_line, safe_lines, some
 
 _STDIN, _STDERR = 0, 2
 _POLL_SECONDS = 0.02

@@ -8,14 +8,23 @@ from rich.console import Console
 from rich.segment import Segment, Segments
 from rich.style import Style
 
-from planwave.durations import format_duration
 from planwave.fleet_diff.lines import outlier_lines, shape_lines
 from planwave.fleet_diff.review import NO_DIFF, FleetDiff
+from planwave.fleet_diff.shapes import ShapeGroup, first_and_commonest
+from planwave.model.report import Report, Row
 from planwave.report.console import STYLES
-from planwave.report.model import Report, Row
-from planwave.report.sections import Causes, Changes, Checks, Form, Note, Notes, Section, describe_check, list_sections
-from planwave.report.shapes import ShapeGroup, first_and_commonest
-from planwave.report.summary import (
+from planwave.report.facts.sections import (
+    Causes,
+    Changes,
+    Checks,
+    Form,
+    Note,
+    Notes,
+    Section,
+    describe_check,
+    list_sections,
+)
+from planwave.report.facts.summary import (
     Summary,
     brief_counts,
     count_shown_states,
@@ -25,7 +34,8 @@ from planwave.report.summary import (
     shown_state,
     summarize,
 )
-from planwave.report.text import count, format_size, one_line, safe_lines, some
+from planwave.wording.durations import format_duration
+from planwave.wording.text import count, format_size, one_line, safe_lines, some
 
 Cell = str | tuple[str, str]  # text, or text and its style
 Line = Sequence[Cell]

@@ -6,15 +6,15 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from planwave.backend import Backend, KnowsConditions, PlanRequest, Request, Run
 from planwave.errors import PlanwaveError
-from planwave.model import Confirmer, Operation, Output, Outputs
+from planwave.model.backend import Backend, KnowsConditions, PlanRequest, Request, Run
+from planwave.model.sources import hash_of
 from planwave.options import Options
 from planwave.record.documents import Hashes, Success
 from planwave.record.migration import open_record
 from planwave.rollout.run_handles import DetachedRun
-from planwave.secret_hashes import with_key
-from planwave.sources import hash_of
+from planwave.secrets.hashes import with_key
+from planwave.vocabulary import Confirmer, Operation, Output, Outputs
 from planwave.workspace import Workspace
 
 

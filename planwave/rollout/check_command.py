@@ -5,10 +5,10 @@ import shlex
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from planwave.durations import format_duration
-from planwave.engine_log import LineSplitter
+from planwave.engine_output.engine_log import LineSplitter
 from planwave.options import Gate, Options
 from planwave.system.commands import is_runnable, run_command, without_prefect
+from planwave.wording.durations import format_duration
 
 
 def missing_check(gate: Gate, root: Path) -> list[str]:

@@ -5,11 +5,11 @@ import json
 from collections.abc import Mapping
 from dataclasses import replace
 
-from planwave.fleet.graph import reachable
-from planwave.model import Outputs
+from planwave.model.graph import reachable
 from planwave.record.documents import Marks
 from planwave.record.record import Record
 from planwave.rollout.changed import hash_outputs, source_map
+from planwave.vocabulary import Outputs
 from planwave.workspace import Workspace
 
 

@@ -9,22 +9,22 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from planwave.backend import Backend, PlanRequest, Request, RunsInFolders, StopLevel
-from planwave.checks.output_changes import changed_outputs
 from planwave.checks.results import Deferred, Finished
-from planwave.decisions.deferral import awaited_outputs
+from planwave.checks.rules.output_changes import changed_outputs
 from planwave.errors import PlanwaveError, RunEnded
-from planwave.journal.rollouts import Journal
-from planwave.model import Confirmer, Operation, Outcome, Output, Outputs
+from planwave.model.backend import Backend, PlanRequest, Request, RunsInFolders, StopLevel
+from planwave.model.report import Row
+from planwave.model.sources import hash_of
 from planwave.plan import OutputChange
 from planwave.record.documents import Hashes
-from planwave.redaction import Redactor, mark_secrets
-from planwave.report.model import Row
+from planwave.record.rollouts import Journal
 from planwave.rollout.changed import hash_outputs, source_map, sources_of, values_read
+from planwave.rollout.deferral import awaited_outputs
 from planwave.rollout.known_secrets import KnownSecrets
 from planwave.rollout.run_handles import DetachedRun
 from planwave.rollout.spec import RolloutSpec
-from planwave.sources import hash_of
+from planwave.secrets.redaction import Redactor, mark_secrets
+from planwave.vocabulary import Confirmer, Operation, Outcome, Output, Outputs
 from planwave.workspace import OutputRef, Workspace
 
 _NOTHING_IN_STATE = Finished(Outcome.NO_CHANGES, "its state is empty")

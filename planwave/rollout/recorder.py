@@ -12,21 +12,21 @@ from pathlib import Path
 
 from pydantic import JsonValue
 
-from planwave.backend import LogStream
 from planwave.errors import RecordError
-from planwave.files import write_private
 from planwave.fleet_diff.changes import WorkspaceChanges, masked
 from planwave.fleet_diff.patterns import FleetWords, Label
-from planwave.journal.records import Entry, Header, OpenAttempt, applies_of
-from planwave.journal.rollouts import Journal
-from planwave.model import SENSITIVE, LogLine, Outcome, Outputs, Phase
+from planwave.model.backend import LogStream
+from planwave.model.report import ApprovalKind, Dependency, PolicyResult, Row, Span, UnresolvedReference
+from planwave.model.setting_changes import SettingChange
 from planwave.plan import Change, Counts, Plan
 from planwave.plan.values import ResourceDiff
 from planwave.record.documents import DamagedRecord
-from planwave.redaction import Redactor
-from planwave.report.model import ApprovalKind, Dependency, PolicyResult, Row, Span, UnresolvedReference
-from planwave.setting_changes import SettingChange
+from planwave.record.rollout_documents import Entry, Header, OpenAttempt, applies_of
+from planwave.record.rollouts import Journal
+from planwave.secrets.redaction import Redactor
+from planwave.system.files import write_private
 from planwave.ui import Observer
+from planwave.vocabulary import SENSITIVE, LogLine, Outcome, Outputs, Phase
 
 _TIMED = {Phase.QUEUED: "queue", Phase.PLANNING: "plan", Phase.APPLYING: "apply", Phase.AWAITING_APPROVAL: "approval"}
 _OF_A_PLAN = (

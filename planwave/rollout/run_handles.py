@@ -7,14 +7,14 @@ from pathlib import Path
 
 from pydantic import JsonValue
 
-from planwave.backend import LogStream, PlanRequest, Request
 from planwave.errors import cannot_write
-from planwave.files import write_private
-from planwave.journal.records import Entry, Header, OpenAttempt
-from planwave.journal.rollouts import Journal
-from planwave.model import LogLine, Phase
-from planwave.redaction import Redactor
+from planwave.model.backend import LogStream, PlanRequest, Request
+from planwave.record.rollout_documents import Entry, Header, OpenAttempt
+from planwave.record.rollouts import Journal
 from planwave.rollout.recorder import WorkspaceRecorder
+from planwave.secrets.redaction import Redactor
+from planwave.system.files import write_private
+from planwave.vocabulary import LogLine, Phase
 from planwave.workspace import Workspace
 
 

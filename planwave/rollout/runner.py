@@ -9,39 +9,39 @@ from datetime import UTC, datetime
 from graphlib import TopologicalSorter
 from typing import Any
 
-from planwave.backend import Backend
 from planwave.checks.facts import Facts
-from planwave.checks.pin import CodePin
-from planwave.checks.review import unreviewed_among
-from planwave.decisions.gates import nothing_has_succeeded, nothing_was_approved, untried_files
-from planwave.decisions.scheduler import Scheduler, chain_lengths
-from planwave.decisions.waves import Waves
+from planwave.checks.rules.pin import CodePin
+from planwave.checks.rules.review import unreviewed_among
 from planwave.errors import RecordError
-from planwave.fleet.graph import reachable, reverse_edges
-from planwave.journal.last_states import LastStates
-from planwave.journal.records import Header
-from planwave.journal.rollouts import Journal, make_report
-from planwave.model import Confirmer, Operation, Outcome
-from planwave.report.model import ApprovalKind, Report, Status
-from planwave.report.text import some
-from planwave.rollout.approvals import ApprovalQueue
-from planwave.rollout.attempt import Attempt
-from planwave.rollout.attempt_run import AttemptRun
-from planwave.rollout.attempt_settings import AttemptSettings
-from planwave.rollout.cancellation import Cancellation
+from planwave.model.backend import Backend
+from planwave.model.graph import reachable, reverse_edges
+from planwave.model.report import ApprovalKind, Report, Status
+from planwave.record.last_states import LastStates
+from planwave.record.rollout_documents import Header
+from planwave.record.rollouts import Journal, make_report
+from planwave.rollout.attempt.approvals import ApprovalQueue
+from planwave.rollout.attempt.cancellation import Cancellation
+from planwave.rollout.attempt.run import AttemptRun
+from planwave.rollout.attempt.settings import AttemptSettings
+from planwave.rollout.attempt.state_guard import StateGuard
+from planwave.rollout.attempt.steps import Attempt
+from planwave.rollout.attempt.workspace_lock import WorkspaceLock
 from planwave.rollout.changed import source_map
-from planwave.rollout.context import Hooks
-from planwave.rollout.cycles import MOST_TURNS, Cycles
-from planwave.rollout.late_order import LateOrder
+from planwave.rollout.hooks import Hooks
+from planwave.rollout.order.cycles import MOST_TURNS, Cycles
+from planwave.rollout.order.gates import nothing_has_succeeded, nothing_was_approved, untried_files
+from planwave.rollout.order.late_order import LateOrder
+from planwave.rollout.order.scheduler import Scheduler, chain_lengths
+from planwave.rollout.order.wave_gate import WaveGate
 from planwave.rollout.outputs import UpstreamOutputs
 from planwave.rollout.recorder import WorkspaceRecorder
 from planwave.rollout.slots import Slots
 from planwave.rollout.spec import RolloutSpec
-from planwave.rollout.state_guard import StateGuard
-from planwave.rollout.watchdog import Watchdog
-from planwave.rollout.wave_gate import WaveGate
-from planwave.rollout.workspace_lock import WorkspaceLock
+from planwave.rollout.stopping.watchdog import Watchdog
+from planwave.rollout.waves import Waves
 from planwave.rollout.workspace_runner import WorkspaceRunner
+from planwave.vocabulary import Confirmer, Operation, Outcome
+from planwave.wording.text import some
 
 _POLL_SECONDS = 0.25
 

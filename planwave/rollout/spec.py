@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from planwave.decisions.waves import Waves
-from planwave.fleet.policies import Policy
 from planwave.fleet_diff.patterns import FleetWords, labels_of
-from planwave.journal.records import Entry
+from planwave.fleet_file.policies import Policy
+from planwave.model.report import Row
+from planwave.model.waiting_runs import WaitingRun
 from planwave.options import Gate, Limits, Options, Overrides, Settings, share_of
-from planwave.report.model import Row
-from planwave.waiting_runs import WaitingRun
+from planwave.record.rollout_documents import Entry
+from planwave.rollout.waves import Waves
 from planwave.workspace import HcpSpec, Workspace
 
 

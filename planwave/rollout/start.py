@@ -5,17 +5,17 @@ from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from planwave.backend import Backend
-from planwave.decisions.waves import Waves
-from planwave.journal.records import Header, PrivateFlags
-from planwave.journal.rollouts import CancelRequest, Journal
-from planwave.model import Confirmer
+from planwave.model.backend import Backend
+from planwave.model.report import Report
 from planwave.options import Approval, Options, Overrides
-from planwave.report.model import Report
-from planwave.rollout.context import Hooks
+from planwave.record.rollout_documents import Header, PrivateFlags
+from planwave.record.rollouts import CancelRequest, Journal
+from planwave.rollout.hooks import Hooks
 from planwave.rollout.runner import RolloutRunner
 from planwave.rollout.spec import RolloutConfig, RolloutSpec
 from planwave.rollout.started_by import local_user
+from planwave.rollout.waves import Waves
+from planwave.vocabulary import Confirmer
 
 
 async def roll_out(

@@ -8,26 +8,26 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from planwave.backend import ApplyStatus, Backend
-from planwave.checks.output_changes import may_have_changed
 from planwave.checks.results import Finished, PlanAgain, as_finished
-from planwave.durations import format_duration
+from planwave.checks.rules.output_changes import may_have_changed
 from planwave.errors import PlanwaveError, RecordError
-from planwave.journal.records import Entry
-from planwave.model import Operation, Outcome, Phase
+from planwave.model.backend import ApplyStatus, Backend
 from planwave.record.documents import Success
 from planwave.record.record import Record
-from planwave.rollout.attempt import Attempt
+from planwave.record.rollout_documents import Entry
+from planwave.rollout.attempt.steps import Attempt
+from planwave.rollout.attempt.workspace_lock import WorkspaceLock
 from planwave.rollout.changed import conditions_of, fingerprint, hash_outputs, is_unchanged, sources_of
-from planwave.rollout.context import Hooks
-from planwave.rollout.late_order import PROBED, LateOrder
+from planwave.rollout.hooks import Hooks
+from planwave.rollout.order.late_order import PROBED, LateOrder
+from planwave.rollout.order.wave_gate import WaveGate
 from planwave.rollout.outputs import UpstreamOutputs
 from planwave.rollout.recorder import WorkspaceRecorder
 from planwave.rollout.slots import Slots
 from planwave.rollout.spec import RolloutSpec
-from planwave.rollout.watchdog import Interrupted, Watchdog, backoff
-from planwave.rollout.wave_gate import WaveGate
-from planwave.rollout.workspace_lock import WorkspaceLock
+from planwave.rollout.stopping.watchdog import Interrupted, Watchdog, backoff
+from planwave.vocabulary import Operation, Outcome, Phase
+from planwave.wording.durations import format_duration
 
 _MOST_LEFTOVERS = 5
 

@@ -5,18 +5,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal, Self
 
-from planwave.simulator import actions, diffs, includes, tarballs
-from planwave.simulator.app import App
+from planwave.simulator import actions, diffs, tarballs
 from planwave.simulator.clock import Clock, real_clock
-from planwave.simulator.documents import Renderer
 from planwave.simulator.lifecycle import life_of
-from planwave.simulator.links import Links
 from planwave.simulator.script import Script
-from planwave.simulator.server import BackgroundServer
 from planwave.simulator.settings import Settings
 from planwave.simulator.state import Access, Actor, Configuration, RefusedConfirm, SimulatedRun, SimulatedWorkspace
 from planwave.simulator.traffic import Exchange, Fault, Traffic
 from planwave.simulator.variables import SimulatedVariable, SimulatedVariableSet
+from planwave.simulator.web import includes
+from planwave.simulator.web.app import App
+from planwave.simulator.web.documents import Renderer
+from planwave.simulator.web.links import Links
+from planwave.simulator.web.server import BackgroundServer
 from planwave.simulator.world import World
 
 _SOMEBODY = "colleague"

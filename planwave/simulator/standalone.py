@@ -6,10 +6,10 @@ import shlex
 import signal
 import threading
 
-from planwave.simulator.app import COUNTERS_PATH
 from planwave.simulator.script import Change, Script
 from planwave.simulator.settings import Settings
 from planwave.simulator.simulator import Simulator
+from planwave.simulator.web.app import COUNTERS_PATH
 
 _SERVICES = ("network", "database", "queue", "api", "web")
 _ENVIRONMENTS = ("dev", "staging", "prod")

@@ -4,7 +4,7 @@ from collections.abc import Set
 from contextlib import suppress
 from pathlib import Path
 
-from planwave.files import make_private_folder
+from planwave.system.files import make_private_folder
 
 
 def copy_of(path: Path, scratch: Path) -> Path:

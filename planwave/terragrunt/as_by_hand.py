@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 from planwave.errors import RunEnded
-from planwave.model import Operation, Outcome
-from planwave.terragrunt.by_command import (
+from planwave.specs.unit import RenderedUnit, UnitSpec
+from planwave.terragrunt.call import EngineCall
+from planwave.terragrunt.config.by_command import (
     CommandUse,
     arguments_problem,
     command_for,
@@ -14,8 +15,7 @@ from planwave.terragrunt.by_command import (
     flags_of,
     values_differ,
 )
-from planwave.terragrunt.call import EngineCall
-from planwave.terragrunt.config_files import unsupported_feature
+from planwave.terragrunt.config.files import unsupported_feature
 from planwave.terragrunt.dependencies import OutputsLacking
 from planwave.terragrunt.planned_files import changed_since_plan, hook_problem
 from planwave.terragrunt.preparation import UnitPreparer
@@ -25,8 +25,8 @@ from planwave.terragrunt.rehearsal import (
     note_initialised,
     without_variables_of_init,
 )
-from planwave.terragrunt.unit import RenderedUnit, UnitSpec
 from planwave.tofu.target import Target
+from planwave.vocabulary import Operation, Outcome
 
 
 def unit_problem(unit: UnitSpec, rendered: RenderedUnit | None, operation: Operation) -> str | None:

@@ -11,22 +11,22 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from planwave import diagnosis
-from planwave.backend import LogStream
+from planwave.engine_output import diagnosis
+from planwave.engine_output.plain_errors import read_plain_errors
+from planwave.environment.variables import PROVIDER_CACHE, credentials_in
 from planwave.errors import RunEnded
-from planwave.files import write_private
-from planwave.locks import locked
-from planwave.model import LogLine, Outcome, Outputs
+from planwave.model.backend import LogStream
+from planwave.specs.unit import CACHE_FOLDER
+from planwave.system.files import write_private
+from planwave.system.locks import locked
+from planwave.system.process import CANNOT_START, ProcessStage, ProcessStatus, shell_for_any_variable
 from planwave.terragrunt import shim
 from planwave.terragrunt.program import COMMON_FLAGS, last_error, quotes_source
-from planwave.terragrunt.unit import CACHE_FOLDER
-from planwave.tofu.command import Command
-from planwave.tofu.engine import Engine
-from planwave.tofu.environment import PROVIDER_CACHE, credentials_in
-from planwave.tofu.plain_errors import read_plain_errors
-from planwave.tofu.process import CANNOT_START, ProcessStage, ProcessStatus, shell_for_any_variable
-from planwave.tofu.run_dir import RunDirectory
-from planwave.tofu.state import outputs_in_answer
+from planwave.tofu.engine.program import Engine
+from planwave.tofu.running.command import Command
+from planwave.tofu.running.run_dir import RunDirectory
+from planwave.tofu.state.reading import outputs_in_answer
+from planwave.vocabulary import LogLine, Outcome, Outputs
 
 _FOLDER = "terragrunt"
 _CAPTURED = ("render", "output")  # their standard output is data, and may be full of secrets

@@ -7,15 +7,15 @@ from typing import Any
 
 from planwave.errors import RunEnded
 from planwave.hcl.values import UNKNOWN, is_known
-from planwave.model import Outcome, Outputs
-from planwave.terragrunt.by_command import CommandUse
+from planwave.specs.unit import AUTOINCLUDE_FILE, CACHE_FOLDER, STACK_FILE, RenderedUnit, UnitSpec
 from planwave.terragrunt.call import OutputsSeen
-from planwave.terragrunt.config_files import at, configurations_among, in_files, members
-from planwave.terragrunt.config_scope import ConfigScope, scopes_of
-from planwave.terragrunt.mocks import MockSettings, Values, missing_outputs, mock_in_use
-from planwave.terragrunt.references import Keys, dependency_references
-from planwave.terragrunt.rendering import unit_folder
-from planwave.terragrunt.unit import AUTOINCLUDE_FILE, CACHE_FOLDER, STACK_FILE, RenderedUnit, UnitSpec
+from planwave.terragrunt.config.by_command import CommandUse
+from planwave.terragrunt.config.files import at, configurations_among, in_files, members
+from planwave.terragrunt.config.mocks import MockSettings, Values, missing_outputs, mock_in_use
+from planwave.terragrunt.config.references import Keys, dependency_references
+from planwave.terragrunt.config.rendering import unit_folder
+from planwave.terragrunt.config.scope import ConfigScope, scopes_of
+from planwave.vocabulary import Outcome, Outputs
 
 Ask = Callable[[Path], Awaitable[Outputs]]
 

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from planwave.terragrunt.arguments import plan_files
-from planwave.terragrunt.rendering import Document, mentions_of
+from planwave.terragrunt.config.arguments import plan_files
+from planwave.terragrunt.config.rendering import Document, mentions_of
 
 _REST_OF_A_WORD = re.compile(r"[^\s\"',;|&()<>$]*")
 

@@ -4,22 +4,22 @@ import contextlib
 import time
 from collections.abc import AsyncIterator
 
-from planwave.backend import Run
 from planwave.errors import RunEnded
-from planwave.files import write_private
-from planwave.model import Operation, Phase
+from planwave.model.backend import Run
 from planwave.plan import Plan
+from planwave.system.files import write_private
 from planwave.terragrunt.as_by_hand import as_for_command, refuse_unless_as_planned, unit_problem
-from planwave.terragrunt.by_command import command_for
 from planwave.terragrunt.call import TerragruntCall, TerragruntCalls
+from planwave.terragrunt.config.by_command import command_for
 from planwave.terragrunt.planned_files import note_planned_files
 from planwave.terragrunt.preparation import APPLY_MARKER, UnitPreparer
 from planwave.terragrunt.working_folder import folder_with_errored_state
-from planwave.tofu import failures
 from planwave.tofu.apply import finish_apply, start_apply
 from planwave.tofu.launcher import LocalSetup
 from planwave.tofu.plan import finish_plan, start_plan
+from planwave.tofu.running import failures
 from planwave.tofu.target import Target
+from planwave.vocabulary import Operation, Phase
 from planwave.workspace import data_dir_of
 
 

@@ -7,16 +7,16 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from planwave.files import write_private
-from planwave.terragrunt.by_command import CommandUse
-from planwave.terragrunt.cache import is_signed
-from planwave.terragrunt.config_files import in_files
+from planwave.modules.config_file import code_files, read_content
+from planwave.modules.file_uses import find_file_uses
+from planwave.modules.fingerprint import hash_file
+from planwave.modules.known_values import automatic_var_files
+from planwave.specs.unit import RenderedUnit, UnitSpec
+from planwave.states.unit_cache import is_signed
+from planwave.system.files import write_private
+from planwave.terragrunt.config.by_command import CommandUse
+from planwave.terragrunt.config.files import in_files
 from planwave.terragrunt.shim import NULL_VARIABLES
-from planwave.terragrunt.unit import RenderedUnit, UnitSpec
-from planwave.tofu.config_file import code_files, read_content
-from planwave.tofu.file_uses import find_file_uses
-from planwave.tofu.fingerprint import hash_file
-from planwave.tofu.known_values import automatic_var_files
 from planwave.tofu.target import Target
 
 # Only running a hook shows what it does. These words say it beforehand, also for a unit whose plan would be empty.

@@ -11,31 +11,31 @@ from typing import Self
 
 from pydantic import JsonValue
 
+from planwave.environment.variables import credentials_in
 from planwave.errors import BadInput, RunEnded
-from planwave.model import LogLine, Outputs
-from planwave.suggestions import did_you_mean
+from planwave.modules import provider_cache
+from planwave.modules.module_reader import parse as parse_now
+from planwave.modules.parse import parse
+from planwave.specs.module import ParsedModule
+from planwave.specs.unit import CACHE_FOLDER, HOOKS, RenderedUnit, UnitSpec
+from planwave.states.unit_cache import cached_files, keeping_states
 from planwave.terragrunt import remote_source
-from planwave.terragrunt.arguments import extra_flags, extra_variables
-from planwave.terragrunt.by_command import decides_plan
-from planwave.terragrunt.cache import cached_files, keeping_states
 from planwave.terragrunt.call import EngineCall, Launch, TerragruntCall, TerragruntCalls
-from planwave.terragrunt.config_files import digest_of_files
+from planwave.terragrunt.config.arguments import extra_flags, extra_variables
+from planwave.terragrunt.config.by_command import decides_plan
+from planwave.terragrunt.config.files import digest_of_files
+from planwave.terragrunt.config.rendering import documents_in, read_rendered
 from planwave.terragrunt.dependencies import Fetched, fetched_for, refuse_missing
 from planwave.terragrunt.program import choose_terragrunt, terragrunt_environment
-from planwave.terragrunt.rendering import documents_in, read_rendered
 from planwave.terragrunt.turns import turn
-from planwave.terragrunt.unit import CACHE_FOLDER, HOOKS, RenderedUnit, UnitSpec
 from planwave.terragrunt.working_folder import note_place, noted_place, place_of, workspace_of
-from planwave.tofu import provider_cache
-from planwave.tofu.environment import credentials_in
 from planwave.tofu.launcher import LocalSetup
-from planwave.tofu.module import ParsedModule
-from planwave.tofu.module_reader import parse as parse_now
-from planwave.tofu.parse import parse
-from planwave.tofu.run_dir import RunDirectory
-from planwave.tofu.state import outputs_in_answer
+from planwave.tofu.running.run_dir import RunDirectory
+from planwave.tofu.settings.variables import Variables, declares, sensitive_values
+from planwave.tofu.state.reading import outputs_in_answer
 from planwave.tofu.target import Target
-from planwave.tofu.variables import Variables, declares, sensitive_values
+from planwave.vocabulary import LogLine, Outputs
+from planwave.wording.suggestions import did_you_mean
 from planwave.workspace import Workspace, spec_of
 
 READ_MARKER = "-planwave-read"  # tells our own `output` from those that fetch a dependency's; no engine sees it

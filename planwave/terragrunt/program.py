@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from planwave.backend_settings import TerragruntSettings
+from planwave.environment.variables import engine_environment, without_terragrunt_options
 from planwave.errors import BadInput
-from planwave.tofu.conda_forge import install_package
-from planwave.tofu.engine import find_program
-from planwave.tofu.environment import engine_environment, without_terragrunt_options
+from planwave.specs.backend_settings import TerragruntSettings
+from planwave.tofu.engine.conda_forge import install_package
+from planwave.tofu.engine.program import find_program
 
 PINNED_TERRAGRUNT = "1.0.6"
 COMMON_FLAGS = ("--non-interactive", "--no-color", "--log-custom-format", "%level(case=capitalize): %msg")

@@ -7,13 +7,13 @@ from dataclasses import replace
 
 from pydantic import JsonValue
 
-from planwave.files import write_private
 from planwave.hcl.templates import escape_templates
-from planwave.terragrunt.cache import cached_files
+from planwave.modules.hand_use import selected_workspace
+from planwave.specs.unit import RenderedUnit
+from planwave.states.unit_cache import cached_files
+from planwave.system.files import write_private
 from planwave.terragrunt.dependencies import OutputsLacking
 from planwave.terragrunt.preparation import READ_MARKER, NotRun, UnitPreparer
-from planwave.terragrunt.unit import RenderedUnit
-from planwave.tofu.hand_use import selected_workspace
 from planwave.tofu.target import Target
 from planwave.workspace import spec_of
 

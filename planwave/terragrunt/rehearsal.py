@@ -9,10 +9,10 @@ import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from planwave.terragrunt.by_command import env_vars_for
-from planwave.terragrunt.cache import download_folder, files_beneath
+from planwave.specs.unit import COPIED_FILE, INIT_DUE_FILE, VERSION_FILE, RenderedUnit, UnitSpec
+from planwave.states.unit_cache import download_folder, files_beneath
+from planwave.terragrunt.config.by_command import env_vars_for
 from planwave.terragrunt.planned_files import generated_files
-from planwave.terragrunt.unit import COPIED_FILE, INIT_DUE_FILE, VERSION_FILE, RenderedUnit, UnitSpec
 
 
 def downloads_of(working_folder: Path) -> Path:

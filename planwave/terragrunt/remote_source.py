@@ -6,15 +6,15 @@ from pathlib import Path
 from urllib.parse import parse_qs
 
 from planwave.errors import RunEnded
-from planwave.git import run_git
-from planwave.sources import hash_of
-from planwave.terragrunt.cache import cached_files, download_folder, files_beneath, is_signed
-from planwave.terragrunt.config_files import config_file_in
-from planwave.terragrunt.unit import COPIED_FILE, INIT_DUE_FILE, VERSION_FILE, RenderedUnit
-from planwave.tofu.config_file import configuration_files
-from planwave.tofu.fetched import commit_in, forget_moving_modules, may_move
-from planwave.tofu.fingerprint import hash_file
-from planwave.tofu.module_reader import parse
+from planwave.model.sources import hash_of
+from planwave.modules.config_file import configuration_files
+from planwave.modules.fetched import commit_in, forget_moving_modules, may_move
+from planwave.modules.fingerprint import hash_file
+from planwave.modules.module_reader import parse
+from planwave.specs.unit import COPIED_FILE, INIT_DUE_FILE, VERSION_FILE, RenderedUnit
+from planwave.states.unit_cache import cached_files, download_folder, files_beneath, is_signed
+from planwave.system.git import run_git
+from planwave.terragrunt.config.files import config_file_in
 
 _FETCH_TIMEOUT = 600.0
 

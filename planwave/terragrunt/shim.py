@@ -144,7 +144,7 @@ def _init(argv: list[str], *, is_terraform: bool, must_return: bool) -> int:
 
             site.main()
             sys.path.insert(0, str(Path(__file__).parents[2]))
-            from planwave.tofu.provider_cache import settle
+            from planwave.modules.provider_cache import settle
 
             settle(data_dir, Path(cache))
     return code

@@ -8,25 +8,25 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from planwave.checks.edits import is_declared
-from planwave.files import real_path
-from planwave.git import top_of
+from planwave.checks.rules.edits import is_declared
 from planwave.hcl.values import from_json
-from planwave.sources import Sources, hash_of
+from planwave.model.sources import Sources, hash_of
+from planwave.modules.config_file import read_content
+from planwave.modules.fetched import fetched_sources, may_move, module_name
+from planwave.modules.file_uses import FileUses
+from planwave.modules.fingerprint import hash_file
+from planwave.modules.sources import code_sources, command_sources, entry_sources, files_matching
+from planwave.specs.module import LOCK_FILE, ParsedModule
+from planwave.specs.unit import STACK_FILE, STACK_FOLDER, VALUES_FILE, RenderedUnit, UnitSpec
+from planwave.system.files import real_path
+from planwave.system.git import top_of
 from planwave.terragrunt import remote_source
-from planwave.terragrunt.config_files import dependency_uses, in_files
-from planwave.terragrunt.config_paths import ConfigUses
-from planwave.terragrunt.config_scope import scopes_of
+from planwave.terragrunt.config.files import dependency_uses, in_files
+from planwave.terragrunt.config.paths import ConfigUses
+from planwave.terragrunt.config.rendering import digest_in_any_clone
+from planwave.terragrunt.config.scope import scopes_of
 from planwave.terragrunt.given_paths import paths_given, saved_plans
-from planwave.terragrunt.rendering import digest_in_any_clone
-from planwave.terragrunt.unit import STACK_FILE, STACK_FOLDER, VALUES_FILE, RenderedUnit, UnitSpec
 from planwave.terragrunt.working_folder import noted_place
-from planwave.tofu.config_file import read_content
-from planwave.tofu.fetched import fetched_sources, may_move, module_name
-from planwave.tofu.file_uses import FileUses
-from planwave.tofu.fingerprint import hash_file
-from planwave.tofu.module import LOCK_FILE, ParsedModule
-from planwave.tofu.sources import code_sources, command_sources, entry_sources, files_matching
 from planwave.workspace import TofuSpec, Workspace, spec_of
 
 

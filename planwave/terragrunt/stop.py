@@ -2,10 +2,10 @@
 
 import logging
 
-from planwave.backend import ApplyStatus, StopLevel
+from planwave.model.backend import ApplyStatus, StopLevel
+from planwave.system.process import ProcessStage
 from planwave.terragrunt.call import TerragruntCall, TerragruntCalls
-from planwave.tofu.process import ProcessStage
-from planwave.tofu.run_dir import RunDirectory
+from planwave.tofu.running.run_dir import RunDirectory
 from planwave.tofu.stop import Say, stop_commands
 
 

@@ -5,9 +5,9 @@ import contextlib
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from planwave.files import file_name_for, write_private
-from planwave.locks import locked
-from planwave.tofu.process import Process, ProcessStage
+from planwave.system.files import file_name_for, write_private
+from planwave.system.locks import locked
+from planwave.system.process import Process, ProcessStage
 
 
 @contextlib.asynccontextmanager

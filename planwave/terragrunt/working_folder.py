@@ -6,14 +6,14 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from planwave.errors import RunEnded
-from planwave.files import file_name_for, write_private
-from planwave.fleet.state_address import address_of
-from planwave.fleet.state_names import LOCAL, name_of_location
-from planwave.terragrunt.cache import cached_files
+from planwave.modules.hand_use import recorded_backend, selected_workspace
+from planwave.specs.unit import RenderedUnit
+from planwave.states.address import address_of
+from planwave.states.errored_state import ERRORED_STATE
+from planwave.states.names import LOCAL, name_of_location
+from planwave.states.unit_cache import cached_files
+from planwave.system.files import file_name_for, write_private
 from planwave.terragrunt.call import EngineCall
-from planwave.terragrunt.unit import RenderedUnit
-from planwave.tofu.errored_state import ERRORED_STATE
-from planwave.tofu.hand_use import recorded_backend, selected_workspace
 from planwave.workspace import TofuSpec
 
 

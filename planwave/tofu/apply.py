@@ -3,22 +3,22 @@
 import contextlib
 from dataclasses import dataclass
 
-from planwave import diagnosis
-from planwave.backend import ApplyStatus, LogStream
+from planwave.engine_output import diagnosis
 from planwave.errors import RunEnded
-from planwave.files import write_private
-from planwave.model import Outcome, Outputs
+from planwave.model.backend import ApplyStatus, LogStream
 from planwave.plan import Counts
-from planwave.tofu import failures
-from planwave.tofu.errored_state import read_state
+from planwave.states.errored_state import read_state
+from planwave.system.files import write_private
+from planwave.system.process import ProcessStage, ProcessStatus
 from planwave.tofu.generated_secrets import learn_from_state, note_secrets_to_come, pull_state
 from planwave.tofu.graph import forget_graph
-from planwave.tofu.named_workspace import refuse_to_apply_a_preview
 from planwave.tofu.plan import refuse_over_errored_state
-from planwave.tofu.process import ProcessStage, ProcessStatus
-from planwave.tofu.run_dir import WITHHELD, RunDirectory
-from planwave.tofu.state_rescue import StateRescue, free_reserved_room, prepare_rescue
+from planwave.tofu.running import failures
+from planwave.tofu.running.run_dir import WITHHELD, RunDirectory
+from planwave.tofu.state.named_workspace import refuse_to_apply_a_preview
+from planwave.tofu.state.rescue import StateRescue, free_reserved_room, prepare_rescue
 from planwave.tofu.target import Target
+from planwave.vocabulary import Outcome, Outputs
 
 _COMPARE = "Compare the state with what exists, then run `planwave release`."
 _STATE_SAVED = (ApplyStatus.APPLIED, ApplyStatus.PARTLY_APPLIED)

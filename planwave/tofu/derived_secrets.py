@@ -9,22 +9,22 @@ from typing import Any
 
 from pydantic import JsonValue
 
+from planwave.engine_output.withholding import Withholding, without_keys
 from planwave.hcl.literals import read_value
 from planwave.hcl.traces import NONE, Form, Step, Trace, Traces, ValuePath, under
-from planwave.model import SENSITIVE, Outputs, UnresolvedKind
+from planwave.modules.known_values import automatic_var_files
+from planwave.modules.secret_flow import SecretFlow, follow_into_inputs, follow_secrets, follow_unforeseen
 from planwave.plan.diff import Marked, sides
 from planwave.plan.reader import secrets_in
 from planwave.plan.replaced import changes_in, leaves_in, lines_in, replaced_values
 from planwave.plan.states import NOT_A_STATE
 from planwave.plan.values import INSTANCE_KEY
-from planwave.redaction import Redactor
+from planwave.secrets.redaction import Redactor
+from planwave.states.contents import state_in_plan
 from planwave.tofu.generated_secrets import attributes_of, secrets_in_state
-from planwave.tofu.known_values import automatic_var_files
-from planwave.tofu.secret_flow import SecretFlow, follow_into_inputs, follow_secrets, follow_unforeseen
-from planwave.tofu.state_contents import state_in_plan
+from planwave.tofu.settings.variables import as_flag_texts
 from planwave.tofu.target import Target
-from planwave.tofu.variables import as_flag_texts
-from planwave.withholding import Withholding, without_keys
+from planwave.vocabulary import SENSITIVE, Outputs, UnresolvedKind
 
 _ANYWHERE = frozenset([Trace((), Form.ALTERED)])
 

@@ -4,11 +4,11 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from planwave.tofu.config_file import code_files, read_content
-from planwave.tofu.engine import Engine
-from planwave.tofu.features import evaluates_variables_in_init, takes_var_files
-from planwave.tofu.module import ParsedModule
-from planwave.tofu.variables import Variables, as_flag_texts
+from planwave.modules.config_file import code_files, read_content
+from planwave.specs.module import ParsedModule
+from planwave.tofu.engine.features import evaluates_variables_in_init, takes_var_files
+from planwave.tofu.engine.program import Engine
+from planwave.tofu.settings.variables import Variables, as_flag_texts
 
 _ENCRYPTION = re.compile(rb'\bencryption\s*\{|"encryption"\s*:')
 _LONGEST_VALUE = 16 * 1024  # no key is longer, and an environment's size is limited

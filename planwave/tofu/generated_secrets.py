@@ -9,11 +9,11 @@ from typing import Any
 from pydantic import JsonValue
 
 from planwave.errors import RunEnded
-from planwave.files import write_private
 from planwave.plan.diff import Marked, sides
-from planwave.tofu.errored_state import StateDocument, parse_state
-from planwave.tofu.run_dir import RunDirectory
-from planwave.tofu.state import document_in
+from planwave.states.errored_state import StateDocument, parse_state
+from planwave.system.files import write_private
+from planwave.tofu.running.run_dir import RunDirectory
+from planwave.tofu.state.reading import document_in
 from planwave.tofu.target import Target
 
 _LONGEST_PULL = 120.0  # seconds

@@ -8,12 +8,12 @@ import shutil
 import time
 from collections import defaultdict
 
-from planwave.backend import LogStream
-from planwave.files import write_private
-from planwave.model import Frozen
-from planwave.tofu.fingerprint import sources_digest
-from planwave.tofu.named_workspace import without_creating
+from planwave.model.backend import LogStream
+from planwave.modules.fingerprint import sources_digest
+from planwave.system.files import write_private
+from planwave.tofu.state.named_workspace import without_creating
 from planwave.tofu.target import Target
+from planwave.vocabulary import Frozen
 
 _NAME = r'"((?:[^"\\]|\\.)*)"'
 _STATEMENT = re.compile(rf"^\s*{_NAME}(?: -> {_NAME})?", re.MULTILINE)

@@ -7,18 +7,18 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from planwave.backend import LogStream
-from planwave.files import write_private
-from planwave.locks import locked
-from planwave.secret_hashes import keyed_hash
-from planwave.tofu import fetched, provider_cache
-from planwave.tofu.environment import PROVIDER_CACHE
-from planwave.tofu.features import evaluates_variables_in_init, has_json_init
-from planwave.tofu.named_workspace import note_folder_of_preview, remove_folder_of_preview
+from planwave.environment.variables import PROVIDER_CACHE
+from planwave.model.backend import LogStream
+from planwave.modules import fetched, provider_cache
+from planwave.secrets.hashes import keyed_hash
+from planwave.system.files import write_private
+from planwave.system.locks import locked
+from planwave.tofu.engine.features import evaluates_variables_in_init, has_json_init
 from planwave.tofu.remote_execution import SERVICE_BACKENDS
-from planwave.tofu.run_dir import ignore
+from planwave.tofu.running.run_dir import ignore
+from planwave.tofu.settings.variables import write_backend_config
+from planwave.tofu.state.named_workspace import note_folder_of_preview, remove_folder_of_preview
 from planwave.tofu.target import Target
-from planwave.tofu.variables import write_backend_config
 
 
 @dataclass(frozen=True)

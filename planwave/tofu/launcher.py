@@ -5,21 +5,21 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from planwave.backend import Run
 from planwave.errors import BadInput, RunEnded
-from planwave.model import Outputs, Phase
+from planwave.model.backend import Run
+from planwave.model.exec_command import exec_command
+from planwave.modules.parse import parse
 from planwave.options import Overrides
 from planwave.plan import Plan
 from planwave.tofu.apply import finish_apply, start_apply
-from planwave.tofu.credentials import fetch_credentials
-from planwave.tofu.engine_choice import EngineChooser
-from planwave.tofu.exec_command import exec_command
+from planwave.tofu.engine.choice import EngineChooser
+from planwave.tofu.engine.tofu_files import as_terraform_reads, terraform_problem
 from planwave.tofu.init import forget_moving_modules, init
-from planwave.tofu.parse import parse
 from planwave.tofu.plan import finish_plan, refuse_over_errored_state, start_plan
-from planwave.tofu.run_dir import RunDirectory
+from planwave.tofu.running.run_dir import RunDirectory
+from planwave.tofu.settings.credentials import fetch_credentials
 from planwave.tofu.target import Target
-from planwave.tofu.tofu_files import as_terraform_reads, terraform_problem
+from planwave.vocabulary import Outputs, Phase
 from planwave.workspace import Workspace, spec_of
 
 

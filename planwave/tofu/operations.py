@@ -6,15 +6,15 @@ async with backend.open(workspace) as target:
         await apply(target, log)
 """
 
-from planwave.backend import LogStream, PlanRequest
+from planwave.model.backend import LogStream, PlanRequest
+from planwave.modules.parse import parse
+from planwave.specs.module import ParsedModule
 from planwave.tofu import init as _init
 from planwave.tofu.apply import ApplyResult, apply
-from planwave.tofu.given_settings import Asked
 from planwave.tofu.graph import ResourceGraph, graph
 from planwave.tofu.init import InitResult
-from planwave.tofu.module import ParsedModule
-from planwave.tofu.parse import parse
 from planwave.tofu.plan import PlanResult, plan
+from planwave.tofu.settings.given_settings import Asked
 from planwave.tofu.target import Target
 
 __all__ = [

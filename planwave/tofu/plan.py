@@ -5,26 +5,26 @@ import json
 import shutil
 from dataclasses import dataclass, replace
 
-from planwave.backend import LogStream, PlanRequest
+from planwave.engine_output.values import load_exactly, output_from
 from planwave.errors import RunEnded
-from planwave.files import make_private_folder
-from planwave.model import Operation
+from planwave.model.backend import LogStream, PlanRequest
 from planwave.plan import NO_CHANGES, OutputChange, Plan
 from planwave.plan.reader import read_plan
 from planwave.plan.spelling import parse_number
-from planwave.tofu import failures
+from planwave.states.contents import contents_before_plan
+from planwave.states.errored_state import find_errored_state
+from planwave.system.files import make_private_folder
 from planwave.tofu.derived_secrets import learn_from_plan, withhold_from_plan
-from planwave.tofu.errored_state import find_errored_state
-from planwave.tofu.given_settings import Asked
 from planwave.tofu.init import init
-from planwave.tofu.named_workspace import remove_folder_of_preview, target_for_plan
 from planwave.tofu.plan_binding import binding_of
 from planwave.tofu.remote_execution import local_only_arguments, remote_execution_reason
-from planwave.tofu.sets import remove_leftover_overrides, shadow_folder
-from planwave.tofu.state import document_in
-from planwave.tofu.state_contents import contents_before_plan
+from planwave.tofu.running import failures
+from planwave.tofu.settings.given_settings import Asked
+from planwave.tofu.settings.sets import remove_leftover_overrides, shadow_folder
+from planwave.tofu.state.named_workspace import remove_folder_of_preview, target_for_plan
+from planwave.tofu.state.reading import document_in
 from planwave.tofu.target import Target
-from planwave.values import load_exactly, output_from
+from planwave.vocabulary import Operation
 
 _CLEAN, _CHANGES = 0, 2
 _SHADOW = "shadow"

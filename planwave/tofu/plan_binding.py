@@ -4,14 +4,14 @@ import json
 
 from pydantic import JsonValue
 
-from planwave.files import real_path
-from planwave.git import top_of
-from planwave.plan.binding import LINEAGE, PORTABLE_DIGEST, public_hash, settings_hash
+from planwave.environment.variables import credentials_in
+from planwave.model.binding import LINEAGE, PORTABLE_DIGEST, public_hash, settings_hash
+from planwave.modules.config_file import code_files, read_content, read_file
+from planwave.modules.sources import places_among
 from planwave.plan.reader import Document, read_plan
-from planwave.tofu.config_file import code_files, read_content, read_file
-from planwave.tofu.environment import credentials_in
-from planwave.tofu.sources import places_among
-from planwave.tofu.state_contents import contents_before_plan
+from planwave.states.contents import contents_before_plan
+from planwave.system.files import real_path
+from planwave.system.git import top_of
 from planwave.tofu.target import Target
 
 

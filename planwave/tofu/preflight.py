@@ -4,19 +4,19 @@ import contextlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from planwave.environment.variables import OWNED
 from planwave.errors import BadInput
-from planwave.files import USE_UTF8, locale_can_spell
+from planwave.modules.parse import parse
 from planwave.options import Options
-from planwave.suggestions import did_you_mean
-from planwave.tofu.credentials import credential_problems
-from planwave.tofu.engine_choice import EngineChooser, UnmetRequirement
-from planwave.tofu.environment import OWNED
-from planwave.tofu.given_settings import Asked, GivenSettings, settings_problems
+from planwave.specs.module import ParsedModule
+from planwave.system.files import USE_UTF8, locale_can_spell
+from planwave.tofu.engine.choice import EngineChooser, UnmetRequirement
+from planwave.tofu.engine.tofu_files import as_terraform_reads, terraform_problem
 from planwave.tofu.launcher import LocalSetup
-from planwave.tofu.module import ParsedModule
-from planwave.tofu.parse import parse
-from planwave.tofu.tofu_files import as_terraform_reads, terraform_problem
-from planwave.tofu.variables import declares
+from planwave.tofu.settings.credentials import credential_problems
+from planwave.tofu.settings.given_settings import Asked, GivenSettings, settings_problems
+from planwave.tofu.settings.variables import declares
+from planwave.wording.suggestions import did_you_mean
 from planwave.workspace import TofuSpec, Workspace, spec_of
 
 

@@ -6,8 +6,8 @@ It refuses a custom parallelism for a remote plan before it uploads or creates a
 
 from collections.abc import Sequence
 
-from planwave.engine_log import Diagnostic
-from planwave.tofu.module import ParsedModule
+from planwave.engine_output.engine_log import Diagnostic
+from planwave.specs.module import ParsedModule
 from planwave.workspace import TofuSpec
 
 SERVICE_BACKENDS = ("cloud", "remote")

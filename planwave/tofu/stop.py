@@ -4,13 +4,13 @@ import asyncio
 import logging
 from collections.abc import Callable
 
-from planwave import interrupts
-from planwave.backend import ApplyStatus, StopLevel
+from planwave.model.backend import ApplyStatus, StopLevel
+from planwave.system import interrupts
+from planwave.system.process import ProcessStage
 from planwave.tofu.apply import read_apply_status
-from planwave.tofu.command import Command
-from planwave.tofu.process import ProcessStage
-from planwave.tofu.run_dir import RunDirectory
-from planwave.tofu.state_rescue import StateRescue, free_reserved_room
+from planwave.tofu.running.command import Command
+from planwave.tofu.running.run_dir import RunDirectory
+from planwave.tofu.state.rescue import StateRescue, free_reserved_room
 
 Say = Callable[[str, int], None]
 

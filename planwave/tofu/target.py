@@ -9,24 +9,24 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from planwave import diagnosis
-from planwave.backend import LogStream
-from planwave.engine_log import Diagnostic
+from planwave.engine_output import diagnosis
+from planwave.engine_output.engine_log import Diagnostic
+from planwave.engine_output.plain_errors import read_plain_errors
+from planwave.environment.variables import credentials_in, engine_environment
 from planwave.errors import RunEnded
-from planwave.files import make_private_folder, write_private
-from planwave.model import Outcome, Outputs
-from planwave.tofu import failures
-from planwave.tofu.command import Command
+from planwave.model.backend import LogStream
+from planwave.specs.module import ParsedModule
+from planwave.system.files import make_private_folder, write_private
+from planwave.system.process import CANNOT_START, ProcessStatus
 from planwave.tofu.encryption import encryption_environment, uses_encryption
-from planwave.tofu.engine import Engine
-from planwave.tofu.environment import credentials_in, engine_environment
-from planwave.tofu.features import takes_var_files
-from planwave.tofu.given_settings import GivenSettings
-from planwave.tofu.module import ParsedModule
-from planwave.tofu.plain_errors import read_plain_errors
-from planwave.tofu.process import CANNOT_START, ProcessStatus
-from planwave.tofu.run_dir import RunDirectory
-from planwave.tofu.variables import Variables, resolve, sensitive_values, write_var_files
+from planwave.tofu.engine.features import takes_var_files
+from planwave.tofu.engine.program import Engine
+from planwave.tofu.running import failures
+from planwave.tofu.running.command import Command
+from planwave.tofu.running.run_dir import RunDirectory
+from planwave.tofu.settings.given_settings import GivenSettings
+from planwave.tofu.settings.variables import Variables, resolve, sensitive_values, write_var_files
+from planwave.vocabulary import Outcome, Outputs
 from planwave.workspace import TofuSpec, Workspace, data_dir_of, spec_of
 
 _BLOCK = 4096

@@ -6,9 +6,9 @@ import pytest
 
 from blocks import HcpTerraform, OpenTofu
 from flows.runtime.blocks import PrefectBlocks, engine_and_secrets
-from planwave.backend_settings import EngineSettings, HcpSettings
 from planwave.errors import BadInput
 from planwave.prepare.connect import connect
+from planwave.specs.backend_settings import EngineSettings, HcpSettings
 from tests.support import prefect_api as stored
 
 

@@ -9,7 +9,7 @@ import yaml
 from jsonschema import Draft202012Validator
 
 from blocks import HcpTerraform, OpenTofu
-from planwave.fleet.load import load_fleet
+from planwave.fleet_file.load import load_fleet
 from tests.support import prefect_api as stored
 from tests.support.modules import fleet_file, module
 

@@ -2,8 +2,8 @@ import pytest
 
 from blocks import hcp_terraform
 from blocks.hcp_terraform import HcpTerraform
-from planwave.backend_settings import HcpSettings
 from planwave.simulator import Simulator
+from planwave.specs.backend_settings import HcpSettings
 from tests.planwave.hcp.harness import quick
 
 

@@ -2,12 +2,12 @@
 
 from contextlib import AsyncExitStack
 
-from planwave.backend import StopLevel
-from planwave.backend_settings import EngineSettings
-from planwave.catalog import Query
 from planwave.local.backend import LocalBackend
-from planwave.model import Operation
+from planwave.model.backend import StopLevel
+from planwave.model.catalog import Query
 from planwave.simulator import Output, Script, Simulator
+from planwave.specs.backend_settings import EngineSettings
+from planwave.vocabulary import Operation
 from planwave.workspace import TofuSpec, Workspace
 from tests.planwave.hcp.harness import opened, quick
 from tests.support.modules import blocked_until, module

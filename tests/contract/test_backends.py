@@ -1,13 +1,13 @@
-"""The rules of `planwave.backend`, which every backend must keep."""
+"""The rules of `planwave.model.backend`, which every backend must keep."""
 
 import asyncio
 
 import pytest
 
-from planwave.backend import ApplyStatus, StopLevel
 from planwave.errors import RunEnded
-from planwave.model import Operation, Outcome, Phase
+from planwave.model.backend import ApplyStatus, StopLevel
 from planwave.options import Options
+from planwave.vocabulary import Operation, Outcome, Phase
 from tests.contract.grounds import ERROR, SECRET, HcpGround, TerragruntGround, TofuGround, as_recorded, ended
 from tests.support.waiting import eventually
 

@@ -7,11 +7,11 @@ from itertools import pairwise
 import pytest
 
 from benchmarks import graphs
-from planwave.journal.rollouts import Journal, journals
 from planwave.options import Options, Overrides
 from planwave.prepare import load, prepare
 from planwave.record.migration import open_record
-from planwave.rollout.context import Hooks
+from planwave.record.rollouts import Journal, journals
+from planwave.rollout.hooks import Hooks
 from planwave.rollout.start import roll_out
 from planwave.simulator import Script, Settings, Simulator
 from tests.support import prefect_api as stored
@@ -83,7 +83,7 @@ async def test_api_requests(fleet, monkeypatch):
     instant = Settings(
         slots=count, requests_per_second=2000, plan_seconds=0, apply_seconds=0, step_seconds=0, action_delay=0
     )
-    monkeypatch.setattr("planwave.hcp.follower._OFFER_IS_FRESH_FOR", 3600)
+    monkeypatch.setattr("planwave.hcp.runs.follower._OFFER_IS_FRESH_FOR", 3600)
     with Simulator(instant) as simulator:
         monkeypatch.setenv("TFE_ADDRESS", simulator.address)
         monkeypatch.setenv("TFE_TOKEN", simulator.token)

@@ -10,7 +10,7 @@ import pytest
 
 from flows.cli.app import make_app
 from flows.cli.engine_arguments import pack
-from planwave.fleet.load import load_fleet
+from planwave.fleet_file.load import load_fleet
 from tests.support.modules import module
 
 ROOT = Path(__file__).parents[2]

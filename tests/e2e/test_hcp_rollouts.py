@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import pytest
 
-from planwave.catalog import Query
-from planwave.decisions.outcomes import exit_code
-from planwave.model import Phase
+from planwave.model.catalog import Query
 from planwave.options import Limits
+from planwave.report.exit_code import exit_code
 from planwave.simulator import Change, Script, Settings, Simulator
 from planwave.ui import Answer
+from planwave.vocabulary import Phase
 from tests.planwave.hcp.harness import opened, quick
 from tests.support.rollouts import Person, Rollout
 from tests.support.waiting import eventually

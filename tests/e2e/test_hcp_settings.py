@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from planwave.backend_settings import HcpSettings
-from planwave.catalog import Query
 from planwave.hcp.backend import open_hcp
-from planwave.journal.rollouts import Journal
+from planwave.model.catalog import Query
+from planwave.record.rollouts import Journal
 from planwave.rollout.start import recorded_overrides
 from planwave.simulator import Script, Simulator
+from planwave.specs.backend_settings import HcpSettings
 from tests.planwave.hcp.harness import quick
 from tests.support.rollouts import Rollout
 from tests.support.waiting import wait_until

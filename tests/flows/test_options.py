@@ -9,8 +9,8 @@ from prefect.flows import load_flow_from_entrypoint
 import flows
 from flows import deployed
 from flows.cli.app import make_app
-from planwave.fleet.schedules import ScheduleFlags
-from planwave.fleet.schema import RolloutSettings
+from planwave.fleet_file.schedules import ScheduleFlags
+from planwave.fleet_file.schema import RolloutSettings
 from planwave.option_list import OPTIONS
 from planwave.option_parsing import flag_for, misplaced_options, settings_from
 from planwave.options import (

@@ -4,8 +4,8 @@ import os
 import re
 from pathlib import Path
 
-from planwave.files import file_name_for
-from planwave.sources import hash_of
+from planwave.model.sources import hash_of
+from planwave.system.files import file_name_for
 
 RECORDS_ONLY = Path(__file__).parent / "format-1"  # of 49d5d71
 WHOLE_FLEET = Path(__file__).parent / "format-1-fleet"  # of 49d5d71: modules, states, and `records` with a saved plan

@@ -8,12 +8,12 @@ from contextlib import suppress
 
 import psutil
 
-from planwave.journal.rollouts import Journal, journals
 from planwave.options import Options, Overrides
 from planwave.prepare import load, prepare
 from planwave.record.leases import lease_holders
 from planwave.record.migration import open_record
-from planwave.rollout.context import Hooks
+from planwave.record.rollouts import Journal, journals
+from planwave.rollout.hooks import Hooks
 from planwave.rollout.start import roll_out
 from planwave.simulator import Script
 from tests.planwave.tofu.state_server import BACKEND, StateServer

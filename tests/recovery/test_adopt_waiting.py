@@ -7,18 +7,18 @@ import pytest
 
 from flows.runtime.approval_form import schema_for
 from flows.runtime.approval_text import describe, render_diffs
-from planwave.cleanup import Cleanup
-from planwave.decisions.stuck_runs import Liveness
+from planwave.cleanup.stuck_runs import Liveness
+from planwave.cleanup.sweep import Cleanup
 from planwave.errors import BadInput
-from planwave.journal.rollouts import CancelRequest
 from planwave.options import CleanupOptions, Options, Overrides
 from planwave.prepare import connect_to, load, prepare
+from planwave.record.rollouts import CancelRequest
 from planwave.report.html import render_html
 from planwave.report.markdown import render_markdown
-from planwave.rollout.context import Hooks
+from planwave.rollout.hooks import Hooks
 from planwave.rollout.start import cancel_dead
 from planwave.simulator import Change, Fault, Script, Simulator
-from planwave.simulator.documents import Renderer
+from planwave.simulator.web.documents import Renderer
 from planwave.ui import Answer
 from tests.planwave.hcp.harness import quick_otf
 from tests.recovery import crashing

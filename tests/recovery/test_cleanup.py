@@ -3,14 +3,14 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from planwave.backend import FoundRun
-from planwave.decisions.stuck_runs import Liveness, reason_to_spare
-from planwave.hcp.marker import MessageMarker
-from planwave.model import Confirmer, Phase
+from planwave.cleanup.scope import prepare_cleanup
+from planwave.cleanup.stuck_runs import Liveness, reason_to_spare
+from planwave.hcp.runs.marker import MessageMarker
+from planwave.model.backend import FoundRun
 from planwave.options import CleanupOptions, Options
 from planwave.prepare import load
-from planwave.prepare.cleanup import prepare_cleanup
-from planwave.rollout.stop import Stop
+from planwave.rollout.stopping.stop import Stop
+from planwave.vocabulary import Confirmer, Phase
 from tests.recovery.site import CONSENT
 from tests.support.waiting import eventually, wait_until
 
@@ -147,8 +147,8 @@ async def test_a_run_that_waits_for_an_override_is_spared_unless_its_rollout_is_
 
 @pytest.mark.parametrize(("force", "result"), [(False, "still_going"), (True, "ended")])
 async def test_force_cancel_needs_force(site, monkeypatch, force, result):
-    monkeypatch.setattr("planwave.cleanup._GRACE", 1.5)
-    monkeypatch.setattr("planwave.cleanup._GRACE_BEFORE_FORCE", 0.1)
+    monkeypatch.setattr("planwave.cleanup.sweep._GRACE", 1.5)
+    monkeypatch.setattr("planwave.cleanup.sweep._GRACE_BEFORE_FORCE", 0.1)
     site.remote("remote", hang="plan", ignores_cancel=True)
     site.simulator.queue_run("remote")
     await eventually(lambda: site.simulator.status("remote") == "planning")

@@ -4,9 +4,9 @@ import subprocess
 
 import pytest
 
-from planwave.decisions.meant_rollout import to_cancel, to_resume
 from planwave.errors import BadInput
-from planwave.journal.history import find_meant
+from planwave.record.history import find_meant
+from planwave.record.meant_rollout import to_cancel, to_resume
 from tests.support.modules import blocked_until, fleet_file, module
 from tests.support.rollouts import Person, approve_all
 from tests.support.waiting import eventually

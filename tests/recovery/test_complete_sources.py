@@ -9,7 +9,7 @@ import pytest
 
 from planwave.options import Options
 from planwave.prepare import load, prepare
-from tests.planwave.rollout.test_review import Jobs
+from tests.planwave.prepare.test_review import Jobs
 from tests.planwave.tofu.state_server import BACKEND
 from tests.support.modules import fleet_file, module
 from tests.support.repositories import commit_all, git

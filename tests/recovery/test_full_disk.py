@@ -11,8 +11,8 @@ import pytest
 
 from flows.cli.journal import release
 from planwave.errors import BadInput
-from planwave.journal.maintenance import prune
-from planwave.tofu.errored_state import read_state
+from planwave.record.maintenance import prune
+from planwave.states.errored_state import read_state
 from tests.recovery.site import Rollout
 from tests.support.marks import first_then_extended
 from tests.support.modules import fleet_file
@@ -135,7 +135,7 @@ async def test_no_apply_starts_without_room(full, tofu, tmp_path, small_disk):
 
 async def test_a_module_disk_that_stays_full_after_a_crash(tofu, tmp_path, small_disk, monkeypatch):
     """Only a live process holds room in the module's folder."""
-    monkeypatch.setattr("planwave.tofu.disk_space.hold_room", lambda folder, size: None)
+    monkeypatch.setattr("planwave.tofu.running.disk_space.hold_room", lambda folder, size: None)
     disks = Disks(tmp_path, small_disk, tofu, "module")
     first = await disks.apply(1)
     errored = disks.module / "errored.tfstate"
@@ -150,7 +150,7 @@ async def test_a_module_disk_that_stays_full_after_a_crash(tofu, tmp_path, small
 
 
 async def test_a_disk_that_cannot_reserve_room_leaves_the_workspace_unknown(tofu, tmp_path, small_disk, monkeypatch):
-    monkeypatch.setattr("planwave.tofu.disk_space._allocate", lambda *arguments: None)
+    monkeypatch.setattr("planwave.tofu.running.disk_space._allocate", lambda *arguments: None)
     disks = Disks(tmp_path, small_disk, tofu, "shared")
     rows = [await disks.apply(1)]
     disks.make_room()

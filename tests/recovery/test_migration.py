@@ -9,13 +9,13 @@ import shutil
 import pytest
 
 from planwave.errors import BadInput, RecordError
-from planwave.journal import maintenance
-from planwave.journal.history import history_of
-from planwave.journal.owed_checks import OwedChecks
-from planwave.journal.rollouts import journals
-from planwave.model import Operation
+from planwave.record import maintenance
+from planwave.record.history import history_of
 from planwave.record.leases import lease_holders
 from planwave.record.migration import open_record
+from planwave.record.owed_checks import OwedChecks
+from planwave.record.rollouts import journals
+from planwave.vocabulary import Operation
 from tests.recovery.samples import WHOLE_FLEET, WITH_WAVES, relocate
 
 ROLLOUT = "20270102-084500-5a3f1c"

@@ -4,7 +4,7 @@ import pytest
 
 from flows.cli.journal import release
 from planwave.errors import BadInput
-from planwave.journal.maintenance import prune
+from planwave.record.maintenance import prune
 from tests.recovery.test_code_pin import commit, git
 from tests.support.modules import fleet_file
 

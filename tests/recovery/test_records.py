@@ -11,7 +11,7 @@ import pytest
 
 from flows.server import Server
 from planwave.errors import RecordError
-from planwave.journal.rollouts import journals
+from planwave.record.rollouts import journals
 from planwave.simulator import Script
 from tests.recovery.site import CONSENT
 from tests.support.waiting import eventually, wait_until

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from planwave.errors import BadInput
-from planwave.journal.rollouts import journals
+from planwave.record.rollouts import journals
 from planwave.ui import Answer
 from tests.recovery import crashing
 from tests.recovery.site import CONSENT

@@ -6,16 +6,16 @@ from flows.cli.app import make_app
 from flows.runtime.events import Events
 from flows.worker_flow import run_job
 from planwave import exit_codes
-from planwave.backend import Request
-from planwave.fleet.load import load_fleet
 from planwave.fleet.resolve import resolve
-from planwave.fleet.schema import json_schema
-from planwave.hcp.marker import message_for, read_marker
-from planwave.journal.records import Header
-from planwave.model import Confirmer, Operation
+from planwave.fleet_file.load import load_fleet
+from planwave.fleet_file.schema import json_schema
+from planwave.hcp.runs.marker import message_for, read_marker
+from planwave.model.backend import Request
 from planwave.options import Approval, Options, Selection
+from planwave.record.rollout_documents import Header
 from planwave.rollout.start import recorded_flags
 from planwave.ui import Question
+from planwave.vocabulary import Confirmer, Operation
 
 __all__ = ["Confirmer", "Events", "Header", "Operation", "Question", "Request", "message_for", "read_marker"]
 

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from unittest import mock
 
-from planwave.report.model import Report, Row
+from planwave.model.report import Report, Row
 from tests.release import internals
 
 _ROLLOUT = "20260101-100001-abcdef"

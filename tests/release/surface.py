@@ -117,7 +117,7 @@ def exit_codes():
 
 
 def report():
-    return _document("report", resolve_name("planwave.report.model:Report").model_json_schema(mode="serialization"))
+    return _document("report", resolve_name("planwave.model.report:Report").model_json_schema(mode="serialization"))
 
 
 def fleet_file():

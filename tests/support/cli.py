@@ -8,8 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from planwave.fleet.home import home_of
-from planwave.journal.rollouts import journals
+from planwave.fleet_file.home import home_of
+from planwave.record.rollouts import journals
 from tests.support.waiting import wait_until
 
 COMMAND = [sys.executable, "-m", "flows"]

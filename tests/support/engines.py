@@ -10,9 +10,9 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from planwave.files import cache_folder, write_private
-from planwave.tofu.conda_forge import install_package
-from planwave.tofu.engine import PINNED_VERSION
+from planwave.system.files import cache_folder, write_private
+from planwave.tofu.engine.conda_forge import install_package
+from planwave.tofu.engine.program import PINNED_VERSION
 
 # Resolved now, because tests point XDG_CACHE_HOME elsewhere.
 CACHE = cache_folder()

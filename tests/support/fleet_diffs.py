@@ -2,7 +2,7 @@
 
 from planwave.fleet_diff.lines import outlier_lines, shape_lines
 from planwave.plan.reader import read_plan
-from planwave.redaction import Redactor
+from planwave.secrets.redaction import Redactor
 from tests.support.rollouts import Rollout, workspace
 from tests.support.scripted import Script, ScriptedBackend
 

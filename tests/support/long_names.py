@@ -1,7 +1,7 @@
 """An apply of 60 workspaces whose long names differ only in the middle, with five shapes, waves and failures."""
 
-from planwave.model import Outcome
-from planwave.report.model import PolicyResult
+from planwave.model.report import PolicyResult
+from planwave.vocabulary import Outcome
 from tests.support.fleet_diffs import resource, roll_out
 from tests.support.reports import at, make_report, make_row
 

@@ -2,10 +2,10 @@
 
 from planwave.fleet_diff.outliers import Outlier
 from planwave.fleet_diff.review import FleetDiff
-from planwave.model import Operation
+from planwave.model.report import PolicyResult
 from planwave.plan import Action, Change
-from planwave.report.model import PolicyResult
 from planwave.ui import Question
+from planwave.vocabulary import Operation
 from tests.support.reports import make_row
 
 

@@ -3,9 +3,9 @@
 import random
 from datetime import UTC, datetime, timedelta
 
-from planwave.model import Operation, Outcome, Phase
+from planwave.model.report import Dependency, Report, Row, Span, Status
 from planwave.plan import Action, Change, Counts, Detail, Plan
-from planwave.report.model import Dependency, Report, Row, Span, Status
+from planwave.vocabulary import Operation, Outcome, Phase
 
 START = datetime(2026, 1, 1, 10, tzinfo=UTC)
 RETAG = Change(address="aws_iam_role.ci", action=Action.UPDATE, attributes=("tags",))

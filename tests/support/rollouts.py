@@ -3,10 +3,10 @@
 import asyncio
 import itertools
 
-from planwave.journal.rollouts import Journal
 from planwave.options import Options, Overrides, Settings
 from planwave.prepare.spec import build_spec, check, keep_changed
-from planwave.rollout.context import Hooks
+from planwave.record.rollouts import Journal
+from planwave.rollout.hooks import Hooks
 from planwave.rollout.spec import RolloutConfig
 from planwave.rollout.start import roll_out
 from planwave.ui import Answer, Observer

@@ -2,9 +2,9 @@
 
 from datetime import UTC, datetime, timedelta
 
-from planwave.backend import PlanRequest, Request
-from planwave.model import Confirmer, LogLine, Operation
-from planwave.redaction import Redactor
+from planwave.model.backend import PlanRequest, Request
+from planwave.secrets.redaction import Redactor
+from planwave.vocabulary import Confirmer, LogLine, Operation
 
 
 def request(operation=Operation.APPLY, **fields):

@@ -4,11 +4,11 @@ import asyncio
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from planwave.backend import ApplyStatus, StopLevel
 from planwave.errors import RunEnded
-from planwave.model import LogLine, Operation, Phase
+from planwave.model.backend import ApplyStatus, StopLevel
+from planwave.model.sources import Sources
 from planwave.plan import NO_CHANGES, Action, Change, Counts, Plan
-from planwave.sources import Sources
+from planwave.vocabulary import LogLine, Operation, Phase
 
 
 def plan_of(*changes, outputs=None, digest="digest"):

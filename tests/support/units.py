@@ -4,12 +4,12 @@ import itertools
 import json
 import subprocess
 
-from planwave.fleet.load import load_fleet
 from planwave.fleet.resolve import resolve
-from planwave.journal.rollouts import Journal
+from planwave.fleet_file.load import load_fleet
 from planwave.options import Options, Selection
 from planwave.prepare import load, prepare
-from planwave.rollout.context import Hooks
+from planwave.record.rollouts import Journal
+from planwave.rollout.hooks import Hooks
 from planwave.rollout.start import roll_out
 from planwave.terragrunt.program import PINNED_TERRAGRUNT
 from planwave.ui import Observer

@@ -3,12 +3,12 @@
 import json
 from collections import defaultdict
 
-from planwave.backend import ApplyStatus
 from planwave.errors import RunEnded
-from planwave.model import Operation, Output
+from planwave.model.backend import ApplyStatus
+from planwave.model.sources import Sources
 from planwave.options import Gate
 from planwave.plan import NO_CHANGES
-from planwave.sources import Sources
+from planwave.vocabulary import Operation, Output
 from tests.support.rollouts import Rollout
 from tests.support.scripted import CREATES, Script, ScriptedBackend
 

@@ -9,8 +9,8 @@ import pytest
 
 from flows.server.cloud_limits import LIMITS_VARIABLE, STARTER, UNLIMITED, stated_limits
 from planwave.errors import BadInput
-from planwave.model import LogLine
-from planwave.rollout.stop import Stop
+from planwave.rollout.stopping.stop import Stop
+from planwave.vocabulary import LogLine
 from tasks import budget as budgets
 from tasks import log_cap, logs
 from tasks.log_cap import END_CHARACTERS, START_CHARACTERS_UNDER_LIMITS

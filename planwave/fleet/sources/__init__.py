@@ -3,9 +3,9 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from planwave.fleet.schema import DiscoverEntry, FleetEntry, FolderEntry, HcpEntry, TerragruntEntry
 from planwave.fleet.sources import folders, hcp, terragrunt
 from planwave.fleet.sources.member import Member, SourceContext
+from planwave.fleet_file.schema import DiscoverEntry, FleetEntry, FolderEntry, HcpEntry, TerragruntEntry
 
 # A source gets all the entries of its kind at once, by their index in the file, so that it can batch its reads.
 Source = Callable[[dict[int, Any], SourceContext], Awaitable[list[Member]]]

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Set
 from pathlib import Path
 
-from planwave.files import real_path
-from planwave.tofu.config_file import configuration_files, read_file
-from planwave.tofu.module import ParsedModule
+from planwave.modules.config_file import configuration_files, read_file
+from planwave.specs.module import ParsedModule
+from planwave.system.files import real_path
 
 WITH_STATE = ", though it has a local state"
 

@@ -10,18 +10,18 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from planwave.errors import BadInput
-from planwave.files import real_path
 from planwave.fleet.evaluated import evaluate_for
-from planwave.fleet.limits import MAX_FOLDERS_SEARCHED
-from planwave.fleet.load import Fleet, beside
-from planwave.fleet.problems import Problems
-from planwave.fleet.schema import DiscoverEntry, FolderEntry
 from planwave.fleet.sources.discovery import WITH_STATE, RootFinder, has_local_state
 from planwave.fleet.sources.local_settings import local_spec, with_backend_settings
 from planwave.fleet.sources.member import Member, SourceContext
-from planwave.fleet.state_address import identity_of
-from planwave.tofu.config_file import configuration_files
-from planwave.tofu.module import ParsedModule
+from planwave.fleet_file.limits import MAX_FOLDERS_SEARCHED
+from planwave.fleet_file.load import Fleet, beside
+from planwave.fleet_file.problems import Problems
+from planwave.fleet_file.schema import DiscoverEntry, FolderEntry
+from planwave.modules.config_file import configuration_files
+from planwave.specs.module import ParsedModule
+from planwave.states.address import identity_of
+from planwave.system.files import real_path
 from planwave.workspace import OutputRef, Workspace
 
 _NEVER_SEARCHED = ("node_modules", "terraform.tfstate.d", ".git", ".terraform", ".terragrunt-cache", ".planwave")

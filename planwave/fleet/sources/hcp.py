@@ -5,18 +5,18 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from planwave.catalog import Catalog, Query
 from planwave.errors import BadInput
-from planwave.files import real_path
-from planwave.fleet.graph import add_edges
-from planwave.fleet.limits import MAX_WORKSPACES
-from planwave.fleet.load import Fleet, beside
-from planwave.fleet.matching import is_in_project, is_named, labels_of, matches, with_project
 from planwave.fleet.name_list import NameList
-from planwave.fleet.schema import HcpEntry, HcpSelector
 from planwave.fleet.selection import narrow
 from planwave.fleet.sources.member import Member, SourceContext
+from planwave.fleet_file.limits import MAX_WORKSPACES
+from planwave.fleet_file.load import Fleet, beside
+from planwave.fleet_file.schema import HcpEntry, HcpSelector
+from planwave.model.catalog import Catalog, Query
+from planwave.model.graph import add_edges
+from planwave.model.matching import is_in_project, is_named, labels_of, matches, with_project
 from planwave.options import Selection
+from planwave.system.files import real_path
 from planwave.workspace import Edge, HcpSpec, Origin, Unresolved, UploadSpec, Workspace
 
 

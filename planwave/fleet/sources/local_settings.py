@@ -7,12 +7,12 @@ from pathlib import Path
 
 from pydantic import JsonValue
 
-from planwave.backend_settings import EngineSettings
-from planwave.files import USE_UTF8, locale_can_spell
-from planwave.fleet.load import Fleet, beside
-from planwave.fleet.problems import Problems
-from planwave.fleet.schema import Defaults, FromEnv, LocalSettings
-from planwave.tofu.backend_files import read_backend_file
+from planwave.fleet_file.load import Fleet, beside
+from planwave.fleet_file.problems import Problems
+from planwave.fleet_file.schema import Defaults, FromEnv, LocalSettings
+from planwave.modules.backend_files import read_backend_file
+from planwave.specs.backend_settings import EngineSettings
+from planwave.system.files import USE_UTF8, locale_can_spell
 from planwave.workspace import EnvCommand, TofuSpec
 
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from planwave.catalog import Catalog
-from planwave.fleet.load import Fleet
-from planwave.fleet.problems import Problems
-from planwave.fleet.schema import FleetEntry
-from planwave.tofu.module import ParsedModule, StateReference
-from planwave.tofu.module_reader import parse
+from planwave.fleet_file.load import Fleet
+from planwave.fleet_file.problems import Problems
+from planwave.fleet_file.schema import FleetEntry
+from planwave.model.catalog import Catalog
+from planwave.modules.module_reader import parse
+from planwave.specs.module import ParsedModule, StateReference
 from planwave.workspace import Unresolved, Workspace
 
 

@@ -10,18 +10,18 @@ from functools import cached_property
 from pathlib import Path
 
 from planwave.errors import BadInput, RecordError
-from planwave.fleet.home import home_of
-from planwave.fleet.load import Fleet
-from planwave.journal.rollouts import journals
-from planwave.terragrunt.asking import Terragrunt, all_of
-from planwave.terragrunt.config_paths import ConfigUses
-from planwave.terragrunt.config_scope import scopes_of
-from planwave.terragrunt.listing import is_filtered_out
-from planwave.terragrunt.stack_files import MANIFEST, FreshFolder, bring_up_to_date, differences, files_in
-from planwave.terragrunt.stacks import Component, components_of, generate
-from planwave.terragrunt.unit import CONFIG_FILES, STACK_FILE, STACK_FOLDER, VALUES_FILE, Generation
-from planwave.tofu.fetched import may_move, module_name
-from planwave.tofu.module import LOCK_FILE
+from planwave.fleet_file.home import home_of
+from planwave.fleet_file.load import Fleet
+from planwave.modules.fetched import may_move, module_name
+from planwave.record.rollouts import journals
+from planwave.specs.module import LOCK_FILE
+from planwave.specs.unit import CONFIG_FILES, STACK_FILE, STACK_FOLDER, VALUES_FILE, Generation
+from planwave.terragrunt.config.paths import ConfigUses
+from planwave.terragrunt.config.scope import scopes_of
+from planwave.terragrunt.listing.asking import Terragrunt, all_of
+from planwave.terragrunt.listing.stack_files import MANIFEST, FreshFolder, bring_up_to_date, differences, files_in
+from planwave.terragrunt.listing.stacks import Component, components_of, generate
+from planwave.terragrunt.listing.units import is_filtered_out
 
 _DEEPEST = 32
 

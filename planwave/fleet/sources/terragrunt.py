@@ -9,27 +9,27 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from planwave.backend_settings import EngineSettings
 from planwave.errors import BadInput
-from planwave.fleet.load import Fleet
-from planwave.fleet.problems import Problems
-from planwave.fleet.schema import TerragruntEntry
 from planwave.fleet.sources.local_settings import local_spec
 from planwave.fleet.sources.member import Member, SourceContext
 from planwave.fleet.sources.stacks import Stacks
 from planwave.fleet.sources.unit_search import stacks_on_the_way, units_of
-from planwave.fleet.state_names import name_of_location
-from planwave.model import UnresolvedKind
-from planwave.redaction import Redactor
-from planwave.terragrunt import search
-from planwave.terragrunt.asking import Terragrunt
-from planwave.terragrunt.config_files import unsupported_feature
-from planwave.terragrunt.listing import ListedUnit, list_units
-from planwave.terragrunt.rendering import parse_generated
-from planwave.terragrunt.unit import CACHE_FOLDER, STACK_FILE, Generation, UnitSpec
-from planwave.tofu.credentials import values_from_env
-from planwave.tofu.module import StateReference
-from planwave.tofu.module_reader import SAME_WORKSPACE
+from planwave.fleet_file.load import Fleet
+from planwave.fleet_file.problems import Problems
+from planwave.fleet_file.schema import TerragruntEntry
+from planwave.modules.module_reader import SAME_WORKSPACE
+from planwave.secrets.redaction import Redactor
+from planwave.specs.backend_settings import EngineSettings
+from planwave.specs.module import StateReference
+from planwave.specs.unit import CACHE_FOLDER, STACK_FILE, Generation, UnitSpec
+from planwave.states.names import name_of_location
+from planwave.terragrunt.config import search
+from planwave.terragrunt.config.files import unsupported_feature
+from planwave.terragrunt.config.rendering import parse_generated
+from planwave.terragrunt.listing.asking import Terragrunt
+from planwave.terragrunt.listing.units import ListedUnit, list_units
+from planwave.tofu.settings.credentials import values_from_env
+from planwave.vocabulary import UnresolvedKind
 from planwave.workspace import Edge, Origin, TofuSpec, Unresolved, Workspace
 
 _NOT_FOUND = (

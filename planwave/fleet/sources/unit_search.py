@@ -4,18 +4,18 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from planwave.files import real_path
-from planwave.fleet.schema import TerragruntEntry
 from planwave.fleet.sources.discovery import is_in_examples
 from planwave.fleet.sources.folders import find_folders
 from planwave.fleet.sources.member import SourceContext
 from planwave.fleet.sources.stacks import Stacks, comes_from_a_stack
-from planwave.model import UnresolvedKind
-from planwave.terragrunt import search
-from planwave.terragrunt.cache import cached_files
-from planwave.terragrunt.config_files import at
-from planwave.terragrunt.config_scope import ConfigScope
-from planwave.terragrunt.unit import CONFIG_FILES, STACK_FILE, VERSION_FILE
+from planwave.fleet_file.schema import TerragruntEntry
+from planwave.specs.unit import CONFIG_FILES, STACK_FILE, VERSION_FILE
+from planwave.states.unit_cache import cached_files
+from planwave.system.files import real_path
+from planwave.terragrunt.config import search
+from planwave.terragrunt.config.files import at
+from planwave.terragrunt.config.scope import ConfigScope
+from planwave.vocabulary import UnresolvedKind
 from planwave.workspace import Unresolved
 
 _EXAMPLE = "an example, a test or a fixture"

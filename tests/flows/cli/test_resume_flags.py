@@ -3,9 +3,9 @@
 import asyncio
 
 from flows.cli.app import run
-from planwave.decisions.outcomes import exit_code
 from planwave.prepare import prepare
-from planwave.rollout.context import Hooks
+from planwave.report.exit_code import exit_code
+from planwave.rollout.hooks import Hooks
 from planwave.rollout.start import roll_out
 from tests.planwave.rollout.test_which_state import Site
 

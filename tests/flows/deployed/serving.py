@@ -13,7 +13,7 @@ import httpx
 import psutil
 import pytest
 
-from planwave.journal.rollouts import journals
+from planwave.record.rollouts import journals
 from planwave.simulator import Settings, Simulator
 from tests.support import prefect_api as stored
 from tests.support.cli import Planwave

@@ -17,11 +17,11 @@ from flows.runtime.live_overview import LiveOverview
 from flows.runtime.publisher import Publisher
 from flows.runtime.supervisor import current_flow_run
 from planwave.errors import RunEnded, TransientError
-from planwave.model import Operation, Outcome
-from planwave.report.model import Report, Row
-from planwave.rollout.context import Steps
-from planwave.rollout.stop import Stop
+from planwave.model.report import Report, Row
+from planwave.rollout.hooks import Steps
+from planwave.rollout.stopping.stop import Stop
 from planwave.ui import Observer, Question
+from planwave.vocabulary import Operation, Outcome
 from tasks import log_cap
 from tasks.artifacts import RunArtifacts
 from tasks.logs import capped_logs

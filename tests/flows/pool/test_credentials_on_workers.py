@@ -1,8 +1,8 @@
 """Only the runner has the variable, as on another machine."""
 
-from planwave.model import Outcome
+from planwave.vocabulary import Outcome
 from tests.flows.pool.test_jobs import launcher, log_of, rollout_of, until_blocked  # noqa: F401
-from tests.planwave.tofu.test_credentials import COUNTING, files_with
+from tests.planwave.tofu.settings.test_credentials import COUNTING, files_with
 from tests.support.modules import blocked_until, module
 
 

@@ -13,18 +13,18 @@ import pytest
 from prefect.states import Crashed, Scheduled
 
 from flows.pool.backend import PoolBackend
-from planwave.backend import ApplyStatus, StopLevel
-from planwave.backend_settings import EngineSettings
 from planwave.errors import BadInput
-from planwave.fleet.load import load_fleet
 from planwave.fleet.resolve import resolve
+from planwave.fleet_file.load import load_fleet
 from planwave.local.backend import LocalBackend
-from planwave.model import Phase
+from planwave.local.job import WorkerJob
+from planwave.local.main import Assignment, Exit
+from planwave.model.backend import ApplyStatus, StopLevel
 from planwave.options import Overrides, Selection
-from planwave.pool.job import WorkerJob
-from planwave.pool.main import Assignment, Exit
 from planwave.rollout.run_handles import run_left_by
-from planwave.tofu import process
+from planwave.specs.backend_settings import EngineSettings
+from planwave.system import process
+from planwave.vocabulary import Phase
 from tests.support.modules import blocked_until, fleet_file, module
 from tests.support.rollouts import Rollout
 from tests.support.waiting import eventually
@@ -58,7 +58,7 @@ class Launcher:
         engine = EngineSettings(binary=str(self.tofu))
         secrets = {"FROM_BLOCK": "a-secret-in-the-block"}
         assignment = Assignment(home=self.home, job=job, worker="one", engine=engine, secret_env=secrets)
-        command = [sys.executable, "-m", "planwave.pool.main"]
+        command = [sys.executable, "-m", "planwave.local.main"]
         runner = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
         with runner.stdin:
             runner.stdin.write(assignment.model_dump_json().encode())

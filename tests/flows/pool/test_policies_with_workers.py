@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from planwave.fleet.policies import Policy
+from planwave.fleet_file.policies import Policy
 from tests.flows.pool.test_jobs import launcher, rollout_of  # noqa: F401
 from tests.support.modules import module
 

@@ -3,10 +3,10 @@
 import pytest
 
 from flows.pool.backend import PoolBackend
-from planwave.backend_settings import EngineSettings
-from planwave.fleet.load import load_fleet
 from planwave.fleet.resolve import resolve
+from planwave.fleet_file.load import load_fleet
 from planwave.options import Overrides, Selection
+from planwave.specs.backend_settings import EngineSettings
 from tests.flows.pool.test_jobs import Launcher
 from tests.support.modules import fleet_file, module
 from tests.support.rollouts import Rollout

@@ -1,7 +1,7 @@
 import pytest
 
 from flows.runtime.advice import advice_for_ui
-from planwave.model import Outcome
+from planwave.vocabulary import Outcome
 from tests.support.reports import make_report, make_row
 
 

@@ -8,10 +8,10 @@ from prefect.utilities.schema_tools import validate
 from flows.runtime.approval_form import ContradictoryReply, DialogReply, answer_from, schema_for
 from planwave.fleet_diff.outliers import Outlier
 from planwave.fleet_diff.review import FleetDiff
-from planwave.model import Operation
+from planwave.model.report import Row
 from planwave.plan import Counts
-from planwave.report.model import Row
 from planwave.ui import Question
+from planwave.vocabulary import Operation
 from tests.support.reports import DROP_DATABASE, RETAG, make_row
 
 ROWS = tuple(

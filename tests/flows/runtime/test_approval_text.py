@@ -9,10 +9,10 @@ from rich.cells import cell_len
 from flows.runtime.approval_text import describe, render_diffs
 from planwave.fleet_diff.outliers import Outlier
 from planwave.fleet_diff.review import FleetDiff
-from planwave.model import Operation
 from planwave.plan import Counts, Detail
-from planwave.report.text import count
 from planwave.ui import Question
+from planwave.vocabulary import Operation
+from planwave.wording.text import count
 from tests.support.questions import crowded_question
 from tests.support.reports import DROP_DATABASE, NEW_QUEUE, RETAG, make_row
 

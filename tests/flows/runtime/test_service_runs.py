@@ -13,7 +13,7 @@ from flows import deployed
 from flows.rollout_flow import rollout
 from flows.server.cloud_limits import LIMITS_VARIABLE
 from flows.server.internals import flush_client
-from planwave.journal.rollouts import journals
+from planwave.record.rollouts import journals
 from planwave.simulator import Script, Settings, Simulator
 from planwave.simulator.script import Change
 from tests.flows.deployed.serving import Run

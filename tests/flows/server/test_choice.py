@@ -13,7 +13,7 @@ from flows.server import Server, configured_api_url, tune_client
 from flows.server.api import client_pointed_at
 from flows.server.discovery import Address, find_published, published
 from planwave.errors import BadInput
-from planwave.files import cache_folder
+from planwave.system.files import cache_folder
 
 WEAKEST_FIRST = [
     ("home/profiles.toml", 'active = "work"\n[profiles.work]\nPREFECT_API_URL = "{}"'),

@@ -22,7 +22,7 @@ from flows.service.deployments import deployments_for
 from flows.service.history import prune_flow_runs
 from flows.service.runner import DeploymentRunner
 from planwave.errors import PlanwaveError
-from planwave.fleet.load import load_fleet
+from planwave.fleet_file.load import load_fleet
 from tests.support import prefect_api as stored
 from tests.support.modules import fleet_file, module
 from tests.support.waiting import eventually

@@ -11,8 +11,8 @@ import sys
 import pytest
 
 from planwave.by_hand.arguments import EngineArguments
-from planwave.journal.maintenance import release
-from planwave.tofu.errored_state import set_aside_errored_state
+from planwave.record.maintenance import release
+from planwave.states.errored_state import set_aside_errored_state
 from tests.planwave.tofu.state_server import BACKEND
 from tests.recovery.site import HELD_LOCK
 from tests.support import engines

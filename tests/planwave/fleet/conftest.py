@@ -2,8 +2,8 @@ import textwrap
 
 import pytest
 
-from planwave.fleet.load import load_fleet
 from planwave.fleet.resolve import resolve
+from planwave.fleet_file.load import load_fleet
 from planwave.options import Selection
 
 

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from planwave.fleet.load import load_fleet
 from planwave.fleet.resolve import resolve
+from planwave.fleet_file.load import load_fleet
 from planwave.options import Selection
 from planwave.workspace import Edge, Origin
 

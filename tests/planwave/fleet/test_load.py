@@ -5,9 +5,9 @@ import sys
 import pytest
 
 from planwave.errors import BadInput
-from planwave.fleet import limits
-from planwave.fleet.home import home_of
-from planwave.fleet.load import load_fleet
+from planwave.fleet_file import limits
+from planwave.fleet_file.home import home_of
+from planwave.fleet_file.load import load_fleet
 from planwave.options import Options
 
 ONE = "workspaces: [{path: a}]\n"
@@ -151,5 +151,5 @@ def test_home(write, monkeypatch):
 
 
 def test_home_imports_nothing_heavy():
-    code = "import sys, planwave.fleet.home; print({'pydantic', 'ruamel.yaml'} & set(sys.modules))"
+    code = "import sys, planwave.fleet_file.home; print({'pydantic', 'ruamel.yaml'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -6,9 +6,9 @@ import jsonschema
 import pytest
 from ruamel.yaml import YAML
 
-from planwave.fleet import limits
-from planwave.fleet.load import load_fleet
-from planwave.fleet.schema import json_schema
+from planwave.fleet_file import limits
+from planwave.fleet_file.load import load_fleet
+from planwave.fleet_file.schema import json_schema
 
 DOCS = Path(__file__).parents[3] / "docs"
 PAGE = (DOCS / "fleet-file.md").read_text()
@@ -16,7 +16,7 @@ PAGE = (DOCS / "fleet-file.md").read_text()
 
 def test_the_published_schema_is_current():
     published = json.loads((DOCS / "planwave.schema.json").read_text())
-    assert published == json_schema(), "run: python -m planwave.fleet.schema > docs/planwave.schema.json"
+    assert published == json_schema(), "run: python -m planwave.fleet_file.schema > docs/planwave.schema.json"
 
 
 def test_the_schema_catches_a_typo():

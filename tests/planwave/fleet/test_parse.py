@@ -3,10 +3,10 @@ import os
 
 import pytest
 
-from planwave.tofu.config_file import MAX_FILE_BYTES, configuration_files
-from planwave.tofu.fingerprint import sources_digest
-from planwave.tofu.module import Variable
-from planwave.tofu.module_reader import parse, variable_defaults
+from planwave.modules.config_file import MAX_FILE_BYTES, configuration_files
+from planwave.modules.fingerprint import sources_digest
+from planwave.modules.module_reader import parse, variable_defaults
+from planwave.specs.module import Variable
 
 MODULE = """
 terraform {

@@ -7,15 +7,15 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from planwave.durations import format_duration, parse_duration
 from planwave.errors import BadInput
-from planwave.fleet.field_types import typed
-from planwave.fleet.graph import dependency_order, reachable, upstream_map, upstreams_among
 from planwave.fleet.name_list import read_name_list
-from planwave.fleet.schema import FleetFile, json_schema
-from planwave.fleet.schema_errors import validate
-from planwave.fleet.yaml_reader import UnquotedText, read_document
-from planwave.tofu.module_reader import parse
+from planwave.fleet_file.field_types import typed
+from planwave.fleet_file.schema import FleetFile, json_schema
+from planwave.fleet_file.schema_errors import validate
+from planwave.fleet_file.yaml_reader import UnquotedText, read_document
+from planwave.model.graph import dependency_order, reachable, upstream_map, upstreams_among
+from planwave.modules.module_reader import parse
+from planwave.wording.durations import format_duration, parse_duration
 from planwave.workspace import Edge, Origin, Workspace
 
 seeded = settings(

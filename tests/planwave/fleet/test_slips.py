@@ -3,10 +3,10 @@ import json
 import pytest
 
 from planwave.errors import BadInput
-from planwave.fleet import limits, schema
-from planwave.fleet.encoding import read_text
-from planwave.fleet.load import load_fleet
 from planwave.fleet.resolve import resolve
+from planwave.fleet_file import limits, schema
+from planwave.fleet_file.encoding import read_text
+from planwave.fleet_file.load import load_fleet
 from planwave.options import Options, Selection
 from planwave.prepare import load, prepare
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from planwave.fleet.state_names import state_name
+from planwave.states.names import state_name
 from tests.planwave.fleet.test_inference import reading, with_backend
 from tests.planwave.tofu.state_server import BACKEND, state_server
 from tests.support.modules import fleet_file

@@ -1,9 +1,9 @@
 import pytest
 
 from planwave.fleet_diff.lines import outlier_lines, shape_lines
+from planwave.local.job import JobResult
 from planwave.plan.reader import read_plan
-from planwave.pool.job import JobResult
-from planwave.redaction import Redactor
+from planwave.secrets.redaction import Redactor
 from planwave.simulator import Script
 from planwave.simulator.script import Change
 from tests.planwave.hcp.harness import quick, scene_with

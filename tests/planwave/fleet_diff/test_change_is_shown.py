@@ -14,14 +14,14 @@ from planwave.fleet_diff.comparison import differences
 from planwave.fleet_diff.lines import outlier_lines, shape_lines
 from planwave.fleet_diff.merge import merge
 from planwave.fleet_diff.outliers import in_values
-from planwave.model import Operation
+from planwave.model.setting_changes import SettingChange
 from planwave.plan.spelling import parse_number
+from planwave.report.facts.settings import setting_changes
 from planwave.report.html import render_html
 from planwave.report.markdown import render_markdown
-from planwave.report.settings import setting_changes
 from planwave.report.terminal import print_summary
-from planwave.setting_changes import SettingChange
 from planwave.ui import Question
+from planwave.vocabulary import Operation
 from tests.support.fleet_diffs import plan_with, resource, roll_out
 from tests.support.reports import make_row
 

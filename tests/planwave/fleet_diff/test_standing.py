@@ -56,5 +56,5 @@ async def test_a_value_that_is_the_canarys_name_by_accident_is_covered_too(tmp_p
 
 
 async def test_a_plan_whose_values_were_not_recorded_is_asked_about(tmp_path, monkeypatch):
-    monkeypatch.setattr("planwave.journal.rollouts.read_changes", lambda path: None)
+    monkeypatch.setattr("planwave.record.rollouts.read_changes", lambda path: None)
     assert await asked_about(tmp_path, {name: firewall(name) for name in ("api", "web")}, "1,100%") == [["web"]]

@@ -8,15 +8,15 @@ from flows.runtime.approval_form import schema_for
 from flows.runtime.approval_text import describe, render_diffs
 from planwave.fleet_diff.changes import WorkspaceChanges
 from planwave.fleet_diff.review import fleet_diff
-from planwave.model import Operation, Outcome
+from planwave.fleet_diff.shapes import group_by_shape
 from planwave.report.console import console_for
 from planwave.report.files import write_reports
 from planwave.report.html import render_html
 from planwave.report.markdown import COMMENT_LIMIT, render_markdown
 from planwave.report.prompt import _overview
-from planwave.report.shapes import group_by_shape
 from planwave.report.terminal import print_lines, print_summary
 from planwave.ui import Question
+from planwave.vocabulary import Operation, Outcome
 from tests.support.fleet_diffs import plan_with, resource, roll_out
 from tests.support.reports import make_report, make_row
 from tests.support.rollouts import Person

@@ -1,7 +1,7 @@
 """The engine accepts a comment that an editor saved in a code page."""
 
-from planwave.tofu.module_reader import parse, variable_defaults
-from planwave.tofu.variables import Variables, sensitive_values
+from planwave.modules.module_reader import parse, variable_defaults
+from planwave.tofu.settings.variables import Variables, sensitive_values
 
 
 def test_such_a_comment_hides_no_variable_and_no_secret(tmp_path):

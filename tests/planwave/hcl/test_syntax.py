@@ -7,8 +7,8 @@ from base64 import b64decode
 import pytest
 
 from planwave.hcl.literals import read_assignments, read_value
-from planwave.tofu.config_file import read_definitions
-from planwave.tofu.module_reader import parse
+from planwave.modules.config_file import read_definitions
+from planwave.modules.module_reader import parse
 
 CONSTANTS = [
     *("5 -1", "5-1", "5 - -1", "5 - - -1", "- -1", "--1", "!!true", "! /* - */ !false", "2*-3", "-2 + 3", "-7 % 3"),

@@ -7,12 +7,12 @@ from contextlib import ExitStack, asynccontextmanager
 
 import pytest
 
-from planwave.backend_settings import HcpSettings
-from planwave.catalog import Query
 from planwave.errors import RunEnded
 from planwave.hcp.backend import open_hcp
-from planwave.model import Operation
+from planwave.model.catalog import Query
 from planwave.simulator import Settings, Simulator
+from planwave.specs.backend_settings import HcpSettings
+from planwave.vocabulary import Operation
 from tests.support.runs import MemoryRun
 from tests.support.waiting import eventually
 

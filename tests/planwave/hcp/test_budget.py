@@ -7,15 +7,15 @@ import weakref
 
 import pytest
 
-from planwave.catalog import Query
 from planwave.errors import RunEnded
-from planwave.hcp import follower
-from planwave.hcp.endpoint import find_endpoint
-from planwave.hcp.logs import log_delay
-from planwave.hcp.transport import Transport, make_http_client
-from planwave.model import Operation
+from planwave.hcp.api.endpoint import find_endpoint
+from planwave.hcp.api.transport import Transport, make_http_client
+from planwave.hcp.runs import follower
+from planwave.hcp.runs.logs import log_delay
+from planwave.model.catalog import Query
 from planwave.options import Options
 from planwave.simulator import Fault, Script
+from planwave.vocabulary import Operation
 from tests.planwave.hcp.harness import cancelled
 from tests.support.waiting import eventually
 

@@ -8,13 +8,13 @@ import socket
 
 import pytest
 
-from planwave.backend_settings import HcpSettings
-from planwave.catalog import Query
 from planwave.errors import BadInput
-from planwave.hcp import client
+from planwave.hcp.api import client
+from planwave.hcp.api.transport import MAX_REPLY_BYTES
 from planwave.hcp.backend import open_hcp
-from planwave.hcp.transport import MAX_REPLY_BYTES
+from planwave.model.catalog import Query
 from planwave.simulator import Fault, Simulator
+from planwave.specs.backend_settings import HcpSettings
 from tests.planwave.hcp.harness import opened, quick
 from tests.planwave.hcp.servers import answering, listening, private_ca, tunnelling
 

@@ -8,18 +8,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from planwave.backend import ApplyStatus, StopLevel
-from planwave.engine_log import EngineLog
-from planwave.hcp.failures import failure_of
-from planwave.hcp.marker import MAX_MESSAGE_LENGTH, MessageMarker, message_for, read_marker
-from planwave.hcp.payload import run_variables
-from planwave.hcp.policies import FailedChecks
-from planwave.hcp.snapshot import PlanOrApplySnapshot, Snapshot
-from planwave.hcp.status import action_to_stop, apply_status_of, locate
-from planwave.hcp.triggers import UpstreamApply, saw_every_upstream
-from planwave.hcp.waiting import wait_in_status
-from planwave.model import Confirmer
-from planwave.values import hcl_literal
+from planwave.engine_output.engine_log import EngineLog
+from planwave.engine_output.values import hcl_literal
+from planwave.hcp.api.snapshot import PlanOrApplySnapshot, Snapshot
+from planwave.hcp.api.status import action_to_stop, apply_status_of, locate
+from planwave.hcp.runs.failures import failure_of
+from planwave.hcp.runs.marker import MAX_MESSAGE_LENGTH, MessageMarker, message_for, read_marker
+from planwave.hcp.runs.payload import run_variables
+from planwave.hcp.runs.policies import FailedChecks
+from planwave.hcp.runs.triggers import UpstreamApply, saw_every_upstream
+from planwave.hcp.runs.waiting import wait_in_status
+from planwave.model.backend import ApplyStatus, StopLevel
+from planwave.vocabulary import Confirmer
 from planwave.workspace import Workspace
 from tests.support.runs import request
 

@@ -2,9 +2,9 @@
 
 from types import SimpleNamespace
 
-from planwave.hcp.jsonapi import JsonApiDocument
-from planwave.hcp.payload import run_variables
-from planwave.hcp.state import read_outputs
+from planwave.hcp.api.jsonapi import JsonApiDocument
+from planwave.hcp.api.state import read_outputs
+from planwave.hcp.runs.payload import run_variables
 from planwave.workspace import Workspace
 
 DIGITS = "0.1234567890123456789012345678901"

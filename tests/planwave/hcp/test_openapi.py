@@ -3,11 +3,11 @@
 import asyncio
 from dataclasses import replace
 
-from planwave.backend import StopLevel
-from planwave.catalog import Query
-from planwave.model import Operation
+from planwave.model.backend import StopLevel
+from planwave.model.catalog import Query
 from planwave.options import Options
 from planwave.simulator import Fault, Output, Script
+from planwave.vocabulary import Operation
 from tests.support import openapi
 
 # Missing from the description, but in HashiCorp's documentation or in go-tfe. Whether outputs are paged, nobody says.

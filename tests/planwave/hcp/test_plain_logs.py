@@ -2,7 +2,7 @@
 
 import pytest
 
-from planwave.hcp.plain_log import RemoteEngineLog
+from planwave.hcp.runs.plain_log import RemoteEngineLog
 from planwave.simulator import Change, Fault, Script
 from tests.planwave.hcp.harness import quick_otf
 

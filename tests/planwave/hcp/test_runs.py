@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import pytest
 
-from planwave.backend import ApplyStatus, StopLevel
 from planwave.errors import RunEnded
-from planwave.model import Confirmer, Operation, Outcome, Output, Phase
+from planwave.model.backend import ApplyStatus, StopLevel
 from planwave.plan import Action, Detail
 from planwave.simulator import Change, Fault, Script
 from planwave.simulator import Output as Scripted
+from planwave.vocabulary import Confirmer, Operation, Outcome, Output, Phase
 from tests.planwave.hcp.harness import quick_otf
 from tests.support.waiting import eventually
 

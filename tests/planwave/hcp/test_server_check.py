@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from flows.cli.fleet import validate
-from planwave.catalog import Query
+from planwave.model.catalog import Query
 from planwave.simulator import Fault, Output, Script, Simulator
 from tests.planwave.hcp.harness import opened, quick, quick_otf
 from tests.support import openapi

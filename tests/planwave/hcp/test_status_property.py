@@ -5,10 +5,10 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 
-from planwave.backend import ApplyStatus
-from planwave.hcp.jsonapi import JsonApiDocument
-from planwave.hcp.snapshot import Snapshot
-from planwave.hcp.status import RESTING_OR_PASSING, apply_status_of, locate
+from planwave.hcp.api.jsonapi import JsonApiDocument
+from planwave.hcp.api.snapshot import Snapshot
+from planwave.hcp.api.status import RESTING_OR_PASSING, apply_status_of, locate
+from planwave.model.backend import ApplyStatus
 from planwave.simulator import FakeClock, Refused, Script, Settings, Simulator
 
 # Longer than any of these runs can take once nobody holds it up.

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from planwave.backend import ApplyStatus, StopLevel
 from planwave.errors import TransientError
-from planwave.model import Confirmer, Operation, Phase
+from planwave.model.backend import ApplyStatus, StopLevel
 from planwave.simulator import Fault, Script
+from planwave.vocabulary import Confirmer, Operation, Phase
 from tests.planwave.hcp.harness import opened, quick_otf
 
 

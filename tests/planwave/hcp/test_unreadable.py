@@ -5,11 +5,11 @@ import json
 import pytest
 
 from planwave.errors import TransientError
-from planwave.hcp import state
-from planwave.model import Operation, Output
+from planwave.hcp.api import state
 from planwave.plan import Detail
 from planwave.simulator import Change, Fault, Script
 from planwave.simulator import Output as Scripted
+from planwave.vocabulary import Operation, Output
 from tests.planwave.hcp.harness import quick_otf
 
 DRIFT = Change("db.main", "update", before={"pw": "hunter1"}, after={"pw": "hunter2"}, sensitive=["pw"])

@@ -6,14 +6,14 @@ from contextlib import suppress
 
 import pytest
 
-from planwave.backend import ApplyStatus, StopLevel
-from planwave.cleanup import Cleanup
-from planwave.decisions.stuck_runs import Liveness
+from planwave.cleanup.stuck_runs import Liveness
+from planwave.cleanup.sweep import Cleanup
 from planwave.errors import RunEnded
-from planwave.model import Confirmer, Operation
+from planwave.model.backend import ApplyStatus, StopLevel
 from planwave.options import CleanupOptions
-from planwave.rollout.stop import Stop
+from planwave.rollout.stopping.stop import Stop
 from planwave.simulator import Fault, Script
+from planwave.vocabulary import Confirmer, Operation
 from tests.planwave.hcp.harness import cancelled, opened, quick_otf, scene_with
 from tests.support.rollouts import Person, Rollout
 from tests.support.waiting import eventually

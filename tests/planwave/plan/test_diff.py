@@ -5,11 +5,11 @@ import subprocess
 import pytest
 
 from planwave.checks.auto_approval import objection
-from planwave.engine_log import EngineLog
+from planwave.engine_output.engine_log import EngineLog
+from planwave.fleet_diff.shapes import can_approve_in_advance, describe_change
 from planwave.options import Options
 from planwave.plan.reader import read_plan
-from planwave.redaction import Redactor
-from planwave.report.shapes import can_approve_in_advance, describe_change
+from planwave.secrets.redaction import Redactor
 from tests.support.engines import engine_binary, mirror_config
 from tests.support.fleet_diffs import plan_with, resource
 from tests.support.reports import make_row

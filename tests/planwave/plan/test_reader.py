@@ -3,10 +3,10 @@ import subprocess
 
 import pytest
 
-from planwave.model import Output
 from planwave.plan import Action, OutputChange
 from planwave.plan.reader import read_plan
-from planwave.redaction import Redactor
+from planwave.secrets.redaction import Redactor
+from planwave.vocabulary import Output
 
 
 def resource(actions, before=None, after=None, address="a.b", **marks):

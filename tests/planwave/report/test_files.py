@@ -5,12 +5,12 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from planwave.errors import BadInput
-from planwave.model import Outcome
+from planwave.model.report import Report
 from planwave.plan import Action, Change
 from planwave.report.files import check_report_path, write_report
 from planwave.report.markdown import COMMENT_LIMIT, render_markdown
-from planwave.report.model import Report
-from planwave.report.text import web_url
+from planwave.vocabulary import Outcome
+from planwave.wording.text import web_url
 from tests.support.reports import make_report, make_row, sample_report
 
 

@@ -1,5 +1,5 @@
-from planwave.model import Outcome
 from planwave.report.html import render_html
+from planwave.vocabulary import Outcome
 from tests.support.reports import make_report, make_row
 
 

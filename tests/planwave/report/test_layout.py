@@ -5,9 +5,9 @@ from itertools import combinations
 
 import pytest
 
-from planwave.model import Operation
-from planwave.report.causes import blockers
+from planwave.report.facts.causes import blockers
 from planwave.report.layout import MOST_TRACKS, lay_out
+from planwave.vocabulary import Operation
 from tests.support.reports import make_report, make_row
 
 

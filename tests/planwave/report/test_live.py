@@ -7,8 +7,8 @@ import threading
 
 import pytest
 
-from planwave.model import LogLine, Outcome, Phase
 from planwave.report.live import Verbosity, watch
+from planwave.vocabulary import LogLine, Outcome, Phase
 from tests.support.reports import make_report, make_row
 from tests.support.waiting import eventually
 
@@ -102,7 +102,7 @@ async def test_a_hang_up_raises_nothing(attach_terminal):
 
 def test_a_closed_pipe_changes_neither_the_work_nor_the_exit_status():
     script = """
-from planwave.model import LogLine
+from planwave.vocabulary import LogLine
 from planwave.report.live import watch
 with watch() as view:
     view.said(LogLine("to nobody"))

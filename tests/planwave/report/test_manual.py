@@ -1,10 +1,10 @@
 import io
 from pathlib import Path
 
-from planwave.model import Outcome, Phase
+from planwave.model.report import Report, Row, Status
 from planwave.report.console import console_for
-from planwave.report.model import Report, Row, Status
 from planwave.report.terminal import print_summary
+from planwave.vocabulary import Outcome, Phase
 from tests.support.reports import sample_report
 
 PAGE = (Path(__file__).parents[3] / "docs" / "reports.md").read_text("utf-8")

@@ -4,8 +4,8 @@ import pytest
 
 from planwave.fleet_diff.outliers import Outlier
 from planwave.fleet_diff.review import FleetDiff
-from planwave.model import Operation, Outcome
 from planwave.report.overview import MOST_BYTES, Overview, Surroundings, wrapped
+from planwave.vocabulary import Operation, Outcome
 from tests.support.reports import DROP_DATABASE, RETAG, make_report, make_row
 
 AROUND = Surroundings(

@@ -3,13 +3,13 @@ import os
 
 import pytest
 
-from planwave.model import Operation
+from planwave.fleet_diff.shapes import group_by_shape
 from planwave.plan import Detail
 from planwave.report.answers import UnclearAnswer, interpret
 from planwave.report.live import Verbosity, watch
 from planwave.report.prompt import TerminalApprover, can_prompt, confirm
-from planwave.report.shapes import group_by_shape
 from planwave.ui import Answer, Question
+from planwave.vocabulary import Operation
 from tests.support.reports import DROP_DATABASE, NEW_QUEUE, RETAG, make_row
 from tests.support.waiting import eventually
 

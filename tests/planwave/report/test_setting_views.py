@@ -8,15 +8,15 @@ from rich.console import Console
 
 from flows.runtime.approval_text import describe, render_diffs
 from planwave.fleet_diff.review import NO_DIFF, FleetDiff
-from planwave.model import Operation, Outcome
+from planwave.fleet_diff.shapes import group_by_shape
+from planwave.model.setting_changes import SettingChange
 from planwave.report.html import render_html
 from planwave.report.markdown import render_markdown
 from planwave.report.overview import Overview, Surroundings
 from planwave.report.prompt import _overview
-from planwave.report.shapes import group_by_shape
 from planwave.report.terminal import print_lines, print_summary
-from planwave.setting_changes import SettingChange
 from planwave.ui import Question
+from planwave.vocabulary import Operation, Outcome
 from tests.support.reports import RETAG, make_report, make_row
 
 SETTINGS = (

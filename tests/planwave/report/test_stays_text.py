@@ -9,7 +9,6 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from planwave.model import LogLine, Outcome, Phase
 from planwave.plan import Action, Change
 from planwave.report.console import console_for
 from planwave.report.graphs import DrawnEdge, render_dot, render_mermaid
@@ -18,7 +17,8 @@ from planwave.report.live import Verbosity, View
 from planwave.report.markdown import fenced_diff, render_markdown
 from planwave.report.overview import Overview, Surroundings
 from planwave.report.terminal import print_listing, print_rollouts, print_status
-from planwave.report.text import one_line
+from planwave.vocabulary import LogLine, Outcome, Phase
+from planwave.wording.text import one_line
 from tests.support.reports import make_report, make_row
 
 PIECES = [

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from planwave.model import LogLine
 from planwave.report.live import watch
 from planwave.report.streams import MOST_UNREAD, Progress
+from planwave.vocabulary import LogLine
 from tests.support.reports import make_row
 
 LINE = b"x" * 1023 + b"\n"

@@ -2,10 +2,10 @@ import io
 import subprocess
 import sys
 
-from planwave.model import Outcome, Phase
 from planwave.plan import Action, Change
 from planwave.report.console import console_for
 from planwave.report.terminal import print_listing, print_rollouts, print_status, print_summary, print_table
+from planwave.vocabulary import Outcome, Phase
 from tests.support.reports import make_report, make_row, sample_report
 
 

@@ -5,12 +5,12 @@ import re
 
 import pytest
 
-from planwave.model import Operation, Outcome
 from planwave.report.console import console_for
 from planwave.report.html import render_html
 from planwave.report.markdown import render_markdown
 from planwave.report.overview import Overview, Surroundings
 from planwave.report.terminal import print_rollouts, print_status
+from planwave.vocabulary import Operation, Outcome
 from tests.support.reports import DROP_DATABASE, RETAG, make_report, make_row
 
 

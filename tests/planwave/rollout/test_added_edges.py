@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from planwave.decisions.scheduler import Scheduler
-from planwave.decisions.waves import Waves
-from planwave.model import Outcome
+from planwave.rollout.order.scheduler import Scheduler
+from planwave.rollout.waves import Waves
+from planwave.vocabulary import Outcome
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -6,9 +6,9 @@ import json
 import pytest
 
 from planwave.errors import RunEnded
-from planwave.journal import maintenance
-from planwave.journal.history import applied_in, history_of
 from planwave.options import Gate
+from planwave.record import maintenance
+from planwave.record.history import applied_in, history_of
 from planwave.report.markdown import render_markdown
 from planwave.ui import Answer
 from tests.support.rollouts import Person, Rollout, workspace

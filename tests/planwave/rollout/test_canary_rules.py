@@ -2,11 +2,11 @@
 
 import pytest
 
-from planwave.decisions.gates import checks_due, nothing_was_approved, untried_files
-from planwave.decisions.meant_rollout import to_cancel, to_resume
-from planwave.decisions.waves import Waves, led_by
-from planwave.model import Outcome
-from planwave.report.model import Report, Row
+from planwave.model.report import Report, Row
+from planwave.record.meant_rollout import to_cancel, to_resume
+from planwave.rollout.order.gates import checks_due, nothing_was_approved, untried_files
+from planwave.rollout.waves import Waves, led_by
+from planwave.vocabulary import Outcome
 
 
 def by_size(names):

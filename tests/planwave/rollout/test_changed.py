@@ -4,10 +4,10 @@ import hashlib
 
 import pytest
 
+from planwave.engine_output.values import load_exactly, output_from
 from planwave.record.documents import Success
 from planwave.rollout.changed import hash_outputs, is_unchanged
-from planwave.secret_hashes import with_key
-from planwave.values import load_exactly, output_from
+from planwave.secrets.hashes import with_key
 
 
 def hashes(text, value_type):

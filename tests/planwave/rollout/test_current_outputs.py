@@ -3,7 +3,7 @@
 import json
 import subprocess
 
-from planwave.model import Output
+from planwave.vocabulary import Output
 from tests.recovery import site
 from tests.support.modules import fleet_file
 from tests.support.rollouts import Person, Rollout, approve_all, workspace

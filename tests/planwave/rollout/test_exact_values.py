@@ -2,9 +2,9 @@
 
 import pytest
 
-from planwave.backend_settings import EngineSettings
+from planwave.engine_output.values import load_exactly
 from planwave.local.backend import LocalBackend
-from planwave.values import load_exactly
+from planwave.specs.backend_settings import EngineSettings
 from planwave.workspace import TofuSpec
 from tests.support.engines import engine_binary
 from tests.support.marks import first_then_extended

@@ -4,7 +4,7 @@ import asyncio
 import sys
 from itertools import pairwise
 
-from planwave.model import Output
+from planwave.vocabulary import Output
 from tests.support.rollouts import Rollout, workspace
 from tests.support.scripted import Script, ScriptedBackend
 from tests.support.waiting import eventually

@@ -8,12 +8,12 @@ from types import SimpleNamespace
 import pytest
 
 from planwave.errors import BadInput, RunEnded
-from planwave.model import Outcome
 from planwave.options import Gate, Limits
 from planwave.plan import Change, Plan
 from planwave.record.documents import Success
 from planwave.record.migration import open_record
 from planwave.rollout import recorder
+from planwave.vocabulary import Outcome
 from tests.support.rollouts import Rollout, workspace
 from tests.support.scripted import UNCHANGED, Script, ScriptedBackend, plan_of
 from tests.support.waiting import eventually

@@ -9,9 +9,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from planwave.checks.policy_command import run_policy
+from planwave.checks.rules.policy_command import run_policy
 from planwave.errors import BadInput
-from planwave.fleet.policies import Policy
+from planwave.fleet_file.policies import Policy
 from planwave.report.html import render_html
 from planwave.report.markdown import render_markdown
 from planwave.simulator import Change, Script, Simulator

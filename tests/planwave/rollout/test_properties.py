@@ -9,11 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from planwave.errors import RunEnded
-from planwave.model import Outcome
+from planwave.model.report import Row
 from planwave.options import share_of
 from planwave.plan import NO_CHANGES
-from planwave.report.model import Row
 from planwave.ui import Observer
+from planwave.vocabulary import Outcome
 from tests.support.rollouts import Rollout, workspace
 from tests.support.scripted import CREATES, Script, ScriptedBackend, plan_of
 

@@ -5,9 +5,9 @@ import shutil
 
 import pytest
 
-from planwave.decisions.option_conflicts import conflicts
 from planwave.errors import BadInput
 from planwave.options import Options
+from planwave.prepare.option_conflicts import conflicts
 from planwave.simulator import Change
 from tests.recovery.conftest import simulator, site  # noqa: F401
 from tests.support.marks import first_then_extended

@@ -3,10 +3,10 @@
 import pytest
 
 from planwave.errors import BadInput
-from planwave.journal.rollouts import Journal
 from planwave.options import Options
 from planwave.prepare import load, prepare
-from planwave.rollout.context import Hooks
+from planwave.record.rollouts import Journal
+from planwave.rollout.hooks import Hooks
 from planwave.rollout.start import roll_out
 from planwave.simulator import Fault, Script, Simulator
 from tests.planwave.hcp.harness import quick

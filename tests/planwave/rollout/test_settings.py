@@ -5,19 +5,19 @@ from dataclasses import replace
 
 import pytest
 
-from planwave.cleanup import Cleanup
-from planwave.decisions.outcomes import exit_code
-from planwave.decisions.stuck_runs import Liveness
+from planwave.cleanup.stuck_runs import Liveness
+from planwave.cleanup.sweep import Cleanup
+from planwave.engine_output.values import hcl_literal
 from planwave.errors import BadInput
-from planwave.hcp.variables import StoredSetting, variable_change
-from planwave.journal.maintenance import prune, release
-from planwave.journal.rollouts import CancelRequest
+from planwave.hcp.settings.variables import StoredSetting, variable_change
 from planwave.options import CleanupOptions
-from planwave.rollout.context import Hooks
+from planwave.record.maintenance import prune, release
+from planwave.record.rollouts import CancelRequest
+from planwave.report.exit_code import exit_code
+from planwave.rollout.hooks import Hooks
 from planwave.rollout.start import cancel_dead
 from planwave.simulator import Change, Fault, Script
 from planwave.ui import Answer
-from planwave.values import hcl_literal
 from planwave.workspace import Edge, Origin
 from tests.planwave.hcp.harness import opened, quick, scene_with
 from tests.support import openapi

@@ -5,17 +5,17 @@ from pathlib import Path
 
 import pytest
 
-from planwave.checks.new_state import FormerState, has_lost_resources, has_resources_after
-from planwave.decisions.state_conflicts import (
+from planwave.checks.rules.new_state import FormerState, has_lost_resources, has_resources_after
+from planwave.plan.states import NO_STATE, StateContents
+from planwave.record.documents import LastState
+from planwave.specs.module import StateLocation
+from planwave.states.conflicts import (
     InitEvidence,
     differing_settings,
     is_init_outdated,
     is_workspace_unsettled,
 )
-from planwave.fleet.state_names import name_of_location, state_name
-from planwave.plan.states import NO_STATE, StateContents
-from planwave.record.documents import LastState
-from planwave.tofu.module import StateLocation
+from planwave.states.names import name_of_location, state_name
 from planwave.workspace import HcpSpec, TofuSpec, Workspace
 from tests.support.scripted import plan_of
 

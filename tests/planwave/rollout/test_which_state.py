@@ -8,10 +8,10 @@ import pytest
 import yaml
 
 from planwave.errors import BadInput
-from planwave.journal.rollouts import Journal, journals
 from planwave.options import Options, Overrides
 from planwave.prepare import load, prepare
-from planwave.rollout.context import Hooks
+from planwave.record.rollouts import Journal, journals
+from planwave.rollout.hooks import Hooks
 from planwave.rollout.start import roll_out
 from tests.planwave.tofu.state_server import state_server
 from tests.support.modules import fleet_file, module

@@ -3,7 +3,7 @@
 import pytest
 
 from planwave.plan.reader import read_plan
-from planwave.redaction import Redactor
+from planwave.secrets.redaction import Redactor
 from tests.planwave.secrets.views import TOKEN, leaks, shown, write
 from tests.support.modules import fleet_file
 

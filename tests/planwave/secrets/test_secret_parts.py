@@ -6,7 +6,7 @@ import string
 
 import pytest
 
-from tests.planwave.test_redaction import knowing
+from tests.planwave.secrets.test_redaction import knowing
 
 
 @pytest.mark.parametrize(

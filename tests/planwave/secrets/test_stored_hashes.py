@@ -3,15 +3,15 @@
 import hashlib
 import json
 
-from planwave.files import file_name_for, write_private
-from planwave.journal.pins import read_pin
-from planwave.journal.rollouts import Journal
-from planwave.model import Output
+from planwave.model.sources import Sources
 from planwave.record.migration import open_record
-from planwave.redaction import Redactor
+from planwave.record.pins import read_pin
+from planwave.record.rollouts import Journal
 from planwave.rollout.changed import hash_outputs
-from planwave.sources import Sources
-from planwave.tofu.run_dir import RunDirectory, ignore
+from planwave.secrets.redaction import Redactor
+from planwave.system.files import file_name_for, write_private
+from planwave.tofu.running.run_dir import RunDirectory, ignore
+from planwave.vocabulary import Output
 from tests.support.rollouts import Rollout, workspace
 from tests.support.scripted import Script, ScriptedBackend
 

@@ -4,7 +4,7 @@ import base64
 import hashlib
 
 from planwave.simulator import Output, Script
-from planwave.simulator.routes import ENDPOINTS
+from planwave.simulator.web.routes import ENDPOINTS
 from tests.support import openapi
 
 # The service has these, by its documentation or its official clients, and the description does not.

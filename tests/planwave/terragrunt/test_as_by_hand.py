@@ -5,8 +5,8 @@ import json
 import pytest
 
 from planwave.errors import BadInput
+from planwave.specs.unit import RenderedUnit, UnitSpec
 from planwave.terragrunt.planned_files import hook_problem
-from planwave.terragrunt.unit import RenderedUnit, UnitSpec
 from tests.support.modules import module
 from tests.support.units import by_hand, hook, rolled, unit
 

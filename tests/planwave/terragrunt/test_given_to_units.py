@@ -3,10 +3,10 @@
 import pytest
 
 from planwave.errors import BadInput
-from planwave.terragrunt.rendering import digest_in_any_clone
+from planwave.modules.parse import parse
+from planwave.terragrunt.config.rendering import digest_in_any_clone
 from planwave.terragrunt.source_map import mapped_source
 from planwave.terragrunt.sources import unit_sources
-from planwave.tofu.parse import parse
 from tests.support.modules import fleet_file, module
 from tests.support.repositories import commit_all
 from tests.support.units import dependency, resolved_unit, rolled, terragrunt_binary, unit

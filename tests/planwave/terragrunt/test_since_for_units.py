@@ -2,9 +2,9 @@
 
 import pytest
 
+from planwave.modules.parse import parse
 from planwave.terragrunt.sources import unit_sources
-from planwave.tofu.parse import parse
-from tests.planwave.rollout.test_since import selection
+from tests.planwave.prepare.test_since import selection
 from tests.support.modules import fleet_file
 from tests.support.repositories import commit_all
 from tests.support.units import resolved_unit, terragrunt_binary, unit

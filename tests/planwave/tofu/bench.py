@@ -2,10 +2,10 @@
 
 import shlex
 
-from planwave.backend import StopLevel
-from planwave.backend_settings import EngineSettings
 from planwave.local.backend import LocalBackend
-from planwave.model import Operation
+from planwave.model.backend import StopLevel
+from planwave.specs.backend_settings import EngineSettings
+from planwave.vocabulary import Operation
 from planwave.workspace import TofuSpec, Workspace
 from tests.support.runs import MemoryRun
 from tests.support.waiting import eventually

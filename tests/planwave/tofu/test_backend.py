@@ -11,12 +11,12 @@ import zipfile
 
 import pytest
 
-from planwave.backend import ApplyStatus, StopLevel
 from planwave.errors import RecordError, RunEnded
-from planwave.model import Operation, Output, Phase
+from planwave.model.backend import ApplyStatus, StopLevel
 from planwave.options import Options, Overrides
 from planwave.plan import Action
 from planwave.rollout.changed import fingerprint
+from planwave.vocabulary import Operation, Output, Phase
 from planwave.workspace import OutputRef
 from tests.planwave.tofu.bench import GATED, SIMPLE
 from tests.planwave.tofu.state_server import BACKEND

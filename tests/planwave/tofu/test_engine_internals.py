@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from planwave.model import Operation, Output
-from planwave.tofu.state import outputs_in_saved_plan
+from planwave.tofu.state.reading import outputs_in_saved_plan
+from planwave.vocabulary import Operation, Output
 from tests.planwave.tofu.bench import SIMPLE
 
 SECRET = 'output "key" {\n  value = "k"\n  sensitive = true\n}'

@@ -5,10 +5,10 @@ import os
 
 import pytest
 
-from planwave.checks.edits import FileChange, is_declared, is_edit
-from planwave.tofu.fetched import installed_modules, may_move, module_name, note_installed_modules, open_providers
-from planwave.tofu.named_files import files_named_by
-from tests.planwave.tofu.test_sources import ALWAYS, names, sources_of
+from planwave.checks.rules.edits import FileChange, is_declared, is_edit
+from planwave.modules.fetched import installed_modules, may_move, module_name, note_installed_modules, open_providers
+from planwave.modules.named_files import files_named_by
+from tests.planwave.modules.test_sources import ALWAYS, names, sources_of
 
 
 @pytest.mark.parametrize(

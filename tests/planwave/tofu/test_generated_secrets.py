@@ -6,8 +6,8 @@ from urllib.parse import quote_plus
 
 import pytest
 
-from planwave.backend import ApplyStatus, StopLevel
 from planwave.errors import RunEnded
+from planwave.model.backend import ApplyStatus, StopLevel
 from planwave.ui import Observer
 from tests.planwave.tofu.state_server import BACKEND
 from tests.support import engines

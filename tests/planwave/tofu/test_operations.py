@@ -9,9 +9,9 @@ from pydantic import SecretStr
 
 from blocks.opentofu import OpenTofu
 from planwave.errors import RunEnded
-from planwave.model import Output
 from planwave.options import Overrides
 from planwave.tofu import operations
+from planwave.vocabulary import Output
 from tasks import opentofu as tasks
 from tests.planwave.tofu.bench import GATED
 from tests.support.waiting import eventually

@@ -3,8 +3,8 @@
 import pytest
 
 from planwave.errors import RunEnded
-from planwave.model import Output
-from tests.planwave.tofu.test_variables import echoing
+from planwave.vocabulary import Output
+from tests.planwave.tofu.settings.test_variables import echoing
 from tests.support.engines import engine_binary
 from tests.support.marks import first_then_extended
 

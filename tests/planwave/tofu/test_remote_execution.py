@@ -5,8 +5,8 @@ import json
 import pytest
 
 from planwave.errors import RunEnded
-from planwave.model import Operation, Output
 from planwave.simulator import Settings, Simulator
+from planwave.vocabulary import Operation, Output
 from tests.planwave.tofu.bench import SIMPLE
 
 BLOCKS = ["cloud", 'backend "remote"']

@@ -10,10 +10,10 @@ import sys
 import psutil
 import pytest
 
-from planwave.backend import ApplyStatus, StopLevel
 from planwave.errors import RunEnded
-from planwave.model import Outcome
-from planwave.tofu.errored_state import set_aside_errored_state
+from planwave.model.backend import ApplyStatus, StopLevel
+from planwave.states.errored_state import set_aside_errored_state
+from planwave.vocabulary import Outcome
 from tests.planwave.tofu.bench import GATED, SIMPLE
 from tests.planwave.tofu.state_server import BACKEND
 from tests.support.waiting import eventually
@@ -22,7 +22,7 @@ from tests.support.waiting import eventually
 CRASHING = """
 import asyncio, os, signal, sys
 from pathlib import Path
-from planwave.backend_settings import EngineSettings
+from planwave.specs.backend_settings import EngineSettings
 from planwave.local.backend import LocalBackend
 from planwave.workspace import TofuSpec, Workspace
 from tests.support.runs import MemoryRun

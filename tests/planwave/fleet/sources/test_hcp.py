@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import pytest
 
-from planwave.catalog import Query
 from planwave.errors import BadInput
-from planwave.fleet.matching import is_in_project, matches
+from planwave.model.catalog import Query
+from planwave.model.matching import is_in_project, matches
 from planwave.workspace import Edge, HcpSpec, Origin, Workspace
 
 HCP = "hcp: {organization: acme}\n"

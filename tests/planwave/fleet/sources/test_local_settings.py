@@ -1,11 +1,11 @@
 import pytest
 
 from flows.cli.fleet import validate
-from planwave.backend_settings import EngineSettings
 from planwave.errors import BadInput
 from planwave.local.backend import LocalBackend
-from planwave.tofu.backend_files import read_backend_file
-from planwave.tofu.variables import write_backend_config
+from planwave.modules.backend_files import read_backend_file
+from planwave.specs.backend_settings import EngineSettings
+from planwave.tofu.settings.variables import write_backend_config
 from planwave.workspace import EnvCommand
 from tests.support.rollouts import Rollout
 

@@ -1,5 +1,5 @@
-from planwave.fleet.schema import ENTRY_KINDS
 from planwave.fleet.sources import SOURCES
+from planwave.fleet_file.schema import ENTRY_KINDS
 
 
 def test_every_kind_of_entry_has_a_source():

@@ -1,0 +1,1 @@
+"""Finds runs that are stuck, queued or orphaned, and ends them."""

@@ -1,1 +1,0 @@
-"""What may start, what may be applied and what an ending means: pure functions, with no I/O."""

@@ -1,0 +1,1 @@
+"""Reads what an engine prints, wherever it ran: logs, errors and values."""

@@ -1,0 +1,1 @@
+"""The variables and arguments that the engines read, and what planwave does with each."""

@@ -1,0 +1,1 @@
+"""The v2 API: the connection, its documents and its calls."""

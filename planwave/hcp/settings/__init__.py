@@ -1,0 +1,1 @@
+"""A workspace's variables and Terraform version."""

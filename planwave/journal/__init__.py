@@ -1,1 +1,0 @@
-"""Everything that planwave keeps under `.planwave/`. docs/journal.md describes the format."""

@@ -1,0 +1,73 @@
+"""What a person does to the journal: release a blocked workspace, prune old rollouts."""
+
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from planwave.errors import BadInput, RecordError
+from planwave.record.leases import Lease, lease_holders
+from planwave.record.migration import COPY, open_record
+from planwave.record.owed_checks import OwedChecks
+from planwave.record.owed_settings import forgive_settings
+from planwave.record.rollout_documents import Entry
+from planwave.record.rollouts import Journal, is_rollout_id, journals, remove_folder
+from planwave.wording.suggestions import did_you_mean
+
+_LONGEST_READ = 24 * 3600.0
+
+
+def find_workspace(among: list[Journal], name: str) -> tuple[Journal, Entry]:
+    """In the first rollout that has it."""
+    known: set[str] = set()
+    for journal in among:
+        with suppress(RecordError):
+            entries = {entry.name: entry for entry in journal.header().workspaces}
+            if entry := entries.get(name) or entries.get(name.removeprefix("./").rstrip("/")):
+                return journal, entry
+            known |= entries.keys()
+    hint = did_you_mean(name, known, " Did you mean {!r}?")
+    where = f"Rollout {among[0].id} has no" if len(among) == 1 else "No recorded rollout has a"
+    raise BadInput(f"{where} workspace named {name!r}.{hint or ' Run this from the fleet folder, or pass --fleet.'}")
+
+
+def release(home: Path, entry: Entry) -> bool:
+    """Forgets all that blocks the workspace in the record. Returns whether there was anything."""
+    record = open_record(home, to_write=True)
+    found = [record.set_aside_damaged(entry.name, entry.key)]
+    lease = Lease(record, entry, "")
+    found += [lease.release(), OwedChecks(record).forgive(lease.keys)]
+    left = [journal for journal in journals(home) if not journal.is_alive]
+    found += [journal.set_aside_if_damaged(entry.name) for journal in left]
+    found += [forgive_settings(journal.files(entry.name).folder) for journal in left]
+    return any(found)
+
+
+def release_by_name(home: Path, name: str) -> bool:
+    """For a workspace whose rollouts have been pruned, so that only checks can be owed."""
+    return OwedChecks(open_record(home)).forgive_by_name(name)
+
+
+def prune(home: Path, older_than: float) -> list[str]:
+    """Removes old rollouts, but none that is alive or may have left a run or a setting. Returns their ids."""
+    holders, damaged = lease_holders(open_record(home))
+    if damaged:  # it may name any rollout
+        raise damaged[0]
+    ids = {journal.id for journal in journals(home)} | {folder.name for folder in home.glob("rollouts/*/")}
+    removed = []
+    for rollout_id in sorted(filter(is_rollout_id, ids - {holder.id for holder in holders})):
+        if _age_of(journal := Journal(home, rollout_id)) >= older_than:
+            with suppress(BadInput), journal.owned():
+                journal.remove()
+                removed.append(rollout_id)
+    # What a killed process was reading outputs in: only its age says that nobody uses it. And the migration's copy.
+    for folder in (*home.glob("scratch/*/"), *home.glob(f"{COPY}/")):
+        if time.time() - folder.stat().st_mtime >= max(older_than, _LONGEST_READ):
+            remove_folder(folder)
+    return removed
+
+
+def _age_of(journal: Journal) -> float:
+    with suppress(RecordError):
+        header = journal.header()
+        return time.time() - (header.written_at or header.started_at).timestamp()
+    return time.time() - journal.folder.stat().st_mtime if journal.folder.exists() else float("inf")

@@ -1,0 +1,212 @@
+"""One rollout's records, and finding them among the others."""
+
+import os
+import re
+import shutil
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from pathlib import Path
+
+from planwave.errors import BadInput, RecordError
+from planwave.fleet_diff.changes import WorkspaceChanges, read_changes
+from planwave.fleet_diff.review import FleetDiff, fleet_diff
+from planwave.model.report import Report, Row, Status
+from planwave.record.documents import DamagedRecord, Stored
+from planwave.record.leases import Lease
+from planwave.record.migration import open_record
+from planwave.record.rollout_documents import Entry, Header, PrivateFlags, RunRecord, read_document, write_document
+from planwave.record.rollout_files import RolloutFiles
+from planwave.system.locks import lock_unless_held
+from planwave.vocabulary import Outcome, Phase
+
+_ID = re.compile(r"[0-9]{8}-[0-9]{6}-[0-9a-f]+")
+
+
+def new_rollout_id(created: datetime, unique: str) -> str:
+    return f"{created:%Y%m%d-%H%M%S}-{unique[-6:]}"
+
+
+def is_rollout_id(text: str) -> bool:
+    return _ID.fullmatch(text) is not None
+
+
+class CancelRequest(Stored):
+    drain: bool = False
+    force: bool = False
+
+
+class Journal(RolloutFiles):
+    def __init__(self, home: Path, rollout_id: str) -> None:
+        super().__init__(open_record(home), rollout_id)
+
+    @property
+    def exists(self) -> bool:
+        return self.store.exists(self.header_path)
+
+    @property
+    def is_alive(self) -> bool:
+        return self.store.is_alive(self.id)
+
+    @contextmanager
+    def owned(self) -> Iterator[None]:
+        """Only the owner acts on a rollout, and the rollout is alive for as long as it has one."""
+        open_record(self.home, to_write=True)
+        descriptor = lock_unless_held(self.store.lock_of(self.id))
+        if descriptor is None:
+            raise self._still_running()
+        try:
+            self.store.delete(self.path("cancel"))
+            # An owner that was killed while it read a workspace's outputs has left variables and secrets there.
+            for folder in self.folder.glob("workspaces/*/read-*"):
+                shutil.rmtree(folder, ignore_errors=True)
+            yield
+        finally:
+            os.close(descriptor)
+
+    def remove(self) -> None:
+        """The header first: half a rollout could be resumed, and would run again what it has forgotten."""
+        for path in (self.header_path, *self.store.paths(f"runs/{self.id}/")):
+            self.store.delete(path)
+        remove_folder(self.folder)
+        self.store.lock_of(self.id).unlink(missing_ok=True)
+
+    def lease(self, entry: Entry) -> Lease:
+        return Lease(self.store, entry, self.id)
+
+    def refuse_if_alive(self) -> None:
+        if self.is_alive:
+            raise self._still_running()
+
+    def _still_running(self) -> BadInput:
+        return BadInput(
+            f"Rollout {self.id} is still running. Follow it with `planwave status {self.id}`, "
+            f"or stop it with `planwave cancel {self.id}`."
+        )
+
+    def private_flags(self) -> PrivateFlags:
+        flags = read_document(self.folder / "private.json", PrivateFlags)
+        if flags is None and (header := self.header()).has_private_flags and header.status is not Status.SUCCEEDED:
+            raise BadInput(
+                f"Rollout {self.id} had flags such as --var, which only {self.folder / 'private.json'} on its own "
+                "machine holds. Resume it there, or cancel it and start a new one."
+            )
+        return flags or PrivateFlags()
+
+    def write_private_flags(self, flags: PrivateFlags) -> None:
+        write_document(self.folder / "private.json", flags)
+
+    def remove_private_flags(self) -> None:
+        (self.folder / "private.json").unlink(missing_ok=True)
+
+    @property
+    def flags_are_lost(self) -> bool:
+        """It was pieced together from markers, which say nothing of variables or targets."""
+        return self.store.exists(self.path("flags-lost"))
+
+    def note_flags_lost(self) -> None:
+        open_record(self.home, to_write=True).write(self.path("flags-lost"), Stored())
+
+    def cancel_request(self) -> CancelRequest | None:
+        return self.store.read(self.path("cancel"), CancelRequest)
+
+    def request_cancel(self, request: CancelRequest) -> None:
+        self.store.write(self.path("cancel"), request.model_copy(), durable=False)
+
+    def record(self, entry: Entry) -> RunRecord:
+        record = self.read_record(entry.name) or RunRecord(row=entry.blank_row())
+        record.row.log_bytes = self.files(entry.name).log_size()
+        return record
+
+    def set_aside_if_damaged(self, workspace: str) -> bool:
+        with suppress(DamagedRecord):
+            self.read_record(workspace)
+            return False
+        self.store.delete(self.record_path(workspace, durable=False))
+        return self.store.set_aside_if_damaged(self.record_path(workspace), RunRecord)
+
+    def record_or_stand_in(self, entry: Entry) -> RunRecord:
+        """One damaged record must not hide the others."""
+        try:
+            return self.record(entry)
+        except RecordError as error:
+            row = entry.blank_row()
+            row.phase, row.outcome, row.reason = Phase.DONE, Outcome.UNKNOWN, str(error)
+            row.is_finished = row.needs_attention = True
+            row.log_bytes = self.files(entry.name).log_size()
+            return RunRecord(row=row, is_stand_in=True)
+
+    def fleet_diff(self, rows: Iterable[Row], *, guess_patterns: bool = False) -> FleetDiff:
+        return fleet_diff(rows, self.changes_of, self.diff_of, guess_patterns=guess_patterns)
+
+    def changes_of(self, workspace: str) -> WorkspaceChanges | None:
+        return read_changes(self.files(workspace).changes)
+
+    def diff_of(self, workspace: str) -> str:
+        return self.files(workspace).read_diff()
+
+    def report(self) -> Report:
+        # Asked first: an owner writes its last header before it lets go.
+        alive = self.is_alive
+        header = self.header()
+        if header.status is Status.RUNNING and not (alive or self.is_alive):
+            header.status = Status.CRASHED
+        records = map(self.record_or_stand_in, header.workspaces)
+        return make_report(header, [record.row for record in records if not record.dropped])
+
+
+def make_report(header: Header, rows: list[Row]) -> Report:
+    return Report(
+        rollout_id=header.id,
+        operation=header.operation,
+        status=header.status,
+        reason=header.reason,
+        started_at=header.started_at,
+        finished_at=header.finished_at,
+        flow_run_url=header.flow_run_url,
+        fleet=str(header.fleet),
+        started_by=header.started_by,
+        checks=header.checks,
+        warnings=header.warnings,
+        workspaces=rows,
+    )
+
+
+def remove_folder(folder: Path) -> None:
+    try:
+        with suppress(FileNotFoundError):
+            shutil.rmtree(folder)
+    except OSError as error:
+        raise RecordError(f"Cannot remove {folder}: {error.strerror}.") from None
+
+
+def journals(home: Path) -> list[Journal]:
+    """Newest first."""
+    found = [Journal(home, Path(path).stem) for path in open_record(home).paths("rollouts/")]
+    in_second = Counter(journal.id[:15] for journal in found)
+
+    def start_of(journal: Journal) -> tuple[str, float]:
+        """Ids resolve seconds."""
+        with suppress(RecordError):
+            if in_second[journal.id[:15]] > 1:
+                return journal.id[:15], journal.header().started_at.timestamp()
+        return journal.id[:15], 0.0
+
+    return sorted(found, key=start_of, reverse=True)
+
+
+def find_journal(home: Path, rollout_id: str | None) -> Journal:
+    """By its id or either end of it; the latest without one."""
+    if rollout_id and is_rollout_id(rollout_id) and (named := Journal(home, rollout_id)).exists:
+        return named
+    found = journals(home)
+    if not found:
+        raise BadInput(f"No rollout is recorded in {home}. Run this from the fleet's folder, or pass --fleet.")
+    if rollout_id is None:
+        return found[0]
+    matching = [journal for journal in found if journal.id.startswith(rollout_id) or journal.id.endswith(rollout_id)]
+    if len(matching) != 1:
+        how_many = "More than one rollout" if matching else "No rollout"
+        raise BadInput(f"{how_many} in {home} matches {rollout_id!r}. `planwave status --all` lists them.")
+    return matching[0]

@@ -1,0 +1,1 @@
+"""What every view says of a report, before it is formatted."""

@@ -1,0 +1,1 @@
+"""One attempt on one workspace. Start at `steps`."""

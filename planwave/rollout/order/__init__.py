@@ -1,0 +1,1 @@
+"""Which workspace may start when: waves, gates, the scheduler and cycles."""

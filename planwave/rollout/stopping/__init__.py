@@ -1,0 +1,1 @@
+"""How a stop or a timeout is noticed, and how a run is ended."""

@@ -1,0 +1,1 @@
+"""Where a state lives, what it holds, and who reads it."""

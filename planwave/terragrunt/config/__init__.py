@@ -1,0 +1,1 @@
+"""What a unit's configuration says, as far as that takes no process."""

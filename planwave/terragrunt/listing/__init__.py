@@ -1,0 +1,1 @@
+"""Asks Terragrunt about units and stacks before any of them runs."""

@@ -1,0 +1,1 @@
+"""Which engine runs a workspace, how it is installed, and what it accepts."""

@@ -1,0 +1,1 @@
+"""The variables, credentials and arguments that a workspace's engine is given."""

@@ -1,0 +1,1 @@
+"""Durations, suggestions and phrases, as every message writes them."""
