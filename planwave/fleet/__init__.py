@@ -1,1 +1,1 @@
-"""The fleet file, its sources of workspaces, selection and the dependency graph."""
+"""From a fleet file to its workspaces: their sources, the selection and the edges between them."""

@@ -99,7 +99,7 @@ class Row(BaseModel):
     changes: Counts = Field(default_factory=Counts)
     shape: str | None = None
     digest: str | None = None
-    binding: dict[str, str] | None = None  # see `plan.binding`; None in a report of an earlier release
+    binding: dict[str, str] | None = None  # see `model.binding`; None in a report of an earlier release
     policies: tuple[PolicyResult, ...] = ()
     settings: tuple[SettingChange, ...] = ()  # of --set-var and --set-terraform-version
     awaits_review: bool = False  # held by the guard or for want of a review, so this report can approve its plan

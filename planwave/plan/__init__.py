@@ -85,7 +85,7 @@ class Plan:
     diff: tuple[str, ...] = field(default=(), repr=False)  # for people, with sensitive values masked
     confirmed_elsewhere: bool = False  # the apply is under way or over without us
     resource_diffs: tuple[ResourceDiff, ...] = field(default=(), repr=False)  # what `diff` was written from
-    binding: dict[str, str] = field(default_factory=dict)  # the backend's part of it: see `plan.binding`
+    binding: dict[str, str] = field(default_factory=dict)  # the backend's part of it: see `model.binding`
     state: StateContents = field(default=StateContents(), compare=False)  # from which it was made
     reads: StateReads | None = field(default=None, compare=False)  # None where the backend cannot tell
 

@@ -1,1 +1,1 @@
-"""The report, and the ways to show it."""
+"""The ways to show a report."""

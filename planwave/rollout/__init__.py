@@ -1,1 +1,1 @@
-"""Takes a fleet through one operation. `decisions/` says what may happen; this makes it happen."""
+"""Takes a fleet through one operation. Start at `start`, and then `runner`."""
