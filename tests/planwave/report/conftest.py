@@ -5,6 +5,8 @@ import termios
 
 import pytest
 
+from planwave.report.streams import terminal_on_stdin
+
 
 class Terminal:
     """A pseudo-terminal, seen from the person's side."""
@@ -37,6 +39,7 @@ class Terminal:
 @pytest.fixture
 def attach_terminal(monkeypatch):
     """Call it in the test's body: pytest puts its own stderr back between set-up and the test."""
+    terminal_on_stdin.cache_clear()  # it would remember that an earlier test's terminal hung up
     terminal = Terminal()
     stdin = os.dup(0)
     monkeypatch.setenv("TERM", "xterm")
