@@ -43,7 +43,7 @@ def test_80_workspaces_in_three_waves_with_a_failure_and_a_kill(tmp_path):
         with subprocess.Popen(command, cwd=Path(__file__).parents[2]) as killed:
             try:
                 wait_until(lambda: (sim.status(PLANNING), sim.status(APPLYING)) == ("planning", "applying"), "wave 2")
-                wait_until(lambda: journal.files(BROKEN).read().row.outcome == "failed", "the failure")
+                wait_until(lambda: journal.report().workspaces[NAMES.index(BROKEN)].outcome == "failed", "the failure")
             finally:
                 killed.kill()
         on_new_version = {name for name in NAMES if sim.workspace(name).terraform_version == "1.9.8"}

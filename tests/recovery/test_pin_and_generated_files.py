@@ -42,12 +42,12 @@ async def test_resume_with_since_takes_in_a_canary_that_it_had_left_out(site, fl
 
 async def test_a_check_can_be_forgiven_after_its_rollout_is_pruned(site, fleet):
     shared_folder(fleet, check="false")
-    await site.rollout().run()
-    assert prune(site.home, 0)
+    record = (await site.rollout().run()).journal.store
+    assert record.paths("checks/") and prune(site.home, 0)
     with pytest.raises(BadInput):
         release("other", fleet, as_json=False)
     release("dev", fleet, as_json=False)
-    assert site.journal.store.paths("checks/") == []
+    assert record.paths("checks/") == []
 
 
 async def test_what_a_run_left_is_no_edit_at_a_second_resume(site):
