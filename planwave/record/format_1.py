@@ -114,7 +114,10 @@ class Conversion:
         for real in map(os.path.realpath, paths):
             self._file_keys[file_key(real)] = file_key(clone.name_of(real))
         hidden = [clone.hide(path).encode("unicode_escape").decode() for path in paths]
+        for each in old.get("workspaces", {}).values():
+            each["settings"].pop("Terragrunt configuration", None)  # it was hashed in another way, so would never match
         pin = {
+            "is_converted": True,
             "files": [(path, digest) for path, (_, digest) in zip(hidden, old.get("files", ()), strict=True)],
             "workspaces": {clone.hide(name): each for name, each in old.get("workspaces", {}).items()},
         }

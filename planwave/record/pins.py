@@ -22,6 +22,7 @@ class Pin(Stored):
     # Listed once, since thousands of workspaces may share a module. Paths are escaped, as they need not be text.
     files: list[tuple[str, str]] = Field(default_factory=list)
     workspaces: dict[str, PinnedWorkspace] = Field(default_factory=dict)
+    is_converted: bool = False  # from format 1, which knew fewer settings: one that it lacks has not changed
 
 
 class Fetched(Stored):
@@ -39,10 +40,13 @@ def read_pin(journal: Journal, now: Mapping[str, Sources]) -> dict[str, Sources]
     def plain(stored: Mapping[str, str], present: Mapping[str, str]) -> dict[str, str]:
         return {key: present[key] if each == keyed(present.get(key)) else each for key, each in stored.items()}
 
+    def settings(stored: Mapping[str, str], present: Mapping[str, str]) -> dict[str, str]:
+        return {**(present if pin.is_converted else {}), **plain(stored, present)}
+
     return {
         name: Sources(
             plain(dict(files[position] for position in each.files), now.get(name, Sources()).files),
-            plain(each.settings, now.get(name, Sources()).settings),
+            settings(each.settings, now.get(name, Sources()).settings),
             frozenset(files[position][0] for position in each.read),
         )
         for name, each in pinned.items()

@@ -89,3 +89,19 @@ def test_a_killed_rollout_with_waves_still_owes_its_check(planwave, site, fleet,
     assert result.rows["dns"]["outputs"]["region"] == "eu"
     assert site.holders() == site.journal.store.paths("checks/") == []
     assert all("applied" in [each.outcome for each in site.journal.store.applies(name)] for name in result.rows)
+
+
+@pytest.mark.extended
+def test_an_upgrade_is_not_taken_for_an_edit(planwave, site, fleet, monkeypatch):
+    monkeypatch.setenv("PATH", str(terragrunt_binary().parent), prepend=os.pathsep)
+    monkeypatch.setenv("AWS_REGION", "eu-west-1")  # which that release did not pin
+    relocate(WITH_WAVES, fleet, fleet)
+    (fleet / "records").rename(site.home)
+    (fleet / "healthy").touch()
+    (fleet / "computed" / "edit.tf").write_text("# An edit still counts.\n")
+
+    result = planwave("resume", "--auto-approve", "--json")
+
+    assert "goes on with the new code: computed/edit.tf\n" in result.stderr, result
+    unedited = dict.fromkeys(["network", "live/unit", "queue", "dns"], "applied")
+    assert result.outcomes == unedited | {"computed": "no_changes"}
