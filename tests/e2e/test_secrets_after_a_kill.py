@@ -32,6 +32,7 @@ def test_it_is_in_no_log_artifact_or_report(planwave, fleet, prefect_api, mirror
     places = {
         "the terminal": killed.stdout + killed.stderr + result.stdout + result.stderr,
         "the report": (tmp_path / "r.html").read_text(),
+        "the record": "".join(path.read_text() for path in fleet.glob(".planwave/record/**/*") if path.is_file()),
         "the journal": "".join(path.read_text() for path in fleet.glob(".planwave/rollouts/**/*") if path.is_file()),
         "Prefect": json.dumps(stored),
     }

@@ -47,7 +47,7 @@ async def test_a_check_can_be_forgiven_after_its_rollout_is_pruned(site, fleet):
     with pytest.raises(BadInput):
         release("other", fleet, as_json=False)
     release("dev", fleet, as_json=False)
-    assert record.paths("checks/") == []
+    assert [path for path in record.paths("checks/") if not path.endswith("/scope.json")] == []
 
 
 async def test_what_a_run_left_is_no_edit_at_a_second_resume(site):

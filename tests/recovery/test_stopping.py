@@ -258,7 +258,10 @@ async def test_every_kind_of_stop_discards_plans_that_await_approval(site, how):
 
 @pytest.mark.extended
 @pytest.mark.parametrize("alive", [True, False], ids=["alive", "dead"])
-async def test_eighty_runs_are_cleared_and_no_waiting_one_gets_to_start(planwave, site, crash, alive):
+async def test_eighty_runs_are_cleared_and_no_waiting_one_gets_to_start(planwave, site, crash, monkeypatch, alive):
+    # The order is what is tested, however slow the machine.
+    monkeypatch.setattr("planwave.rollout.attempt.cancellation._QUEUE_FIRST_SECONDS", 120)
+    monkeypatch.setattr("planwave.rollout.stopping.stop.HURRIED_SECONDS", 180)
     site.simulator.settings.slots = 10
     for number in range(80):
         site.remote(f"app-{number}", hang="plan")

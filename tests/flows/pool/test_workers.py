@@ -25,8 +25,8 @@ def applies(ledger):
 
 
 def has_counted_its_log(parent, name):
-    files = parent.journal().files(name)
-    return files.read().row.log_bytes == files.log_size()
+    journal = parent.journal()
+    return journal.read_record(name).row.log_bytes == journal.files(name).log_size()
 
 
 def slots_taken(api, journal):

@@ -53,7 +53,8 @@ async def roll_out(bench, workspace):
     """The row, and all text that was shown or is left in the journal."""
     terminal = Terminal()
     rollout = await Rollout(bench.home, bench.backend, [workspace], observer=terminal, retries=0).run()
-    stored = [path.read_text() for path in bench.home.glob("rollouts/**/*") if path.is_file()]
+    paths = (*bench.home.glob("rollouts/**/*"), *bench.home.glob("record/**/*"))
+    stored = [path.read_text() for path in paths if path.is_file()]
     return rollout.row("app"), "\n".join([*terminal.lines, *stored, rollout.report.model_dump_json()])
 
 
