@@ -201,7 +201,8 @@ def test_outputs_keep_their_types_across_backends_and_secrets_stay_out(planwave,
     assert result.rows["sink"]["outputs"]["back"] == value
     assert result.rows["sink"]["outputs"]["url"] == "(sensitive)"
     wait_until(lambda: "(sensitive) (sensitive)" in stored.log_text(prefect_api, flow_run_id))
-    records = [path.read_text() for path in (fleet / ".planwave" / "rollouts").rglob("*") if path.is_file()]
+    paths = (*fleet.glob(".planwave/rollouts/**/*"), *fleet.glob(".planwave/record/**/*"))
+    records = [path.read_text() for path in paths if path.is_file()]
     in_prefect = [
         read(prefect_api, flow_run_id) for read in (stored.logs, stored.artifacts, stored.task_runs, stored.flow_run)
     ]
