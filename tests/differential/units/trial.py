@@ -49,7 +49,9 @@ def try_seed(seed, scratch, command=None):
         start.rename(folder)
         server.states = served
         if case.fleet:
-            (folder / "planwave.yaml").write_text(json.dumps(case.fleet | {"rollout": {"retries": 0}}))
+            # The units show their order by files that one rewrites and the next reads, which the pin must be told.
+            always = {"rollout": {"retries": 0}, "defaults": {"generates": ["*.seen"]}}
+            (folder / "planwave.yaml").write_text(json.dumps(case.fleet | always))
         ending = roll_out(folder if case.fleet else folder / LIVE, case.operation, shell | case.shell, command=command)
         found = comparable(read_states(folder, server), before)
     return judge(ending, comparable(before, before), expected, found, case.may_refuse)
