@@ -55,10 +55,12 @@ def watch_it_climb(planwave, gates, name, phase):
             status = planwave("status", "--json", *["--all"] * listed).json
             report = status["rollouts"][0] if listed else status
             row = next(row for row in report["workspaces"] if row["name"] == "app")
-            return row["log_bytes"] > max(sizes, default=0) and row
+            # The log is written at once, and the rest of the row a moment later.
+            is_current = row["phase"] == phase and row["last_output_at"]
+            return row["log_bytes"] > max(sizes, default=0) and is_current and row
 
-        now = wait_until(row, "log_bytes to climb")
-        assert (now["phase"], now["is_finished"]) == (phase, False) and now["last_output_at"]
+        now = wait_until(row, f"log_bytes to climb while it is {phase}")
+        assert not now["is_finished"]
         sizes.append(now["log_bytes"])
         (gates / f"{name}-1").touch()
 
