@@ -77,6 +77,7 @@ async def rollout(
     no_lock: bool = False,
     since: str | None = None,
     adopt_waiting: bool = False,
+    bypass: str | None = None,
 ) -> State[Any]:
     """Roll one operation across a fleet. The parameters are the command line's flags; None means the fleet file's.
 

@@ -11,7 +11,7 @@ from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from planwave.vocabulary import Confirmer, Operation
 from planwave.wording.durations import Seconds
@@ -270,6 +270,12 @@ class Selection(Settings):
     ] = False
 
 
+def _parse_reason(text: str) -> str:
+    if not text.strip():
+        raise ValueError('needs a reason for the record, such as "hotfix for incident 42"')
+    return " ".join(text.split())
+
+
 class Approval(Settings):
     """Never recorded: `resume` takes these anew."""
 
@@ -312,6 +318,16 @@ class Approval(Settings):
             advanced=True,
         ),
     ] = False
+    bypass: Annotated[
+        Annotated[str, AfterValidator(_parse_reason)] | None,
+        Option(
+            "Bypass, with a reason",
+            "Apply despite a freeze, the rule for waves or a newer commit. The reason is recorded.",
+            "REASON",
+            commands=_APPROVING,
+            advanced=True,
+        ),
+    ] = None
     manual_confirm: Annotated[
         bool,
         Option(

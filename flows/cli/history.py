@@ -19,6 +19,8 @@ def show_history(workspace: str, fleet: Path, *, as_json: bool) -> None:
         print_json({"format": 1, "workspace": name, "history": [entry.model_dump(mode="json") for entry in entries]})
     elif entries:
         print_table(_HEADERS, [_line(entry) for entry in entries], make_console())
+        bypasses = dict.fromkeys(f"{each.rollout_id} used --bypass: {each.bypass}" for each in entries if each.bypass)
+        print_lines([[text] for text in bypasses], make_console())
     else:
         print_lines([[f"No recorded rollout has applied or destroyed {name}."]], make_console())
 

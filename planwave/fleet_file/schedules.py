@@ -67,6 +67,8 @@ class Schedule(ScheduleFlags):
     def _check_combination(self) -> Self:
         if (self.cron is None) == (self.interval is None):
             raise ValueError("needs either `cron` or `interval`")
+        if self.bypass:
+            raise ValueError("`bypass` cannot be scheduled; pass --bypass to the one apply that needs it")
         if self.interval == 0:
             raise ValueError("its `interval` must be longer than zero")
         if self.operation != "cleanup" and self.model_fields_set.intersection(_CLEANUP_ONLY):

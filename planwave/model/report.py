@@ -58,6 +58,7 @@ class RunSummary(Frozen):
     commit: str | None = None
     dirty: bool | None = None
     approval: ApprovalKind | None = None
+    bypass: str | None = None  # the reason given to --bypass
     changes: Counts = Field(default_factory=Counts)
 
 
@@ -120,6 +121,7 @@ class Row(BaseModel):
     dirty: bool | None = None  # the working tree differed from the commit
     started_by: str | None = None
     approval: ApprovalKind | None = None
+    bypass: str | None = None
     waiting_run: WaitingRun | None = None  # with --adopt-waiting
     earlier: tuple[RunSummary, ...] = ()  # what `resume` found and ran again, oldest first
 

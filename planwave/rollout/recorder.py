@@ -139,6 +139,9 @@ class WorkspaceRecorder:
     def set_origin(self, commit: str | None, dirty: bool | None, started_by: str | None) -> None:
         self.row.commit, self.row.dirty, self.row.started_by = commit, dirty, started_by
 
+    def set_bypass(self, reason: str | None) -> None:
+        self.row.bypass = reason and self.redactor(reason)
+
     def set_approval(self, approval: ApprovalKind) -> None:
         self.row.approval = approval
 

@@ -243,6 +243,8 @@ class RolloutRunner:
         if self._spec.options.operation.applies:
             recorder = self._recorders[name]
             recorder.set_wave(self._scheduler.wave_of.get(name, recorder.row.wave))
+            if not recorder.is_confirmed:
+                recorder.set_bypass(self._spec.options.bypass)
         self._cycles.note_start(name)
         self._slots.force_take(name)
         self._active[name] = self._spawn(self._run_workspace(name))
