@@ -69,6 +69,7 @@ class Apply(RunSummary):
     operation: Operation
     started_by: str | None = None
     sources: str | None = None  # see `Sources.digest`
+    code: dict[str, str] | None = None  # what it ran: see `CodeReader`
     is_partial: bool = False  # with --target or --refresh-only, so the state need not match the commit
     may_have_changed: bool = False
     checked_at: datetime | None = None  # when the soak and the check after it had passed

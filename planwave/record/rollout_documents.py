@@ -84,6 +84,7 @@ class OpenAttempt(BaseModel):
     confirmer: Confirmer
     deadline: datetime
     fingerprint: str | None = None
+    code: dict[str, str] | None = None  # see `CodeReader`
     confirmed: bool = False  # written before the confirmation is sent
     notes: dict[str, JsonValue] = Field(default_factory=dict)
     logged: dict[str, int] = Field(default_factory=dict)

@@ -51,7 +51,7 @@ class WorkspaceRecorder:
         self.changed = asyncio.Event()
         self.quiet_since = self._phase_since = time.monotonic()
         self._journal, self._header, self._entry = journal, header, entry
-        self._sources = record.attempt.fingerprint if record.attempt else None
+        self._ran = _what_ran(record.attempt)
         self._in_history = self._news  # what the workspace's history was last told
         self._observer = observer
         self._on_error = on_error
@@ -158,7 +158,7 @@ class WorkspaceRecorder:
         self.record.is_outdated = is_outdated
         row.timings = dict.fromkeys(("parse", "init", "queue", "plan", "apply"), 0.0) | row.timings
         row.binding, row.policies, row.awaits_review = None, (), False
-        self.record.attempt, self._sources = attempt, attempt.fingerprint
+        self.record.attempt, self._ran = attempt, _what_ran(attempt)
         self.save()
 
     def close_attempt(self) -> bool:
@@ -303,7 +303,7 @@ class WorkspaceRecorder:
         if self.row.summary():
             apply = applies_of(self._header, self.record, self._journal.clone)[-1]
             self._journal.lease(self._entry).note_name(self._journal.clone)
-            self._journal.store.note_apply(self._entry.key, apply.model_copy(update={"sources": self._sources}))
+            self._journal.store.note_apply(self._entry.key, apply.model_copy(update=self._ran))
 
     @property
     def _attempt(self) -> OpenAttempt:
@@ -355,6 +355,10 @@ class WorkspaceRecorder:
             yield
         except RecordError as error:
             self._on_error(error)
+
+
+def _what_ran(attempt: OpenAttempt | None) -> dict[str, object]:
+    return {"sources": attempt.fingerprint, "code": attempt.code} if attempt else {}
 
 
 def _keys_blanked(changes: Iterable[Change], words: FleetWords) -> tuple[Change, ...]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from planwave.checks.rules.edits import FileChange, differing, is_configuration, is_declared, is_edit, is_left_over
 from planwave.model.backend import Backend
 from planwave.model.sources import Sources
+from planwave.modules.code import CodeReader
 from planwave.modules.fingerprint import hash_file, is_written_by_a_run
 from planwave.options import Options
 from planwave.record.pins import Fetched, read_fetched, read_pin, write_fetched, write_pin
@@ -32,6 +33,7 @@ class CodePin:
     ) -> None:
         self.sources: dict[str, Sources] = {}  # of the workspaces that have any
         self.was_pinned_before = False
+        self.code = CodeReader(options.fleet)
         self._workspaces = workspaces
         self._entries = entries
         self._options = options

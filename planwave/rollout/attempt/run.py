@@ -8,6 +8,7 @@ from planwave.checks.fresh_inputs import OUTDATED_INPUTS
 from planwave.checks.results import PlanAgain
 from planwave.errors import RunEnded
 from planwave.model.backend import ApplyStatus, Backend, PlanRequest, Request, StopLevel
+from planwave.modules.code import Code
 from planwave.record.rollout_documents import Header, OpenAttempt
 from planwave.record.rollouts import Journal
 from planwave.rollout.attempt.settings import has_settling_begun
@@ -50,13 +51,14 @@ class AttemptRun:
                 raise RunEnded("the rollout's flags were lost with its records, so start a new one for this workspace")
             self._recorder.enter(Phase.PREPARING)
 
-    def open(self, fingerprint: str | None, read: str, *, is_outdated: bool) -> None:
+    def open(self, fingerprint: str | None, code: Code | None, read: str, *, is_outdated: bool) -> None:
         timeout = self.spec.config.limits(self.workspace).approval_timeout
         attempt = OpenAttempt(
             number=self.number,
             confirmer=self.spec.options.confirmer,
             deadline=datetime.now(UTC) + timedelta(seconds=timeout),
             fingerprint=fingerprint,
+            code=code,
             read=read,
         )
         self._recorder.open_attempt(attempt, is_outdated=is_outdated)

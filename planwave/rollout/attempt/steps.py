@@ -159,13 +159,15 @@ class Attempt:
         sources = await pin.read(name)
         fingerprint = sources.digest(self._workspace.code_folder) if sources else None
         if runs.run is None:
+            code = await asyncio.to_thread(pin.code.code_of, self._workspace, sources) if sources else None
             if objection := await self._check(Moment.BEFORE_ATTEMPT, sources=sources):
                 return objection
             may_differ = self._options.operation.applies and self._options.allow_code_change
             if edits := await pin.edits(name, sources) if may_differ else []:
                 recorder.say(f"The code has changed since the rollout began: {some(edits, 5)}", logging.WARNING)
                 recorder.set_origin(*await pin.commit_of(name, afresh=True), recorder.row.started_by)
-            runs.open(fingerprint, self._upstream_outputs.digest_of_read(self._workspace), is_outdated=bool(edits))
+            read = self._upstream_outputs.digest_of_read(self._workspace)
+            runs.open(fingerprint, code, read, is_outdated=bool(edits))
         elif runs.is_reattached:
             return await runs.take_over(runs.run, fingerprint, self._upstream_outputs.digest_of_read(self._workspace))
         return None
