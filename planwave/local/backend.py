@@ -5,6 +5,7 @@ A launcher starts and follows each plan and apply. `stop` and `close` need none,
 
 import asyncio
 import contextlib
+import hashlib
 import os
 import shutil
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
@@ -21,18 +22,19 @@ from planwave.modules.parse import parse
 from planwave.modules.sources import places_among, read_sources
 from planwave.options import Options, Overrides
 from planwave.plan import NO_CHANGES, Plan
-from planwave.plan.states import PlanFailed, contents_of_file
+from planwave.plan.states import PlanFailed
 from planwave.secrets.hashes import keyed_hash
 from planwave.secrets.redaction import Redactor
 from planwave.specs.backend_settings import EngineSettings
 from planwave.states.contents import contents_before_plan
+from planwave.states.local_outputs import local_state
 from planwave.states.names import local_file_of
 from planwave.system.process import ProcessStage
 from planwave.terragrunt.as_by_hand import unit_problem
 from planwave.terragrunt.call import TerragruntCalls
 from planwave.terragrunt.dependencies import OutputsLacking
 from planwave.terragrunt.launcher import UnitLauncher
-from planwave.terragrunt.preparation import UnitPreparer
+from planwave.terragrunt.preparation import UnitPreparer, UnitSetup
 from planwave.terragrunt.program import choose_terragrunt
 from planwave.terragrunt.reading import opened_for_reading
 from planwave.terragrunt.sources import unit_sources
@@ -42,7 +44,7 @@ from planwave.tofu.derived_secrets import learn_from_outputs
 from planwave.tofu.engine.choice import EngineChooser
 from planwave.tofu.graph import ResourceGraph, graph
 from planwave.tofu.init import init
-from planwave.tofu.launcher import LocalSetup, ModuleLauncher, upgrade_for
+from planwave.tofu.launcher import ModuleLauncher, upgrade_for
 from planwave.tofu.plan import refuse_over_errored_state
 from planwave.tofu.preflight import local_problems
 from planwave.tofu.running.run_dir import RunDirectory
@@ -61,7 +63,7 @@ from planwave.workspace import Workspace, spec_of
 class _OpenRun:
     """What this process holds for a run until it is closed. All of it can be rebuilt from the run's directory."""
 
-    def __init__(self, setup: LocalSetup, run: Run) -> None:
+    def __init__(self, setup: UnitSetup, run: Run) -> None:
         self.run = run
         self.run_dir = RunDirectory(run.directory, run.redactor, run.open_log)
         self.calls = TerragruntCalls(self.run_dir)
@@ -98,7 +100,7 @@ class LocalBackend(InFolders):
     ) -> None:
         self._home, overrides, secret_env = home.absolute(), overrides or Overrides(), dict(secret_env or {})
         engines = EngineChooser(engine or EngineSettings(), overrides, self._home, secret_env)
-        self._setup = LocalSetup(self._home, overrides, secret_env, engines)
+        self._setup = UnitSetup(self._home, overrides, secret_env, engines)
         self._terragrunts: set[Path] = set()
         self._open: dict[Path, _OpenRun] = {}
         self._replays: dict[WorkerJob, Replay] = {}
@@ -284,20 +286,22 @@ class LocalBackend(InFolders):
         return found | Sources(settings={"--var": hash_of(text_vars)})
 
     async def conditions(self, run: Run) -> str | None:
-        workspace, spec, contents = run.workspace, spec_of(run.workspace), None
+        workspace, spec = run.workspace, spec_of(run.workspace)
+        version: object = None
         place = noted_place(self._home, workspace.identity) if workspace.unit else None
-        if file := local_file_of((place and place.identity) or workspace.identity):
-            contents = await asyncio.to_thread(contents_of_file, Path(file))
+        if local_file_of(identity := (place and place.identity) or workspace.identity):
+            # Not its time: an apply that changes nothing writes the same file again.
+            version = await asyncio.to_thread(lambda: hashlib.sha256(local_state(identity)).hexdigest())
         elif run.directory in self._open and not (run_dir := self._opened(run).run_dir).has("apply"):
             planned_from = await asyncio.to_thread(contents_before_plan, run_dir.plan_file)
-            contents = None if planned_from.resources is None else planned_from
-        if contents is None or (spec.env_command and workspace.identity not in self._setup.logins):
+            version = None if planned_from.resources is None else astuple(planned_from)
+        if version is None or (spec.env_command and workspace.identity not in self._setup.logins):
             async with self._reading(run) as target:
-                contents = contents or await state.pull_contents(target)
+                version = version or astuple(await state.pull_contents(target))
         login = self._setup.logins.get(workspace.identity, {})
         # The rest of what a login prints is new each time.
         lasting = places_among(login) | {name: value for name, value in login.items() if name.startswith("TF_VAR_")}
-        return keyed_hash([astuple(contents), self._setup.secret_env, lasting | values_from_env(spec)])
+        return keyed_hash([version, self._setup.secret_env, lasting | values_from_env(spec)])
 
     async def unfinished_runs(self) -> list[FoundRun]:
         """None: a local run is known through its rollout's journal alone."""

@@ -24,6 +24,7 @@ from planwave.rollout.known_secrets import KnownSecrets
 from planwave.rollout.run_handles import DetachedRun
 from planwave.rollout.spec import RolloutSpec
 from planwave.secrets.redaction import Redactor, mark_secrets
+from planwave.states.local_outputs import local_state, outputs_in_state
 from planwave.vocabulary import Confirmer, Operation, Outcome, Output, Outputs
 from planwave.workspace import OutputRef, Workspace
 
@@ -238,7 +239,7 @@ class UpstreamOutputs:
                 if can_ask_above and (is_new_to_us or await self._inputs_may_choose_state(workspace)):
                     return False
                 try:
-                    self._unjudged[name] = await self._fetch(workspace)
+                    self._unjudged[name] = await self._still_stored(workspace) or await self._fetch(workspace)
                 except RunEnded:
                     if can_ask_above and workspace.inputs:  # its modules' sources or its encryption may need them
                         return False
@@ -268,6 +269,19 @@ class UpstreamOutputs:
     def _learn_from_sources(self, name: str, redactor: Redactor) -> None:
         for source in self._sources[name]:
             _learn_from_upstream(self._current.get(source, {}), redactor)
+
+    async def _still_stored(self, workspace: Workspace) -> tuple[Outputs, Redactor] | None:
+        """The last reading, with its marks, if the state is a file on this machine that still holds just that."""
+        last, backend = self._current.get(workspace.name), self._backends.get(workspace.backend)
+        if last is None or self._spec.options.work_pool or not isinstance(backend, RunsInFolders):
+            return None
+        identity = (backend.state_in_use(workspace) or workspace).identity
+        stored = await asyncio.to_thread(lambda: outputs_in_state(local_state(identity)))
+        if stored is None or await self._inputs_may_choose_state(workspace):
+            return None
+        if stored.keys() != last.keys() or hash_outputs(stored) != hash_outputs(last):
+            return None
+        return None if any(stored[key].sensitive > last[key].sensitive for key in last) else (last, Redactor())
 
     async def _fetch(self, workspace: Workspace) -> tuple[Outputs, Redactor]:
         inputs = {

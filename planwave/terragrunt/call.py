@@ -6,7 +6,7 @@ import os
 import shlex
 import signal
 import sys
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from planwave.system.files import write_private
 from planwave.system.locks import locked
 from planwave.system.process import CANNOT_START, ProcessStage, ProcessStatus, shell_for_any_variable
 from planwave.terragrunt import shim
+from planwave.terragrunt.known_outputs import KnownAnswer
 from planwave.terragrunt.program import COMMON_FLAGS, last_error, quotes_source
 from planwave.tofu.engine.program import Engine
 from planwave.tofu.running.command import Command
@@ -56,6 +57,7 @@ class Launch:
     folder: Path
     env: Mapping[str, str]
     workspaces: Mapping[Path, str] = field(default_factory=dict)  # of each dependency whose is not the unit's
+    known: Callable[[], Sequence[KnownAnswer]] = tuple
 
     @property
     def by_hand(self) -> str:
@@ -204,9 +206,22 @@ class TerragruntCall(Command):
         shell = shell_for_any_variable()
         start = shlex.join([sys.executable, "-P", "-S", shim.__file__, str(self._shared)])
         program = self._shared / launch.engine.path.name
-        write_private(program, os.fsencode(f'#!{shell}\nexec {start} "$@"\n'))
+        write_private(program, os.fsencode("\n".join([f"#!{shell}", *self._answers(launch), f'exec {start} "$@"\n'])))
         program.chmod(0o700)
         return program
+
+    def _answers(self, launch: Launch) -> Iterator[str]:
+        """The script's lines for what needs no engine. Also writes the files that they use."""
+        version = shlex.quote(launch.engine.title.replace(" ", " v"))
+        # Only a hook has that variable, and may want the engine's whole answer.
+        yield f'if [ "$*" = -version ] && [ -z "$TG_CTX_COMMAND" ]; then echo {version}; exit; fi'
+        for number, known in enumerate(() if launch.workspaces else launch.known()):
+            answer, seen = self._shared / f"known-{number}", self._shared / f"known-{number}.json"
+            write_private(answer, known.text.encode())
+            write_private(seen, json.dumps({"cwd": str(known.folder), "outputs": known.text}).encode())
+            note = shlex.join(["ln", "-sf", seen.name, str(self._shared / f"outputs-{seen.name}")])
+            is_known = f'[ "$*" = "output -json" ] && {{ {known.proof}; }}'
+            yield f"if {is_known} && {note}; then exec cat {shlex.quote(str(answer))}; fi"
 
 
 class TerragruntCalls:

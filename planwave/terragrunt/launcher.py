@@ -12,10 +12,9 @@ from planwave.terragrunt.as_by_hand import as_for_command, refuse_unless_as_plan
 from planwave.terragrunt.call import TerragruntCall, TerragruntCalls
 from planwave.terragrunt.config.by_command import command_for
 from planwave.terragrunt.planned_files import note_planned_files
-from planwave.terragrunt.preparation import APPLY_MARKER, UnitPreparer
+from planwave.terragrunt.preparation import APPLY_MARKER, UnitPreparer, UnitSetup
 from planwave.terragrunt.working_folder import folder_with_errored_state
 from planwave.tofu.apply import finish_apply, start_apply
-from planwave.tofu.launcher import LocalSetup
 from planwave.tofu.plan import finish_plan, start_plan
 from planwave.tofu.running import failures
 from planwave.tofu.target import Target
@@ -26,7 +25,7 @@ from planwave.workspace import data_dir_of
 class UnitLauncher:
     """For one attempt."""
 
-    def __init__(self, setup: LocalSetup, run: Run, calls: TerragruntCalls) -> None:
+    def __init__(self, setup: UnitSetup, run: Run, calls: TerragruntCalls) -> None:
         self._setup, self._run, self._calls, self._run_dir = setup, run, calls, calls.run_dir
         self._planned = self._run_dir.folder / "terragrunt-planned"  # with no mock, and its hooks succeeded
         self._preparer: UnitPreparer | None = None
@@ -75,6 +74,7 @@ class UnitLauncher:
             target = await unit.target("plan-again")
         async with self._with_hooks(self._calls[unit.last_plan]), unit.turn(unit.last_plan):
             plan = (await finish_plan(target, self._run.request.plan)).plan
+            await unit.note_outputs(target)
         self._planned.touch(0o600)
         return plan
 
@@ -89,7 +89,8 @@ class UnitLauncher:
             raise RunEnded("The apply never started.", retryable=True)
         await self._start_apply(unit)  # the wait for its hooks may have been cancelled
         async with self._with_hooks(self._calls["apply"]):
-            await finish_apply(await unit.target("apply"))
+            await finish_apply(target := await unit.target("apply"))
+            await unit.note_outputs(target)
 
     async def _unit(self) -> UnitPreparer:
         if self._preparer is None:

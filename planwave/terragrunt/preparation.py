@@ -5,7 +5,8 @@ import contextlib
 import json
 import logging
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -26,6 +27,7 @@ from planwave.terragrunt.config.by_command import decides_plan
 from planwave.terragrunt.config.files import digest_of_files
 from planwave.terragrunt.config.rendering import documents_in, read_rendered
 from planwave.terragrunt.dependencies import Fetched, fetched_for, refuse_missing
+from planwave.terragrunt.known_outputs import KnownOutputs
 from planwave.terragrunt.program import choose_terragrunt, terragrunt_environment
 from planwave.terragrunt.turns import turn
 from planwave.terragrunt.working_folder import note_place, noted_place, place_of, workspace_of
@@ -43,11 +45,18 @@ APPLY_MARKER = "-planwave-apply"
 _OF_APPLY_ALONE = ("-auto-approve",)
 
 
+@dataclass(frozen=True, repr=False)
+class UnitSetup(LocalSetup):
+    """What all runs on this machine share, with what only units need."""
+
+    known_outputs: KnownOutputs = field(default_factory=KnownOutputs)
+
+
 @dataclass(repr=False)
 class UnitPreparer:
     """For one attempt, or one reading of the state."""
 
-    setup: LocalSetup
+    setup: UnitSetup
     workspace: Workspace
     unit: UnitSpec
     launch: Launch
@@ -59,7 +68,7 @@ class UnitPreparer:
     @classmethod
     async def of(
         cls,
-        setup: LocalSetup,
+        setup: UnitSetup,
         workspace: Workspace,
         calls: TerragruntCalls,
         inputs: Outputs,
@@ -75,7 +84,8 @@ class UnitPreparer:
         env, own = terragrunt_environment({**setup.secret_env, **spec.env, **credentials}), spec.unit.workspace
         # As by hand, a dependency is read in the unit's own workspace, unless the fleet gives it another.
         others = {folder: name or "default" for folder, name in spec.unit.upstream_workspaces if name != (own or "")}
-        launch = Launch(terragrunt, engine, spec.path, env | ({"TF_WORKSPACE": own} if own else {}), others)
+        env |= {"TF_WORKSPACE": own} if own else {}
+        launch = Launch(terragrunt, engine, spec.path, env, others, partial(setup.known_outputs.above, spec.unit))
         return cls(setup, workspace, spec.unit, launch, calls, credentials, inputs, text_vars)
 
     @property
@@ -196,6 +206,10 @@ class UnitPreparer:
         if planned and (planned.folder, place_of(planned, spec, None)) != (call.folder, place):
             raise RunEnded("The unit's source or state has changed since it was planned.", retryable=True)
         note_place(self.setup.home, self.workspace.identity, replace(place, state=self.run_dir.redactor(place.state)))
+
+    async def note_outputs(self, target: Target) -> None:
+        """Its readers' calls of Terragrunt will ask for them."""
+        await asyncio.to_thread(self.setup.known_outputs.note, self.launch.folder, self.unit, target)
 
     async def rendered(self, *, anew: bool = False) -> RenderedUnit:
         """As it was listed, unless that failed or a file has been edited since. Anew, it has the real outputs."""

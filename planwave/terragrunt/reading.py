@@ -33,6 +33,8 @@ async def opened_for_reading(unit: UnitPreparer) -> AsyncIterator[Target]:
             name, unit = "read-stand-in", stand_in
             target = await stack.enter_async_context(unit.prepared(name, _ARGUMENTS, READ_MARKER))
         yield target
+        if name == "read":
+            await unit.note_outputs(target)
         unit.calls[name].mark_served()
     await unit.calls[name].follow()
 

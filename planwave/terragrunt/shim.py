@@ -10,6 +10,7 @@ how Terragrunt would run it, waits while planwave runs the engine, and exits wit
     FOLDER/served          planwave has done without a command that the shim could follow
     FOLDER/init-*.json     each `init` that went through
     FOLDER/outputs-*.json  each dependency's outputs, exactly as Terragrunt got them
+    FOLDER/known-*         from planwave: answers that the script before this one gives, see known_outputs.py
 
 It is run by its path and starts for every engine call, so it imports little.
 """

@@ -1,14 +1,14 @@
 """Reads a workspace's state, with no engine call where a saved plan or an apply's log already holds it."""
 
 import mmap
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from planwave.engine_output.values import load_exactly, output_from
 from planwave.errors import RunEnded
-from planwave.plan.states import NO_STATE, NOT_A_STATE, StateContents, contents_of
+from planwave.plan.states import NO_STATE, StateContents, contents_of
 from planwave.states.contents import state_in_plan
+from planwave.states.local_outputs import outputs_in_state
 from planwave.tofu.state.named_workspace import others_if_missing
 from planwave.tofu.target import Target
 from planwave.vocabulary import Output, Outputs
@@ -16,10 +16,7 @@ from planwave.vocabulary import Output, Outputs
 
 def outputs_in_saved_plan(plan_file: Path) -> Outputs | None:
     """The outputs as they were before the plan; None if the file is encrypted, or not what we expect."""
-    with suppress(*NOT_A_STATE):
-        state = load_exactly(state_in_plan(plan_file, is_refreshed=False))
-        return _outputs(state["outputs"]) if state["version"] == 4 else None
-    return None
+    return outputs_in_state(state_in_plan(plan_file, is_refreshed=False))
 
 
 def outputs_printed_by_apply(log_file: Path) -> Outputs | None:
