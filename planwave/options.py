@@ -403,6 +403,23 @@ class RunArguments(Settings):
     ] = None
 
 
+class Revision(Settings):
+    """Code from a commit, in place of the working tree's."""
+
+    at: Annotated[
+        str | None,
+        Option(
+            "At commit",
+            "Use this commit's code, and leave the working tree alone.",
+            "REF",
+            commands=("plan", "apply"),
+            form_help="Use the code of this commit, which must be an ancestor of the served one.",
+            advanced=True,
+        ),
+    ] = None
+    rollback_of: str | None = None  # set exactly in a rollback: the id of the rollout that it undoes
+
+
 class Reporting(Settings):
     no_diffs: Annotated[
         bool,
@@ -474,7 +491,7 @@ class CleanupOptions(Settings):
     ] = False
 
 
-class Options(Limits, Pacing, Selection, Approval, RunArguments, Reporting, Location):
+class Options(Limits, Pacing, Selection, Approval, RunArguments, Revision, Reporting, Location):
     """The flags of one rollout. Those not given fall back on the fleet file: see `layered`."""
 
     operation: Operation

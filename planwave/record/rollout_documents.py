@@ -74,6 +74,10 @@ class Header(Stored):
     warnings: tuple[str, ...] = ()
     workspaces: list[Entry]
 
+    @property
+    def rollback_of(self) -> str | None:
+        return str(self.flags.get("rollback_of") or "") or None
+
 
 class OpenAttempt(BaseModel):
     """Written before a run is created, and removed only once its end is known and recorded."""
@@ -120,6 +124,7 @@ def applies_of(header: Header, record: RunRecord, clone: Clone) -> list[Apply]:
             turn=turn,
             operation=header.operation,
             started_by=header.started_by,
+            rollback_of=header.rollback_of,
             is_partial=bool(header.flags.get("target") or header.flags.get("refresh_only")),
             may_have_changed=record.may_have_changed if turn == len(row.earlier) else run.outcome in MAY_HAVE_CHANGED,
         )
