@@ -57,7 +57,7 @@ class Launch:
     folder: Path
     env: Mapping[str, str]
     workspaces: Mapping[Path, str] = field(default_factory=dict)  # of each dependency whose is not the unit's
-    known: Callable[[], Sequence[KnownAnswer]] = tuple
+    known: Callable[[], Sequence[KnownAnswer]] = tuple  # the first whose proof holds is given
 
     @property
     def by_hand(self) -> str:
@@ -215,7 +215,7 @@ class TerragruntCall(Command):
         version = shlex.quote(launch.engine.title.replace(" ", " v"))
         # Only a hook has that variable, and may want the engine's whole answer.
         yield f'if [ "$*" = -version ] && [ -z "$TG_CTX_COMMAND" ]; then echo {version}; exit; fi'
-        for number, known in enumerate(() if launch.workspaces else launch.known()):
+        for number, known in enumerate(launch.known()):
             answer, seen = self._shared / f"known-{number}", self._shared / f"known-{number}.json"
             write_private(answer, known.text.encode())
             write_private(seen, json.dumps({"cwd": str(known.folder), "outputs": known.text}).encode())

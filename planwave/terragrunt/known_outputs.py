@@ -19,6 +19,7 @@ from planwave.states.address import address_of
 from planwave.states.local_outputs import local_state, outputs_in_state
 from planwave.states.names import LOCAL, local_file_of
 from planwave.tofu.target import Target
+from planwave.vocabulary import Outputs
 
 _CODE = ("*.tf", "*.tf.json", "*.tofu", "*.tofu.json")
 _DATA_DIR = ".terraform"
@@ -55,6 +56,15 @@ class KnownOutputs:
         return list(found.values())
 
 
+def as_answer(outputs: Outputs) -> str:
+    """As `output -json` prints them."""
+    entries = {
+        name: {"sensitive": output.sensitive, "type": output.type, "value": exact_value(output)}
+        for name, output in outputs.items()
+    }
+    return as_exact_json(entries)
+
+
 def _answer_for(unit: UnitSpec, target: Target) -> KnownAnswer | None:
     folder, module = target.spec.path, target.module
     location = recorded_backend(folder / _DATA_DIR)
@@ -78,10 +88,6 @@ def _answer_for(unit: UnitSpec, target: Target) -> KnownAnswer | None:
         f'"$({summing})" = ' + shlex.quote("\n".join(sums)),
     ]
     proof = f"planwave_selected={shlex.quote(selected)}; " + " && ".join(f"[ {each} ]" for each in tests)
-    answer = {
-        name: {"sensitive": output.sensitive, "type": output.type, "value": exact_value(output)}
-        for name, output in outputs.items()
-    }
     block = (unit.rendered and unit.rendered.document.get("remote_state")) or {}
     above = unit.upstream_folders if not block or block.get("disable_dependency_optimization") else ()
-    return KnownAnswer(folder, as_exact_json(answer), proof, above)
+    return KnownAnswer(folder, as_answer(outputs), proof, above)

@@ -85,7 +85,9 @@ class UnitPreparer:
         # As by hand, a dependency is read in the unit's own workspace, unless the fleet gives it another.
         others = {folder: name or "default" for folder, name in spec.unit.upstream_workspaces if name != (own or "")}
         env |= {"TF_WORKSPACE": own} if own else {}
-        launch = Launch(terragrunt, engine, spec.path, env, others, partial(setup.known_outputs.above, spec.unit))
+        launch = Launch(terragrunt, engine, spec.path, env, others)
+        if not others:  # only the shim's Python chooses those
+            launch = replace(launch, known=partial(setup.known_outputs.above, spec.unit))
         return cls(setup, workspace, spec.unit, launch, calls, credentials, inputs, text_vars)
 
     @property
