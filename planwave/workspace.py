@@ -91,6 +91,7 @@ class TofuSpec:
     unit: UnitSpec | None = None
     watch: tuple[str, ...] = ()  # globs of further files that count as its code
     generates: tuple[str, ...] = ()  # globs of the files that its own runs write, which the pin leaves out
+    schema_cache: bool = True
 
     @property
     def named_workspace(self) -> str | None:

@@ -60,6 +60,7 @@ class Definitions:
 @dataclass(repr=False)
 class ConfigFile(Definitions):
     required_versions: list[str] = field(default_factory=list)
+    provider_versions: list[tuple[str, Any]] = field(default_factory=list)  # in `provider` blocks, the old way
     top_level_names: list[str] = field(default_factory=list)  # in a .tfvars file, the variables that it sets
     settings: list[str] = field(default_factory=list)  # the `terraform` blocks, or what changes with an unread file
     early_values: list[str] = field(default_factory=list)  # the code that OpenTofu may evaluate during init
@@ -199,6 +200,7 @@ def _add_block(file: ConfigFile, block: AnyBlock) -> None:
             file.calls[name] = _arguments(file, block)
         case ("provider", name):
             file.providers.add(name)
+            file.provider_versions += [(name, each) for each in as_written(_arguments(file, block, "version")).values()]
         case ("resource" | "ephemeral" | "data", kind, name):
             # A resource's type implies its provider, with no declaration needed.
             provider = as_written(_arguments(file, block, "provider")).get("provider", kind)

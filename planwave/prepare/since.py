@@ -102,7 +102,9 @@ async def _workspaces_in(
             engine = spec.engine or then.tofu
             if engine.binary:
                 engine = engine.model_copy(update={"binary": earlier.in_working_tree(engine.binary)})
-            is_the_fleets = engine.model_dump() == fleet.tofu.model_dump()
+            is_the_fleets = engine.model_dump(exclude={"schema_cache"}) == fleet.tofu.model_dump(
+                exclude={"schema_cache"}
+            )
             workspaces[name] = replace(workspace, spec=replace(spec, engine=None if is_the_fleets else engine))
     return workspaces
 

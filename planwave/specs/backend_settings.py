@@ -10,6 +10,7 @@ class EngineSettings(Settings):
     binary: str | None = None
     version: str | None = None
     block: str | None = None
+    schema_cache: bool = True
 
 
 class TerragruntSettings(Settings):

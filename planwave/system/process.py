@@ -6,6 +6,7 @@
     claim          the engine's pid and the supervisor's, written before the engine runs: it runs at most once
     out, err       its output
     interruptible  renamed to `interrupted` by whoever sends the one SIGINT
+    sweep          whatever it leaves running is to be ended, as after an interrupt
     exit-N         its status; a name alone is atomic, and needs no free block on the disk
 
 Whoever holds the lock and finds no claim knows that the command never ran and cannot be about to.
@@ -42,7 +43,7 @@ trap : INT; trap '' HUP TERM
   cd "$2" && shift 2 && exec "$@"; exit 126' "$0" "$@" </dev/null
 set -- "$1" $? "$2/errored.tfstate"
 if [ "$2" != 0 ] && [ -s "$3" ]; then (umask 077; cat "$3" >"$1/errored.tfstate") 2>/dev/null; fi
-if [ -e "$1/interrupted" ]; then kill -TERM 0; fi
+if [ -e "$1/interrupted" ] || [ -e "$1/sweep" ]; then kill -TERM 0; fi
 : >"$1/exit-$2"
 """
 _RESET_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGPIPE, signal.SIGCHLD, signal.SIGXFSZ)
@@ -108,6 +109,9 @@ class Process:
     def expect(self) -> None:
         if self.is_unstarted and not self.is_expected:
             write_private(self.folder / "unstarted", b"\n")
+
+    def sweep_afterwards(self) -> None:
+        write_private(self.folder / "sweep", b"")
 
     def count_as_started_unless_expected(self) -> None:
         """If its files are gone, it has vanished like one on a lost machine, and nobody can start it again."""

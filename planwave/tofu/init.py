@@ -16,6 +16,7 @@ from planwave.system.locks import locked
 from planwave.tofu.engine.features import evaluates_variables_in_init, has_json_init
 from planwave.tofu.remote_execution import SERVICE_BACKENDS
 from planwave.tofu.running.run_dir import ignore
+from planwave.tofu.schema_cache.commands import variables_for_init
 from planwave.tofu.settings.variables import write_backend_config
 from planwave.tofu.state.named_workspace import note_folder_of_preview, remove_folder_of_preview
 from planwave.tofu.target import Target
@@ -56,7 +57,7 @@ async def init(
                 await turn.aclose()
         _marker(target).unlink(missing_ok=True)
         with provider_cache.own_init(target.spec.path, target.data_dir.parent):
-            await _initialise(target, log, "init-again" if force else "init", upgrades=upgrades)
+            await _initialise(target, log, "init-again" if force else "init", upgrades=upgrades, is_forced=force)
         if upgrades:
             write_private(_upgrade_marker(target), str(upgrade_for).encode())
         await asyncio.to_thread(fetched.note_installed_modules, target.spec.path, target.data_dir)
@@ -73,8 +74,11 @@ async def forget_moving_modules(target: Target) -> None:
                 forget_init(target)
 
 
-async def _initialise(target: Target, log: LogStream | None, name: str, *, upgrades: bool) -> None:
+async def _initialise(target: Target, log: LogStream | None, name: str, *, upgrades: bool, is_forced: bool) -> None:
     env = dict(target.env)
+    # A forced one is to find out what a plan has complained of.
+    if target.spec.schema_cache and not (upgrades or is_forced):
+        env |= await variables_for_init(target.engine, target.spec.path, env)
     if target.engine.is_terraform and (upgrades or not provider_cache.read_lock_file(target.spec.path)):
         # For a version that is not locked, Terraform rewrites cached programs, also under the plans that run them.
         del env[PROVIDER_CACHE]

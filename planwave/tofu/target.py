@@ -5,7 +5,7 @@ import os
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Self
 
@@ -23,7 +23,8 @@ from planwave.tofu.engine.features import takes_var_files
 from planwave.tofu.engine.program import Engine
 from planwave.tofu.running import failures
 from planwave.tofu.running.command import Command
-from planwave.tofu.running.run_dir import RunDirectory
+from planwave.tofu.running.run_dir import RunDirectory, ignore
+from planwave.tofu.schema_cache.commands import Call, quickest
 from planwave.tofu.settings.given_settings import GivenSettings
 from planwave.tofu.settings.variables import Variables, resolve, sensitive_values, write_var_files
 from planwave.vocabulary import Outcome, Outputs
@@ -153,9 +154,23 @@ class Target:
     ) -> Command:
         """Start the command of that name, unless it has been started before."""
         command = self.run_dir.command(name, log)
-        argv = [str(self.engine.path), *arguments]
-        await command.start(argv, self.spec.path, env or self.env)
+        call = Call(self.engine, arguments, self.spec.path, env or self.env)
+        argv, env = call.argv, call.env
+        if self.spec.schema_cache and command.is_unstarted:
+            scratch, pull = self.run_dir.inputs / f"schemas-{name}", partial(self._pull_state, f"state-types-{name}")
+            argv, env = await quickest(call, command, scratch, pull)
+        await command.start(argv, self.spec.path, env)
         return command
+
+    async def _pull_state(self, name: str, plan: Call) -> bytes | None:
+        """The state that this plan will read. None after a failure, which the plan will then meet and report."""
+        arguments = [f"-chdir={plan.folder}", "state", "pull", *self.variable_arguments("state pull")]
+        command = await self.start(name, arguments, ignore, plan.env)
+        status = await command.follow()
+        if command.was_interrupted:
+            raise self.failure(command, status)
+        self.run_dir.refuse_if_discarded()
+        return (command.folder / "out").read_bytes() if status.code == 0 else None
 
     async def capture(self, name: str, arguments: Sequence[str], log: LogStream | None = None) -> bytes:
         """A command's standard output, none of which is logged."""

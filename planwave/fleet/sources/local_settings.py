@@ -37,6 +37,7 @@ def local_spec(folder: Path, fleet: Fleet, index: int, entry: LocalSettings, pro
         from_env={name: value.from_env for name, value in env.items() if isinstance(value, FromEnv)},
         env_command=EnvCommand(words, fleet.root, timeout) if words else None,
         engine=engine,
+        schema_cache=fleet.tofu.schema_cache,
     )
 
 

@@ -147,7 +147,8 @@ def _member(
     )
     spec = local_spec(folder, fleet, found.index, entry, context.problems)
     spec = replace(spec, workspace=entry.workspace or (rendered.workspace if rendered else None), unit=unit)
-    if rendered and rendered.engine and not (spec.engine or fleet.tofu != EngineSettings()):
+    is_chosen = spec.engine or fleet.tofu.binary or fleet.tofu.version or fleet.tofu.block
+    if rendered and rendered.engine and not is_chosen:
         binary = str(folder / rendered.engine) if "/" in rendered.engine else rendered.engine
         spec = replace(spec, engine=EngineSettings(binary=binary))
     for problem in problems:

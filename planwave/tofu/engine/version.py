@@ -56,6 +56,14 @@ def read_version(answer: str) -> tuple[EngineName, Version] | None:
     return None
 
 
+def platform_of(engine: Engine) -> str | None:
+    """Such as "linux_amd64". None for a wrapper, which may run anything anywhere."""
+    with contextlib.suppress(OSError):
+        if found := re.search(r"^on (\w+)$", _remembered(_cache_entry(engine.path)), re.MULTILINE):
+            return found[1]
+    return None
+
+
 def _cache_entry(program: Path) -> Path:
     status = program.stat()
     key = os.fsencode(f"{program.resolve()} {status.st_size} {status.st_mtime_ns}")
