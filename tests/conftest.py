@@ -21,6 +21,7 @@ from flows.server.internals import flush_client
 from tests.support import engines  # Notes where the user's cache is, so engines are downloaded only once.
 from tests.support.cli import Planwave
 from tests.support.command_forks import CommandForks
+from tests.support.team import bucket, team  # noqa: F401 (fixtures)
 
 INHERITED = ("TF_", "TFE_", "TOFU_", "TG_", "TERRAGRUNT_", "PREFECT_", "PLANWAVE_")
 KEPT = "PLANWAVE_TEST_"

@@ -31,7 +31,7 @@ def demo(values: Mapping[str, Any], display: Display) -> int:
     with Simulator(Settings(organization="acme", plan_seconds=1.0, apply_seconds=2.0)) as simulator:
         for name in _SIMULATED:
             simulator.add_workspace(name, Script(outputs={"url": f"https://{name}.example.com"}))
-        for name in [name for name in os.environ if name.startswith(("TFE_", "PLANWAVE_HOME"))]:
+        for name in [name for name in os.environ if name.startswith(("TFE_", "PLANWAVE_HOME", "PLANWAVE_RECORD"))]:
             del os.environ[name]
         os.environ.update(TFE_ADDRESS=simulator.address, TFE_TOKEN=simulator.token)
         tell(f"The example fleet is in {folder}. Its local workspaces are real: a real engine plans and applies them.")

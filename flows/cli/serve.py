@@ -17,7 +17,6 @@ from flows.server.default_settings import RUNNER_SETTINGS, unless_set_by_user
 from flows.server.discovery import find_published
 from flows.server.process import without_credentials
 from planwave.errors import BadInput, PlanwaveError
-from planwave.fleet_file.home import home_of
 from planwave.fleet_file.load import Fleet, load_fleet
 from planwave.options import Options
 from planwave.vocabulary import Operation
@@ -34,7 +33,9 @@ def serve(location: Path, organization: str | None, name: str, host: str | None,
     tune_client()
     os.environ.update(unless_set_by_user(RUNNER_SETTINGS) | served.environment)
     if os.environ.get("PLANWAVE_HOME"):
-        os.environ["PLANWAVE_HOME"] = str(home_of(fleet.location))
+        os.environ["PLANWAVE_HOME"] = str(fleet.home)
+    if os.environ.get("PLANWAVE_RECORD") and fleet.home.record and fleet.home.record.folder:
+        os.environ["PLANWAVE_RECORD"] = str(fleet.home.record)
     with _api_to_serve_on(host, port) as (api, server):
         asyncio.run(_serve(fleet, served, name, api, server))
     tell("Stopped.")

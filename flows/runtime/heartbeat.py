@@ -22,7 +22,7 @@ from prefect.context import FlowRunContext
 
 from flows.runtime.served_root import ServedRoot
 from planwave.cleanup.stuck_runs import Liveness
-from planwave.fleet_file.home import home_of
+from planwave.fleet_file.home import work_folder_of
 from planwave.rollout.stopping.stop import Stop
 
 PAUSED = "paused in Prefect"
@@ -127,7 +127,7 @@ def _fleet_labels() -> dict[str, str]:
     if (context := FlowRunContext.get()) and (run := context.flow_run):
         root = ServedRoot.from_environment().root if run.deployment_id else Path()
         with suppress(OSError, ValueError):
-            return {HOME_LABEL: home_label(home_of(root / str(run.parameters.get("fleet") or ".")))}
+            return {HOME_LABEL: home_label(work_folder_of(root / str(run.parameters.get("fleet") or ".")))}
     return {}
 
 

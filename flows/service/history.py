@@ -16,7 +16,7 @@ from prefect.exceptions import ObjectNotFound
 from flows.runtime.heartbeat import HOME_LABEL, PID_LABEL, home_label, liveness_of
 from flows.worker_flow import run_job
 from planwave.cleanup.stuck_runs import Liveness
-from planwave.fleet_file.home import home_of
+from planwave.fleet_file.home import work_folder_of
 from planwave.record.rollouts import Journal, is_rollout_id
 
 _PAGE = 200
@@ -53,7 +53,7 @@ def _is_of_fleet(run: FlowRun, home: Path, pruned_rollouts: Collection[str]) -> 
     if HOME_LABEL in labels:
         return labels[HOME_LABEL] == home_label(home)
     fleet = Path(str(run.parameters.get("fleet", "")))
-    return _rollout_of(run) in pruned_rollouts or (fleet.is_absolute() and home_of(fleet) == home)
+    return _rollout_of(run) in pruned_rollouts or (fleet.is_absolute() and work_folder_of(fleet) == home)
 
 
 def _is_done_with(run: FlowRun, home: Path, cutoff: datetime) -> bool:

@@ -15,7 +15,6 @@ from planwave.fleet.sources import SOURCES, hcp
 from planwave.fleet.sources.member import Member, SourceContext
 from planwave.fleet.state_keys import give_keys, key_at
 from planwave.fleet.uploaded_modules import infer_from_uploads
-from planwave.fleet_file.home import home_of
 from planwave.fleet_file.limits import MAX_WORKSPACES
 from planwave.fleet_file.load import Fleet
 from planwave.fleet_file.matrix import name_clash
@@ -77,7 +76,7 @@ async def resolve(
             await hcp.add_tags(workspaces, catalog, tags + [tag for policy in fleet.policies for tag in policy.tags])
     modules = {name: member.module for name, member in members.items() if member.module}
     chosen = narrow(workspaces, selection, listed)
-    home = home_of(fleet.location)
+    home = fleet.home
     evaluated = await asyncio.to_thread(
         _evaluate, workspaces, modules, context.text_vars, Clone.of(fleet.location, home)
     )
@@ -97,7 +96,7 @@ async def resolve(
         if catalog and hcp.triggers_matter(fleet, workspaces, selection, chosen):
             start = workspaces if selection.with_downstream else chosen
             unresolved += await hcp.add_trigger_edges(fleet, workspaces, catalog, set(start))
-        _add_learned_edges(workspaces, open_record(home))
+        await asyncio.to_thread(_add_learned_edges, workspaces, open_record(home))
     _attach_unresolved(workspaces, unresolved)
     chosen = widen(workspaces, selection, chosen)
     selected = [name for name in dependency_order(workspaces) if name in chosen]
@@ -140,8 +139,9 @@ def _evaluate(
 
 
 def _add_learned_edges(workspaces: dict[str, Workspace], record: Record) -> None:
+    known = record.all_hints(workspace.key for workspace in workspaces.values() if workspace.folder)
     for name, workspace in workspaces.items():
-        if workspace.folder and (edges := record.hints(workspace.key).edges):
+        if workspace.folder and (edges := known[workspace.key].edges):
             add_edges(workspaces, name, [replace(e, is_learned=True) for e in edges if e.upstream in workspaces])
 
 

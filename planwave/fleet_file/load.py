@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from planwave.errors import BadInput
 from planwave.fleet_file.encoding import read_text
-from planwave.fleet_file.home import root_of
+from planwave.fleet_file.home import FILE_NAMES, Home, home_with, root_of
 from planwave.fleet_file.matrix import expand_matrices
 from planwave.fleet_file.policies import Policy
 from planwave.fleet_file.problems import Problems
@@ -26,8 +26,6 @@ from planwave.fleet_file.yaml_reader import Table, line_of, read_document
 from planwave.specs.backend_settings import EngineSettings, HcpSettings, TerragruntSettings
 from planwave.system.files import real_path
 
-FILE_NAMES = ("planwave.yaml", "planwave.yml")
-
 _ProgramSettings = TypeVar("_ProgramSettings", EngineSettings, TerragruntSettings)
 
 
@@ -35,6 +33,7 @@ _ProgramSettings = TypeVar("_ProgramSettings", EngineSettings, TerragruntSetting
 class Fleet:
     root: Path
     location: Path  # the fleet file, or the folder if there is none
+    home: Home
     entries: tuple[FleetEntry, ...] = ()  # none if the fleet is a whole organization
     tofu: EngineSettings = field(default_factory=EngineSettings)
     hcp: HcpSettings = field(default_factory=HcpSettings)
@@ -72,8 +71,10 @@ def load_fleet(location: Path, *, organization: str | None = None, within: Path 
         _check_within(root, within)
         return replace(_load_file(root / file.name, organization), within=within)
     if organization:
-        return Fleet(root, root, hcp=HcpSettings(organization=organization))
-    return Fleet(root, root, entries=(DiscoverEntry(discover="**"), TerragruntEntry(terragrunt="**")))
+        return Fleet(root, root, home_with(root, None), hcp=HcpSettings(organization=organization))
+    return Fleet(
+        root, root, home_with(root, None), entries=(DiscoverEntry(discover="**"), TerragruntEntry(terragrunt="**"))
+    )
 
 
 def beside(root: Path, path: str | Path) -> Path:
@@ -121,11 +122,12 @@ def _load_file(file: Path, organization: str | None) -> Fleet:
     if organization:
         hcp = hcp.model_copy(update={"organization": organization})
     schedules = tuple(_with_absolute_paths(schedule, root) for schedule in content.schedules)
+    home = home_with(file, content.record)
     fleet = Fleet(
-        root, file, content.workspaces, tofu, hcp, content.rollout, content.defaults, schedules, document, terragrunt
+        root, file, home, content.workspaces, tofu, hcp, content.rollout, content.defaults, schedules, document
     )
     _check_whole(fleet, organization)
-    return replace(fleet, policies=content.policies)
+    return replace(fleet, terragrunt=terragrunt, policies=content.policies)
 
 
 def _with_absolute_binary(settings: _ProgramSettings, root: Path) -> _ProgramSettings:

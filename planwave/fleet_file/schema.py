@@ -229,6 +229,7 @@ class FleetFile(Settings):
     """A planwave fleet file."""
 
     version: int = Field(1, json_schema_extra={"const": 1})
+    record: PathText | None = None
     tofu: EngineSettings = Field(default_factory=EngineSettings)
     terragrunt: TerragruntSettings = Field(default_factory=TerragruntSettings)
     hcp: HcpSettings = Field(default_factory=HcpSettings)

@@ -1,5 +1,6 @@
 """From flags to a rollout that is ready to start, or to `BadInput`. The same for every caller, and without Prefect."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import dataclass, field, replace
@@ -8,7 +9,6 @@ from pathlib import Path
 from planwave.errors import BadInput
 from planwave.fleet.resolve import Resolved, resolve
 from planwave.fleet.slips import unmatched_excludes
-from planwave.fleet_file.home import home_of
 from planwave.fleet_file.load import Fleet, load_fleet
 from planwave.model.backend import Backend
 from planwave.model.graph import reachable
@@ -26,6 +26,7 @@ from planwave.prepare.since import differences_since
 from planwave.prepare.spec import build_spec, check, keep_changed, with_neighbours
 from planwave.prepare.state_preflight import check_states
 from planwave.record.history import applied_in
+from planwave.record.migration import reach_record
 from planwave.record.rollout_documents import Header
 from planwave.record.rollouts import Journal
 from planwave.rollout.attempt.workspace_lock import ConcurrencyLeases
@@ -106,9 +107,7 @@ def load(flags: Options, overrides: Overrides | None = None, *, within: Path | N
     flags = flags.model_copy(update={"fleet": fleet.location})
     return LoadedFleet(
         fleet,
-        RolloutConfig(
-            flags, fleet.root, home_of(fleet.location), overrides or Overrides(), fleet.rollout, policies=fleet.policies
-        ),
+        RolloutConfig(flags, fleet.root, fleet.home, overrides or Overrides(), fleet.rollout, policies=fleet.policies),
     )
 
 
@@ -141,6 +140,7 @@ def prepare(
 async def _prepared(
     loaded: LoadedFleet, journal: Journal | None, blocks: Blocks | None, pools: Pools
 ) -> AsyncIterator[PreparedRollout]:
+    await asyncio.to_thread(reach_record, loaded.config.home, to_write=_writes_to_a_team(loaded))
     async with connect_to(loaded, blocks) as opened:
         if journal and journal.exists:
             # It keeps the states that it began with, and may have applies to see to their end.
@@ -157,6 +157,10 @@ async def _prepared(
         async with pools(replace(prepared, backends=used)) as ready:
             await check(ready.spec, ready.backends)
             yield ready
+
+
+def _writes_to_a_team(loaded: LoadedFleet) -> bool:
+    return loaded.fleet.home.record is not None and loaded.config.options.operation.applies
 
 
 def connect_to(loaded: LoadedFleet, blocks: Blocks | None = None) -> AbstractAsyncContextManager[OpenBackends]:

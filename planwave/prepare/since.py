@@ -9,7 +9,8 @@ from pathlib import Path
 
 from planwave.errors import BadInput
 from planwave.fleet.resolve import Resolved, resolve
-from planwave.fleet_file.load import FILE_NAMES, Fleet, load_fleet
+from planwave.fleet_file.home import FILE_NAMES
+from planwave.fleet_file.load import Fleet, load_fleet
 from planwave.model.backend import Backend
 from planwave.model.catalog import Catalog
 from planwave.model.sources import Sources

@@ -7,9 +7,11 @@ import subprocess
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
+from planwave.fleet_file.home import Home
 from planwave.system import git
 
 BY_FOLDER = ("module:", "terragrunt:")  # the identities that name a folder, and not a state
@@ -28,15 +30,26 @@ class Clone:
 
     @classmethod
     def of(cls, fleet: Path, home: Path) -> Self:
-        root, home = _root_of(fleet), Path(os.path.realpath(home.parent), home.name)
-        top = git.top_of(root)
+        root, top = _root_of(fleet), git.top_of(_root_of(fleet))
+        if isinstance(home, Home) and home.record:
+            return cls(top, _repository_name(top)) if top else cls(root)
+        home = Path(os.path.realpath(home.parent), home.name)
         if home.is_relative_to(top or root):
             return cls(top or root)
-        return cls(top, _repository_name(top)) if top else cls(root, os.path.relpath(root, home))
+        return cls(top, _repository_name(top) or top.name) if top else cls(root, os.path.relpath(root, home))
 
     @classmethod
     def around(cls, home: Path) -> Self:
+        if isinstance(home, Home) and home.record and home.fleet:
+            return cls.of(home.fleet, home)
         return cls(git.top_of(home) or Path(os.path.realpath(home.parent)))
+
+    def may_be(self, label: str) -> bool:
+        """A repository with no origin cannot be told from any other."""
+        return label == self.label or not (label and self.label)
+
+    def folder_of(self, fleet: Path) -> str:
+        return os.path.relpath(_root_of(fleet), self.top)
 
     def name_of(self, path: Path | str) -> str:
         return (self.label and f"{self.label}//") + os.path.relpath(path, self.top)
@@ -84,9 +97,10 @@ def _root_of(fleet: Path) -> Path:
     return Path(os.path.realpath(fleet if fleet.is_dir() or not (fleet.suffix or fleet.is_file()) else fleet.parent))
 
 
+@lru_cache(maxsize=64)
 def _repository_name(top: Path) -> str:
     """The end of its origin's address, which is the same over ssh and https."""
     with suppress(OSError, subprocess.SubprocessError):
         if address := os.fsdecode(git.run_git(top, "config", "remote.origin.url", timeout=60).stdout).strip():
             return re.split("[/:]", address.removesuffix("/").removesuffix(".git").removesuffix("/"))[-1]
-    return top.name
+    return ""

@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from planwave.errors import BadInput, cannot_write
+from planwave.fleet_file.home import Home
 from planwave.record.record import Record
 from planwave.record.store import FolderStore
 from planwave.system.files import sync, write_private
@@ -29,7 +30,29 @@ _LAST_NOTICE = "rollouts/format-2/rollout.json"  # written last, so it also says
 
 
 def open_record(home: Path, *, to_write: bool = False) -> Record:
-    """Creates nothing in a home without records, unless `to_write`."""
+    """Creates nothing and asks no bucket, unless `to_write`: then a record that cannot be written is refused."""
+    return reach_record(home, to_write=True) if to_write else _record_of(open_work_folder(home))
+
+
+def reach_record(home: Path, *, to_write: bool = False) -> Record:
+    """For the start of a command. Raises `Unusable`. Brings a shared record up to date with this machine, if it may."""
+    record = _record_of(open_work_folder(home, to_write=to_write))
+    if record.is_shared:
+        from planwave.record.shared.arrivals import arrive
+
+        arrive(record, to_write=to_write)
+    return record
+
+
+def _record_of(home: Path) -> Record:
+    if not (isinstance(home, Home) and home.record):
+        return Record(home)
+    from planwave.record.shared.record import SharedRecord
+
+    return SharedRecord(home, home.record)
+
+
+def open_work_folder(home: Path, *, to_write: bool = False) -> Path:
     if not os.path.exists(home / _LAST_NOTICE) and (to_write or _old_documents(home)):  # noqa: PTH110
         with locked_blocking(home / "migration.lock"):
             try:
@@ -40,7 +63,7 @@ def open_record(home: Path, *, to_write: bool = False) -> Record:
     if to_write and not (home / ".gitignore").exists():
         with suppress(OSError):
             write_private(home / ".gitignore", b"*\n")
-    return Record(home)
+    return home
 
 
 def _migrate(home: Path) -> None:
@@ -60,7 +83,7 @@ def _migrate(home: Path) -> None:
         if not (home / "record").exists():
             shutil.rmtree(draft := home / "record.draft", ignore_errors=True)
             draft.mkdir(mode=0o700)
-            Conversion(Record(home, FolderStore(draft, syncs=False))).run()
+            Conversion(Record(Path(home), FolderStore(draft, syncs=False))).run()
             for path in (*draft.rglob("*"), draft):
                 sync(path)
             draft.replace(home / "record")

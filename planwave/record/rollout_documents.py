@@ -55,7 +55,15 @@ class Entry(Frozen):
         return Workspace(self.name, self.backend, self.identity, record_key=self.key)
 
 
-class Header(Stored):
+class OfRollout(Stored):
+    handovers: int = 0  # how often another work folder has gone on with it; an earlier one's version never counts
+
+    @property
+    def rank(self) -> tuple[int, int]:
+        return self.handovers, self.revision
+
+
+class Header(OfRollout):
     id: str
     operation: Operation
     status: Status = Status.RUNNING
@@ -64,6 +72,7 @@ class Header(Stored):
     finished_at: datetime | None = None
     written_at: datetime | None = None
     fleet: Path
+    repository: str = ""  # in a shared record: see `Clone.label`
     flags: dict[str, JsonValue]
     flow_run_id: str | None = None
     flow_run_url: str | None = None
@@ -95,7 +104,7 @@ class OpenAttempt(BaseModel):
     read: str | None = None  # a hash of the upstream outputs that it was planned with; the first release kept none
 
 
-class RunRecord(Stored):
+class RunRecord(OfRollout):
     """A workspace's part in one rollout."""
 
     row: Row
@@ -105,6 +114,7 @@ class RunRecord(Stored):
     dropped: bool = False  # --changed found it unchanged after all, so it is left out of the report
     is_outdated: bool = False  # its last run was not of the pinned code, so `resume` runs it again
     is_stand_in: bool = Field(default=False, exclude=True)  # for one that cannot be read; never written
+    is_from_elsewhere: bool = False  # of this turn, the row has only what is shared: no outputs, and no plan
 
     @property
     def may_have_changed(self) -> bool:

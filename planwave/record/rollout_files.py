@@ -2,18 +2,25 @@
 
 import os
 import shutil
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TypeVar
 
 from pydantic import Field
 
 from planwave.errors import RecordError, cannot_write
 from planwave.record.clones import Clone
+from planwave.record.documents import parse
 from planwave.record.record import Record
-from planwave.record.rollout_documents import Document, Header, RunRecord, read_document, write_document
-from planwave.system.files import file_name_for, make_private_folder
+from planwave.record.rollout_documents import Document, Header, OfRollout, RunRecord, read_document, write_document
+from planwave.record.shared.allowed import shared_header, shared_run
+from planwave.record.shared.fleet_index import index_path
+from planwave.system.files import file_name_for, make_private_folder, write_private
+
+OfRolloutT = TypeVar("OfRolloutT", bound=OfRollout)
 
 
 class _CloneNote(Document):
@@ -74,6 +81,35 @@ class RolloutFiles:
         self.id = rollout_id
         self.folder = record.home / "rollouts" / rollout_id
         self.header_path = f"rollouts/{rollout_id}.json"
+        self._fetched: dict[str, bytes | None] | None = None
+
+    @property
+    def is_shared(self) -> bool:
+        return self.store.is_shared and not self.store.local_mark(self.id).exists()
+
+    def keep_local(self) -> None:
+        """For a rollout that only looks, and may have no right to write to the team's record."""
+        if self.is_shared:
+            try:
+                write_private(self.store.local_mark(self.id), b"", durable=True)
+            except OSError as error:
+                raise cannot_write(self.folder, error) from None
+
+    def fetch(self) -> dict[str, bytes | None]:
+        """The team's header and runs, many at a time."""
+        if not self.is_shared:
+            return {}
+        store = self.store.store
+        paths = [self.header_path, *store.list(f"runs/{self.id}/")]
+        return {path: got and got[0] for path, got in zip(paths, self.store.each(store.get, paths), strict=True)}
+
+    @contextmanager
+    def reading_from(self, fetched: dict[str, bytes | None]) -> Iterator[None]:
+        before, self._fetched = self._fetched, fetched
+        try:
+            yield
+        finally:
+            self._fetched = before
 
     def path(self, document: str) -> str:
         return f"runs/{self.id}/{document}.json"
@@ -86,7 +122,7 @@ class RolloutFiles:
 
     @property
     def clone(self) -> Clone:
-        note = read_document(self.folder / "clone.json", _CloneNote)
+        note = None if self.store.is_shared else read_document(self.folder / "clone.json", _CloneNote)
         return note.clone if note else Clone.around(self.home)
 
     def note_clone(self, fleet: Path) -> Clone:
@@ -96,8 +132,9 @@ class RolloutFiles:
         return clone
 
     def header(self) -> Header:
-        if (header := self.store.read(self.header_path, Header, self.clone)) is None:
-            raise RecordError(f"The records of rollout {self.id} are gone from {self.home}.")
+        own = self.store.local.read(self.header_path, Header, self.clone)
+        if (header := self._or_the_teams(own, self.header_path, Header)) is None:
+            raise RecordError(f"The records of rollout {self.id} are gone from {self.store.place}.")
         with suppress(RecordError):
             logs = read_document(self.folder / "check-logs.json", _CheckLogs) if header.checks else None
             for check in header.checks:
@@ -112,18 +149,40 @@ class RolloutFiles:
         stored = header.model_copy(
             update={"checks": [each.model_copy(update={"output": []}) for each in header.checks]}
         )
-        self.store.write(self.header_path, stored, self.clone)
+        clone = self.clone
+        self.store.local.write(self.header_path, stored, clone)
         header.revision = stored.revision
+        if self.is_shared:
+            self._publish(self.header_path, shared_header(stored, self.store.host))
+            self.store.publish(index_path(clone, header.fleet, self.id), b"{}")
 
     def read_record(self, workspace: str) -> RunRecord | None:
-        clone = self.clone
-        record = self.store.read(self.record_path(workspace), RunRecord, clone)
+        clone, local = self.clone, self.store.local
+        record = local.read(self.record_path(workspace), RunRecord, clone)
         # Progress is written often and without fsync, so a power cut may tear it. Nothing depends on it.
         with suppress(RecordError):
-            progress = self.store.read(self.record_path(workspace, durable=False), RunRecord, clone)
-            if progress and progress.revision > (record.revision if record else 0):
-                return progress
-        return record
+            progress = local.read(self.record_path(workspace, durable=False), RunRecord, clone)
+            if progress and (record is None or progress.rank > record.rank):
+                record = progress
+        return self._or_the_teams(record, self.record_path(workspace), RunRecord)
 
     def write_record(self, record: RunRecord, *, durable: bool) -> None:
-        self.store.write(self.record_path(record.row.name, durable=durable), record, self.clone, durable=durable)
+        name = record.row.name
+        self.store.local.write(self.record_path(name, durable=durable), record, self.clone, durable=durable)
+        if self.is_shared and (durable or record.row.is_finished):
+            self._publish(self.record_path(name), shared_run(record, self.store.host))
+
+    def _publish(self, path: str, document: OfRollout) -> None:
+        self.store.publish(path, self.clone.hide_in(document.model_dump_json().encode()))
+
+    def _or_the_teams(self, own: OfRolloutT | None, path: str, kind: type[OfRolloutT]) -> OfRolloutT | None:
+        """Ours has more to say, unless another clone has gone on since."""
+        if not self.is_shared:
+            return own
+        store = self.store.store
+        data = (store.get(path) or (None,))[0] if self._fetched is None else self._fetched.get(path)
+        theirs = None if data is None else parse(self.clone.show_in(data), kind, store.name_of(path))
+        if theirs is None or (own and own.rank >= theirs.rank):
+            return own
+        theirs.handovers += 1  # in case we are the ones to go on with it
+        return theirs

@@ -4,24 +4,28 @@ import os
 import re
 import shutil
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
 from planwave.errors import BadInput, RecordError
 from planwave.fleet_diff.changes import WorkspaceChanges, read_changes
 from planwave.fleet_diff.review import FleetDiff, fleet_diff
+from planwave.fleet_file.home import Home
 from planwave.model.report import Report, Row, Status
+from planwave.record.clones import Clone
 from planwave.record.documents import DamagedRecord, Stored
 from planwave.record.leases import Lease
-from planwave.record.migration import open_record
+from planwave.record.migration import open_record, open_work_folder, reach_record
 from planwave.record.rollout_documents import Entry, Header, PrivateFlags, RunRecord, read_document, write_document
 from planwave.record.rollout_files import RolloutFiles
+from planwave.record.shared.fleet_index import indexed
 from planwave.system.locks import lock_unless_held
 from planwave.vocabulary import Outcome, Phase
 
 _ID = re.compile(r"[0-9]{8}-[0-9]{6}-[0-9a-f]+")
+_LATEST = 50
 
 
 def new_rollout_id(created: datetime, unique: str) -> str:
@@ -43,7 +47,7 @@ class Journal(RolloutFiles):
 
     @property
     def exists(self) -> bool:
-        return self.store.exists(self.header_path)
+        return self.store.local.exists(self.header_path) or (self.is_shared and self.store.exists(self.header_path))
 
     @property
     def is_alive(self) -> bool:
@@ -52,7 +56,7 @@ class Journal(RolloutFiles):
     @contextmanager
     def owned(self) -> Iterator[None]:
         """Only the owner acts on a rollout, and the rollout is alive for as long as it has one."""
-        open_record(self.home, to_write=True)
+        open_work_folder(self.home, to_write=True)
         descriptor = lock_unless_held(self.store.lock_of(self.id))
         if descriptor is None:
             raise self._still_running()
@@ -65,10 +69,28 @@ class Journal(RolloutFiles):
         finally:
             os.close(descriptor)
 
+    @asynccontextmanager
+    async def in_use(self, entries: Sequence[Entry] = ()) -> AsyncIterator[None]:
+        """For its owner. What it will read of a shared record is fetched now, and what it writes is sent behind."""
+        record = self.store
+        async with record.written_behind():
+            with self.reading_from(await record.call(self.fetch)):
+                if record.is_shared:
+                    paths = [record.path_of("names", entry.name) for entry in entries]
+                    paths += [record.path_of("workspaces", entry.key) for entry in entries]
+                    await record.call(record.read_many, paths, Stored)
+                try:
+                    yield
+                finally:
+                    with suppress(RecordError):  # the next command sends it
+                        await record.flush()
+
     def remove(self) -> None:
         """The header first: half a rollout could be resumed, and would run again what it has forgotten."""
-        for path in (self.header_path, *self.store.paths(f"runs/{self.id}/")):
-            self.store.delete(path)
+        for record in {self.store, self.store.local}:
+            record.delete(self.header_path)
+        for record in {self.store, self.store.local}:
+            record.each(record.delete, record.paths(f"runs/{self.id}/"))
         remove_folder(self.folder)
         self.store.lock_of(self.id).unlink(missing_ok=True)
 
@@ -123,8 +145,9 @@ class Journal(RolloutFiles):
         with suppress(DamagedRecord):
             self.read_record(workspace)
             return False
-        self.store.delete(self.record_path(workspace, durable=False))
-        return self.store.set_aside_if_damaged(self.record_path(workspace), RunRecord)
+        self.store.local.delete(self.record_path(workspace, durable=False))
+        records = {self.store, self.store.local}
+        return any([record.set_aside_if_damaged(self.record_path(workspace), RunRecord) for record in records])  # noqa: C419
 
     def record_or_stand_in(self, entry: Entry) -> RunRecord:
         """One damaged record must not hide the others."""
@@ -149,10 +172,11 @@ class Journal(RolloutFiles):
     def report(self) -> Report:
         # Asked first: an owner writes its last header before it lets go.
         alive = self.is_alive
-        header = self.header()
-        if header.status is Status.RUNNING and not (alive or self.is_alive):
-            header.status = Status.CRASHED
-        records = map(self.record_or_stand_in, header.workspaces)
+        with self.reading_from(self.fetch() if self._fetched is None else self._fetched):
+            header = self.header()
+            if header.status is Status.RUNNING and not (alive or self.is_alive):
+                header.status = Status.CRASHED
+            records = [self.record_or_stand_in(entry) for entry in header.workspaces]
         return make_report(header, [record.row for record in records if not record.dropped])
 
 
@@ -181,15 +205,25 @@ def remove_folder(folder: Path) -> None:
         raise RecordError(f"Cannot remove {folder}: {error.strerror}.") from None
 
 
-def journals(home: Path) -> list[Journal]:
-    """Newest first."""
-    found = [Journal(home, Path(path).stem) for path in open_record(home).paths("rollouts/")]
+def own_journals(home: Path) -> list[Journal]:
+    """Those that have run in this work folder."""
+    return [Journal(home, Path(path).stem) for path in open_record(home).local.paths("rollouts/")]
+
+
+def journals(home: Path, *, every: bool = False) -> list[Journal]:
+    """The fleet's, newest first. Of a shared record only the latest and this machine's own, unless `every`."""
+    record = open_record(home)
+    ids = {Path(path).stem for path in record.local.paths("rollouts/")}
+    if isinstance(home, Home) and home.record and home.fleet:
+        ids |= indexed(record, Clone.around(home), home.fleet, None if every else _LATEST).keys()
+    found = [Journal(home, each) for each in sorted(ids)]
     in_second = Counter(journal.id[:15] for journal in found)
+    latest = max(in_second, default="")
 
     def start_of(journal: Journal) -> tuple[str, float]:
         """Ids resolve seconds."""
         with suppress(RecordError):
-            if in_second[journal.id[:15]] > 1:
+            if in_second[journal.id[:15]] > 1 and (journal.id[:15] == latest or not record.is_shared):
                 return journal.id[:15], journal.header().started_at.timestamp()
         return journal.id[:15], 0.0
 
@@ -198,15 +232,16 @@ def journals(home: Path) -> list[Journal]:
 
 def find_journal(home: Path, rollout_id: str | None) -> Journal:
     """By its id or either end of it; the latest without one."""
+    place = reach_record(home).place
     if rollout_id and is_rollout_id(rollout_id) and (named := Journal(home, rollout_id)).exists:
         return named
-    found = journals(home)
+    found = journals(home, every=rollout_id is not None)
     if not found:
-        raise BadInput(f"No rollout is recorded in {home}. Run this from the fleet's folder, or pass --fleet.")
+        raise BadInput(f"No rollout is recorded in {place}. Run this from the fleet's folder, or pass --fleet.")
     if rollout_id is None:
         return found[0]
     matching = [journal for journal in found if journal.id.startswith(rollout_id) or journal.id.endswith(rollout_id)]
     if len(matching) != 1:
         how_many = "More than one rollout" if matching else "No rollout"
-        raise BadInput(f"{how_many} in {home} matches {rollout_id!r}. `planwave status --all` lists them.")
+        raise BadInput(f"{how_many} in {place} matches {rollout_id!r}. `planwave status --all` lists them.")
     return matching[0]

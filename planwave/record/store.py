@@ -2,11 +2,12 @@
 
 import hashlib
 import os
-from contextlib import suppress
+import tempfile
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Protocol
 
-from planwave.errors import RecordError, cannot_write
+from planwave.errors import BadInput, RecordError, cannot_write
 from planwave.system.files import write_private
 from planwave.system.locks import locked_blocking
 
@@ -18,16 +19,31 @@ class Conflict(Exception):
     """Somebody else has written the document since it was read."""
 
 
+class Unavailable(RecordError):
+    """The store gave no answer that can be used. A write may have happened all the same."""
+
+
+class Forbidden(RecordError):
+    """The credentials lack the right."""
+
+
+class Unusable(RecordError, BadInput):
+    """Found before anything was started."""
+
+
 class Store(Protocol):
     """Keys are paths with slashes. Each call raises `RecordError` if the store cannot be used."""
 
     def get(self, key: str) -> tuple[bytes, Version] | None: ...
 
-    def put(self, key: str, data: bytes, if_version: Version | None = None, *, durable: bool = True) -> None:
+    def put(self, key: str, data: bytes, if_version: Version | None = None, *, durable: bool = True) -> Version:
         """Whole or not at all. A write that is not `durable` may be lost, or be torn by a power cut."""
 
-    def list(self, prefix: str) -> list[str]:
-        """The keys at any depth below a prefix that ends in a slash, sorted."""
+    def list(self, prefix: str, limit: int | None = None) -> list[str]:
+        """The keys at any depth below a prefix that ends in a slash, sorted. It may stop after `limit` of them."""
+
+    def age_of(self, key: str) -> float | None:
+        """The seconds since its last write, by the store's clock alone. None if that cannot be told."""
 
     def delete(self, key: str) -> None: ...
 
@@ -49,16 +65,19 @@ class FolderStore:
             raise RecordError(f"Cannot read {self.name_of(key)}: {error.strerror}.") from None
         return data, hashlib.sha256(data).hexdigest()
 
-    def put(self, key: str, data: bytes, if_version: Version | None = None, *, durable: bool = True) -> None:
-        if if_version is None:
-            self._write(key, data, durable=durable)
-            return
-        with locked_blocking(self._folder / "locks" / "store"):
-            if (self.get(key) or (b"", ABSENT))[1] != if_version:
+    def put(self, key: str, data: bytes, if_version: Version | None = None, *, durable: bool = True) -> Version:
+        with nullcontext() if if_version is None else locked_blocking(self._folder / "locks" / "store"):
+            if if_version is not None and (self.get(key) or (b"", ABSENT))[1] != if_version:
                 raise Conflict(key)
             self._write(key, data, durable=durable)
+        return hashlib.sha256(data).hexdigest()
 
-    def list(self, prefix: str) -> list[str]:
+    def age_of(self, key: str) -> float | None:
+        with suppress(OSError), tempfile.NamedTemporaryFile(dir=self._folder, prefix=".") as now:
+            return os.fstat(now.fileno()).st_mtime - (self._folder / key).stat().st_mtime
+        return None
+
+    def list(self, prefix: str, limit: int | None = None) -> list[str]:
         start = len(str(self._folder)) + 1
         walk = os.walk(self._folder / prefix, onerror=_raise_unless_gone)
         return sorted(f"{folder[start:]}/{name}" for folder, _, names in walk for name in names if name[0] != ".")
@@ -71,7 +90,7 @@ class FolderStore:
             return
         except OSError as error:
             raise RecordError(f"Cannot remove {path}: {error.strerror}.") from None
-        if key.count("/") > 1:  # a rollout's own folder goes with its last document
+        if key.startswith("runs/"):  # a rollout's own folder goes with its last document
             with suppress(OSError):
                 path.parent.rmdir()
 

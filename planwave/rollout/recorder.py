@@ -155,7 +155,7 @@ class WorkspaceRecorder:
         row = self.row
         row.attempts, row.changes, row.resources, row.drift = attempt.number, Counts(), (), ()
         row.run_id = row.url = row.shape = row.digest = row.plan_detail = row.approval = None
-        self.record.is_outdated = is_outdated
+        self.record.is_outdated, self.record.is_from_elsewhere = is_outdated, False
         row.timings = dict.fromkeys(("parse", "init", "queue", "plan", "apply"), 0.0) | row.timings
         row.binding, row.policies, row.awaits_review = None, (), False
         self.record.attempt, self._ran = attempt, _what_ran(attempt)
@@ -277,6 +277,15 @@ class WorkspaceRecorder:
             self._on_error(error)
             raise
         self._unsaved = False
+
+    async def flush(self) -> None:
+        """What `save` has written is in the team's record too, or the side effect does not happen."""
+        try:
+            if self._journal.is_shared:
+                await self._journal.store.flush()
+        except RecordError as error:
+            self._on_error(error)
+            raise
 
     def save_progress(self) -> None:
         if self._unsaved:

@@ -1,14 +1,14 @@
 """The ways into a rollout: run it, from its start or from where it was left, or end what a dead one left going."""
 
 import resource
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
 
 from planwave.model.backend import Backend
 from planwave.model.report import Report
 from planwave.options import Approval, Options, Overrides
-from planwave.record.rollout_documents import Header, PrivateFlags
+from planwave.record.rollout_documents import Entry, Header, PrivateFlags
 from planwave.record.rollouts import CancelRequest, Journal
 from planwave.rollout.hooks import Hooks
 from planwave.rollout.runner import RolloutRunner
@@ -33,7 +33,9 @@ async def roll_out(
     if spec.options.confirmer is Confirmer.PERSON and hooks.approver is None:
         raise ValueError("a rollout that a person confirms needs an approver")
     _allow_many_open_files()
-    with journal.owned():
+    if not spec.options.operation.applies:
+        journal.keep_local()
+    async with _taken(journal, spec.entries):
         is_new = not journal.exists
         header = _begin(spec, journal) if is_new else journal.header()
         header.flow_run_id, header.flow_run_url = flow_run_id, flow_run_url
@@ -49,7 +51,7 @@ async def cancel_dead(
     journal: Journal, backends: Mapping[str, Backend], request: CancelRequest, hooks: Hooks
 ) -> Report:
     """Needs no fleet: the records say enough to stop each run."""
-    with journal.owned():
+    async with _taken(journal):
         header = journal.header()
         flags = recorded_flags(header, Approval(force=request.force))
         names = tuple(entry.name for entry in header.workspaces)
@@ -65,6 +67,13 @@ async def cancel_dead(
         return await RolloutRunner(spec, backends, journal, header, hooks).run()
 
 
+@asynccontextmanager
+async def _taken(journal: Journal, entries: Sequence[Entry] = ()) -> AsyncIterator[None]:
+    with journal.owned():
+        async with journal.in_use(entries):
+            yield
+
+
 def recorded_flags(header: Header, anew: Approval) -> Options:
     return Options.layered(Options.model_validate(header.flags), anew)
 
@@ -75,7 +84,7 @@ def recorded_overrides(journal: Journal) -> Overrides:
 
 def _begin(spec: RolloutSpec, journal: Journal) -> Header:
     flags, overrides = spec.config.flags, spec.config.overrides
-    journal.note_clone(flags.fleet)
+    clone = journal.note_clone(flags.fleet)
     if overrides.model_dump(exclude_defaults=True):
         journal.write_private_flags(PrivateFlags.model_validate(overrides.model_dump()))
     return Header(
@@ -83,6 +92,7 @@ def _begin(spec: RolloutSpec, journal: Journal) -> Header:
         operation=flags.operation,
         started_at=datetime.now(UTC),
         fleet=flags.fleet,
+        repository=clone.label if journal.store.is_shared else "",
         flags=flags.model_dump(mode="json", exclude_unset=True, exclude=set(Approval.model_fields)),
         workspaces=spec.entries,
         warnings=spec.warnings,

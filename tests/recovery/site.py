@@ -8,6 +8,7 @@ from contextlib import suppress
 
 import psutil
 
+from planwave.fleet_file.home import home_of
 from planwave.options import Options, Overrides
 from planwave.prepare import load, prepare
 from planwave.record.leases import lease_holders
@@ -144,7 +145,7 @@ class Rollout:
         unasked = flags.get("operation") in ("plan", "drift") or person or "manual_confirm" in flags
         consent = {} if unasked else {"auto_approve": True, "allow_deletes": True}
         defaults = {"operation": "apply", "fleet": folder, "backoff_min": 0, "backoff_max": 0} | consent
-        self.journal = Journal(folder / ".planwave", f"20260101-1000{number:02}-abcdef")
+        self.journal = Journal(home_of(folder), f"20260101-1000{number:02}-abcdef")
         self.hooks = Hooks(approver=person)
         self.stop = self.hooks.stop
         self._flags, self._overrides, self._ran_before = (

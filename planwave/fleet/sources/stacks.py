@@ -10,10 +10,9 @@ from functools import cached_property
 from pathlib import Path
 
 from planwave.errors import BadInput, RecordError
-from planwave.fleet_file.home import home_of
 from planwave.fleet_file.load import Fleet
 from planwave.modules.fetched import may_move, module_name
-from planwave.record.rollouts import journals
+from planwave.record.rollouts import own_journals
 from planwave.specs.module import LOCK_FILE
 from planwave.specs.unit import CONFIG_FILES, STACK_FILE, STACK_FOLDER, VALUES_FILE, Generation
 from planwave.terragrunt.config.paths import ConfigUses
@@ -122,7 +121,7 @@ class Stacks:
     @cached_property
     def _running(self) -> Sequence[tuple[Path, str]]:
         found = []
-        for journal in journals(home_of(self._fleet.location)):
+        for journal in own_journals(self._fleet.home):
             with suppress(RecordError):
                 entries = journal.header().workspaces if journal.is_alive else ()
                 found += [(entry.folder, journal.id) for entry in entries if entry.folder]

@@ -148,6 +148,8 @@ class Attempt:
         state = await self.state_guard.before_plan(run) if runs.is_first_look else None
         if objection := await self._check(Moment.BEFORE_PLAN, state=state, settings=await self.settings.read(run)):
             return objection
+        if workspace.folder is None:  # a service's run outlives us, and may be applied without us
+            await recorder.flush()
         await self._backend.create(run)
         run.keep_secrets()
         await runs.look_if_unrecorded(run)
@@ -245,6 +247,7 @@ class Attempt:
             recorder.set_confirmed()
         recorder.save()
         self.state_guard.note_apply_begins()
+        await recorder.flush()
         await self._backend.confirm(run)
         run.request = replace(run.request, is_confirmed=True)
         if is_manual:
