@@ -32,7 +32,7 @@ from planwave.states.names import local_file_of
 from planwave.system.process import ProcessStage
 from planwave.terragrunt.as_by_hand import unit_problem
 from planwave.terragrunt.call import TerragruntCalls
-from planwave.terragrunt.dependencies import OutputsLacking
+from planwave.terragrunt.dependencies import OutputsLacking, outputs_by_unit
 from planwave.terragrunt.launcher import UnitLauncher
 from planwave.terragrunt.preparation import UnitPreparer, UnitSetup
 from planwave.terragrunt.program import choose_terragrunt
@@ -167,6 +167,10 @@ class LocalBackend(InFolders):
             if run.request.operation.applies and not run.request.is_confirmed:
                 run_dir.command("apply").expect()  # before the confirmation is recorded
             return plan
+
+    def fetched_outputs(self, run: Run) -> dict[Path, Outputs]:
+        with _own_files():
+            return outputs_by_unit(self._opened(run).calls["plan"].outputs_seen())
 
     async def plan_json(self, run: Run) -> bytes:
         """What `show` has printed for `await_plan`, here or on a worker."""

@@ -288,6 +288,14 @@ class RunsInFolders(Protocol):
 
 
 @runtime_checkable
+class FetchesOutputs(Protocol):
+    """A backend whose units fetch their dependencies' outputs themselves."""
+
+    def fetched_outputs(self, run: Run) -> dict[Path, Outputs]:
+        """After `create`: what the plan was given, by each dependency's folder, as far as that is known."""
+
+
+@runtime_checkable
 class UploadsCode(Protocol):
     """A backend whose workspaces store the code that runs get by default."""
 

@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from planwave.checks.results import Deferred, Finished
 from planwave.checks.rules.output_changes import changed_outputs
 from planwave.errors import PlanwaveError, RunEnded
-from planwave.model.backend import Backend, PlanRequest, Request, RunsInFolders, StopLevel
+from planwave.model.backend import Backend, FetchesOutputs, PlanRequest, Request, Run, RunsInFolders, StopLevel
 from planwave.model.report import Row
 from planwave.model.sources import hash_of
 from planwave.plan import OutputChange
@@ -26,7 +26,7 @@ from planwave.rollout.spec import RolloutSpec
 from planwave.secrets.redaction import Redactor, mark_secrets
 from planwave.states.local_outputs import local_state, outputs_in_state
 from planwave.vocabulary import Confirmer, Operation, Outcome, Output, Outputs
-from planwave.workspace import OutputRef, Workspace
+from planwave.workspace import Origin, OutputRef, Workspace
 
 _NOTHING_IN_STATE = Finished(Outcome.NO_CHANGES, "its state is empty")
 # Anybody may apply an upstream during a rollout, so only readers that start about together share one reading.
@@ -81,11 +81,16 @@ class UpstreamOutputs:
         if row.outcome in (Outcome.PLANNED, Outcome.DEFERRED):
             self.add_planned(row.name, changed_outputs(row), Redactor())
 
-    async def inputs_for(self, workspace: Workspace, redactor: Redactor) -> Outputs | Deferred | Finished:
-        """A result in place of inputs if the workspace must wait for an upstream's apply, or has nothing to do."""
+    async def inputs_for(
+        self, workspace: Workspace, redactor: Redactor, *, will_fetch: bool = False
+    ) -> Outputs | Deferred | Finished:
+        """A result in place of inputs if the workspace must wait for an upstream's apply, or has nothing to do.
+
+        With `will_fetch`, what Terragrunt is about to fetch is not read again. Ask `has_fetched_others` afterwards.
+        """
         if awaited := awaited_outputs(workspace, self._pending):
             return Deferred.until(awaited)
-        self._expire(workspace)
+        self._expire(workspace, will_fetch)
         await self.learn_secrets(workspace, redactor)
         inputs = {}
         for variable, source in workspace.inputs.items():
@@ -120,8 +125,35 @@ class UpstreamOutputs:
                 mark_secrets(await self._outputs_of(name), redactor)
         return digest != self.digest_of_read(workspace)
 
-    def _expire(self, workspace: Workspace) -> None:
+    async def has_fetched_others(self, run: Run, digest: str | None) -> bool:
+        """Whether a unit's plan was given other outputs than those of that `digest_of_read`, as they have changed."""
+        workspace, backend = run.workspace, self._backends[run.workspace.backend]
+        if not ((names := self._fetched_by(workspace)) and isinstance(backend, FetchesOutputs)):
+            return False
+        by_folder, folders = backend.fetched_outputs(run), {name: self._spec.workspaces[name].folder for name in names}
+        fetched = {name: by_folder[folder] for name, folder in folders.items() if folder in by_folder}
+        given = values_read(workspace, lambda name: hash_outputs(fetched.get(name, self._current.get(name, {}))))
+        if fetched.keys() != names or hash_of(given) != digest:
+            with suppress(PlanwaveError):  # Terragrunt has read them, whether or not we can
+                return await self.have_changed(workspace, digest, run.redactor)
+        return False
+
+    def _fetched_by(self, workspace: Workspace) -> set[str]:
+        """The upstreams whose outputs reach it through Terragrunt alone, on a backend that tells what those were."""
+        if not isinstance(self._backends.get(workspace.backend), FetchesOutputs):
+            return set()
+        others = replace(workspace, edges=tuple(e for e in workspace.edges if e.origin is not Origin.DEPENDENCY))
+        return {*self._sources[workspace.name]} - sources_of(others).keys()
+
+    def _may_repeat_secrets(self, name: str) -> bool:
+        return any(each.sensitive for up in (name, *self._sources[name]) for each in self._current.get(up, {}).values())
+
+    def _expire(self, workspace: Workspace, will_fetch: bool) -> None:
+        fetched = self._fetched_by(workspace) if will_fetch else set()
         for name in self._sources[workspace.name]:
+            # A secret that its state does not mark must be known before a hook can print it.
+            if name in fetched and not self._may_repeat_secrets(name):
+                continue
             if time.monotonic() - self._read_at.get(name, 0.0) > FRESH_SECONDS:
                 self._read_at.pop(name, None)
 

@@ -111,6 +111,10 @@ def refuse_missing(unit: UnitSpec, seen: Sequence[OutputsSeen], error: str) -> N
             raise OutputsLacking(", ".join(dict.fromkeys(filter(None, missing))), has_mock=False)
 
 
+def outputs_by_unit(seen: Sequence[OutputsSeen]) -> dict[Path, Outputs]:
+    return {_unit_of(each.folder): each.outputs for each in seen if each.outputs is not None}
+
+
 def _rendered_blocks(unit: UnitSpec, rendered: RenderedUnit, by_command: CommandUse) -> Iterator[MockSettings]:
     for name, block in (rendered.document.get("dependency") or {}).items():
         settings = {**block, "skip_outputs": block.get("skip")}

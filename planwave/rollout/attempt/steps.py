@@ -10,6 +10,7 @@ from typing import Any
 
 from planwave.checks.binding import bind
 from planwave.checks.facts import Facts
+from planwave.checks.fresh_inputs import OUTDATED_INPUTS
 from planwave.checks.in_order import Moment, run_checks
 from planwave.checks.results import Continue, Ending, Finished, Hold, PlanAgain, StepResult, as_finished
 from planwave.errors import PlanwaveError, RunEnded, TransientError
@@ -134,7 +135,9 @@ class Attempt:
         await runs.take_workspace()
         if verdict := self._order.before_plan(workspace.name, is_reattached=runs.is_reattached):
             return verdict
-        inputs = await self._upstream_outputs.inputs_for(workspace, recorder.redactor)
+        inputs = await self._upstream_outputs.inputs_for(
+            workspace, recorder.redactor, will_fetch=not runs.is_reattached
+        )
         if isinstance(inputs, Finished):  # its state is empty, so it needs no plan
             state = await self.state_guard.without_plan()
             return await self._check(Moment.BEFORE_PLAN, run=None, state=state) or inputs
@@ -153,6 +156,8 @@ class Attempt:
         await self._backend.create(run)
         run.keep_secrets()
         await runs.look_if_unrecorded(run)
+        if not runs.is_reattached and await self._upstream_outputs.has_fetched_others(run, run.attempt.read):
+            return PlanAgain(OUTDATED_INPUTS)
         return Continue()
 
     async def _open_or_take_over(self) -> Ending | None:

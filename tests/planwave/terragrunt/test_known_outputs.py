@@ -6,6 +6,8 @@ import shlex
 
 import pytest
 
+from planwave.terragrunt.launcher import UnitLauncher
+from tests.planwave.tofu.state_server import state_server
 from tests.support.modules import fleet_file
 from tests.support.units import by_hand, dependency, rolled, unit
 
@@ -71,3 +73,36 @@ async def test_what_changes_just_before_terragrunt_asks_is_not_answered_from_mem
 
     assert stored(fleet, "c") == "new", [row.reason for row in done.rows.values()]
     assert "hunter2" not in done.log("c")
+
+
+@pytest.mark.extended
+async def test_a_remote_state_is_fetched_once_for_its_reader_and_the_record_has_what_was_fetched(
+    fleet, calls, monkeypatch
+):
+    monkeypatch.setattr("planwave.rollout.outputs.FRESH_SECONDS", 0)
+    code = 'variable "up" { default = "old" }\noutput "v" { value = var.up }\n'
+    with state_server() as server:
+        for name, body in {"a": "", "b": dependency("a") + "inputs = { up = dependency.a.outputs.v }"}.items():
+            backend = f'terraform {{\nbackend "http" {{ address = "{server.config(name)["address"]}" }}\n}}\n'
+            (unit(fleet / name, ".", body) / "main.tf").write_text(backend + code)
+        fleet_file(fleet, [{"terragrunt": "[ab]"}])
+        await rolled(fleet)
+        calls()
+        assert set((await rolled(fleet)).outcomes.values()) == {"no_changes"}
+        assert [call for call in calls() if call.startswith("run")] == ["run a", "run b"]
+
+        original, start_plan = server.states["/a"], UnitLauncher.start_plan
+
+        async def after_a_change_by_hand(launcher):
+            if launcher._run.workspace.name == "b":
+                server.states["/a"] = original.replace(b"old", b"new")
+            return await start_plan(launcher)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(UnitLauncher, "start_plan", after_a_change_by_hand)
+            assert (await rolled(fleet)).outcomes == {"a": "no_changes", "b": "applied"}
+        assert b"new" in server.states["/b"]
+
+        server.states["/a"] = original
+        assert (await rolled(fleet, changed=True)).outcomes == {"b": "applied"}
+        assert b"new" not in server.states["/b"]
