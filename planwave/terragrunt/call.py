@@ -26,6 +26,7 @@ from planwave.terragrunt.program import COMMON_FLAGS, last_error, quotes_source
 from planwave.tofu.engine.program import Engine
 from planwave.tofu.running.command import Command
 from planwave.tofu.running.run_dir import RunDirectory
+from planwave.tofu.schema_cache.commands import shares_providers_in_init
 from planwave.tofu.state.reading import outputs_in_answer
 from planwave.vocabulary import LogLine, Outcome, Outputs
 
@@ -57,6 +58,7 @@ class Launch:
     folder: Path
     env: Mapping[str, str]
     workspaces: Mapping[Path, str] = field(default_factory=dict)  # of each dependency whose is not the unit's
+    platform: str | None = None  # with which the shim verifies large providers, in place of the engine
     known: Callable[[], Sequence[KnownAnswer]] = tuple  # the first whose proof holds is given
 
     @property
@@ -195,6 +197,9 @@ class TerragruntCall(Command):
         settings = {
             "engine": str(launch.engine.path),
             "is_terraform": launch.engine.is_terraform,
+            "platform": launch.platform,
+            # A second init is to find out what a plan has complained of.
+            "shares_providers": shares_providers_in_init(launch.engine) and self.name != "init-again",
             "command": command,
             "marker": marker,
             "rehearsal": rehearsal and str(rehearsal),

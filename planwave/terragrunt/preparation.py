@@ -31,6 +31,7 @@ from planwave.terragrunt.known_outputs import KnownOutputs
 from planwave.terragrunt.program import choose_terragrunt, terragrunt_environment
 from planwave.terragrunt.turns import turn
 from planwave.terragrunt.working_folder import note_place, noted_place, place_of, workspace_of
+from planwave.tofu.engine.version import platform_of
 from planwave.tofu.launcher import LocalSetup
 from planwave.tofu.running.run_dir import RunDirectory
 from planwave.tofu.settings.variables import Variables, declares, sensitive_values
@@ -85,7 +86,7 @@ class UnitPreparer:
         # As by hand, a dependency is read in the unit's own workspace, unless the fleet gives it another.
         others = {folder: name or "default" for folder, name in spec.unit.upstream_workspaces if name != (own or "")}
         env |= {"TF_WORKSPACE": own} if own else {}
-        launch = Launch(terragrunt, engine, spec.path, env, others)
+        launch = Launch(terragrunt, engine, spec.path, env, others, platform_of(engine) if spec.schema_cache else None)
         if not others:  # only the shim's Python chooses those
             launch = replace(launch, known=partial(setup.known_outputs.above, spec.unit))
         return cls(setup, workspace, spec.unit, launch, calls, credentials, inputs, text_vars)

@@ -53,6 +53,9 @@ def main(folder: Path, arguments: list[str]) -> int:
     # With a workspace that does not exist, `init` fails or creates it. A service needs the name to find it.
     if _WORKSPACE in os.environ and not _uses_service():
         del os.environ[_WORKSPACE]
+    given = " ".join([*arguments, *(value for name, value in os.environ.items() if name.startswith("TF_CLI_ARGS"))])
+    if settings["shares_providers"] and "-upgrade" not in given:
+        _spare_hashing(settings["platform"], installs=True)
     is_last = bool(settings["rehearsal"]) and Path.cwd().is_relative_to(settings["rehearsal"])
     if (code := _init(argv, is_terraform=settings["is_terraform"], must_return=is_last)) or not is_last:
         return code
@@ -70,6 +73,7 @@ def _output(folder: Path, argv: list[str], settings: dict[str, Any]) -> int:
     for cache, name in settings["workspaces"].items():
         if Path.cwd().is_relative_to(cache) and _WORKSPACE not in _call([], settings)["env"]:
             os.environ[_WORKSPACE] = name
+    _spare_hashing(settings["platform"], installs=False)
     answer = subprocess.CompletedProcess(argv, 0, b"{}")
     if not _would_create_workspace(argv[0]):
         answer = subprocess.run(argv, stdout=subprocess.PIPE)
@@ -77,6 +81,15 @@ def _output(folder: Path, argv: list[str], settings: dict[str, Any]) -> int:
     _write(folder / f"outputs-{os.getpid()}.json", {"cwd": str(Path.cwd()), "outputs": outputs})
     sys.stdout.buffer.write(answer.stdout)
     return answer.returncode
+
+
+def _spare_hashing(platform: str | None, *, installs: bool) -> None:
+    """For an engine call that starts no provider: it then passes over the large ones that have been verified."""
+    from planwave.modules.provider_packages import installed_packages, share_cached_packages, unattached
+
+    if platform:
+        packages = share_cached_packages if installs else installed_packages
+        os.environ.update(unattached(packages(Path.cwd(), os.environ, platform)))
 
 
 def _would_create_workspace(engine: str) -> bool:
@@ -144,7 +157,6 @@ def _init(argv: list[str], *, is_terraform: bool, must_return: bool) -> int:
             import site
 
             site.main()
-            sys.path.insert(0, str(Path(__file__).parents[2]))
             from planwave.modules.provider_cache import settle
 
             settle(data_dir, Path(cache))
@@ -182,6 +194,7 @@ def _locked(path: Path, kind: int, *, create: bool = True) -> Iterator[None]:
 
 
 if __name__ == "__main__":
+    sys.path.append(str(Path(__file__).parents[2]))  # last: in site-packages, a module may hide the standard one
     try:
         sys.exit(main(Path(sys.argv[1]), sys.argv[2:]))
     except KeyboardInterrupt:
