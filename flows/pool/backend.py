@@ -93,9 +93,8 @@ class PoolBackend(InFolders):
     async def is_empty(self, run: Run) -> bool:
         return bool((await self._ask(JobKind.IS_EMPTY, run)).is_empty)
 
-    async def conditions(self, run: Run) -> str | None:
+    async def conditions(self, run: Run) -> None:
         """Not known, as the credentials are the workers'."""
-        return None
 
     async def _ask(self, kind: JobKind, run: Run) -> JobResult:
         job = WorkerJob(run.directory, f"{kind}-{os.urandom(4).hex()}")

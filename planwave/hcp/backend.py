@@ -32,7 +32,7 @@ from planwave.hcp.server_check import check_server
 from planwave.hcp.settings.preflight import setting_problems
 from planwave.hcp.settings.writer import HcpSettingWriter
 from planwave.hcp.upload.uploads import Uploads
-from planwave.model.backend import ApplyStatus, FoundRun, Run, StopLevel
+from planwave.model.backend import ApplyStatus, Conditions, FoundRun, Run, StopLevel
 from planwave.model.capabilities import ServerCheck
 from planwave.model.sources import Sources
 from planwave.model.waiting_runs import CurrentRuns
@@ -271,11 +271,12 @@ class HcpBackend:
     async def sources(self, workspace: Workspace) -> Sources | None:
         return self._uploads.sources(workspace)
 
-    async def conditions(self, run: Run) -> str | None:
+    async def conditions(self, run: Run) -> Conditions | None:
         if run.workspace.upload is None:
             return None
         with _refusal_ends_run():
-            return await state.version_of(self._client, workspace_id_of(run.workspace))
+            version = await state.version_of(self._client, workspace_id_of(run.workspace))
+        return Conditions(version, state_secret=version)
 
     async def unfinished_runs(self) -> list[FoundRun]:
         with as_bad_input(self._client):

@@ -16,14 +16,13 @@ from planwave.errors import BadInput, RecordError, RunEnded
 from planwave.local.events import Replay
 from planwave.local.in_folders import InFolders
 from planwave.local.job import WorkerJob, remove_finished_jobs
-from planwave.model.backend import ApplyStatus, FoundRun, LogStream, Run, StopLevel
+from planwave.model.backend import ApplyStatus, Conditions, FoundRun, LogStream, Run, StopLevel
 from planwave.model.sources import Sources, hash_of
 from planwave.modules.parse import parse
 from planwave.modules.sources import places_among, read_sources
 from planwave.options import Options, Overrides
 from planwave.plan import NO_CHANGES, Plan
 from planwave.plan.states import PlanFailed
-from planwave.secrets.hashes import keyed_hash
 from planwave.secrets.redaction import Redactor
 from planwave.specs.backend_settings import EngineSettings
 from planwave.states.contents import contents_before_plan
@@ -289,23 +288,24 @@ class LocalBackend(InFolders):
             )
         return found | Sources(settings={"--var": hash_of(text_vars)})
 
-    async def conditions(self, run: Run) -> str | None:
-        workspace, spec = run.workspace, spec_of(run.workspace)
-        version: object = None
+    async def conditions(self, run: Run) -> Conditions | None:
+        workspace, spec, contents, checksum = run.workspace, spec_of(run.workspace), None, None
         place = noted_place(self._home, workspace.identity) if workspace.unit else None
         if local_file_of(identity := (place and place.identity) or workspace.identity):
             # Not its time: an apply that changes nothing writes the same file again.
-            version = await asyncio.to_thread(lambda: hashlib.sha256(local_state(identity)).hexdigest())
+            checksum = await asyncio.to_thread(lambda: hashlib.sha256(local_state(identity)).hexdigest())
         elif run.directory in self._open and not (run_dir := self._opened(run).run_dir).has("apply"):
             planned_from = await asyncio.to_thread(contents_before_plan, run_dir.plan_file)
-            version = None if planned_from.resources is None else astuple(planned_from)
-        if version is None or (spec.env_command and workspace.identity not in self._setup.logins):
+            contents = None if planned_from.resources is None else planned_from
+        if not (checksum or contents) or (spec.env_command and workspace.identity not in self._setup.logins):
             async with self._reading(run) as target:
-                version = version or astuple(await state.pull_contents(target))
+                contents = contents if checksum or contents else await state.pull_contents(target)
         login = self._setup.logins.get(workspace.identity, {})
         # The rest of what a login prints is new each time.
         lasting = places_among(login) | {name: value for name, value in login.items() if name.startswith("TF_VAR_")}
-        return keyed_hash([version, self._setup.secret_env, lasting | values_from_env(spec)])
+        values = [astuple(contents) if contents else checksum, self._setup.secret_env, lasting | values_from_env(spec)]
+        is_blank = checksum == hashlib.sha256().hexdigest()
+        return Conditions(values, contents.lineage if contents else None if is_blank else checksum)
 
     async def unfinished_runs(self) -> list[FoundRun]:
         """None: a local run is known through its rollout's journal alone."""

@@ -249,12 +249,20 @@ class GivesPlanJson(Protocol):
         """After `await_plan`: the plan as `show -json` prints it. The run's redactor knows its secrets by then."""
 
 
+@dataclass(frozen=True)
+class Conditions:
+    """Never stored as they are."""
+
+    values: object = field(repr=False)  # the state's version, and the values that credentials bring
+    state_secret: str | None = field(repr=False)  # random, and known only to those who can read the state
+
+
 @runtime_checkable
 class KnowsConditions(Protocol):
     """A backend whose plans depend on more than the sources and the upstream outputs."""
 
-    async def conditions(self, run: Run) -> str | None:
-        """A hash, safe to store, of the state's version and of the values that credentials bring; None if not known.
+    async def conditions(self, run: Run) -> Conditions | None:
+        """None if they are not known.
 
         Called after a run that succeeded, and by `--changed` for a run never created.
         """

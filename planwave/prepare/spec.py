@@ -49,9 +49,7 @@ async def keep_changed(
     config: RolloutConfig, workspaces: Mapping[str, Workspace], selected: Sequence[str], backends: Mapping[str, Backend]
 ) -> tuple[list[str], set[str]]:
     """The workspaces to keep, and those among them that change only if an upstream's outputs do."""
-    changed, unsure, settled = await compare_with_last_applies(
-        workspaces, selected, backends, config.options, config.overrides.var, config.home
-    )
+    changed, unsure, settled = await compare_with_last_applies(workspaces, selected, backends, config)
     return with_neighbours(config.options, workspaces, selected, changed, unsure, settled)
 
 

@@ -3,13 +3,14 @@
 import json
 from datetime import datetime
 from pathlib import Path
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from planwave.errors import RecordError
 from planwave.model.report import RunSummary
-from planwave.vocabulary import Frozen, Operation
+from planwave.model.sources import hash_of
+from planwave.vocabulary import Frozen, Operation, Outcome
 from planwave.workspace import Edge
 
 FORMAT = 2
@@ -33,6 +34,12 @@ class Success(Frozen):
     seconds: float = 0.0
     fetched: dict[str, str] | None = None  # see `Sources`
     conditions: str | None = None  # see `KnowsConditions`
+    seal: str | None = None  # of its sources, its conditions and what it read, for a machine with another key
+
+
+def hide_lineage(lineage: str) -> str:
+    """A state's lineage salts the hashes of its secrets, so the record must not give it away."""
+    return lineage if lineage.startswith("sha256:") else f"sha256:{hash_of(['lineage', lineage])[:32]}"
 
 
 class Marks(Frozen):
@@ -53,7 +60,7 @@ class LastState(BaseModel):
     identity: str  # for a computed backend, of the address that the engine worked out
     state: str  # as a person reads it
     has_resources: bool | None = None  # None if that is not known
-    lineage: str | None = None
+    lineage: Annotated[str, AfterValidator(hide_lineage)] | None = None
     serial: int = 0  # at least this
     written_at: datetime | None = None  # None if it was pieced together from other records
 
@@ -84,6 +91,12 @@ class WorkspaceRecord(Stored):
     marks: Marks | None = None
     applies: list[Apply] = Field(default_factory=list)  # the latest, oldest first
     pages: int = 0  # of earlier ones
+
+    @property
+    def last_run(self) -> Apply | None:
+        """The latest that changed the state, may have, or found that it matched the code."""
+        ran = (each for each in reversed(self.applies) if each.may_have_changed or each.outcome is Outcome.NO_CHANGES)
+        return next(ran, None)
 
 
 class HistoryPage(Stored):

@@ -18,7 +18,7 @@ from planwave.model.sources import hash_of
 from planwave.plan import OutputChange
 from planwave.record.documents import Hashes
 from planwave.record.rollouts import Journal
-from planwave.rollout.changed import hash_outputs, source_map, sources_of, values_read
+from planwave.rollout.changed import hash_outputs, plain_hashes, source_map, sources_of, values_read, with_keys
 from planwave.rollout.deferral import awaited_outputs
 from planwave.rollout.known_secrets import KnownSecrets
 from planwave.rollout.run_handles import DetachedRun
@@ -106,9 +106,9 @@ class UpstreamOutputs:
             return None
         known = {}
         for name in sources_of(workspace):
-            hashes = hash_outputs(await self._outputs_of(name))
+            hashes = plain_hashes(await self._outputs_of(name))
             foreseen = {key: c.after for key, c in (self._pending.get(name) or {}).items() if c.after}
-            known[name] = hashes | hash_outputs(foreseen)
+            known[name] = hashes | plain_hashes(foreseen)
         return values_read(workspace, known.get)
 
     def forget_readings(self) -> None:
@@ -159,10 +159,10 @@ class UpstreamOutputs:
 
     def hashes_as_read(self, workspace: Workspace) -> dict[str, Hashes] | None:
         """The upstream outputs that it reads, as `inputs_for` has found them."""
-        return values_read(workspace, lambda name: hash_outputs(self._current.get(name, {})))
+        return values_read(workspace, lambda name: plain_hashes(self._current.get(name, {})))
 
     def digest_of_read(self, workspace: Workspace) -> str:
-        return hash_of(self.hashes_as_read(workspace))
+        return hash_of(with_keys(self.hashes_as_read(workspace)))
 
     async def learn_secrets(self, workspace: Workspace, redactor: Redactor) -> None:
         # `terraform_remote_state` drops the sensitive mark, and a module may echo what it reads.

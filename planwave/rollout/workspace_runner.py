@@ -17,7 +17,16 @@ from planwave.record.record import Record
 from planwave.record.rollout_documents import Entry
 from planwave.rollout.attempt.steps import Attempt
 from planwave.rollout.attempt.workspace_lock import WorkspaceLock
-from planwave.rollout.changed import conditions_of, fingerprint, hash_outputs, is_unchanged, sources_of
+from planwave.rollout.changed import (
+    conditions_of,
+    hash_outputs,
+    is_as_applied,
+    seal_of,
+    sources_of,
+    stays_put,
+    stored_form,
+    with_keys,
+)
 from planwave.rollout.hooks import Hooks
 from planwave.rollout.order.late_order import PROBED, LateOrder
 from planwave.rollout.order.wave_gate import WaveGate
@@ -86,10 +95,11 @@ class WorkspaceRunner:
         try:
             read = await self._watchdog.watch(lambda: self.upstream_outputs.hashes_read(workspace))
             last = self.record.hints(workspace.key).success
-            current = await fingerprint(workspace, self.backend, last)
+            return await self._watchdog.watch(
+                lambda: is_as_applied(workspace, self.backend, self.spec.config, last, read)
+            )
         except (PlanwaveError, OSError):
             return False
-        return is_unchanged(last, current, read)
 
     async def _try_until_done(self) -> Outcome | None:
         retries = leftovers = 0
@@ -205,13 +215,17 @@ class WorkspaceRunner:
             run, conditions = attempt.runs.run, None
             with suppress(PlanwaveError):
                 conditions = await self._watchdog.watch(lambda: conditions_of(run, self.backend))
+            if attempt.runs.is_reattached:  # it may have planned with other credentials too
+                conditions = None
+            is_sealed = attempt.facts.sources and stays_put(attempt.facts.sources)
+            seal = await seal_of(self._workspace, attempt.sources, conditions, read) if is_sealed else None
             success = Success(
                 fingerprint=attempt.runs.run.attempt.fingerprint,
-                read=read or {},
+                read=with_keys(read) or {},
                 outputs=None if attempt.outputs is None else hash_outputs(attempt.outputs),
                 seconds=round(seconds, 3),
                 fetched=dict(attempt.facts.sources.fetched) if attempt.facts.sources else None,
-                # An earlier process may have planned with other credentials.
-                conditions=None if attempt.runs.is_reattached else conditions,
+                conditions=stored_form(conditions),
+                seal=seal,
             )
             self.record.set_hints(self._workspace.key, success=success)

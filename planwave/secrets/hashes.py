@@ -1,4 +1,4 @@
-"""Two ways to notice later that a secret has changed, without keeping what would confirm a guess at it."""
+"""Three ways to notice later that a secret has changed, without keeping what would confirm a guess at it."""
 
 import hashlib
 import hmac
@@ -32,6 +32,15 @@ def check_digits(value: object, salt: str = "") -> str:
     A `salt` that the report's readers lack, such as the state's lineage, leaves them nothing to try.
     """
     return _slow_hash(_as_bytes(value), _shared_key() + salt.encode())
+
+
+def sealed(value: object, state_secret: str) -> str:
+    """For the record, where any clone must match it. Only those who can read the state have `state_secret`.
+
+    They could try guesses at a value that the state does not hold, so it is slow.
+    """
+    salt = b"planwave" + _shared_key() + state_secret.encode()
+    return hashlib.scrypt(_as_bytes(value), salt=salt, n=2**12, r=8, p=1, dklen=16).hex()
 
 
 @lru_cache(maxsize=256)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from planwave.plan import Action, Plan
 from planwave.plan.states import StateContents
-from planwave.record.documents import LastState
+from planwave.record.documents import LastState, hide_lineage
 from planwave.states.names import local_file_of
 from planwave.vocabulary import Operation
 
@@ -50,7 +50,7 @@ def is_outdated_copy(former: FormerState, identity: str, now: StateContents) -> 
     last = former.last
     if last.identity == identity or not local_file_of(identity):
         return False
-    if now.lineage is not None and now.lineage == last.lineage:
+    if now.lineage is not None and hide_lineage(now.lineage) == last.lineage:
         return now.serial < max(last.serial, former.contents.serial)
     # A migration to a remote backend may start a new lineage, and then only the file's age tells.
     if local_file_of(last.identity) or not (last.has_resources and now.resources):
@@ -89,5 +89,5 @@ def could_hide_an_empty_state(plan: Plan, operation: Operation) -> bool:
 def _was_emptied(last: LastState, contents: StateContents, *, is_same_place: bool) -> bool:
     """It is still the same state, so somebody destroyed or removed its resources on purpose."""
     if last.lineage and contents.lineage:
-        return last.lineage == contents.lineage and contents.serial >= last.serial
+        return last.lineage == hide_lineage(contents.lineage) and contents.serial >= last.serial
     return is_same_place and contents.serial > 1  # some backends write an empty state on first use

@@ -36,9 +36,9 @@ async def is_empty(client: Client, workspace_id: str) -> bool:
     return state is None or (count == 0 and state.get("resources-processed") is not False)
 
 
-async def version_of(client: Client, workspace_id: str) -> str:
+async def version_of(client: Client, workspace_id: str) -> str | None:
     state = await _current_state(client, workspace_id)
-    return f"{state.id} {state.get('serial')}" if state else "no state"
+    return f"{state.id} {state.get('serial')}" if state else None
 
 
 async def _current_state(client: Client, workspace_id: str) -> Resource | None:

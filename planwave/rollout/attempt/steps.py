@@ -17,6 +17,7 @@ from planwave.errors import PlanwaveError, RunEnded, TransientError
 from planwave.fleet_diff.patterns import labels_of
 from planwave.model.backend import ApplyStatus, StopLevel, UploadsCode
 from planwave.model.report import ApprovalKind
+from planwave.model.sources import Sources
 from planwave.record.documents import Hashes
 from planwave.record.record import Record
 from planwave.rollout.attempt.approvals import ApprovalQueue, approval_due
@@ -82,7 +83,8 @@ class Attempt:
         self.cause: Ending | None = None  # why it was ended early
         self.result: Finished | PlanAgain | None = None
         self.apply_status = ApplyStatus.NOT_APPLIED
-        self.read: dict[str, Hashes] | None = None  # the upstream outputs that it was planned with
+        self.read: dict[str, Hashes] | None = None  # plain hashes of the upstream outputs that it was planned with
+        self.sources: Sources | None = None  # as they were before the plan
         self.outputs: Outputs | None = None
         recorder.restart_clocks()
 
@@ -163,7 +165,7 @@ class Attempt:
     async def _open_or_take_over(self) -> Ending | None:
         name, recorder, runs, pin = self._workspace.name, self.recorder, self.runs, self.facts.pin
         self.read = self._upstream_outputs.hashes_as_read(self._workspace)
-        sources = await pin.read(name)
+        self.sources = sources = await pin.read(name)
         fingerprint = sources.digest(self._workspace.code_folder) if sources else None
         if runs.run is None:
             code = await asyncio.to_thread(pin.code.code_of, self._workspace, sources) if sources else None
