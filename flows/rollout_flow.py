@@ -78,6 +78,8 @@ async def rollout(
     since: str | None = None,
     adopt_waiting: bool = False,
     bypass: str | None = None,
+    at: str | None = None,
+    rollback_of: str | None = None,
 ) -> State[Any]:
     """Roll one operation across a fleet. The parameters are the command line's flags; None means the fleet file's.
 

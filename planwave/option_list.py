@@ -12,6 +12,7 @@ from planwave.options import (
     Overrides,
     Pacing,
     Reporting,
+    Revision,
     RunArguments,
     Selection,
     Settings,
@@ -54,7 +55,18 @@ class DeclaredOption(NamedTuple):
 # In the order of the run forms.
 OPTIONS = [
     DeclaredOption(name, group, field.annotation, field.default, option)
-    for group in (CleanupOptions, Selection, Location, Approval, Pacing, Limits, Overrides, RunArguments, Reporting)
+    for group in (
+        CleanupOptions,
+        Selection,
+        Location,
+        Approval,
+        Pacing,
+        Limits,
+        Overrides,
+        RunArguments,
+        Revision,
+        Reporting,
+    )
     for name, field in group.model_fields.items()
     for option in field.metadata
     if isinstance(option, Option)

@@ -12,6 +12,7 @@ from planwave.fleet_file.home import home_of
 from planwave.fleet_file.load import load_fleet
 from planwave.model.report import Report, Status
 from planwave.options import Options
+from planwave.prepare.checkout_folders import remove_unused_checkouts
 from planwave.prepare.connect import connect
 from planwave.record.history import find_meant
 from planwave.record.meant_rollout import to_cancel
@@ -46,6 +47,7 @@ def cancel(rollout_id: str | None, fleet: Path, *, drain: bool, force: bool, as_
         tell(f"Rollout {journal.id} had already ended.")
         if any(row.outcome is Outcome.STARTED for row in report.workspaces):
             tell("It left its runs to the service. `planwave cleanup --older-than 0` lists those still going.")
+    remove_unused_checkouts(journal.home)
     print_report(report, journal, as_json=as_json)
     if unseen:
         tell(

@@ -39,6 +39,7 @@ _HEADINGS: dict[type[options.Settings], Group] = {
     options.Limits: _PACE,
     options.Overrides: Group("Engine", sort_key=4),
     options.RunArguments: Group("Each run", sort_key=5),
+    options.Revision: _SELECTION,
     options.Reporting: _OUTPUT,
 }
 

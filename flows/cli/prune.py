@@ -13,6 +13,7 @@ from flows.server.process import without_credentials
 from flows.server.user_settings import user_settings
 from planwave.errors import BadInput, PlanwaveError
 from planwave.fleet_file.home import home_of
+from planwave.prepare.checkout_folders import remove_unused_checkouts
 from planwave.record import maintenance
 from planwave.wording.durations import parse_duration
 
@@ -24,6 +25,7 @@ def prune_old(fleet: Path, older_than: str, *, as_json: bool) -> None:
         raise BadInput(f"--older-than: {error}") from None
     home = home_of(fleet)
     removed, flow_runs = maintenance.prune(home, seconds), 0
+    remove_unused_checkouts(home)
     if not as_json:
         print(f"Removed the records of {len(removed)} rollout(s).", flush=True)
     try:

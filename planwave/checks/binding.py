@@ -18,6 +18,7 @@ from planwave.plan import Plan
 from planwave.secrets.hashes import check_digits
 from planwave.specs.module import LOCK_FILE
 from planwave.states.names import local_file_of
+from planwave.system.checkout_paths import in_working_tree
 from planwave.system.git import top_of
 from planwave.workspace import Workspace
 
@@ -54,7 +55,8 @@ def _bind_files(sources: Sources, is_tracked: Mapping[str, bool], root: Path) ->
         if not tracked and (path in sources.private or (is_unread and (tracked is False or _is_a_report(file)))):
             continue
         holds_no_secret = configuration_files([file.name]) or (tracked and path not in sources.private)
-        name = os.path.relpath(file, root) if file.is_relative_to(top) else file.name
+        meant = in_working_tree(file)
+        name = os.path.relpath(meant, root) if meant.is_relative_to(top) else file.name
         (code if holds_no_secret else others).append((name, digest))
     return {CODE: public_hash(sorted(code))} | ({"other files": check_digits(sorted(others))} if others else {})
 

@@ -37,8 +37,8 @@ class InFolders:
         copy, command = StateRescue.of(run.directory).copy, exec_command(run.workspace.name, fleet, overrides, None)
         release = "Then run `planwave release` on the workspace"
         kept = f"A whole copy is kept in {copy}. " if copy else ""
-        if folder:
-            errored = engine_folder(folder) / "errored.tfstate"
+        errored = engine_folder(folder) / "errored.tfstate" if folder else None
+        if errored and (errored.exists() or not copy):  # else it ran in a private checkout
             return f"{kept}Push {errored} with: {command} state push errored.tfstate. {release}"
         return f"{kept}Push it with: {command} state push {shlex.quote(str(copy))}. {release}" if copy else None
 

@@ -19,6 +19,7 @@ from planwave.modules.sources import credential_sources
 from planwave.secrets.hashes import keyed_hash
 from planwave.specs.module import LOCK_FILE
 from planwave.system import git
+from planwave.system.checkout_paths import in_checkout_of
 from planwave.system.files import real_path
 from planwave.workspace import TofuSpec, Workspace
 
@@ -55,7 +56,8 @@ class CodeReader:
             if self._is_code(path, sources)
         }
         entry, has_values = _entry(workspace)
-        is_public = not has_values or self._is_public(str(self._fleet), hash_file(self._fleet))
+        fleet = in_checkout_of(workspace.code_folder, self._fleet)
+        is_public = not has_values or self._is_public(str(fleet), hash_file(fleet))
         return code | {ENTRY: _stored(entry, is_public=is_public)}
 
     def compare(

@@ -20,6 +20,7 @@ from planwave.modules.known_values import is_loaded_unasked, known_values
 from planwave.modules.named_files import NamedFiles, files_named_by, text_of
 from planwave.specs.module import ParsedModule
 from planwave.system import git
+from planwave.system.checkout_paths import in_working_tree
 from planwave.system.files import real_path
 from planwave.workspace import TofuSpec, Workspace, data_dir_of, spec_of
 
@@ -145,7 +146,7 @@ def _files(read: set[Path], others: set[Path], private: set[Path]) -> Sources:
 
 def _named_sources(named: NamedFiles) -> Sources:
     """A program of the machine is not among the files that are read, by which workspaces share code."""
-    others = {file for file in named.others if not any(map(_is_never_a_source, file.parts))}
+    others = {file for file in named.others if not any(map(_is_never_a_source, in_working_tree(file).parts))}
     return _files(named.scripts, others | named.programs, named.programs)
 
 
@@ -181,7 +182,7 @@ def files_matching(root: Path, patterns: Iterable[str], uses: FileUses) -> set[P
         if len(paths) > MAX_MATCHES:
             uses.gaps[f"{pattern}: it matches more than {MAX_MATCHES:,} files"] = None
         for path in paths:
-            if os.path.isfile(root / path) and not any(map(_is_never_a_source, Path(path).parts)):  # noqa: PTH113
+            if os.path.isfile(root / path) and not any(map(_is_never_a_source, in_working_tree(path).parts)):  # noqa: PTH113
                 found.add(Path(os.path.normpath(root / path)))
     return found
 

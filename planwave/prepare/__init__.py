@@ -18,7 +18,9 @@ from planwave.option_parsing import misplaced_options
 from planwave.options import Options, Overrides, Selection
 from planwave.prepare.adoption import keep_adopted, keep_waiting
 from planwave.prepare.adoption_rules import adoption_conflicts
+from planwave.prepare.checkout_folders import remove_unused_checkouts
 from planwave.prepare.connect import Blocks, OpenBackends, connect
+from planwave.prepare.old_code import OldCode, commit_named, old_code
 from planwave.prepare.option_conflicts import conflicts
 from planwave.prepare.settings import setting_conflicts
 from planwave.prepare.settings_preflight import settings_warnings
@@ -43,6 +45,19 @@ class LoadedFleet:
 
     fleet: Fleet
     config: RolloutConfig
+    is_deployment: bool = False
+    commits: Mapping[str, str] = field(default_factory=dict)  # of the workspaces that are to run one of their own
+    old_code: OldCode | None = None  # while their checkouts exist
+
+    async def resolve(self, selection: Selection, opened: OpenBackends, *, evaluates_units: bool = True) -> Resolved:
+        if self.old_code:
+            return await self.old_code.resolve(selection, opened)
+        return await resolve(
+            self.fleet, selection, opened.catalog, self.config.overrides.var, evaluates_units=evaluates_units
+        )
+
+    def with_flags(self, **flags: object) -> "LoadedFleet":
+        return replace(self, config=replace(self.config, flags=self.config.flags.model_copy(update=flags)))
 
     @property
     def uses_blocks(self) -> bool:
@@ -108,6 +123,7 @@ def load(flags: Options, overrides: Overrides | None = None, *, within: Path | N
     return LoadedFleet(
         fleet,
         RolloutConfig(flags, fleet.root, fleet.home, overrides or Overrides(), fleet.rollout, policies=fleet.policies),
+        is_deployment=within is not None,
     )
 
 
@@ -141,10 +157,11 @@ async def _prepared(
     loaded: LoadedFleet, journal: Journal | None, blocks: Blocks | None, pools: Pools
 ) -> AsyncIterator[PreparedRollout]:
     await asyncio.to_thread(reach_record, loaded.config.home, to_write=_writes_to_a_team(loaded))
-    async with connect_to(loaded, blocks) as opened:
-        if journal and journal.exists:
+    header = journal.header() if journal and journal.exists else None
+    async with connect_to(loaded, blocks) as opened, _with_its_code(loaded, header) as loaded:
+        if header:
             # It keeps the states that it began with, and may have applies to see to their end.
-            prepared = await _select_again(loaded, opened, journal.header())
+            prepared = await _select_again(loaded, opened, header)
             problems = prepared.collisions
         else:
             prepared = await select(loaded, opened)
@@ -153,6 +170,8 @@ async def _prepared(
             prepared = replace(prepared, warnings=prepared.warnings + _warnings(prepared))
         if problems:
             raise BadInput(*problems)
+        if loaded.old_code:
+            await loaded.old_code.make_ready(prepared.spec.workspaces, list(prepared.spec.after), opened.backends)
         used = {key: prepared.backends[key] for key in _backends_used(prepared.spec)}
         async with pools(replace(prepared, backends=used)) as ready:
             await check(ready.spec, ready.backends)
@@ -163,6 +182,27 @@ def _writes_to_a_team(loaded: LoadedFleet) -> bool:
     return loaded.fleet.home.record is not None and loaded.config.options.operation.applies
 
 
+@asynccontextmanager
+async def _with_its_code(loaded: LoadedFleet, header: Header | None) -> AsyncIterator[LoadedFleet]:
+    """A rollout that is resumed keeps the commits that it began with."""
+    entries, at = header.workspaces if header else [], loaded.config.flags.at
+    if header and at is not None:
+        at = str(header.flags.get("at") or at)
+    if at is not None:
+        loaded = loaded.with_flags(at=commit_named(at, loaded.fleet, is_deployment=loaded.is_deployment))
+    elif header:
+        loaded = replace(loaded, commits={entry.name: entry.commit for entry in entries if entry.commit})
+    name = next((entry.checkout for entry in entries if entry.checkout), None)
+    try:
+        if at is None and not loaded.commits:
+            yield loaded
+            return
+        with old_code(loaded.fleet, loaded.config, loaded.commits, name) as code:
+            yield replace(loaded, old_code=code)
+    finally:
+        remove_unused_checkouts(loaded.config.home)  # also those of rollouts that were killed
+
+
 def connect_to(loaded: LoadedFleet, blocks: Blocks | None = None) -> AbstractAsyncContextManager[OpenBackends]:
     fleet, config = loaded.fleet, loaded.config
     return connect(config.home, fleet.tofu, fleet.hcp if fleet.uses_hcp else None, config.overrides, blocks)
@@ -170,9 +210,7 @@ def connect_to(loaded: LoadedFleet, blocks: Blocks | None = None) -> AbstractAsy
 
 async def select(loaded: LoadedFleet, opened: OpenBackends, *, evaluates_units: bool = True) -> PreparedRollout:
     config = loaded.config
-    resolved = await resolve(
-        loaded.fleet, _selection_of(config), opened.catalog, config.overrides.var, evaluates_units=evaluates_units
-    )
+    resolved = await loaded.resolve(_selection_of(config), opened, evaluates_units=evaluates_units)
     operation = config.options.operation
     excluded = [
         name
@@ -222,7 +260,7 @@ async def _select_again(loaded: LoadedFleet, opened: OpenBackends, header: Heade
         # An edit since then may have changed a canary that was left out.
         recorded = {entry.name: entry for entry in (await select(loaded, opened)).spec.entries} | recorded
     selection = Selection(select=tuple(recorded), no_infer=loaded.config.options.no_infer)
-    resolved = await resolve(loaded.fleet, selection, opened.catalog, loaded.config.overrides.var)
+    resolved = await loaded.resolve(selection, opened)
     selected = [name for name in resolved.selected if name in recorded]
     if moved := [name for name in selected if not recorded[name].has_state_of(resolved.workspaces[name])]:
         raise BadInput(

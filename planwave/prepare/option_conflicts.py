@@ -29,6 +29,13 @@ def conflicts(options: Options, *, can_ask: bool) -> list[str]:
         problems.append(f"--no-lock cannot be used with `{operation}`, which writes the state.")
     if options.since is not None and operation is Operation.DESTROY:
         problems.append("--since cannot be used with `destroy`. Name what to destroy with --select or --tag.")
+    if options.at is not None and (options.since is not None or options.adopt_waiting):
+        other = (
+            "--adopt-waiting, whose runs have their code"
+            if options.adopt_waiting
+            else "--since, which compares the working tree"
+        )
+        problems.append(f"--at cannot be used with {other}. Drop one of the two.")
     if options.changed and operation is Operation.DESTROY:
         problems.append("--changed cannot be used with `destroy`. Name what to destroy with --select or --tag.")
     if options.backoff_min > options.backoff_max and {"backoff_min", "backoff_max"} <= options.model_fields_set:

@@ -21,6 +21,7 @@ from planwave.rollout.check_command import missing_check
 from planwave.rollout.spec import RolloutConfig, RolloutSpec
 from planwave.rollout.waves import divide
 from planwave.states.names import state_name
+from planwave.system.checkout_paths import checkout_name_of, commit_of, in_working_tree
 from planwave.tofu.settings.credentials import credential_problems
 from planwave.vocabulary import Operation
 from planwave.workspace import TofuSpec, Workspace
@@ -85,7 +86,9 @@ def entry_of(workspace: Workspace, wave: int, only_if_changed: bool) -> Entry:
         depends_on=tuple(dict.fromkeys(Dependency(name=e.upstream, origin=e.origin) for e in workspace.edges)),
         unresolved=tuple(UnresolvedReference(what=u.what, why=u.why, kind=u.kind) for u in workspace.unresolved),
         tags=workspace.tags,
-        folder=workspace.folder,
+        folder=workspace.folder and in_working_tree(workspace.folder),
+        commit=commit_of(workspace.code_folder),
+        checkout=checkout_name_of(workspace.code_folder),
         only_if_changed=only_if_changed,
         state=state_name(workspace),
     )

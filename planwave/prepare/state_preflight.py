@@ -22,6 +22,7 @@ from planwave.states import conflicts as state_conflicts
 from planwave.states.address import address_keys, address_of, location_of
 from planwave.states.conflicts import InitEvidence, differing_settings
 from planwave.states.names import name_of_location, state_name, without_secrets
+from planwave.system.checkout_paths import in_working_tree
 from planwave.tofu.settings.given_settings import Asked, GivenSettings, settings_problems
 from planwave.workspace import TofuSpec, Workspace
 
@@ -31,7 +32,7 @@ def check_states(fleet: Fleet, resolved: Resolved, spec: RolloutSpec, asked: Ask
     by_folder = defaultdict(list)
     for workspace in resolved.workspaces.values():
         if isinstance(workspace.spec, TofuSpec):
-            by_folder[os.path.realpath(workspace.spec.path)].append(workspace.spec)
+            by_folder[in_working_tree(os.path.realpath(workspace.spec.path))].append(workspace.spec)
     last_states = LastStates(spec.config.home, fleet.location)
     # Also of those that --changed or --since has left out, as a dropped setting may be all that differs.
     chosen = dict.fromkeys([*(entry.name for entry in spec.entries), *resolved.selected])
@@ -47,7 +48,7 @@ def check_states(fleet: Fleet, resolved: Resolved, spec: RolloutSpec, asked: Ask
         workspace = resolved.workspaces[name]
         if not isinstance(workspace.spec, TofuSpec):
             continue
-        siblings = by_folder[os.path.realpath(workspace.spec.path)]
+        siblings = by_folder[in_working_tree(os.path.realpath(workspace.spec.path))]
         comparison = _Comparison(workspace, workspace.spec, resolved.modules[name], siblings)
         comparison.run(spec, last_states)
         if not comparison.objections:
@@ -100,11 +101,11 @@ class _Comparison:
 
     def _data_dir(self, home: Path) -> Path:
         if given := os.environ.get("TF_DATA_DIR"):
-            folder = self._spec.path / given
+            folder = in_working_tree(self._spec.path) / given
             is_ours = Path(os.path.realpath(folder)).is_relative_to(os.path.realpath(home))
             if not is_ours and (hand_use.selected_workspace(folder) or hand_use.recorded_backend(folder)):
                 return folder
-        return self._spec.path / ".terraform"
+        return in_working_tree(self._spec.path) / ".terraform"
 
     def _compare_workspace(self, data_dir: Path) -> None:
         selected = hand_use.selected_workspace(data_dir)

@@ -8,6 +8,7 @@ from planwave.errors import RecordError
 from planwave.record.clones import Clone
 from planwave.record.documents import LastState, LastUse, NameRecord
 from planwave.record.migration import open_record
+from planwave.system.checkout_paths import in_working_tree
 from planwave.system.files import file_name_for
 from planwave.workspace import Workspace
 
@@ -55,7 +56,7 @@ class LastStates:
         self._record.change_name(last.workspace, leave_folder)
 
     def _hidden(self, folder: Path | None) -> str | None:
-        return self._clone.hide(str(folder)) if folder else None
+        return self._clone.hide(str(in_working_tree(folder))) if folder else None
 
     def _read(self, name: str, use: LastUse) -> LastState | None:
         if (last := self._record.hints(use.key).last_state) is None:

@@ -34,6 +34,8 @@ class Entry(Frozen):
     state: str | None = None
     unresolved: tuple[UnresolvedReference, ...] = ()
     waiting_run: WaitingRun | None = None
+    commit: str | None = None  # if its code is not the working tree's
+    checkout: str | None = None  # the name of the folder that then holds it
 
     def blank_row(self) -> Row:
         return Row(

@@ -19,6 +19,7 @@ AUTOINCLUDE_FILE = "terragrunt.autoinclude.hcl"
 VERSION_FILE = ".terragrunt-source-version"  # at the top of each source in a cache
 CACHE_FOLDER = ".terragrunt-cache"
 COPIED_FILE = ".terragrunt-module-manifest"  # in each folder that the engine runs in
+REAL_FOLDER = ".real-folder"  # in a checkout's cache: a link to where the engine runs for the working tree
 INIT_DUE_FILE = ".terragrunt-init-required"
 HOOKS = ("before_hook", "after_hook", "error_hook")
 

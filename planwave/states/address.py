@@ -20,6 +20,7 @@ from planwave.states.backends import (
     STATE_BACKENDS,
     StateBackend,
 )
+from planwave.system.checkout_paths import in_working_tree
 from planwave.workspace import TofuSpec
 
 _PUBLIC_HOST = "app.terraform.io"
@@ -249,7 +250,7 @@ def _with_digest(text: str, settings: Mapping[str, str]) -> str:
 def _local(config: Mapping[str, Any], named: str | None, folder: Path) -> StateAddress:
     in_named = f"{config.get('workspace_dir', 'terraform.tfstate.d')}/{named}/terraform.tfstate"
     path = in_named if named else str(config.get("path") or "terraform.tfstate")
-    return StateAddress("local:" + os.path.realpath(folder / path.replace("\0", "")))
+    return StateAddress("local:" + str(in_working_tree(os.path.realpath(folder / path.replace("\0", "")))))
 
 
 def _remote(config: Mapping[str, Any], named: str | None, env: Mapping[str, str]) -> StateAddress | None:

@@ -23,3 +23,8 @@ def commit_of(path: Path | str | None) -> str | None:
 def checkout_name_of(path: Path | str | None) -> str | None:
     """It is the same for all commits of one rollout."""
     return found["name"] if (found := _ROOT.match(str(path))) else None
+
+
+def in_checkout_of(other: Path | None, path: Path) -> Path:
+    """The working tree's path in the checkout that holds `other`, if any does."""
+    return Path(found[0] + str(path)) if (found := _ROOT.match(str(other))) else path

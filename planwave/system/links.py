@@ -1,10 +1,11 @@
 """A private copy of some folders, made of links, in which a program can be given other files than the real ones."""
 
+import os
 from collections.abc import Set
 from contextlib import suppress
 from pathlib import Path
 
-from planwave.system.files import make_private_folder
+from planwave.system.files import make_private_folder, real_path
 
 
 def copy_of(path: Path, scratch: Path) -> Path:
@@ -21,3 +22,11 @@ def link_entries(folders: Set[Path], scratch: Path, left_out: Set[Path] = frozen
             entries = set(folder.iterdir())
         for entry in entries - folders - left_out:
             copy_of(entry, scratch).symlink_to(entry)
+
+
+def replace_with_link(path: Path, target: Path) -> None:
+    """In one step, as a program may be reading it. A path that leads there already stays."""
+    if real_path(path) != real_path(target):
+        draft = make_private_folder(path.parent) / f".{path.name}.{os.urandom(4).hex()}"
+        draft.symlink_to(target)
+        draft.replace(path)

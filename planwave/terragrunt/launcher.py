@@ -9,6 +9,7 @@ from planwave.model.backend import Run
 from planwave.plan import Plan
 from planwave.system.files import write_private
 from planwave.terragrunt.as_by_hand import as_for_command, refuse_unless_as_planned, unit_problem
+from planwave.terragrunt.cached_state import lead_to_real_cache
 from planwave.terragrunt.call import TerragruntCall, TerragruntCalls
 from planwave.terragrunt.config.by_command import command_for
 from planwave.terragrunt.planned_files import note_planned_files
@@ -19,7 +20,7 @@ from planwave.tofu.plan import finish_plan, start_plan
 from planwave.tofu.running import failures
 from planwave.tofu.target import Target
 from planwave.vocabulary import Operation, Phase
-from planwave.workspace import data_dir_of
+from planwave.workspace import data_dir_of, spec_of
 
 
 class UnitLauncher:
@@ -51,6 +52,9 @@ class UnitLauncher:
     async def start_plan(self) -> Target:
         """Raises `OutputsLacking` if it needs an output that does not exist."""
         unit, request, started = await self._unit(), self._run.request, time.monotonic()
+        await lead_to_real_cache(
+            spec_of(unit.workspace), unit.launch.engine.path if request.operation.applies else None
+        )
         await unit.fetch_again()
         # Once for each rollout, so that a retry or a resume keeps its versions.
         marker = data_dir_of(self._setup.home, unit.workspace) / "upgraded-by"

@@ -13,6 +13,7 @@ from planwave.modules.fingerprint import hash_file
 from planwave.modules.module_reader import parse
 from planwave.specs.unit import COPIED_FILE, INIT_DUE_FILE, VERSION_FILE, RenderedUnit
 from planwave.states.unit_cache import cached_files, download_folder, files_beneath, is_signed
+from planwave.system.checkout_paths import checkout_name_of
 from planwave.system.git import run_git
 from planwave.terragrunt.config.files import config_file_in
 
@@ -49,7 +50,7 @@ def fetched_version(working_folder: Path, unit: Path, rendered: RenderedUnit) ->
 
 def fetch_again(unit: Path, working_folder: Path | None, rendered: RenderedUnit | None, env: Mapping[str, str]) -> None:
     """Whatever may have moved, child modules included. `--source-update` would delete a state in the cache."""
-    if working_folder is None:  # Terragrunt may have run by hand
+    if working_folder is None or checkout_name_of(working_folder) != checkout_name_of(unit):  # it ran elsewhere
         copies = [file.parent for file in cached_files(unit, COPIED_FILE) if config_file_in(file.parent)]
         working_folder = max(copies, key=lambda folder: (folder / COPIED_FILE).stat().st_mtime, default=None)
     if not (working_folder and working_folder.is_dir() and (download := download_folder(working_folder))):

@@ -40,6 +40,7 @@ def value_digest(value: str) -> str:
 def main(folder: Path, arguments: list[str]) -> int:
     settings = json.loads((folder / "settings.json").read_bytes())
     argv = [settings["engine"], *arguments]
+    _link_real_states()
     if settings["marker"] in arguments and arguments[0] == settings["command"]:
         return _hand_over(folder, arguments, settings)
     if arguments[:1] == ["output"] and "-json" in arguments:
@@ -62,6 +63,18 @@ def main(folder: Path, arguments: list[str]) -> int:
     _write(folder / "call.json", call)
     with _locked(folder / "wanted", fcntl.LOCK_SH):
         return 1
+
+
+def _link_real_states() -> None:
+    """In a private checkout, a state in Terragrunt's cache is that of the working tree's cache."""
+    cache = next((each for each in Path.cwd().parents if each.name == ".terragrunt-cache"), None)
+    if cache is None or not (link := cache / ".real-folder").is_symlink():
+        return
+    for state in (real := link.readlink()).rglob("*.tfstate"):
+        if ".terraform" not in (here := state.relative_to(real)).parts and not here.is_symlink():
+            here.parent.mkdir(parents=True, exist_ok=True)
+            (draft := here.with_name(f".link-{os.getpid()}")).symlink_to(state)
+            draft.replace(here)
 
 
 def _output(folder: Path, argv: list[str], settings: dict[str, Any]) -> int:

@@ -16,6 +16,7 @@ from planwave.tofu.plan import refuse_over_errored_state
 from planwave.tofu.running import failures
 from planwave.tofu.running.run_dir import WITHHELD, RunDirectory
 from planwave.tofu.state.named_workspace import refuse_to_apply_a_preview
+from planwave.tofu.state.real_state import link_real_state
 from planwave.tofu.state.rescue import StateRescue, free_reserved_room, prepare_rescue
 from planwave.tofu.target import Target
 from planwave.vocabulary import Outcome, Outputs
@@ -48,6 +49,7 @@ async def start_apply(target: Target, log: LogStream | None = None) -> None:
         if not run_dir.plan_file.exists():
             raise RunEnded("There is no saved plan to apply.", retryable=True)
         note_secrets_to_come(run_dir)
+        link_real_state(target, will_write=True)
         prepare_rescue(target)
         forget_graph(target)
 

@@ -23,6 +23,7 @@ from planwave.tofu.settings.given_settings import Asked
 from planwave.tofu.settings.sets import remove_leftover_overrides, shadow_folder
 from planwave.tofu.state.named_workspace import remove_folder_of_preview, target_for_plan
 from planwave.tofu.state.reading import document_in
+from planwave.tofu.state.real_state import link_real_state
 from planwave.tofu.target import Target
 from planwave.vocabulary import Operation
 
@@ -60,6 +61,7 @@ async def start_plan(target: Target, request: PlanRequest, log: LogStream | None
     make_private_folder(target.run_dir.inputs)
     if request.operation is Operation.DESTROY:
         target.destroy_marker.touch(0o600)
+    link_real_state(target, will_write=False)
     await withhold_from_plan(target, name)
     target = await target_for_plan(target, request.operation, name)
     target = replace(target, env=target.given.environment_for(target.env, "plan", asked.commands[1:]))

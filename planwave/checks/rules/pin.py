@@ -18,6 +18,7 @@ from planwave.record.rollout_documents import Entry
 from planwave.record.rollouts import Journal
 from planwave.specs.module import LOCK_FILE
 from planwave.system import git
+from planwave.system.checkout_paths import commit_of, in_working_tree
 from planwave.workspace import TofuSpec, Workspace
 
 
@@ -78,7 +79,8 @@ class CodePin:
 
     def code_of(self, name: str) -> set[str]:
         """The files that it reads, with links followed, since that is one way for folders to share code."""
-        return {str(self._real_path(path)) for path in self.sources[name].read} if name in self.sources else set()
+        read = self.sources[name].read if name in self.sources else ()
+        return {str(in_working_tree(self._real_path(path))) for path in read}
 
     async def read(self, name: str) -> Sources | None:
         workspace = self._workspaces[name]
@@ -120,6 +122,8 @@ class CodePin:
     async def commit_of(self, name: str, *, afresh: bool = False) -> tuple[str | None, bool | None]:
         """The commit, and whether the tree differs from it. Untracked files count only if the workspace reads them."""
         folder = self._workspaces[name].code_folder if name in self.sources else None
+        if commit := commit_of(folder):  # only today's lock file, and links to the states, differ from it
+            return commit, False
         if (tree := await self._tree(git.top_of(folder) if folder else None, afresh=afresh)) is None:
             return None, None
         return tree.commit, tree.is_modified or not tree.untracked.isdisjoint(self.sources[name].read)
@@ -172,7 +176,7 @@ class CodePin:
 
     async def _edits(self, pinned: Sources, now: Sources) -> list[str]:
         root, changes = os.path.realpath(self._root), await self._changes(pinned, now)
-        found = [os.path.relpath(path, root) for path, change in changes.items() if is_edit(change)]
+        found = [os.path.relpath(in_working_tree(path), root) for path, change in changes.items() if is_edit(change)]
         return found + [f"its {setting}" for setting in differing(pinned.settings, now.settings)]
 
     async def _changes(self, pinned: Sources, now: Sources) -> dict[str, FileChange]:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from planwave.modules.config_file import TEMPORARY_OVERRIDE, configuration_files
+from planwave.system.checkout_paths import in_working_tree
 
 _BY_NAME = re.compile(r".*\.tfstate([.-].*)?|.*\.tfplan|\.planwave", re.DOTALL)
 # The keys with which the engine begins a state, an encrypted state or plan, and the output of `show -json`.
@@ -29,7 +30,8 @@ _REPORT_HEAD = 600
 def is_withheld(path: Path) -> bool:
     """Also where a link leads. Raises `OSError`."""
     real, home = Path(os.path.realpath(path)), os.environ.get("PLANWAVE_HOME")
-    if ".planwave" in real.parts or (home and real.is_relative_to(os.path.realpath(Path(home).expanduser()))):
+    meant = in_working_tree(real)
+    if ".planwave" in meant.parts or (home and meant.is_relative_to(os.path.realpath(Path(home).expanduser()))):
         return True
     if configuration_files([real.name]):
         return False

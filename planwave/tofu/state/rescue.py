@@ -32,7 +32,7 @@ _SERIAL = re.compile(rb'("serial":\s*)\d+')
 
 def prepare_rescue(target: Target) -> None:
     """Just before the apply starts. Raises `RunEnded` if a disk has too little room."""
-    run_dir, module, local_state = target.run_dir, target.spec.path, _local_state(target)
+    run_dir, module, local_state = target.run_dir, target.spec.path, local_state_of(target)
     # The JSON plan holds the old state and every new value that is known, several times over.
     shown = run_dir.command("show").folder / "out"
     size = _SMALLEST_STATE + max(path.stat().st_size for path in (shown, run_dir.plan_file) if path.exists())
@@ -204,7 +204,7 @@ def _lineage(plan_file: Path) -> str | None:
     return (state.get("lineage") or None) if state.get("serial") else None
 
 
-def _local_state(target: Target) -> Path | None:
+def local_state_of(target: Target) -> Path | None:
     """By the engine's own record of its backend. None if the state is not a file."""
     location = recorded_backend(target.engine_data)
     if location and location.backend != "local":
