@@ -44,6 +44,14 @@ deployments:
         timezone: UTC
 
   - <<: *common
+    name: freeze
+    entrypoint: flows.deployed.freeze
+
+  - <<: *common
+    name: unfreeze
+    entrypoint: flows.deployed.unfreeze
+
+  - <<: *common
     name: cleanup
     entrypoint: flows.deployed.cleanup
     schedules:

@@ -7,6 +7,7 @@ from prefect import flow
 from prefect.client.schemas.objects import State
 
 from flows.cleanup_flow import prepare_and_clean_up
+from flows.freeze_flow import freeze_or_unfreeze
 from flows.rollout_flow import prepare_and_run
 from flows.runtime.deployment_checks import take_confirmation
 from flows.runtime.forms import form_field, with_form
@@ -19,6 +20,10 @@ FLOW_NAME = "planwave"
 
 Confirmation = Annotated[
     str, form_field("Confirmation", "Type the word destroy. With no selection, the whole fleet goes.")
+]
+Reason = Annotated[str, form_field("Reason", "Shown to whoever tries to apply.")]
+Until = Annotated[
+    str, form_field("Until", "A time or a duration, such as 2030-01-02T09:00Z or 36h. Empty: until unfreeze.")
 ]
 
 
@@ -57,6 +62,20 @@ async def drift(**form: Any) -> State[Any]:
 async def cleanup(**form: Any) -> State[Any]:
     """List stuck, queued and orphaned runs, and end them if asked to."""
     return await prepare_and_clean_up(_filled_in(form))
+
+
+@flow(name=FLOW_NAME, persist_result=False)
+@with_form
+async def freeze(*, reason: Reason, until: Until = "", **form: Any) -> State[Any]:
+    """Hold every new apply and destroy of the selection. Plans, running applies and rollbacks go on."""
+    return await freeze_or_unfreeze(_filled_in(form), reason, until)
+
+
+@flow(name=FLOW_NAME, persist_result=False)
+@with_form
+async def unfreeze(**form: Any) -> State[Any]:
+    """End the freezes of the selection."""
+    return await freeze_or_unfreeze(_filled_in(form))
 
 
 async def _roll_out(operation: Operation, parameters: Mapping[str, Any]) -> State[Any]:

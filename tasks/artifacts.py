@@ -14,7 +14,7 @@ from planwave.fleet_diff.review import FleetDiff
 from planwave.model.report import Report
 from planwave.report.facts.summary import count_shown_states, describe_states
 from planwave.report.markdown import code, merged_diffs, outlier_section, render_markdown, shape_table, workspace_table
-from planwave.report.overview import Overview, Surroundings
+from planwave.report.rollout_page import RolloutPage, Surroundings
 
 T = TypeVar("T")
 
@@ -90,7 +90,7 @@ class RunArtifacts:
 
 async def publish_report(artifacts: RunArtifacts, report: Report, diff: FleetDiff, around: Surroundings) -> None:
     """Created only at the end, which automations may rely on. An artifact with nothing to say is left out."""
-    overview = Overview(report, around, diff)
+    overview = RolloutPage(report, around, diff)
     summary, overview_id = overview.summary, artifacts.ids.get(OVERVIEW)
     link = f"There is more in [the overview]({UI_ROOT}/artifacts/artifact/{overview_id})." if overview_id else ""
 

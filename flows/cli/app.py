@@ -28,6 +28,7 @@ Exit codes: 0 success, 1 failure, 2 changes found, 3 bad input, 130 cancelled.""
 _GROUPS = {
     "Roll out": (commands.plan, commands.apply, commands.destroy, commands.drift),
     "Look": (
+        commands.overview,
         commands.status,
         commands.logs,
         commands.history,
@@ -36,6 +37,7 @@ _GROUPS = {
         commands.validate,
         commands.graph,
     ),
+    "Hold": (commands.freeze, commands.unfreeze),
     "Recover": (commands.resume, commands.cancel, commands.exec_, commands.release, commands.cleanup, commands.prune),
     "Serve and try": (commands.serve, commands.simulate, commands.demo),
 }

@@ -139,6 +139,49 @@ def prune(
     prune_old(fleet, older_than, as_json=json)
 
 
+@with_options
+def overview(
+    fleet: FleetArgument = HERE, /, *, options: GivenOptions = None, json: JsonFlag = False, report: ReportFlag = None
+) -> None:
+    """Show what runs where, and what needs attention. Reads the record and git, and plans nothing.
+
+    For example: planwave overview --tag prod --report overview.html
+    """
+    from flows.cli import overview as overview_commands
+
+    overview_commands.show_overview(dict(options or {}, fleet=fleet), report or (), as_json=json)
+
+
+@with_options
+def freeze(
+    fleet: FleetArgument = HERE,
+    /,
+    *,
+    reason: Annotated[str, takes("TEXT", "Shown to whoever tries to apply.")],
+    until: Annotated[str | None, takes("TIME", "When it ends by itself, such as 2030-01-02T09:00Z or 36h.")] = None,
+    options: GivenOptions = None,
+    json: JsonFlag = False,
+) -> None:
+    """Hold every new apply and destroy of the selection, from any clone.
+
+    For example: planwave freeze --tag prod --reason "end of the quarter" --until 3d
+    """
+    from flows.cli import overview as overview_commands
+
+    overview_commands.freeze(dict(options or {}, fleet=fleet), reason, until, as_json=json)
+
+
+@with_options
+def unfreeze(fleet: FleetArgument = HERE, /, *, options: GivenOptions = None, json: JsonFlag = False) -> None:
+    """End the freezes of the selection.
+
+    For example: planwave unfreeze --tag prod
+    """
+    from flows.cli import overview as overview_commands
+
+    overview_commands.unfreeze(dict(options or {}, fleet=fleet), as_json=json)
+
+
 def status(
     rollout: RolloutId = None,
     /,

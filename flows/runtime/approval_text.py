@@ -19,7 +19,7 @@ from planwave.report.facts.sections import origin_section, policy_sections
 from planwave.report.facts.settings import setting_changes
 from planwave.report.facts.summary import delete_warning
 from planwave.report.markdown import code, fenced_diff
-from planwave.report.overview import Overview, Surroundings
+from planwave.report.rollout_page import RolloutPage, Surroundings
 from planwave.ui import Question
 from planwave.vocabulary import Operation
 from planwave.wording.text import count, one_line
@@ -73,7 +73,7 @@ def render_diffs(question: Question) -> str:
     )
     around = Surroundings(logs_of=lambda name: {}, where_the_rest_is="Each plan is in its `await_plan` task's log.")
     groups = group_by_shape(question.rows)
-    blocks = [_headline(question, groups), Overview(waiting, around, shown_diff(question)).plans()]
+    blocks = [_headline(question, groups), RolloutPage(waiting, around, shown_diff(question)).plans()]
     if not question.no_diffs:
         blocks += _own_diffs(question, groups)
     return "\n\n".join(blocks)

@@ -16,7 +16,7 @@ from planwave.model.report import Report, Row
 from planwave.record.rollouts import Journal
 from planwave.report.facts.summary import describe_states, summarize
 from planwave.report.markdown import terminal_steps
-from planwave.report.overview import Overview, Surroundings
+from planwave.report.rollout_page import RolloutPage, Surroundings
 from tasks.artifacts import OVERVIEW, UI_ROOT, RunArtifacts
 from tasks.task_runs import TaskRunIndex
 
@@ -63,7 +63,7 @@ class LiveOverview:
         """The page's length, or 0 if Prefect did not take it."""
 
         def render() -> tuple[str, str]:
-            overview = Overview(report, replace(self.surroundings(report), notice=notice), diff)
+            overview = RolloutPage(report, replace(self.surroundings(report), notice=notice), diff)
             title, counts = overview.summary.title, describe_states(overview.summary.shown_counts)
             return f"**Read this first.**\n\n{title}\n\n{counts}", overview.page()
 

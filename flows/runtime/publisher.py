@@ -8,14 +8,16 @@ from typing import Self
 from prefect.client.schemas.objects import FlowRun
 
 from flows.runtime.events import Events
+from flows.runtime.fleet_overview import FleetOverview
 from flows.runtime.heartbeat import name_after_rollout
 from flows.runtime.live_overview import LiveOverview
 from planwave.fleet_diff.review import NO_DIFF
 from planwave.model.report import Report, Row
+from planwave.prepare import PreparedRollout
 from planwave.report.facts.summary import drifted_names
 from planwave.rollout.stopping.stop import Stop
 from planwave.ui import Observer
-from planwave.vocabulary import LogLine
+from planwave.vocabulary import LogLine, Operation
 from tasks.artifacts import Progress, RunArtifacts, publish_report
 
 _PROGRESS_SECONDS = 2.0
@@ -33,6 +35,8 @@ class Publisher(Observer):
         self.overview = LiveOverview(
             self._artifacts, flow_run.id, can_retry_in_ui=flow_run.deployment_id is not None, has_ui=has_ui
         )
+        self._has_ui = has_ui
+        self._fleet: FleetOverview | None = None
         self._also = also
         self._stop = stop
         self._progress = Progress(self._artifacts)
@@ -54,6 +58,13 @@ class Publisher(Observer):
             await asyncio.wait([self._publishing], timeout=0.25)
         self._publishing.cancel()
         await asyncio.gather(self._publishing, return_exceptions=True)
+        if self._fleet:
+            await self._fleet.close()
+
+    def show_fleet(self, prepared: PreparedRollout) -> None:
+        """A plan changes nothing in it, and a command's private server has nobody to show it to."""
+        if self._has_ui and prepared.spec.options.operation is not Operation.PLAN:
+            self._fleet = FleetOverview(prepared)
 
     def started(self, report: Report) -> None:
         self._report = report
@@ -103,6 +114,8 @@ class Publisher(Observer):
         await publish_report(self._artifacts, report, diff, self.overview.surroundings(report))
         if self._flow_run.deployment_id:
             await self._artifacts.close_questions()
+        if self._fleet:
+            await self._fleet.publish()
 
     async def _is_over_within(self, seconds: float) -> bool:
         with suppress(TimeoutError):

@@ -51,17 +51,13 @@ class Supervisor:
 
     @property
     def started_by(self) -> str | None:
-        """A deployment's local user is whoever runs `serve` or the worker. Only Prefect Cloud knows who pressed Run."""
-        if not self.flow_run.deployment_id:
-            return None
-        if self.flow_run.auto_scheduled:
-            return "a schedule"
-        return (self.flow_run.created_by and self.flow_run.created_by.display_value) or "a deployment"
+        return starter_of(self.flow_run)
 
     async def announce(self, prepared: PreparedRollout, journal: Journal) -> None:
         options = prepared.spec.options
         await name_after_rollout(self.flow_run, options.operation, journal.id)
         self._publisher.overview.diffs_from = None if options.no_diffs else journal
+        self._publisher.show_fleet(prepared)
         self._events_an_attempt = _EVENTS_A_TASK * (4 if options.operation.applies else 2)
         introduce(prepared, journal, self.url, self.hooks)
 
@@ -116,6 +112,15 @@ async def supervised(hooks: Hooks, *, has_ui: bool = True) -> AsyncIterator[Supe
         await log_summary(flow_run.id, supervisor.report)
     if refusal:
         raise refusal
+
+
+def starter_of(flow_run: FlowRun) -> str | None:
+    """A deployment's local user is whoever runs `serve` or the worker. Only Prefect Cloud knows who pressed Run."""
+    if not flow_run.deployment_id:
+        return None
+    if flow_run.auto_scheduled:
+        return "a schedule"
+    return (flow_run.created_by and flow_run.created_by.display_value) or "a deployment"
 
 
 def current_flow_run() -> FlowRun:

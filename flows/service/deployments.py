@@ -26,7 +26,15 @@ from planwave.wording.durations import format_duration
 
 FLOWS: dict[str, Flow[..., Any]] = {
     flow.fn.__name__: flow
-    for flow in (deployed.plan, deployed.apply, deployed.destroy, deployed.drift, deployed.cleanup)
+    for flow in (
+        deployed.plan,
+        deployed.apply,
+        deployed.destroy,
+        deployed.drift,
+        deployed.cleanup,
+        deployed.freeze,
+        deployed.unfreeze,
+    )
 }
 _RECENTLY = timedelta(seconds=60)
 

@@ -15,6 +15,7 @@ from planwave.model.sources import Sources
 from planwave.model.waiting_runs import WaitingRun
 from planwave.options import Options
 from planwave.plan import Plan
+from planwave.record.fleetwide.freezes import Freezes
 from planwave.record.rollout_documents import RunRecord
 from planwave.workspace import Workspace
 
@@ -31,6 +32,7 @@ class Facts:
     sharing_code: Sequence[str]  # the workspaces whose code a service fetches from the same place
     backend: Backend
     pin: CodePin
+    freezes: Freezes
     say: Callable[[str, int], None]  # in the workspace's log, at a level of the logging module
     keep_policy_results: Callable[[tuple[PolicyResult, ...]], None]
 

@@ -6,6 +6,7 @@ from enum import Enum, auto
 from planwave.checks import (
     auto_approval,
     code_pin,
+    freeze,
     fresh_inputs,
     person,
     policies,
@@ -36,7 +37,10 @@ class Moment(Enum):
 
 CHECKS: dict[Moment, tuple[Check, ...]] = {
     Moment.BEFORE_LOCK: (waiting_run.check,),
-    Moment.BEFORE_ATTEMPT: (code_pin.before_plan,),
+    Moment.BEFORE_ATTEMPT: (
+        freeze.before_attempt,
+        code_pin.before_plan,
+    ),
     Moment.BEFORE_PLAN: (state.check, settings.before_plan),
     Moment.BEFORE_RECORDING: (state.check,),
     Moment.AFTER_PLAN: (
@@ -45,9 +49,10 @@ CHECKS: dict[Moment, tuple[Check, ...]] = {
         code_pin.after_plan,
         upload_review.check,
         settings.after_plan,
+        freeze.after_plan,
     ),
     Moment.APPROVAL: (auto_approval.check, person.check),
-    Moment.BEFORE_APPLY: (fresh_inputs.check, code_pin.before_apply),
+    Moment.BEFORE_APPLY: (fresh_inputs.check, code_pin.before_apply, freeze.check),
 }
 
 

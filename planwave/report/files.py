@@ -1,7 +1,7 @@
 """Writes the report to a file, in the format that its suffix names."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from planwave.errors import BadInput, PlanwaveError
@@ -48,12 +48,16 @@ def write_reports(report: Report, paths: Sequence[Path], diff: FleetDiff) -> Non
 
 
 def write_report(report: Report, path: Path, diff: FleetDiff = NO_DIFF) -> None:
-    """Replaces the file in one step, so that nobody reads half a report."""
+    write_file(path, lambda suffix: _render(report, suffix, diff))
+
+
+def write_file(path: Path, render: Callable[[str], str]) -> None:
+    """`render` is given the suffix. Replaces the file in one step, so that nobody reads half a report."""
     check_report_path(path)
     target = path.resolve()
     draft = target.with_name(f".planwave-report-{os.getpid()}")
     try:
-        draft.write_text(_render(report, path.suffix.lower(), diff), encoding="utf-8")
+        draft.write_text(render(path.suffix.lower()), encoding="utf-8")
         draft.replace(target)
     except OSError as error:
         draft.unlink(missing_ok=True)

@@ -32,10 +32,18 @@ _MOST_LINES = 2000
 _OWN_DIFF_CHARACTERS = 20_000_000  # in all
 
 
-def render_html(report: Report, diff: FleetDiff = NO_DIFF) -> str:
-    environment = Environment(
+def html_environment() -> Environment:
+    return Environment(
         autoescape=True, undefined=StrictUndefined, finalize=_without_controls, trim_blocks=True, lstrip_blocks=True
     )
+
+
+def style_sheet() -> Markup:
+    return Markup((files("planwave.report") / "report.css").read_text("utf-8"))
+
+
+def render_html(report: Report, diff: FleetDiff = NO_DIFF) -> str:
+    environment = html_environment()
     environment.filters.update(
         brief_counts=brief_counts,
         by_state=partial(_by_state, operation=report.operation),
@@ -58,7 +66,7 @@ def render_html(report: Report, diff: FleetDiff = NO_DIFF) -> str:
     path = critical_path(report)
     phases = {stretch.phase for spans in work.values() for stretch in spans}
     return environment.from_string((package / "report.html.jinja").read_text("utf-8")).render(
-        style=Markup((package / "report.css").read_text("utf-8")),
+        style=style_sheet(),
         report=report,
         summary=summary,
         sections=list_sections(report, summary, with_values=diff is not NO_DIFF),

@@ -324,6 +324,7 @@ class RolloutRunner:
             sharing_code=spec.sharing_fetched_code.get(name, ()),
             backend=backend,
             pin=self._pin,
+            freezes=config.freezes,
             say=recorder.say,
             keep_policy_results=recorder.set_policies,
         )

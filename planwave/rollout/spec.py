@@ -7,10 +7,14 @@ from functools import cached_property
 from pathlib import Path
 
 from planwave.fleet_diff.patterns import FleetWords, labels_of
+from planwave.fleet_file.home import Home
 from planwave.fleet_file.policies import Policy
 from planwave.model.report import Row
 from planwave.model.waiting_runs import WaitingRun
 from planwave.options import Gate, Limits, Options, Overrides, Settings, share_of
+from planwave.record.clones import Clone
+from planwave.record.fleetwide.freezes import Freezes
+from planwave.record.migration import open_record
 from planwave.record.rollout_documents import Entry
 from planwave.rollout.waves import Waves
 from planwave.workspace import HcpSpec, Workspace
@@ -34,6 +38,20 @@ class RolloutConfig:
     @property
     def gate(self) -> Gate:
         return Gate.layered(self.from_file)
+
+    @property
+    def fleet(self) -> Path:
+        """In the working tree, also if the code comes from a commit."""
+        return self.home.fleet if isinstance(self.home, Home) and self.home.fleet else self.flags.fleet
+
+    @cached_property
+    def fleet_name(self) -> str:
+        """The same in every clone."""
+        return self.flags.organization or Clone.of(self.fleet, self.home).name_of_fleet(self.fleet)
+
+    @cached_property
+    def freezes(self) -> Freezes:
+        return Freezes(open_record(self.home), self.fleet_name)
 
     def limits(self, workspace: Workspace) -> Limits:
         return Limits.layered(self.from_file, workspace.limits, self.flags)

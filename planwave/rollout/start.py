@@ -1,5 +1,6 @@
 """The ways into a rollout: run it, from its start or from where it was left, or end what a dead one left going."""
 
+import logging
 import resource
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -10,12 +11,13 @@ from planwave.model.report import Report
 from planwave.options import Approval, Options, Overrides
 from planwave.record.rollout_documents import Entry, Header, PrivateFlags
 from planwave.record.rollouts import CancelRequest, Journal
+from planwave.rollout.drift import record_drift
 from planwave.rollout.hooks import Hooks
 from planwave.rollout.runner import RolloutRunner
 from planwave.rollout.spec import RolloutConfig, RolloutSpec
 from planwave.rollout.started_by import local_user
 from planwave.rollout.waves import Waves
-from planwave.vocabulary import Confirmer
+from planwave.vocabulary import Confirmer, Operation
 
 
 async def roll_out(
@@ -44,7 +46,10 @@ async def roll_out(
         recorded = {entry.name for entry in header.workspaces}
         header.workspaces += [entry for entry in spec.entries if entry.name not in recorded]
         header.runs_may_exist |= is_new and ran_before
-        return await RolloutRunner(spec, backends, journal, header, hooks).run()
+        report = await RolloutRunner(spec, backends, journal, header, hooks).run()
+    if spec.options.operation is Operation.DRIFT and (warning := await record_drift(report, spec)):
+        hooks.say(warning, logging.WARNING)
+    return report
 
 
 async def cancel_dead(

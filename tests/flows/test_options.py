@@ -31,6 +31,7 @@ from tests.release.internals import command_arguments
 OUTPUT = {"--json", "--report", "--detailed-exitcode", "--quiet", "--verbose"}
 OWN_FLAGS = {
     "exec": {"--fleet", "--engine-arguments"},
+    "freeze": {"--reason", "--until"},
     "outputs": {"--reveal"},
     "resume": {"--id", "--fleet", "--organization"},
     "graph": {"--format", "--workspace"},
@@ -80,7 +81,7 @@ def test_the_cleanup_flow_takes_its_options_with_their_defaults():
 def test_a_form_has_the_declared_fields(name):
     fields = load_flow_from_entrypoint(f"flows.deployed.{name}").parameters.model_dump_for_openapi()["properties"]
 
-    titles = {key: field["title"] for key, field in fields.items() if key != "confirm"}
+    titles = {key: field["title"] for key, field in fields.items() if key not in ("confirm", "reason", "until")}
 
     assert titles == {each.name: each.option.title for each in OPTIONS if name in each.forms}
     assert all(field["description"] for field in fields.values())

@@ -36,7 +36,8 @@ def test_prefect_yaml_deploys_and_a_worker_runs_it(in_prefect, tofu, fleet, tmp_
     found = {d["name"]: d for d in stored.rows(api, "deployments") if d["work_pool_name"] == "planwave"}
     try:
         crons = {name: [each["schedule"]["cron"] for each in found[name]["schedules"]] for name in found}
-        assert crons == {"plan": [], "apply": [], "destroy": [], "drift": ["0 3 * * *"], "cleanup": ["30 * * * *"]}
+        unscheduled = {name: [] for name in ("plan", "apply", "destroy", "freeze", "unfreeze")}
+        assert crons == {**unscheduled, "drift": ["0 3 * * *"], "cleanup": ["30 * * * *"]}
         parameters = found["cleanup"]["schedules"][0]["parameters"]
         runs = [
             Run(api, call(api, "POST", f"/deployments/{found[name]['id']}/create_flow_run", body)["id"])

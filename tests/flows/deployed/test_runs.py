@@ -89,7 +89,8 @@ def test_a_failure_shows_in_its_task_run_the_artifacts_and_the_events(served, fo
 
     reason = next(row.reason for row in latest_report(folder).workspaces if row.name == "bad")
     wait_until(lambda: f"Failed: {reason}" in errors(), "the reason in the log")
-    assert set(run.artifacts) == {"overview", "summary", "progress", "shapes", "failures"}
+    of_the_fleet = next(key for key in run.artifacts if key.startswith("fleet-overview"))
+    assert set(run.artifacts) == {"overview", "summary", "progress", "shapes", "failures", of_the_fleet}
     for name in ("overview", "failures"):
         assert "quota-42" in run.artifacts[name]["data"]
         assert f"[`bad`](../../runs/task-run/{tasks['await_apply bad']['id']})" in run.artifacts[name]["data"]

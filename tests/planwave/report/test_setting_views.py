@@ -12,8 +12,8 @@ from planwave.fleet_diff.shapes import group_by_shape
 from planwave.model.setting_changes import SettingChange
 from planwave.report.html import render_html
 from planwave.report.markdown import render_markdown
-from planwave.report.overview import Overview, Surroundings
 from planwave.report.prompt import _overview
+from planwave.report.rollout_page import RolloutPage, Surroundings
 from planwave.report.terminal import print_lines, print_summary
 from planwave.ui import Question
 from planwave.vocabulary import Operation, Outcome
@@ -42,7 +42,7 @@ def printed(show):
 PUBLISHED = {
     "markdown": lambda diff: render_markdown(REPORT, diff),
     "html": lambda diff: html.unescape(render_html(REPORT, diff)),
-    "artifact": lambda diff: Overview(REPORT, Surroundings(lambda name: {}), diff).page(),
+    "artifact": lambda diff: RolloutPage(REPORT, Surroundings(lambda name: {}), diff).page(),
     "dialog": lambda diff: describe(question(diff), None),
     "diffs to approve": lambda diff: render_diffs(question(diff)),
 }

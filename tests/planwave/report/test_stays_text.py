@@ -15,7 +15,7 @@ from planwave.report.graphs import DrawnEdge, render_dot, render_mermaid
 from planwave.report.html import render_html
 from planwave.report.live import Verbosity, View
 from planwave.report.markdown import fenced_diff, render_markdown
-from planwave.report.overview import Overview, Surroundings
+from planwave.report.rollout_page import RolloutPage, Surroundings
 from planwave.report.terminal import print_listing, print_rollouts, print_status
 from planwave.vocabulary import LogLine, Outcome, Phase
 from planwave.wording.text import one_line
@@ -97,7 +97,7 @@ def test_markdown(text):
 @awkward(30)
 def test_overview(text):
     def page(text):
-        return Overview(report_of(text), Surroundings(lambda name: {"plan": "log"})).page()
+        return RolloutPage(report_of(text), Surroundings(lambda name: {"plan": "log"})).page()
 
     def outside_code(page):
         """A long word or several lines make several spans."""

@@ -8,7 +8,7 @@ import pytest
 from planwave.report.console import console_for
 from planwave.report.html import render_html
 from planwave.report.markdown import render_markdown
-from planwave.report.overview import Overview, Surroundings
+from planwave.report.rollout_page import RolloutPage, Surroundings
 from planwave.report.terminal import print_rollouts, print_status
 from planwave.vocabulary import Operation, Outcome
 from tests.support.reports import DROP_DATABASE, RETAG, make_report, make_row
@@ -26,7 +26,7 @@ def html(report):
 
 
 def overview(report):
-    return Overview(report, Surroundings(logs_of=lambda name: {})).page()
+    return RolloutPage(report, Surroundings(logs_of=lambda name: {})).page()
 
 
 @pytest.mark.parametrize("view", [terminal, render_markdown, html, overview])

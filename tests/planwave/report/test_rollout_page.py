@@ -4,7 +4,7 @@ import pytest
 
 from planwave.fleet_diff.outliers import Outlier
 from planwave.fleet_diff.review import FleetDiff
-from planwave.report.overview import MOST_BYTES, Overview, Surroundings, wrapped
+from planwave.report.rollout_page import MOST_BYTES, RolloutPage, Surroundings, wrapped
 from planwave.vocabulary import Operation, Outcome
 from tests.support.reports import DROP_DATABASE, RETAG, make_report, make_row
 
@@ -27,7 +27,7 @@ def fleet_of(size, reason=lambda number: "AccessDenied"):
 
 def test_a_thousand_workspaces_are_all_named_and_linked_below_the_causes():
     report = fleet_of(1000)
-    page = Overview(report, AROUND).page()
+    page = RolloutPage(report, AROUND).page()
     assert re.findall(r"^##+ ([A-Z]\w+)", page, re.M) == [
         "Apply",
         "Failed",
@@ -45,7 +45,7 @@ def test_a_thousand_workspaces_are_all_named_and_linked_below_the_causes():
 
 
 def test_a_fleet_too_large_to_list_keeps_its_failures_and_says_where_the_rest_is():
-    page = Overview(fleet_of(3000, lambda number: f"{number} {'東 ' * 2000}"), AROUND).page()
+    page = RolloutPage(fleet_of(3000, lambda number: f"{number} {'東 ' * 2000}"), AROUND).page()
     assert len(page.encode()) <= MOST_BYTES
     assert "### Failed (300)" in page
     assert "delete aws_db_instance.main" in page
@@ -55,7 +55,7 @@ def test_a_fleet_too_large_to_list_keeps_its_failures_and_says_where_the_rest_is
 
 def test_many_outliers_push_neither_the_deletes_nor_the_changes_far_down():
     diff = FleetDiff(tuple(Outlier(("a",), "", f"odd{number}", "") for number in range(90)))
-    page = Overview(fleet_of(2), AROUND, diff).page()
+    page = RolloutPage(fleet_of(2), AROUND, diff).page()
     unfolded = re.sub("<details>.*?</details>", "", page, flags=re.DOTALL)
     assert (page.count("odd"), unfolded.count("odd")) == (90, 10)
     assert page.index("### Deletes") < page.index("### Outliers")
@@ -63,7 +63,7 @@ def test_many_outliers_push_neither_the_deletes_nor_the_changes_far_down():
 
 def test_a_cause_can_wrap_and_loses_nothing():
     reason = f"Error: no access to {'arn:aws:iam/' * 20}\n\nAsk the owner"
-    page = Overview(make_report(make_row("app", Outcome.FAILED, reason=reason)), AROUND).failures()
+    page = RolloutPage(make_report(make_row("app", Outcome.FAILED, reason=reason)), AROUND).failures()
     *spans, name = re.findall("`(.*?)`", page)
     assert ("```" in page, name) == (False, "app")
     assert max(len(word) for span in spans for word in span.split()) <= 64
@@ -80,7 +80,7 @@ def test_a_cause_can_wrap_and_loses_nothing():
 )
 def test_drift_is_called_drift(others, verdict):
     report = make_report(make_row("a", Outcome.PLANNED, RETAG), make_row("b", others), operation=Operation.DRIFT)
-    overview = Overview(report, AROUND)
+    overview = RolloutPage(report, AROUND)
     assert overview.summary.verdict == verdict
     assert "update aws_iam_role.ci (tags)" in overview.page()
     assert "planned" not in overview.page()

@@ -68,7 +68,7 @@ class Surroundings:
     where_the_rest_is: str = ""  # after a list that had to be cut
 
 
-class Overview:
+class RolloutPage:
     def __init__(self, report: Report, around: Surroundings, diff: FleetDiff = NO_DIFF) -> None:
         self._report, self._around, self._diff = report, around, diff
         self.summary = summarize(report)

@@ -1,0 +1,1 @@
+"""What runs where, and freezes: the commands that read or mark a fleet without running it."""

@@ -1,0 +1,1 @@
+"""The documents that cover many workspaces at once."""
