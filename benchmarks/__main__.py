@@ -17,6 +17,7 @@ from benchmarks.rig import TERRAGRUNT_VERSION, open_rig
 from benchmarks.simulated import hcp, hcp_logs, hcp_unfiltered, largest, scale
 from benchmarks.slow_plan import slow_plan
 from benchmarks.start_up import startup
+from benchmarks.team_record import team_apply, team_history
 from planwave.tofu.engine.program import PINNED_VERSION
 
 BENCHMARKS = {
@@ -24,6 +25,7 @@ BENCHMARKS = {
     for each in (
         *(startup, slow_plan, listing, latency, logs, unchanged, units, uneven),
         *(scale, largest, hcp, hcp_logs, hcp_unfiltered, merge, cloud),
+        *(team_apply, team_history),
     )
 }
 

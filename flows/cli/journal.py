@@ -9,8 +9,10 @@ from pathlib import Path
 from flows.cli.output import print_json, print_report
 from planwave.errors import BadInput, RecordError
 from planwave.fleet_file.home import home_of
+from planwave.model.report import Report
 from planwave.record import maintenance
-from planwave.record.rollouts import find_journal, journals
+from planwave.record.migration import reach_record
+from planwave.record.rollouts import Journal, find_journal, for_each, journals
 from planwave.report.console import make_console
 from planwave.report.streams import stdout_error
 from planwave.report.terminal import print_lines, print_rollouts
@@ -32,12 +34,15 @@ def show_status(
 
 
 def list_rollouts(fleet: Path, *, as_json: bool) -> None:
-    reports = []
-    for journal in journals(home_of(fleet)):
+    def report_of(journal: Journal) -> Report | None:
         try:
-            reports.append(journal.report())
+            return journal.report()
         except RecordError as error:
             print_lines([[f"Left out {journal.id}: {error}"]], make_console(stderr=True))
+            return None
+
+    reach_record(home := home_of(fleet))
+    reports = [report for report in for_each(journals(home, every=True), report_of) if report]
     if as_json:
         print_json({"format": 1, "rollouts": [report.model_dump(mode="json") for report in reports]})
     else:
@@ -48,6 +53,11 @@ def show_log(workspace: str, fleet: Path, rollout_id: str | None, *, follow: boo
     home = home_of(fleet)
     chosen = find_journal(home, rollout_id)
     journal, entry = maintenance.find_workspace([chosen] if rollout_id else journals(home), workspace)
+    if not journal.files(entry.name).log.exists() and (run := journal.record_or_stand_in(entry)).is_from_elsewhere:
+        raise BadInput(
+            f"Logs stay on the machine that made them, and {entry.name} ran elsewhere in rollout {journal.id}. "
+            f"It was started by {run.row.started_by or 'somebody else'}."
+        )
     path, offset = journal.files(entry.name).log, 0
     decoder, rest = codecs.getincrementaldecoder("utf-8")(errors="replace"), ""
     while True:

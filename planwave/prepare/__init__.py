@@ -90,7 +90,22 @@ class PreparedRollout:
 
     def refusals(self) -> list[str]:
         """Why not to begin a new rollout, as far as the fleet's files tell. `validate` gives the same."""
-        return self.collisions + self._slips() + check_states(self.fleet, self.resolved, self.spec)
+        return (
+            self.collisions
+            + self._slips()
+            + self._record_among_sources()
+            + check_states(self.fleet, self.resolved, self.spec)
+        )
+
+    def _record_among_sources(self) -> list[str]:
+        """Each write would count as an edit of that code."""
+        if not ((record := self.fleet.home.record) and record.folder):
+            return []
+        folders = {each.code_folder for each in self.resolved.workspaces.values() if each.code_folder}
+        around = next((each for each in record.folder.parents if each in folders), None)
+        return [f"The record's folder {record.folder} lies within the code in {around}. Put it elsewhere."] * bool(
+            around
+        )
 
     def _slips(self) -> list[str]:
         """What the fleet file or --exclude asks for, and this rollout would drop."""

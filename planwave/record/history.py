@@ -8,10 +8,14 @@ from pathlib import Path
 from planwave.errors import BadInput, RecordError
 from planwave.model.report import Report, RunSummary, Status
 from planwave.record.clones import Clone
+from planwave.record.documents import Apply
 from planwave.record.maintenance import find_workspace
-from planwave.record.migration import open_record
-from planwave.record.rollout_documents import MAY_HAVE_CHANGED
-from planwave.record.rollouts import Journal, find_journal, journals
+from planwave.record.migration import reach_record
+from planwave.record.record import Record
+from planwave.record.rollout_documents import Applied
+from planwave.record.rollout_files import RolloutFiles
+from planwave.record.rollouts import Journal, find_journal, for_each, is_meant, is_rollout_id, journals
+from planwave.record.store import Forbidden, Unavailable
 from planwave.vocabulary import Operation
 
 
@@ -27,16 +31,14 @@ def find_meant(
     """Without an id, the one candidate, or the latest rollout if there is none."""
     named = find_journal(home, rollout_id)
     if rollout_id is not None:
+        if command == "resume":
+            named.refuse_if_foreign()
         return named
     try:
         named.header()
     except RecordError:
         return named  # it may be the one that is meant, and the command will say what is wrong with it
-    reports = []
-    for journal in journals(home):
-        with suppress(RecordError):
-            reports.append(_outline(journal))
-    found = candidates(reports)
+    found = candidates([report for report in for_each(journals(home), _outline) if report])
     if len(found) > 1:
         lines = [
             f"  planwave {command} {each.rollout_id}  # {each.operation} of {len(each.workspaces)}, {each.status}"
@@ -46,11 +48,16 @@ def find_meant(
     return Journal(home, found[0].rollout_id) if found else named
 
 
-def _outline(journal: Journal) -> Report:
+def _outline(journal: Journal) -> Report | None:
     """Spares reading the records of a rollout that succeeded, and counts the workspaces that `--changed` left out."""
-    header = journal.header()
-    if header.status is not Status.SUCCEEDED:
-        return journal.report()
+    try:
+        header = journal.header()
+        if header.status is not Status.SUCCEEDED:
+            return journal.report()
+    except (Unavailable, Forbidden):
+        raise
+    except RecordError:
+        return None
     rows = [entry.blank_row() for entry in header.workspaces]
     return Report(
         rollout_id=header.id, operation=header.operation, status=header.status, fleet=str(header.fleet), workspaces=rows
@@ -59,29 +66,45 @@ def _outline(journal: Journal) -> Report:
 
 def history_of(home: Path, workspace: str) -> tuple[str, list[HistoryEntry]]:
     """The workspace's name, and its applies and destroys, newest first. Those that were skipped are left out."""
-    record = open_record(home)
+    record = reach_record(home)
     known = (name for name in (workspace, workspace.removeprefix("./").rstrip("/")) if record.named(name).folders)
     if (name := next(known, None)) is None:
         find_journal(home, None)
         name = find_workspace(journals(home), workspace)[1].name
-    show = Clone.around(home).show
+    clone = Clone.around(home)
     entries = [
-        HistoryEntry.model_validate(dict(apply) | {"reason": apply.reason and show(apply.reason)})
-        for apply in reversed(record.applies(name))
+        HistoryEntry.model_validate(dict(apply) | {"reason": apply.reason and clone.show(_reason_of(record, apply))})
+        for apply in reversed(record.applies(name, clone if record.is_shared else None))
     ]
     return name, sorted(entries, key=lambda entry: entry.at or datetime.min, reverse=True)
 
 
+def _reason_of(record: Record, apply: Apply) -> str:
+    """A shared record only says where to look, which may be here."""
+    if record.is_shared:
+        with suppress(RecordError):
+            if run := RolloutFiles(record, apply.rollout_id).own_record(apply.workspace):
+                turns = [*(each.reason for each in run.row.earlier), run.row.reason]
+                return next(filter(None, turns[apply.turn : apply.turn + 1]), apply.reason or "")
+    return apply.reason or ""
+
+
 def applied_in(home: Path, rollout_id: str) -> list[str]:
     """The workspaces that the rollout changed, wholly or in part, or may have."""
+    record = reach_record(home)
+    if is_rollout_id(rollout_id):
+        pruned = list(filter(record.exists, [f"applied/{rollout_id}.json"]))
+    else:
+        pruned = [path for path in record.paths("applied/") if is_meant(Path(path).stem, rollout_id)]
+        kept = {journal.id for journal in journals(home, every=True) if is_meant(journal.id, rollout_id)}
+        if pruned and len(kept | {Path(path).stem for path in pruned}) > 1:
+            raise BadInput(f"More than one rollout in {record.place} matches {rollout_id!r}. Give the whole id.")
+    if pruned and (left := record.read(pruned[0], Applied)):
+        if not Clone.around(home).may_be(left.repository):
+            raise BadInput(f"--applied-in: rollout {rollout_id} is of the repository {left.repository}.")
+        return left.workspaces
     journal = find_journal(home, rollout_id)
-    header = journal.header()
-    records = (journal.record(entry) for entry in header.workspaces)
-    names = [
-        each.row.name
-        for each in records
-        if each.may_have_changed or any(run.outcome in MAY_HAVE_CHANGED for run in each.row.earlier)
-    ]
-    if not (names and header.operation.applies):
+    journal.refuse_if_foreign()
+    if not (names := journal.names_applied()):
         raise BadInput(f"--applied-in: rollout {journal.id} applied nothing. `planwave status --all` lists the others.")
     return names

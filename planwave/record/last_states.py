@@ -4,10 +4,10 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from planwave.errors import RecordError
 from planwave.record.clones import Clone
-from planwave.record.documents import LastState, LastUse, NameRecord
+from planwave.record.documents import DamagedRecord, LastState, LastUse, NameRecord
 from planwave.record.migration import open_record
+from planwave.record.store import Unusable
 from planwave.system.checkout_paths import in_working_tree
 from planwave.system.files import file_name_for
 from planwave.workspace import Workspace
@@ -22,8 +22,8 @@ class LastStates:
         self._fleet = self._clone.name_of_fleet(fleet)
 
     def of(self, workspace: Workspace) -> LastState | None:
-        with suppress(RecordError):
-            if use := self._record.named(workspace.name).last.get(self._fleet):
+        with _unless_damaged():
+            if use := self._use_in(self._record.named(workspace.name)):
                 return self._read(workspace.name, use)
         # Its state may have been applied under another name, or from another fleet.
         name, folder, identity = workspace.name, workspace.folder, workspace.identity
@@ -38,8 +38,8 @@ class LastStates:
     def under_other_names(self, folder: Path | None, names_in_use: set[str]) -> list[LastState]:
         """Those of the folder's entries that have left the fleet, perhaps by a new name."""
         names = self._names_by_folder.get(self._hidden(folder), set()) - names_in_use
-        uses = {name: self._record.named(name).last[self._fleet] for name in sorted(names)}
-        return [last for name, use in uses.items() if use.folder and (last := self._read(name, use))]
+        uses = {name: self._use_in(self._record.named(name)) for name in sorted(names)}
+        return [last for name, use in uses.items() if use and use.folder and (last := self._read(name, use))]
 
     def put(self, workspace: Workspace, last: LastState) -> None:
         hidden = {"identity": self._clone.hide(last.identity), "state": self._clone.hide(last.state), "folder": None}
@@ -51,15 +51,27 @@ class LastStates:
         """Another entry has taken its place."""
 
         def leave_folder(named: NameRecord) -> None:
-            named.last[self._fleet] = LastUse(key=named.last[self._fleet].key, folder=None)
+            if use := self._use_in(named):
+                named.last[self._fleet] = LastUse(key=use.key, folder=None)
 
         self._record.change_name(last.workspace, leave_folder)
+
+    def _use_in(self, named: NameRecord) -> LastUse | None:
+        """In a shared record, a clone with no origin may be of any repository."""
+        if self._fleet in named.last or not self._record.is_shared:
+            return named.last.get(self._fleet)
+        path = self._fleet.rpartition("//")[2]
+        parts = ((*fleet.rpartition("//"), use) for fleet, use in named.last.items())
+        return next((use for label, _, other, use in parts if other == path and self._clone.may_be(label)), None)
 
     def _hidden(self, folder: Path | None) -> str | None:
         return self._clone.hide(str(in_working_tree(folder))) if folder else None
 
     def _read(self, name: str, use: LastUse) -> LastState | None:
-        if (last := self._record.hints(use.key).last_state) is None:
+        last = None
+        with _unless_damaged():
+            last = self._record.workspace(use.key).last_state
+        if last is None:
             return None
         show = self._clone.show
         last.workspace, last.folder = name, Path(show(use.folder)) if use.folder else None
@@ -69,8 +81,12 @@ class LastStates:
     @cached_property
     def _names_by_folder(self) -> dict[str | None, set[str]]:
         names: dict[str | None, set[str]] = {}
-        for path in self._record.paths("names/"):
-            with suppress(RecordError):
-                if (named := self._record.read(path, NameRecord)) and (use := named.last.get(self._fleet)):
-                    names.setdefault(use.folder, set()).add(named.name)
+        for named in self._record.read_many(self._record.paths("names/"), NameRecord).values():
+            if isinstance(named, NameRecord) and (use := self._use_in(named)):
+                names.setdefault(use.folder, set()).add(named.name)
         return names
+
+
+def _unless_damaged() -> suppress:
+    """Or out of reach from the start, as for `validate`. A store that fails later must not pass for an empty one."""
+    return suppress(DamagedRecord, Unusable)

@@ -5,12 +5,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from planwave.errors import BadInput, RecordError
+from planwave.record.documents import DamagedRecord
 from planwave.record.leases import Lease, lease_holders
-from planwave.record.migration import COPY, open_record
+from planwave.record.migration import COPY, open_record, reach_record
 from planwave.record.owed_checks import OwedChecks
 from planwave.record.owed_settings import forgive_settings
-from planwave.record.rollout_documents import Entry
-from planwave.record.rollouts import Journal, is_rollout_id, journals, remove_folder
+from planwave.record.rollout_documents import Applied, Entry
+from planwave.record.rollouts import Journal, for_each, is_rollout_id, journals, own_journals, remove_folder
+from planwave.record.shared.fleet_index import index_of
 from planwave.wording.suggestions import did_you_mean
 
 _LONGEST_READ = 24 * 3600.0
@@ -49,16 +51,25 @@ def release_by_name(home: Path, name: str) -> bool:
 
 def prune(home: Path, older_than: float) -> list[str]:
     """Removes old rollouts, but none that is alive or may have left a run or a setting. Returns their ids."""
-    holders, damaged = lease_holders(open_record(home))
+    record = reach_record(home, to_write=open_record(home).is_shared)
+    holders, damaged = lease_holders(record)
     if damaged:  # it may name any rollout
         raise damaged[0]
-    ids = {journal.id for journal in journals(home)} | {folder.name for folder in home.glob("rollouts/*/")}
-    removed = []
-    for rollout_id in sorted(filter(is_rollout_id, ids - {holder.id for holder in holders})):
-        if _age_of(journal := Journal(home, rollout_id)) >= older_than:
+    index = index_of(record, None)
+    ids = {*index, *(journal.id for journal in own_journals(home)), *(each.name for each in home.glob("rollouts/*/"))}
+
+    def remove_if_old(journal: Journal) -> bool:
+        if _age_of(journal) >= older_than:
             with suppress(BadInput), journal.owned():
+                _note_what_it_applied(journal)
                 journal.remove()
-                removed.append(rollout_id)
+                if journal.id in index:
+                    record.delete(index[journal.id])
+                return True
+        return False
+
+    found = [Journal(home, each) for each in sorted(filter(is_rollout_id, ids - {holder.id for holder in holders}))]
+    removed = [journal.id for journal, is_gone in zip(found, for_each(found, remove_if_old), strict=True) if is_gone]
     # What a killed process was reading outputs in: only its age says that nobody uses it. And the migration's copy.
     for folder in (*home.glob("scratch/*/"), *home.glob(f"{COPY}/")):
         if time.time() - folder.stat().st_mtime >= max(older_than, _LONGEST_READ):
@@ -66,8 +77,19 @@ def prune(home: Path, older_than: float) -> list[str]:
     return removed
 
 
+def _note_what_it_applied(journal: Journal) -> None:
+    with suppress(DamagedRecord):
+        if journal.exists and (names := journal.names_applied()):
+            applied = Applied(repository=journal.header().repository, workspaces=names)
+            journal.store.write(f"applied/{journal.id}.json", applied)
+
+
 def _age_of(journal: Journal) -> float:
-    with suppress(RecordError):
-        header = journal.header()
-        return time.time() - (header.written_at or header.started_at).timestamp()
-    return time.time() - journal.folder.stat().st_mtime if journal.folder.exists() else float("inf")
+    with suppress(DamagedRecord):
+        if journal.exists:
+            header = journal.header()
+            return time.time() - (header.written_at or header.started_at).timestamp()
+    if journal.folder.exists():
+        return time.time() - journal.folder.stat().st_mtime
+    age = journal.store.age_of(journal.header_path)
+    return float("inf") if age is None else age

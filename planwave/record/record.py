@@ -107,7 +107,7 @@ class Record:
         """Off the event loop, if it waits for a network."""
         return function(*arguments)
 
-    def written_behind(self) -> AbstractAsyncContextManager[None]:
+    def written_behind(self, *, must_arrive: bool = True) -> AbstractAsyncContextManager[None]:
         """Within it, a write may return before it is stored. So `flush` before the side effect that it announces."""
         return nullcontext()
 

@@ -90,6 +90,13 @@ class Header(OfRollout):
         return str(self.flags.get("rollback_of") or "") or None
 
 
+class Applied(Stored):
+    """What `prune` leaves of a rollout, for `--applied-in`."""
+
+    repository: str = ""
+    workspaces: list[str]
+
+
 class OpenAttempt(BaseModel):
     """Written before a run is created, and removed only once its end is known and recorded."""
 

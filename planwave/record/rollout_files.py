@@ -81,6 +81,7 @@ class RolloutFiles:
         self.id = rollout_id
         self.folder = record.home / "rollouts" / rollout_id
         self.header_path = f"rollouts/{rollout_id}.json"
+        self._clone: Clone | None = None
         self._fetched: dict[str, bytes | None] | None = None
 
     @property
@@ -122,7 +123,10 @@ class RolloutFiles:
 
     @property
     def clone(self) -> Clone:
-        note = None if self.store.is_shared else read_document(self.folder / "clone.json", _CloneNote)
+        if self.store.is_shared:
+            self._clone = self._clone or Clone.around(self.home)
+            return self._clone
+        note = read_document(self.folder / "clone.json", _CloneNote)
         return note.clone if note else Clone.around(self.home)
 
     def note_clone(self, fleet: Path) -> Clone:
@@ -157,14 +161,17 @@ class RolloutFiles:
             self.store.publish(index_path(clone, header.fleet, self.id), b"{}")
 
     def read_record(self, workspace: str) -> RunRecord | None:
+        return self._or_the_teams(self.own_record(workspace), self.record_path(workspace), RunRecord)
+
+    def own_record(self, workspace: str) -> RunRecord | None:
         clone, local = self.clone, self.store.local
         record = local.read(self.record_path(workspace), RunRecord, clone)
         # Progress is written often and without fsync, so a power cut may tear it. Nothing depends on it.
         with suppress(RecordError):
             progress = local.read(self.record_path(workspace, durable=False), RunRecord, clone)
             if progress and (record is None or progress.rank > record.rank):
-                record = progress
-        return self._or_the_teams(record, self.record_path(workspace), RunRecord)
+                return progress
+        return record
 
     def write_record(self, record: RunRecord, *, durable: bool) -> None:
         name = record.row.name

@@ -4,26 +4,36 @@ import os
 import re
 import shutil
 from collections import Counter
-from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
+from typing import TypeVar
 
 from planwave.errors import BadInput, RecordError
 from planwave.fleet_diff.changes import WorkspaceChanges, read_changes
 from planwave.fleet_diff.review import FleetDiff, fleet_diff
-from planwave.fleet_file.home import Home
 from planwave.model.report import Report, Row, Status
-from planwave.record.clones import Clone
 from planwave.record.documents import DamagedRecord, Stored
 from planwave.record.leases import Lease
 from planwave.record.migration import open_record, open_work_folder, reach_record
-from planwave.record.rollout_documents import Entry, Header, PrivateFlags, RunRecord, read_document, write_document
+from planwave.record.rollout_documents import (
+    MAY_HAVE_CHANGED,
+    Entry,
+    Header,
+    PrivateFlags,
+    RunRecord,
+    read_document,
+    write_document,
+)
 from planwave.record.rollout_files import RolloutFiles
-from planwave.record.shared.fleet_index import indexed
+from planwave.record.shared.fleet_index import index_of
 from planwave.system.locks import lock_unless_held
 from planwave.vocabulary import Outcome, Phase
+from planwave.workspace import Workspace
 
+ResultT = TypeVar("ResultT")
 _ID = re.compile(r"[0-9]{8}-[0-9]{6}-[0-9a-f]+")
 _LATEST = 50
 
@@ -34,6 +44,10 @@ def new_rollout_id(created: datetime, unique: str) -> str:
 
 def is_rollout_id(text: str) -> bool:
     return _ID.fullmatch(text) is not None
+
+
+def is_meant(rollout_id: str, text: str) -> bool:
+    return rollout_id.startswith(text) or rollout_id.endswith(text)
 
 
 class CancelRequest(Stored):
@@ -70,14 +84,14 @@ class Journal(RolloutFiles):
             os.close(descriptor)
 
     @asynccontextmanager
-    async def in_use(self, entries: Sequence[Entry] = ()) -> AsyncIterator[None]:
+    async def in_use(self, workspaces: Iterable[Workspace] = ()) -> AsyncIterator[None]:
         """For its owner. What it will read of a shared record is fetched now, and what it writes is sent behind."""
         record = self.store
-        async with record.written_behind():
+        async with record.written_behind(must_arrive=self.is_shared):
             with self.reading_from(await record.call(self.fetch)):
                 if record.is_shared:
-                    paths = [record.path_of("names", entry.name) for entry in entries]
-                    paths += [record.path_of("workspaces", entry.key) for entry in entries]
+                    kinds = ((("names", each.name), ("workspaces", each.key)) for each in workspaces)
+                    paths = [record.path_of(*each) for both in kinds for each in both]
                     await record.call(record.read_many, paths, Stored)
                 try:
                     yield
@@ -93,6 +107,22 @@ class Journal(RolloutFiles):
             record.each(record.delete, record.paths(f"runs/{self.id}/"))
         remove_folder(self.folder)
         self.store.lock_of(self.id).unlink(missing_ok=True)
+
+    def names_applied(self) -> list[str]:
+        """The workspaces that it changed, wholly or in part, or may have."""
+        with self.reading_from(self.fetch()):
+            header = self.header()
+            records = [self.record(entry) for entry in header.workspaces if header.operation.applies]
+        return [
+            each.row.name
+            for each in records
+            if each.may_have_changed or any(run.outcome in MAY_HAVE_CHANGED for run in each.row.earlier)
+        ]
+
+    def refuse_if_foreign(self) -> None:
+        """Its names and paths would be taken for ours."""
+        if self.is_shared and not self.clone.may_be(repository := self.header().repository):
+            raise BadInput(f"Rollout {self.id} is of the repository {repository}. Run this in a clone of that one.")
 
     def lease(self, entry: Entry) -> Lease:
         return Lease(self.store, entry, self.id)
@@ -205,6 +235,14 @@ def remove_folder(folder: Path) -> None:
         raise RecordError(f"Cannot remove {folder}: {error.strerror}.") from None
 
 
+def for_each(found: Sequence[Journal], call: Callable[[Journal], ResultT]) -> list[ResultT]:
+    """Many at a time, if each waits for a network."""
+    if not (found and found[0].store.is_shared):
+        return [call(journal) for journal in found]
+    with ThreadPoolExecutor(16) as threads:
+        return list(threads.map(call, found))
+
+
 def own_journals(home: Path) -> list[Journal]:
     """Those that have run in this work folder."""
     return [Journal(home, Path(path).stem) for path in open_record(home).local.paths("rollouts/")]
@@ -214,8 +252,7 @@ def journals(home: Path, *, every: bool = False) -> list[Journal]:
     """The fleet's, newest first. Of a shared record only the latest and this machine's own, unless `every`."""
     record = open_record(home)
     ids = {Path(path).stem for path in record.local.paths("rollouts/")}
-    if isinstance(home, Home) and home.record and home.fleet:
-        ids |= indexed(record, Clone.around(home), home.fleet, None if every else _LATEST).keys()
+    ids |= index_of(record, None if every else _LATEST).keys()
     found = [Journal(home, each) for each in sorted(ids)]
     in_second = Counter(journal.id[:15] for journal in found)
     latest = max(in_second, default="")
@@ -235,12 +272,14 @@ def find_journal(home: Path, rollout_id: str | None) -> Journal:
     place = reach_record(home).place
     if rollout_id and is_rollout_id(rollout_id) and (named := Journal(home, rollout_id)).exists:
         return named
-    found = journals(home, every=rollout_id is not None)
+    found = journals(home)
+    if rollout_id and not (is_rollout_id(rollout_id) and found):
+        found = journals(home, every=True)
     if not found:
         raise BadInput(f"No rollout is recorded in {place}. Run this from the fleet's folder, or pass --fleet.")
     if rollout_id is None:
-        return found[0]
-    matching = [journal for journal in found if journal.id.startswith(rollout_id) or journal.id.endswith(rollout_id)]
+        return next((journal for journal in found if journal.exists), found[0])
+    matching = [journal for journal in found if is_meant(journal.id, rollout_id)]
     if len(matching) != 1:
         how_many = "More than one rollout" if matching else "No rollout"
         raise BadInput(f"{how_many} in {place} matches {rollout_id!r}. `planwave status --all` lists them.")

@@ -99,6 +99,8 @@ class RolloutRunner:
         self._report.checks = self._header.checks
         self._row_order = {name: place for place, name in enumerate(self._recorders)}
         self._write_header(Status.RUNNING, self._stop.reason)
+        if self._journal.is_shared:  # before any lease names this rollout
+            await self._journal.store.flush()
         for recorder in self._recorders.values():
             recorder.save_progress()
         self._hooks.observer.started(self._report)
@@ -111,7 +113,14 @@ class RolloutRunner:
             for helper in (*helpers, self._passing):
                 if helper:
                     helper.cancel()
-        return self._finish()
+        report = self._finish()
+        if self._journal.is_shared:
+            try:
+                await self._journal.store.flush()
+            except RecordError as error:
+                report.status = Status.FAILED if report.status is Status.SUCCEEDED else report.status
+                report.reason = f"{error} The results are in {self._journal.home}; the next command there sends them."
+        return report
 
     async def _pin_code(self) -> None:
         """`resume` takes the code as it is now, so what has run on other code must run again.

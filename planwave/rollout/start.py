@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from planwave.model.backend import Backend
 from planwave.model.report import Report
 from planwave.options import Approval, Options, Overrides
-from planwave.record.rollout_documents import Entry, Header, PrivateFlags
+from planwave.record.rollout_documents import Header, PrivateFlags
 from planwave.record.rollouts import CancelRequest, Journal
 from planwave.rollout.drift import record_drift
 from planwave.rollout.hooks import Hooks
@@ -18,6 +18,7 @@ from planwave.rollout.spec import RolloutConfig, RolloutSpec
 from planwave.rollout.started_by import local_user
 from planwave.rollout.waves import Waves
 from planwave.vocabulary import Confirmer, Operation
+from planwave.workspace import Workspace
 
 
 async def roll_out(
@@ -37,7 +38,8 @@ async def roll_out(
     _allow_many_open_files()
     if not spec.options.operation.applies:
         journal.keep_local()
-    async with _taken(journal, spec.entries):
+    names = {name for entry in spec.entries for name in (entry.name, *spec.workspaces[entry.name].upstreams)}
+    async with _taken(journal, [spec.workspaces[name] for name in names & spec.names]):
         is_new = not journal.exists
         header = _begin(spec, journal) if is_new else journal.header()
         header.flow_run_id, header.flow_run_url = flow_run_id, flow_run_url
@@ -73,9 +75,9 @@ async def cancel_dead(
 
 
 @asynccontextmanager
-async def _taken(journal: Journal, entries: Sequence[Entry] = ()) -> AsyncIterator[None]:
+async def _taken(journal: Journal, workspaces: Sequence[Workspace] = ()) -> AsyncIterator[None]:
     with journal.owned():
-        async with journal.in_use(entries):
+        async with journal.in_use(workspaces):
             yield
 
 

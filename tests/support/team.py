@@ -83,7 +83,7 @@ class _Handler(BaseHTTPRequestHandler):
         is_reader = bucket.is_read_only or "Credential=reader/" in self.headers.get("Authorization", "")
         if bucket.is_down and is_of_record:
             return self._send(503, {}, b"")
-        if is_reader and is_of_record and method not in ("GET", "HEAD"):
+        if self.path == "/" or (is_reader and is_of_record and method not in ("GET", "HEAD")):
             return self._send(403, {}, _DENIED)
         headers = [
             each for each in self.headers.items() if not (bucket.ignores_conditions and "if-" in each[0].lower())

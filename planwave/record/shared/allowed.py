@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel
 
 from planwave.model.report import CheckResult, Row, RunSummary
+from planwave.model.setting_changes import SettingChange, SettingKind
 from planwave.record.rollout_documents import Entry, Header, RunRecord
 from planwave.vocabulary import Phase
 
@@ -25,6 +26,7 @@ def shared_run(run: RunRecord, host: str) -> RunRecord:
     row = Row(**fields, reason=_pointer(run.row.reason, host), earlier=earlier)
     if run.attempt and run.attempt.confirmed and not row.is_finished:
         row.phase = Phase.APPLYING  # the last that is shared before its end
+    row.settings = tuple(map(_without_values, run.row.settings))
     return _but(run, row=row, is_from_elsewhere=True, tainted=[], attempt=run.attempt and _but(run.attempt, logged={}))
 
 
@@ -36,6 +38,10 @@ def shared_header(header: Header, host: str) -> Header:
 
 def without_reason(summary: SummaryT, host: str) -> SummaryT:
     return _but(summary, reason=_pointer(summary.reason, host))
+
+
+def _without_values(change: SettingChange) -> SettingChange:
+    return _but(change, old=change.old and "(old)", new="(new)") if change.kind is SettingKind.VARIABLE else change
 
 
 def _pointer(reason: str | None, host: str) -> str | None:

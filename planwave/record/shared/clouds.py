@@ -50,6 +50,7 @@ def _s3(address: RecordAddress, options: dict[str, str]) -> tuple[Client, str]:
         or f"https://s3.{region}.amazonaws.com{'.cn' if region.startswith('cn-') else ''}"
     ).rstrip("/")
     settings = _settings(address, endpoint, _env("AWS_CA_BUNDLE") or profile.get("ca_bundle"))
+    settings["disable_bulk_delete"] = True  # which not every S3 has
     return S3Store(address.bucket, region=region, endpoint=endpoint, credential_provider=current, **settings), endpoint
 
 
@@ -129,7 +130,7 @@ def _oidc_token() -> str:
 
 def _settings(address: RecordAddress, endpoint: str, authorities: str | None = None) -> dict[str, Any]:
     """A call gives up within about ten seconds."""
-    client: dict[str, Any] = {"allow_http": endpoint.startswith("http:"), "connect_timeout": "3s", "read_timeout": "5s"}
+    client: dict[str, Any] = {"allow_http": endpoint.startswith("http:"), "connect_timeout": "3s", "read_timeout": "8s"}
     if authorities:
         client["root_certificate"] = Path(authorities).expanduser().read_bytes()
     backoff = {"init_backoff": timedelta(seconds=0.1), "max_backoff": timedelta(seconds=1), "base": 2}

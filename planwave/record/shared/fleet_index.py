@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from planwave.fleet_file.home import Home
 from planwave.record.clones import Clone
 from planwave.record.record import Record
 from planwave.system.files import file_name_for
@@ -9,19 +10,27 @@ from planwave.system.files import file_name_for
 _BACKWARDS = str.maketrans("0123456789", "9876543210")
 
 
+def backwards(rollout_id: str) -> str:
+    """Sorts the other way round, and is its own inverse."""
+    return rollout_id.translate(_BACKWARDS)
+
+
 def index_path(clone: Clone, fleet: Path, rollout_id: str) -> str:
-    return f"{_folder(clone, fleet)}{file_name_for(clone.label)}/{rollout_id.translate(_BACKWARDS)}.json"
+    return f"{_folder(clone, fleet)}{file_name_for(clone.label)}/{backwards(rollout_id)}.json"
 
 
-def indexed(record: Record, clone: Clone, fleet: Path, limit: int | None) -> dict[str, str]:
+def index_of(record: Record, limit: int | None) -> dict[str, str]:
     """The path of each rollout's entry, by its id. A repository with no origin could be any."""
-    folder = _folder(clone, fleet)
+    if not (record.is_shared and isinstance(home := record.home, Home) and home.fleet):
+        return {}
+    clone = Clone.around(home)
+    folder = _folder(clone, home.fleet)
     if clone.label:
         prefixes = [f"{folder}{file_name_for(label)}/" for label in (clone.label, "")]
         paths = [path for found in record.each(lambda each: record.store.list(each, limit), prefixes) for path in found]
     else:
         paths = record.store.list(folder)
-    return dict(sorted(((Path(path).stem.translate(_BACKWARDS), path) for path in paths), reverse=True)[:limit])
+    return dict(sorted(((backwards(Path(path).stem), path) for path in paths), reverse=True)[:limit])
 
 
 def _folder(clone: Clone, fleet: Path) -> str:

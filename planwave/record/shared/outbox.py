@@ -92,10 +92,10 @@ class Outbox:
             self._changed.notify()
         return done
 
-    def close(self) -> None:
+    def close(self, *, keeps_unsent: bool) -> None:
         with self._changed:
             self._is_closed = True
-            if not self._due:
+            if not (self._due and keeps_unsent):
                 shutil.rmtree(self._folder, ignore_errors=True)
             if self._lock_file is not None:
                 os.close(self._lock_file)

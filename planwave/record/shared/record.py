@@ -105,7 +105,7 @@ class SharedRecord(Record):
             await self.call(self.workspaces, earlier)
 
     @asynccontextmanager
-    async def written_behind(self) -> AsyncIterator[None]:
+    async def written_behind(self, *, must_arrive: bool = True) -> AsyncIterator[None]:
         if self.unsent in _outboxes:
             yield
             return
@@ -113,7 +113,7 @@ class SharedRecord(Record):
         try:
             yield
         finally:
-            _outboxes.pop(self.unsent).close()
+            _outboxes.pop(self.unsent).close(keeps_unsent=must_arrive)
 
     def _edit(self, path: str, edit: Edit) -> None:
         if outbox := _outboxes.get(self.unsent):
