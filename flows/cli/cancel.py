@@ -16,6 +16,8 @@ from planwave.prepare.checkout_folders import remove_unused_checkouts
 from planwave.prepare.connect import connect
 from planwave.record.history import find_meant
 from planwave.record.meant_rollout import to_cancel
+from planwave.record.migration import open_record
+from planwave.record.owners import TIMES
 from planwave.record.rollouts import CancelRequest, Journal
 from planwave.rollout.hooks import Hooks
 from planwave.rollout.start import cancel_dead
@@ -30,11 +32,13 @@ def cancel(rollout_id: str | None, fleet: Path, *, drain: bool, force: bool, as_
         raise BadInput("--drain lets applies finish, and --force kills them. Pass one of the two.")
     journal = find_meant(home_of(fleet), rollout_id, "cancel", to_cancel)
     request = CancelRequest(drain=drain, force=force)
+    if journal.is_shared:
+        open_record(journal.home, to_write=True)
     if was_alive := journal.is_alive:
         journal.request_cancel(request)
         tell(f"Asked rollout {journal.id} to stop. Waiting until it has; it goes on stopping if you leave.")
         while journal.is_alive:
-            time.sleep(_PAUSE)
+            time.sleep(TIMES.poll if journal.is_shared else _PAUSE)
             if journal.cancel_request() is None:  # an owner that was just starting has cleared it away
                 journal.request_cancel(request)
     report, unseen = journal.report(), list[str]()

@@ -13,6 +13,7 @@ from planwave.model.report import Report
 from planwave.record import maintenance
 from planwave.record.migration import reach_record
 from planwave.record.rollouts import Journal, find_journal, for_each, journals
+from planwave.record.store import Unusable
 from planwave.report.console import make_console
 from planwave.report.streams import stdout_error
 from planwave.report.terminal import print_lines, print_rollouts
@@ -87,7 +88,9 @@ def release(workspace: str, fleet: Path, *, as_json: bool) -> None:
 
     home = home_of(fleet)
     try:
-        _, entry = maintenance.find_workspace(journals(home), workspace)
+        entry = maintenance.entry_to_release(home, workspace)
+    except Unusable:
+        raise
     except BadInput:
         if not maintenance.release_by_name(home, workspace):
             raise
@@ -97,13 +100,13 @@ def release(workspace: str, fleet: Path, *, as_json: bool) -> None:
             print_lines([[f"{workspace} is released."]], make_console())
         return
     refuse_while_applying(home, entry)
-    rescues = [each for journal in journals(home) for each in StateRescue.all_in(journal.files(entry.name).folder)]
+    rescues = [each for folder in maintenance.own_folders(home, entry.name) for each in StateRescue.all_in(folder)]
     if unpushed := next((rescue for rescue in rescues if rescue.is_unpushed), None):
         raise BadInput(
             f"{unpushed.local_state} lacks what an apply did, so the next one would do it again. Push {unpushed.kept} "
             "with the command in that apply's reason. If you have repaired the state otherwise, move that file away."
         )
-    was_claimed = maintenance.release(home, entry)
+    was_claimed = maintenance.release(home, entry, lambda text: print_lines([[text]], make_console(stderr=True)))
     folder = entry.folder and (folder_with_errored_state(entry.folder, home, entry.identity) or entry.folder)
     kept = set_aside_errored_state(folder) if folder else None
     was_blocked = was_claimed or kept is not None

@@ -50,7 +50,7 @@ def resume(
         journal.note_flags_lost()
         return _run(load(Options.layered(flags, approval, reporting)), journal, display)
     journal = find_meant(home, rollout_id, "resume", to_resume)
-    journal.refuse_if_alive()
+    journal.refuse_if_alive(tell)
     header = journal.header()
     if header.status is Status.SUCCEEDED:
         tell(f"Rollout {journal.id} has succeeded. There is nothing to resume.")

@@ -22,6 +22,7 @@ from planwave.record.migration import open_record
 from planwave.record.rollout_documents import Entry
 from planwave.rollout.outputs import UpstreamOutputs
 from planwave.rollout.spec import RolloutSpec
+from planwave.rollout.started_by import this_job
 from planwave.secrets.redaction import Redactor, mark_secrets
 from planwave.states.errored_state import find_errored_state
 from planwave.tofu.engine.features import takes_var_files_by_hand
@@ -57,10 +58,12 @@ class Execution:
         def masking(read: LineReader) -> Callable[[str], None]:
             return lambda line: read(redactor(line))
 
-        record = open_record(config.home, to_write=True)
+        # One that only reads needs no right to write to a team's record.
+        writes = self.arguments.may_change_state or not open_record(config.home).is_shared
+        record = open_record(config.home, to_write=writes)
         clone = Clone.of(config.flags.fleet, config.home)
         async with AsyncExitStack() as stack:
-            lock = stack.enter_context(held_by_hand(record, entry, clone))
+            lock = stack.enter_context(held_by_hand(record, entry, clone, this_job(), only_looks=not writes))
             await asyncio.to_thread(refuse_while_applying, config.home, entry)
             inputs = await self._inputs(workspace, redactor, masking(say))
             target = await stack.enter_async_context(backend.open(workspace, inputs, redactor))

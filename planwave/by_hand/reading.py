@@ -18,6 +18,7 @@ from planwave.vocabulary import Outputs
 def outputs_reader(spec: RolloutSpec, backends: Mapping[str, Backend]) -> Iterator[UpstreamOutputs]:
     """Its journal never gets a header, so no command takes it for a rollout."""
     journal = Journal(spec.config.home, new_rollout_id(datetime.now(UTC), os.urandom(3).hex()))
+    journal.keep_local()
     try:
         with journal.owned():
             yield UpstreamOutputs(spec, backends, journal)

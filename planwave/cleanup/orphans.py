@@ -7,7 +7,7 @@ from pathlib import Path
 from planwave.errors import BadInput, RecordError
 from planwave.local.backend import LocalBackend
 from planwave.model.backend import ApplyStatus, StopLevel
-from planwave.record.leases import lease_holders
+from planwave.record.leases import Lease
 from planwave.record.migration import open_record
 from planwave.record.rollout_documents import Entry
 from planwave.record.rollouts import Journal
@@ -15,7 +15,7 @@ from planwave.rollout.run_handles import run_left_by
 
 
 def refuse_while_applying(home: Path, entry: Entry) -> None:
-    holders = lease_holders(open_record(home))[0] if entry.folder else ()
+    holders = Lease(open_record(home), entry).rollouts() if entry.folder else ()
     for rollout_id in {holder.id for holder in holders if holder.workspace == entry.name}:
         journal = Journal(home, rollout_id)
         with suppress(RecordError):

@@ -1,20 +1,26 @@
 """What a person does to the journal: release a blocked workspace, prune old rollouts."""
 
+import glob
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from planwave.errors import BadInput, RecordError
+from planwave.fleet_file.home import Home
 from planwave.record.documents import DamagedRecord
-from planwave.record.leases import Lease, lease_holders
+from planwave.record.leases import Lease, lease_holders, rollouts_holding
 from planwave.record.migration import COPY, open_record, reach_record
 from planwave.record.owed_checks import OwedChecks
 from planwave.record.owed_settings import forgive_settings
 from planwave.record.rollout_documents import Applied, Entry
 from planwave.record.rollouts import Journal, for_each, is_rollout_id, journals, own_journals, remove_folder
 from planwave.record.shared.fleet_index import index_of
+from planwave.system.files import file_name_for
+from planwave.system.locks import is_held
 from planwave.wording.suggestions import did_you_mean
 
+_LATEST = 50
 _LONGEST_READ = 24 * 3600.0
 
 
@@ -32,15 +38,48 @@ def find_workspace(among: list[Journal], name: str) -> tuple[Journal, Entry]:
     raise BadInput(f"{where} workspace named {name!r}.{hint or ' Run this from the fleet folder, or pass --fleet.'}")
 
 
-def release(home: Path, entry: Entry) -> bool:
+def entry_to_release(home: Path, name: str) -> Entry:
+    """As the fleet's latest rollouts have it, or else an older one that its leases or its last applies name."""
+    record = reach_record(home)
+    latest = journals(home)[:_LATEST]
+    try:
+        return find_workspace(latest, name)[1]
+    except BadInput:
+        name = name.removeprefix("./").rstrip("/")
+        keys = record.named(name).folders
+        ids = {holder.id for key in keys for holder in rollouts_holding(record, key)}
+        ids |= {apply.rollout_id for key in keys for apply in record.hints(key).applies[-1:]}
+        older = [journal for each in sorted(ids, reverse=True) if _is_of_this_fleet(journal := Journal(home, each))]
+        return find_workspace([*older, *latest], name)[1]
+
+
+def _is_of_this_fleet(journal: Journal) -> bool:
+    """Other fleets that share the record may have a workspace of the same name."""
+    if not (journal.is_shared and isinstance(home := journal.home, Home) and home.fleet):
+        return True
+    with suppress(RecordError):  # it has been pruned
+        clone, header = journal.clone, journal.header()
+        return clone.may_be(header.repository) and clone.folder_of(header.fleet) == clone.folder_of(home.fleet)
+    return False
+
+
+def own_folders(home: Path, name: str) -> list[Path]:
+    """The workspace's in each rollout that has run here."""
+    return sorted(home.glob(f"rollouts/*/workspaces/{glob.escape(file_name_for(name))}"), reverse=True)
+
+
+def release(home: Path, entry: Entry, say: Callable[[str], None] = lambda text: None) -> bool:
     """Forgets all that blocks the workspace in the record. Returns whether there was anything."""
     record = open_record(home, to_write=True)
     found = [record.set_aside_damaged(entry.name, entry.key)]
-    lease = Lease(record, entry, "")
-    found += [lease.release(), OwedChecks(record).forgive(lease.keys)]
-    left = [journal for journal in journals(home) if not journal.is_alive]
-    found += [journal.set_aside_if_damaged(entry.name) for journal in left]
-    found += [forgive_settings(journal.files(entry.name).folder) for journal in left]
+    lease = Lease(record, entry)
+    holders = {holder.id for holder in lease.rollouts()}
+    found += [lease.release(say), OwedChecks(record).forgive(lease.keys)]
+    ids = holders | {journal.id for journal in journals(home)[:_LATEST]}
+    left = (Journal(home, each) for each in ids)
+    found += record.each(lambda each: not each.is_alive and each.set_aside_if_damaged(entry.name), left)
+    folders = own_folders(home, entry.name)
+    found += [forgive_settings(each) for each in folders if not is_held(record.lock_of(each.parents[1].name))]
     return any(found)
 
 

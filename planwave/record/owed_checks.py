@@ -10,6 +10,7 @@ from pydantic import Field, JsonValue
 from planwave.errors import RecordError
 from planwave.model.sources import hash_of
 from planwave.record.documents import Stored
+from planwave.record.owners import is_alive
 from planwave.record.record import Record
 from planwave.vocabulary import Operation
 
@@ -103,7 +104,7 @@ class OwedChecks:
         """Removes the records of rollouts that owe nothing and will add nothing."""
         for rollout_id in self._rollouts():
             with suppress(RecordError):
-                is_over = rollout_id == own_id or not self._record.is_alive(rollout_id)
+                is_over = rollout_id == own_id or not is_alive(self._record, rollout_id)
                 if is_over and all(canary.passed for canary in self._canaries_of(rollout_id)):
                     for path in self._record.paths(f"checks/{rollout_id}/"):
                         self._record.delete(path)

@@ -21,7 +21,6 @@ from planwave.record.documents import (
 )
 from planwave.record.store import ABSENT, Conflict, FolderStore, Store
 from planwave.system.files import file_name_for
-from planwave.system.locks import is_held
 from planwave.vocabulary import Outcome
 
 StoredT = TypeVar("StoredT", bound=Stored)
@@ -128,15 +127,16 @@ class Record:
         found = self._store_of(path).get(path)
         return found[0] if found else None
 
+    def _fence(self, key: str) -> Callable[[WorkspaceRecord], bool]:
+        """Tells whether nobody else has applied since we took the lease, which a lock in the work folder ensures."""
+        return lambda workspace: True
+
     def _store_of(self, path: str) -> Store:
         return self.store
 
     def lock_of(self, owner: str) -> Path:
         """Held for as long as a rollout, or a person's command, is at work."""
         return self.home / "record" / "locks" / owner
-
-    def is_alive(self, owner: str) -> bool:
-        return is_held(self.lock_of(owner))
 
     def with_host(self, key: str) -> str:
         """Two machines may each have a local state at the same path."""
@@ -181,8 +181,10 @@ class Record:
         return any(found + [self.set_aside_if_damaged(path, WorkspaceRecord) for path in paths])
 
     def set(self, key: str, **fields: object) -> None:
+        is_ours = self._fence(key)
+
         def assign(workspace: WorkspaceRecord) -> None:
-            for name, value in fields.items():
+            for name, value in fields.items() if is_ours(workspace) else ():
                 setattr(workspace, name, value)
 
         self.change(key, assign)
@@ -193,7 +195,11 @@ class Record:
 
     def note_apply(self, key: str, apply: Apply) -> None:
         def add(workspace: WorkspaceRecord) -> None:
-            workspace.applies = [*(each for each in workspace.applies if turn_of(each) != turn_of(apply)), apply]
+            known = next((each for each in workspace.applies if turn_of(each) == turn_of(apply)), None)
+            if known and known.attempts == apply.attempts:  # news of an apply does not make it the latest
+                workspace.applies = [apply if each is known else each for each in workspace.applies]
+            elif known is None or known.attempts < apply.attempts:
+                workspace.applies = [*(each for each in workspace.applies if each is not known), apply]
 
         self.change(key, add)
 

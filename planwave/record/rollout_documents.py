@@ -103,6 +103,8 @@ class OpenAttempt(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
     number: int
+    # In a shared record, the name of its run folder: two machines may each have begun an attempt of this number.
+    label: str | None = None
     confirmer: Confirmer
     deadline: datetime
     fingerprint: str | None = None

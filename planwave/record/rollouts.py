@@ -1,12 +1,11 @@
 """One rollout's records, and finding them among the others."""
 
-import os
 import re
 import shutil
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import TypeVar
@@ -16,8 +15,10 @@ from planwave.fleet_diff.changes import WorkspaceChanges, read_changes
 from planwave.fleet_diff.review import FleetDiff, fleet_diff
 from planwave.model.report import Report, Row, Status
 from planwave.record.documents import DamagedRecord, Stored
-from planwave.record.leases import Lease
+from planwave.record.leases import Holder, Lease
 from planwave.record.migration import open_record, open_work_folder, reach_record
+from planwave.record.owners import AlreadyOwned, Ownership, await_sign_of_life, heartbeat_path, is_alive, owning
+from planwave.record.record import Record
 from planwave.record.rollout_documents import (
     MAY_HAVE_CHANGED,
     Entry,
@@ -29,7 +30,6 @@ from planwave.record.rollout_documents import (
 )
 from planwave.record.rollout_files import RolloutFiles
 from planwave.record.shared.fleet_index import index_of
-from planwave.system.locks import lock_unless_held
 from planwave.vocabulary import Outcome, Phase
 from planwave.workspace import Workspace
 
@@ -58,6 +58,7 @@ class CancelRequest(Stored):
 class Journal(RolloutFiles):
     def __init__(self, home: Path, rollout_id: str) -> None:
         super().__init__(open_record(home), rollout_id)
+        self.ownership: Ownership  # while it is `owned`
 
     @property
     def exists(self) -> bool:
@@ -65,23 +66,26 @@ class Journal(RolloutFiles):
 
     @property
     def is_alive(self) -> bool:
-        return self.store.is_alive(self.id)
+        return is_alive(self._owner_record, self.id)
 
     @contextmanager
     def owned(self) -> Iterator[None]:
         """Only the owner acts on a rollout, and the rollout is alive for as long as it has one."""
         open_work_folder(self.home, to_write=True)
-        descriptor = lock_unless_held(self.store.lock_of(self.id))
-        if descriptor is None:
-            raise self._still_running()
-        try:
+        with ExitStack() as stack:
+            try:
+                self.ownership = stack.enter_context(owning(self._owner_record, self.id))
+            except AlreadyOwned:
+                raise self._still_running() from None
             self.store.delete(self.path("cancel"))
             # An owner that was killed while it read a workspace's outputs has left variables and secrets there.
             for folder in self.folder.glob("workspaces/*/read-*"):
                 shutil.rmtree(folder, ignore_errors=True)
             yield
-        finally:
-            os.close(descriptor)
+
+    @property
+    def _owner_record(self) -> Record:
+        return self.store if self.is_shared else self.store.local
 
     @asynccontextmanager
     async def in_use(self, workspaces: Iterable[Workspace] = ()) -> AsyncIterator[None]:
@@ -105,6 +109,7 @@ class Journal(RolloutFiles):
             record.delete(self.header_path)
         for record in {self.store, self.store.local}:
             record.each(record.delete, record.paths(f"runs/{self.id}/"))
+        self._owner_record.delete(heartbeat_path(self.id))
         remove_folder(self.folder)
         self.store.lock_of(self.id).unlink(missing_ok=True)
 
@@ -124,10 +129,12 @@ class Journal(RolloutFiles):
         if self.is_shared and not self.clone.may_be(repository := self.header().repository):
             raise BadInput(f"Rollout {self.id} is of the repository {repository}. Run this in a clone of that one.")
 
-    def lease(self, entry: Entry) -> Lease:
-        return Lease(self.store, entry, self.id)
+    def lease(self, entry: Entry, job: str | None = None) -> Lease:
+        me = Holder(self.id, entry.name, job, token=self.ownership.token if self.is_shared else None)
+        return Lease(self.store, entry, me, only_looks=not self.is_shared)
 
-    def refuse_if_alive(self) -> None:
+    def refuse_if_alive(self, say: Callable[[str], None]) -> None:
+        await_sign_of_life(self._owner_record, self.id, say)
         if self.is_alive:
             raise self._still_running()
 

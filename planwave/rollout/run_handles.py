@@ -65,8 +65,9 @@ def run_left_by(journal: Journal, header: Header, entry: Entry) -> DetachedRun |
         attempt.confirmer,
         attempt.deadline,
         is_confirmed=attempt.confirmed,
+        may_exist=attempt.label is not None,
     )
-    folder = journal.files(entry.name).run_folder(attempt.number)
+    folder = journal.files(entry.name).run_folder(attempt.label or attempt.number)
     run = DetachedRun(entry.as_workspace(), request, folder, record.row.run_id)
     run.notes = attempt.notes
     return run
@@ -86,7 +87,7 @@ class RecordedRun:
         self.workspace = workspace
         self.request = request
         self.attempt = attempt
-        self.directory = recorder.files.run_folder(attempt.number)
+        self.directory = recorder.files.run_folder(attempt.label or attempt.number)
         self.redactor = recorder.redactor
         self._recorder = recorder
         self._on_phase = on_phase

@@ -17,6 +17,7 @@ from planwave.model.backend import Backend
 from planwave.model.graph import reachable, reverse_edges
 from planwave.model.report import ApprovalKind, Report, Status
 from planwave.record.last_states import LastStates
+from planwave.record.owners import TIMES
 from planwave.record.rollout_documents import Header
 from planwave.record.rollouts import Journal, make_report
 from planwave.rollout.attempt.approvals import ApprovalQueue
@@ -93,6 +94,7 @@ class RolloutRunner:
     async def run(self) -> Report:
         if self._takes_new_code:
             await self._pin_code()
+        await self._journal.store.call(self._journal.store.each, self._tidy_up_after, self._recorders.values())
         self._scheduler = self._late_order.scheduler = self._make_scheduler(self._keep_finished())
         await self._note_origins()
         self._report = make_report(self._header, [t.row for t in self._recorders.values() if not t.record.dropped])
@@ -105,7 +107,7 @@ class RolloutRunner:
             recorder.save_progress()
         self._hooks.observer.started(self._report)
         async with asyncio.TaskGroup() as self._tasks:
-            helpers = [self._spawn(self._save_progress_and_poll_cancel())]
+            helpers = [self._spawn(self._save_progress()), self._spawn(self._poll_for_stop())]
             if self._approvals:
                 helpers.append(self._spawn(self._approvals.serve()))
             with self._stop.waking(self._wake):
@@ -153,8 +155,6 @@ class RolloutRunner:
             if recorder.record.is_stand_in:
                 continue
             outcome, is_open = recorder.row.outcome, recorder.record.attempt is not None
-            if not is_open:
-                self._tidy_up_after(recorder)
             is_outdated = recorder.record.is_outdated and self._takes_new_code
             if is_open and is_outdated:
                 self._following.add(name)
@@ -178,6 +178,8 @@ class RolloutRunner:
 
     def _tidy_up_after(self, recorder: WorkspaceRecorder) -> None:
         """An earlier process may have died between recording an outcome and letting go of the workspace."""
+        if recorder.record.is_stand_in or recorder.record.attempt:
+            return
         recorder.files.remove_run_folders()
         if recorder.record.revision:
             entry = self._entries[recorder.row.name]
@@ -301,6 +303,7 @@ class RolloutRunner:
             slots=self._slots,
             leases=self._hooks.leases,
             journal=self._journal,
+            on_error=self._on_record_error,
         )
         return WorkspaceRunner(
             entry=entry,
@@ -438,14 +441,20 @@ class RolloutRunner:
         self._passing = None
         self._wake.set()
 
-    async def _save_progress_and_poll_cancel(self) -> None:
-        heeded = None
+    async def _save_progress(self) -> None:
         while True:
             await asyncio.sleep(_POLL_SECONDS)
             for name in self._active:
                 self._recorders[name].save_progress()
+
+    async def _poll_for_stop(self) -> None:
+        journal, heeded = self._journal, None
+        while True:
+            await asyncio.sleep(TIMES.poll if journal.is_shared else _POLL_SECONDS)
+            if trouble := journal.ownership.trouble:
+                self._on_record_error(trouble)
             with suppress(RecordError):
-                if (request := self._journal.cancel_request()) and request != heeded:
+                if (request := await journal.store.call(journal.cancel_request)) and request != heeded:
                     heeded = request
                     self._hooks.say("Stopping, as `planwave cancel` asked.", logging.WARNING)
                     self._stop.cancel("cancelled with `planwave cancel`", drain=request.drain, force=request.force)
@@ -471,7 +480,8 @@ class RolloutRunner:
             self._write_header(status, reason)
         except RecordError as error:
             self._report.status, self._report.reason = Status.FAILED if all_well else status, str(error)
-        self._gate.close(succeeded=self._report.status is Status.SUCCEEDED)
+        with suppress(RecordError):  # it only tidies up
+            self._gate.close(succeeded=self._report.status is Status.SUCCEEDED)
         if self._report.status is Status.SUCCEEDED:
             self._journal.remove_private_flags()
         return self._report

@@ -18,5 +18,12 @@ def local_user() -> str:
     return _as_text(f"{user}@{socket.gethostname()}")
 
 
+def this_job() -> str:
+    """Who it is, and where to look for it."""
+    github = [os.environ.get(f"GITHUB_{name}") for name in ("SERVER_URL", "REPOSITORY", "RUN_ID")]
+    url = "{}/{}/actions/runs/{}".format(*github) if all(github) else os.environ.get("CI_JOB_URL")
+    return f"{local_user()}, {_as_text(url)}" if url else local_user()
+
+
 def _as_text(text: str) -> str:
     return text.encode(errors="replace").decode()

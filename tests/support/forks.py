@@ -14,6 +14,7 @@ class Forked:
         self._process = multiprocessing.get_context("forkserver").Process(target=function, args=arguments)
         with _ONE_AT_A_TIME:
             self._process.start()
+        self.pid = self._process.pid
 
     def poll(self) -> int | None:
         with _ONE_AT_A_TIME:

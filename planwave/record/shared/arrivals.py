@@ -21,7 +21,7 @@ from planwave.record.shared.allowed import shared_header, shared_run, without_re
 from planwave.record.shared.conditional import probe, swap
 from planwave.record.shared.fleet_index import index_path
 from planwave.record.shared.outbox import KINDS_IN_ORDER
-from planwave.record.shared.record import SharedRecord
+from planwave.record.shared.record import SharedRecord, attempt_of, last_attempt_of
 from planwave.record.store import FolderStore, Unusable
 from planwave.system.files import write_private
 from planwave.system.locks import is_held, lock_unless_held
@@ -63,7 +63,7 @@ def _send(record: SharedRecord, path: str, data: bytes) -> None:
     with suppress(DamagedRecord):  # torn by a power cut; the lease then still blocks its workspace
         parse(data, Stored, path)
         if path.startswith("workspaces/"):
-            _merge_workspace(record, parse(data, WorkspaceRecord, path), wins_a_tie=True)
+            _merge_workspace(record, parse(data, WorkspaceRecord, path), is_unsent=True)
         elif path.startswith("names/"):
             _merge_name(record, parse(data, NameRecord, path))
         else:
@@ -115,7 +115,7 @@ class _Move:
             applies = [*(each for page in pages if page for each in page.applies), *mine.applies]
             given = mine.model_dump(exclude_defaults=True) | {"key": self._key(mine.key), "success": mine.success}
             given["applies"] = [without_reason(each, record.host) for each in applies]
-            _merge_workspace(record, WorkspaceRecord.model_validate(given), wins_a_tie=False)
+            _merge_workspace(record, WorkspaceRecord.model_validate(given), is_unsent=False)
         elif path.startswith("names/"):
             named = self._parsed(path, data, NameRecord)
             named.folders = {self._key(key): each and self._name(each) for key, each in named.folders.items()}
@@ -206,12 +206,14 @@ class _Move:
         return name if label != self._was.label else (self._clone.label and f"{self._clone.label}//") + path
 
 
-def _merge_workspace(record: SharedRecord, mine: WorkspaceRecord, *, wins_a_tie: bool) -> None:
+def _merge_workspace(record: SharedRecord, mine: WorkspaceRecord, *, is_unsent: bool) -> None:
     """The applies of both, and all else from whoever has applied last."""
 
     def merge(theirs: WorkspaceRecord) -> None:
         ours, other = (max(map(_time_of, each.applies), default=_LONG_AGO) for each in (mine, theirs))
-        if ours > other or (ours == other and (wins_a_tie or not theirs.revision)):
+        # Unsent results were made under a lease, so their order is known without comparing two machines' clocks.
+        is_followed = last_attempt_of(theirs) not in {None, *map(attempt_of, mine.applies)}
+        if not is_followed if is_unsent else ours > other or (ours == other and not theirs.revision):
             for name in mine.model_fields_set - {"applies", "pages", "revision", "writes"}:
                 setattr(theirs, name, getattr(mine, name))
         applies = {turn_of(each): each for each in theirs.applies}
@@ -219,7 +221,7 @@ def _merge_workspace(record: SharedRecord, mine: WorkspaceRecord, *, wins_a_tie:
             known = applies.get(turn_of(each))
             if known is None or _progress_of(each) > _progress_of(known):
                 applies[turn_of(each)] = each
-        theirs.applies = sorted(applies.values(), key=_time_of)
+        theirs.applies = list(applies.values()) if is_unsent else sorted(applies.values(), key=_time_of)
 
     record.change(mine.key, merge)
 

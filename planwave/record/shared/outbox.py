@@ -7,7 +7,7 @@ import json
 import os
 import shutil
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -49,6 +49,7 @@ class _Document:
 
 class Outbox:
     def __init__(self, store: Store, folder: Path) -> None:
+        self.applies_known: dict[str, set[Hashable]] = {}  # by key: the last before our lease, and our own
         self._store, self._folder = store, folder
         self._lock_file = lock_unless_held(folder / "locks" / "owner")
         self._kept = FolderStore(folder, syncs=False)

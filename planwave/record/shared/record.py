@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Hashable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from functools import lru_cache, partial
@@ -12,8 +12,8 @@ from typing import TypeVar
 
 from planwave.errors import RecordError
 from planwave.fleet_file.record_address import RecordAddress
-from planwave.record.documents import Apply, parse
-from planwave.record.record import Record, StoredT, edited
+from planwave.record.documents import Apply, WorkspaceRecord, parse
+from planwave.record.record import Record, StoredT, edited, turn_of
 from planwave.record.shared.allowed import without_reason
 from planwave.record.shared.conditional import Edit, swap
 from planwave.record.shared.outbox import Outbox, in_parallel
@@ -80,6 +80,8 @@ class SharedRecord(Record):
             outbox.get(path, afresh=True)
 
     def note_apply(self, key: str, apply: Apply) -> None:
+        if (outbox := _outboxes.get(self.unsent)) and (known := outbox.applies_known.get(self.with_host(key))):
+            known.add(attempt_of(apply))
         super().note_apply(key, without_reason(apply, self.host))
 
     def each(self, call: Callable[[ItemT], ResultT], items: Iterable[ItemT]) -> list[ResultT]:
@@ -101,6 +103,8 @@ class SharedRecord(Record):
     async def recall(self, name: str, key: str) -> None:
         paths = [self.path_of("names", name), self.path_of("workspaces", key)]
         await self.call(self.each, partial(self._get, afresh=True), paths)
+        if outbox := _outboxes.get(self.unsent):
+            outbox.applies_known[self.with_host(key)] = {last_attempt_of(self.workspace(key))}
         if earlier := set(self._keys_in_use(name, key)) - {self.with_host(key)}:
             await self.call(self.workspaces, earlier)
 
@@ -114,6 +118,11 @@ class SharedRecord(Record):
             yield
         finally:
             _outboxes.pop(self.unsent).close(keeps_unsent=must_arrive)
+
+    def _fence(self, key: str) -> Callable[[WorkspaceRecord], bool]:
+        outbox = _outboxes.get(self.unsent)
+        known = outbox.applies_known.get(self.with_host(key)) if outbox else None
+        return lambda workspace: known is None or last_attempt_of(workspace) in known
 
     def _edit(self, path: str, edit: Edit) -> None:
         if outbox := _outboxes.get(self.unsent):
@@ -133,6 +142,14 @@ class SharedRecord(Record):
         rollout = re.match(r"(?:runs|rollouts)/([^/.]+)", path)
         is_local = path.startswith("had-state/") or (rollout and self.local_mark(rollout[1]).exists())
         return self.local.store if is_local else self.store
+
+
+def attempt_of(apply: Apply) -> Hashable:
+    return turn_of(apply), apply.attempts
+
+
+def last_attempt_of(workspace: WorkspaceRecord) -> Hashable:
+    return attempt_of(workspace.applies[-1]) if workspace.applies else None
 
 
 def rank_of(document: bytes) -> tuple[int, int]:

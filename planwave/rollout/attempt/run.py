@@ -55,6 +55,7 @@ class AttemptRun:
         timeout = self.spec.config.limits(self.workspace).approval_timeout
         attempt = OpenAttempt(
             number=self.number,
+            label=f"{self.number}-{self.journal.ownership.token}" if self.journal.is_shared else None,
             confirmer=self.spec.options.confirmer,
             deadline=datetime.now(UTC) + timedelta(seconds=timeout),
             fingerprint=fingerprint,
@@ -66,6 +67,7 @@ class AttemptRun:
 
     async def take_over(self, run: RecordedRun, fingerprint: str | None, read: str) -> PlanAgain | None:
         """What an earlier process left is believed only after a look."""
+        is_elsewhere = run.attempt.label and self.workspace.folder and not run.directory.exists()
         self.found = found = await self.backend.stop(run, StopLevel.LOOK)
         run.say(f"Reattached to attempt {self.number}.")
         self._recorder.set_confirmed(found not in (ApplyStatus.UNCONFIRMED, ApplyStatus.NOT_APPLIED))
@@ -80,6 +82,8 @@ class AttemptRun:
         is_outdated |= has_settling_begun(run) or self._recorder.record.is_outdated
         if run.attempt.confirmed:
             return None
+        if is_elsewhere:
+            return PlanAgain("its plan is on another machine")
         if is_outdated:
             return PlanAgain("the workspace or the flags have changed since its plan was started")
         return None if run.attempt.read in (None, read) else PlanAgain(OUTDATED_INPUTS)
@@ -110,7 +114,8 @@ class AttemptRun:
             text_vars=spec.config.overrides.var,
             message=spec.options.message,
             upstream_runs=frozenset(row.run_id for row in upstreams if row.run_id and row.outcome is Outcome.APPLIED),
-            may_exist=self.header.runs_may_exist,
+            # A shared record learns of a remote run only after its creation.
+            may_exist=self.header.runs_may_exist or (self.is_reattached and attempt.label is not None),
             fleet=spec.config.flags.fleet,
             waiting_run=waiting.run_id if waiting else None,
             is_confirmed=attempt.confirmed,

@@ -44,7 +44,7 @@ class AttemptSettings:
                 raise RunEnded(f"the value for {secrets[0]} holds a secret, which --set-var would store in clear")
             run.request = replace(run.request, settings=await self.backend.settings.read(run, overrides))
             self._record(run.request.settings)
-            self.recorder.save()
+            run.remember(changes_settings=any(each.differs for each in run.request.settings))
         return [self._masked(each) for each in run.request.settings]
 
     async def place(self, run: RecordedRun) -> None:
@@ -135,6 +135,8 @@ def has_settling_begun(run: Run) -> bool:
 
 async def settle_left_behind(backend: Backend, run: Run, status: ApplyStatus) -> list[str]:
     """For the run of a rollout that has died. Returns what to tell, and raises if something stays owed."""
+    if error := _owed_elsewhere(run, status):
+        raise error
     if (owed := read_owed_settings(run.directory)) is None or owed.is_settled:
         return []
     settlement = await _settle_once(backend, run, status, succeeded=status is ApplyStatus.APPLIED)
@@ -151,7 +153,19 @@ async def settle_left_behind(backend: Backend, run: Run, status: ApplyStatus) ->
     return [f"Of rollout {rollout_id}, {each}." for each in (*results, *settlement.remarks)]
 
 
+def _owed_elsewhere(run: Run, status: ApplyStatus) -> RunEnded | None:
+    """The old values may be secret, so they stay in the work folder. A successful apply keeps the new ones."""
+    if run.notes.get("changes_settings") and status is not ApplyStatus.APPLIED and not run.directory.exists():
+        return RunEnded(
+            f"rollout {run.request.rollout_id} may have left new settings here, and only its own machine knows the old "
+            "ones. Cancel it there; or check them by hand, then run `planwave release`"
+        )
+    return None
+
+
 async def _settle_once(backend: Backend, run: Run, status: ApplyStatus, *, succeeded: bool) -> Settlement | None:
+    if error := _owed_elsewhere(run, status):
+        return Settlement((), error=error)
     try:
         if read_owed_settings(run.directory) is None or not isinstance(backend, ChangesSettings):
             return None

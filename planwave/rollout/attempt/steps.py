@@ -154,7 +154,7 @@ class Attempt:
         if objection := await self._check(Moment.BEFORE_PLAN, state=state, settings=await self.settings.read(run)):
             return objection
         if workspace.folder is None:  # a service's run outlives us, and may be applied without us
-            await recorder.flush()
+            await runs.lock.make_sure()
         await self._backend.create(run)
         run.keep_secrets()
         await runs.look_if_unrecorded(run)
@@ -243,6 +243,7 @@ class Attempt:
             if objection := await self._check(Moment.BEFORE_APPLY, has_outdated_inputs=is_outdated):
                 return objection
             await self.settings.place(run)
+        await self.runs.lock.refuse_if_in_doubt()
         if is_manual or (plan and plan.confirmed_elsewhere and recorder.row.approval is None):
             recorder.set_approval(ApprovalKind.SERVICE)
         self._gate.note_apply_begins(recorder.row)
@@ -254,7 +255,7 @@ class Attempt:
             recorder.set_confirmed()
         recorder.save()
         self.state_guard.note_apply_begins()
-        await recorder.flush()
+        await self.runs.lock.make_sure()
         await self._backend.confirm(run)
         run.request = replace(run.request, is_confirmed=True)
         if is_manual:

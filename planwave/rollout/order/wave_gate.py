@@ -15,6 +15,7 @@ from planwave.errors import PlanwaveError, RecordError, cannot_write
 from planwave.model.report import CheckResult, Row
 from planwave.record.documents import DamagedRecord
 from planwave.record.owed_checks import Canary, OwedChecks, UncheckedChange, file_key
+from planwave.record.owners import is_alive
 from planwave.record.rollout_documents import Header
 from planwave.record.rollouts import Journal
 from planwave.rollout.check_command import run_check
@@ -196,7 +197,7 @@ class WaveGate:
         gate = self._spec.config.gate
         earlier = [canary for canary in owed if canary.rollout_id != self._header.id]
         for canary in earlier:
-            if canary.ended_at is None and self._journal.store.is_alive(canary.rollout_id):
+            if canary.ended_at is None and is_alive(self._journal.store, canary.rollout_id):
                 return f"rollout {canary.rollout_id} is still applying {canary.name}, whose check must pass first"
         if earlier:
             self._say(f"Rollout {earlier[-1].rollout_id} still owes the check after wave {wave}.")

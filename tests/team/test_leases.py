@@ -1,0 +1,302 @@
+"""Jobs that meet, die, sleep or lose the bucket. Real OpenTofu in real clones, with the record in moto."""
+
+import asyncio
+import json
+import os
+import signal
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from planwave.errors import BadInput, RecordError
+from planwave.local.backend import LocalBackend
+from planwave.record import maintenance, owners
+from planwave.record.history import history_of
+from planwave.record.leases import held_by_hand, lease_states
+from planwave.record.owners import TIMES
+from planwave.record.rollouts import CancelRequest, Journal, find_journal
+from planwave.rollout.hooks import Hooks
+from planwave.rollout.start import cancel_dead
+from planwave.simulator import Script
+from tests.recovery.conftest import simulator  # noqa: F401
+from tests.recovery.site import Rollout
+from tests.support.forks import Forked
+from tests.support.modules import blocked_until
+from tests.support.rollouts import approve_all
+from tests.support.waiting import eventually
+from tests.team.test_any_clone import push, run  # noqa: F401
+
+FIRST = "20260101-100001-abcdef"
+JOB = {"GITLAB_USER_LOGIN": "ana", "CI_JOB_URL": "https://gitlab.example/acme/infra/-/jobs/7"}
+
+
+class Undecided:
+    """A person who approves once a file exists."""
+
+    def __init__(self, path):
+        self.path = path
+
+    async def ask(self, question):
+        self.path.with_name("asked").touch()
+        await eventually(self.path.exists)
+        return approve_all(question)
+
+
+def _job(folder, environment, expiry, flags):
+    os.environ.clear()
+    os.environ.update(environment)
+    TIMES.renew, TIMES.expiry, TIMES.poll = 0.2, expiry, 0.1
+    done = asyncio.run(Rollout(folder, 1, **flags).run())
+    (folder.parent / "report.json").write_text(done.report.model_dump_json())
+
+
+class Jobs:
+    """Ana's job runs in its own process. An apply counts itself, and then waits for the gate."""
+
+    def __init__(self, team, push, folder):  # noqa: F811
+        self.team, self.push, self.gate, self._count = team, push, folder / "gate", folder / "applies"
+        self.process = None
+
+    def set_up(self, **settings):
+        command = json.dumps(f"echo x >> {self._count}; {blocked_until(self.gate)}")
+        provisioner = f'provisioner "local-exec" {{ command = {command} }}'
+        self.push(code=f'resource "terraform_data" "slow" {{\n  {provisioner}\n}}\n', **settings)
+        self.ana, self.ben = self.team.clone("ana"), self.team.clone("ben")
+
+    @property
+    def applies(self):
+        return len(self._count.read_text().split()) if self._count.exists() else 0
+
+    @property
+    def report(self):
+        return json.loads((self.ana.folder.parent / "report.json").read_text())
+
+    def start(self, expiry=2.0, **flags):
+        self.process = Forked(_job, self.ana.folder, os.environ | self.ana.env | JOB, expiry, flags)
+
+    def kill(self):
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+        for each in psutil.process_iter(["cwd"]):
+            if (each.info["cwd"] or "").startswith(f"{self.ana.folder}/"):
+                with suppress(psutil.NoSuchProcess):
+                    each.kill()
+
+    def lose_machine(self):
+        self.kill()
+        self.ana.remove()
+
+    async def ended(self):
+        await eventually(lambda: self.process.poll() is not None)
+        return self.report
+
+    def history(self):
+        return [(each.rollout_id[14], each.outcome) for each in history_of(self.ben.home, "app")[1]]
+
+    def release(self):
+        with self.ben.active():
+            return maintenance.release(self.ben.home, maintenance.entry_to_release(self.ben.home, "app"))
+
+
+@pytest.fixture
+def jobs(team, push, tmp_path, monkeypatch):  # noqa: F811
+    monkeypatch.setattr(TIMES, "poll", 0.1)
+    found = Jobs(team, push, tmp_path)
+    yield found
+    found.kill()
+
+
+def waits_for(clone, number):
+    journal = Journal(clone.home, f"20260101-1000{number:02}-abcdef")
+    record = journal.read_record("app")
+    return (record and record.row.waiting_for) or ""
+
+
+async def test_a_second_job_waits_and_says_for_whom(jobs, bucket):
+    jobs.set_up()
+    jobs.start(expiry=60)
+    await eventually(lambda: jobs.applies)
+    second = asyncio.create_task(run(jobs.ben, 2))
+    await eventually(lambda: waits_for(jobs.ben, 2))
+
+    assert all(part in waits_for(jobs.ben, 2) for part in (FIRST, "ana (GitLab CI)", JOB["CI_JOB_URL"], "since"))
+    journal = Journal(jobs.ben.home, FIRST)
+    entry = journal.header().workspaces[0]
+    assert lease_states(jobs.ben.record, [entry])["app"].holder.id == FIRST
+    carl = jobs.team.clone("carl")
+    with pytest.raises(BadInput, match="jobs/7"), held_by_hand(carl.record, entry, journal.clone, "", only_looks=False):
+        pass
+    with pytest.raises(BadInput, match="is working on it"):
+        await asyncio.to_thread(maintenance.release, carl.home, entry)
+    with pytest.raises(BadInput, match="still running"):
+        await asyncio.to_thread(journal.refuse_if_alive, print)
+    jobs.gate.touch()
+
+    assert (await second).outcomes == {"app": "no_changes"}
+    assert ((await jobs.ended())["status"], jobs.applies) == ("succeeded", 1)
+
+
+async def test_a_runner_that_dies_in_an_apply_is_named_and_blocks_until_release(jobs, bucket):
+    jobs.set_up()
+    jobs.start()
+    await eventually(lambda: jobs.applies)
+    jobs.lose_machine()
+    jobs.gate.touch()
+
+    row = (await run(jobs.ben, 2)).rows["app"]
+    assert row.outcome == "unknown"
+    assert all(part in row.reason for part in (FIRST, JOB["CI_JOB_URL"], "planwave release app"))
+    assert find_journal(jobs.ben.home, FIRST).report().status == "crashed"
+    assert ("1", "unknown") in jobs.history()
+    for number in (1, 3):
+        assert JOB["CI_JOB_URL"] in (await run(jobs.team.clone(f"ci-{number}"), number)).rows["app"].reason
+    assert jobs.applies == 1
+
+    assert jobs.release()
+    assert (await run(jobs.ben, 1)).outcomes == {"app": "applied"}
+
+
+async def test_another_clone_resumes_a_job_that_died_with_only_a_plan(jobs, tmp_path, bucket):
+    jobs.set_up()
+    jobs.start(person=Undecided(tmp_path / "approved"))
+    await eventually((tmp_path / "asked").exists)
+    jobs.lose_machine()
+    jobs.gate.touch()
+
+    bucket.is_read_only = True
+    assert (await run(jobs.ben, 2, operation="plan")).outcomes == {"app": "planned"}
+    bucket.is_read_only = False
+    find_journal(jobs.ben.home, FIRST).refuse_if_alive(print)
+    assert ((await run(jobs.ben, 1)).outcomes, jobs.applies) == ({"app": "applied"}, 1)
+
+
+async def test_a_job_that_slept_confirms_nothing_and_overwrites_nothing(jobs, tmp_path):
+    jobs.set_up()
+    jobs.gate.touch()
+    jobs.start(person=Undecided(tmp_path / "approved"))
+    await eventually((tmp_path / "asked").exists)
+    os.kill(jobs.process.pid, signal.SIGSTOP)
+
+    second = await run(jobs.ben, 2)
+    key = second.journal.header().workspaces[0].key
+    success = jobs.ben.record.workspace(key).success
+    (tmp_path / "approved").touch()
+    os.kill(jobs.process.pid, signal.SIGCONT)
+
+    report = await jobs.ended()
+    assert (second.outcomes, report["status"], jobs.applies) == ({"app": "applied"}, "failed", 1)
+    assert "taken over" in report["reason"]
+    assert jobs.ben.record.workspace(key).success == success is not None
+
+
+async def test_an_apply_that_ends_late_does_not_pass_for_the_latest(jobs):
+    jobs.set_up()
+    jobs.start()
+    await eventually(lambda: jobs.applies)
+    os.kill(jobs.process.pid, signal.SIGSTOP)
+    jobs.gate.touch()
+    await eventually(lambda: list(jobs.ana.folder.glob(".planwave/**/commands/apply/exit-0")))
+    assert await asyncio.to_thread(jobs.release)
+    key = (await run(jobs.ben, 2)).journal.header().workspaces[0].key
+    before = jobs.ben.record.workspace(key)
+
+    os.kill(jobs.process.pid, signal.SIGCONT)
+    await jobs.ended()
+
+    after = jobs.ben.record.workspace(key)
+    assert (after.success, after.last_state) == (before.success, before.last_state)
+    assert [(each.rollout_id[14], each.outcome) for each in after.applies] == [("1", "applied"), ("2", "no_changes")]
+
+
+@pytest.mark.extended
+async def test_a_live_job_is_cancelled_from_another_clone(jobs, tmp_path, planwave):
+    jobs.set_up()
+    jobs.start(expiry=60, person=Undecided(tmp_path / "approved"))
+    await eventually((tmp_path / "asked").exists)
+
+    result = await asyncio.to_thread(planwave, "cancel", "--json", env=jobs.ben.env, cwd=jobs.ben.folder)
+
+    assert (result.code, result.outcomes, jobs.applies) == (0, {"app": "cancelled"}, 0), result
+
+
+async def test_a_dead_job_is_cancelled_from_another_clone_and_its_apply_still_blocks(jobs):
+    jobs.set_up()
+    jobs.start()
+    await eventually(lambda: jobs.applies)
+    jobs.lose_machine()
+    journal = Journal(jobs.ben.home, FIRST)
+    journal.refuse_if_alive(print)
+
+    backends = {journal.header().workspaces[0].backend: LocalBackend(journal.home)}
+    report = await cancel_dead(journal, backends, CancelRequest(), Hooks())
+
+    assert (report.status, report.workspaces[0].outcome) == ("cancelled", "unknown")
+    assert JOB["CI_JOB_URL"] in (await run(jobs.ben, 2)).rows["app"].reason
+
+
+@pytest.mark.parametrize("number", [1, 2], ids=["resume", "new rollout"])
+async def test_a_dead_jobs_remote_apply_is_followed_to_its_end(jobs, simulator, number):  # noqa: F811
+    simulator.add_workspace("app", Script())
+    simulator.hold("app", "applying")
+    jobs.set_up(workspaces=[{"hcp": "app"}], hcp={"organization": "acme"})
+    jobs.start()
+    await eventually(lambda: [each for each in simulator.runs() if each.status == "applying"])
+    jobs.lose_machine()
+    Journal(jobs.ben.home, FIRST).refuse_if_alive(print)
+
+    later = asyncio.create_task(run(jobs.ben, number))
+    log = Journal(jobs.ben.home, f"20260101-10000{number}-abcdef").files("app").log
+    await eventually(lambda: log.exists() and any(each in log.read_text() for each in ("Reattached", "left behind")))
+    simulator.release("app")
+
+    assert ((await later).report.status, simulator.applies("app")) == ("succeeded", 1)
+    assert ("1", "applied") in jobs.history()
+
+
+@pytest.mark.extended
+async def test_an_outage_lets_the_apply_finish_and_its_result_arrives_later(jobs, bucket):
+    jobs.team.push({"later/main.tf": 'resource "terraform_data" "main" {}'})
+    jobs.set_up(workspaces=[{"path": "app"}, {"path": "later", "depends_on": ["app"]}])
+    jobs.start()
+    await eventually(lambda: jobs.applies)
+    bucket.is_down = True
+    jobs.gate.touch()
+
+    report = await jobs.ended()
+    assert [report["status"], *(row["outcome"] for row in report["workspaces"])] == ["failed", "applied", "skipped"]
+    bucket.is_down = False
+    assert jobs.history() == [("1", None)]
+    find_journal(jobs.ana.home, None)
+
+    assert jobs.history() == [("1", "applied")]
+    assert (await run(jobs.ben, 2)).outcomes == {"app": "no_changes", "later": "applied"}
+
+
+async def test_a_crash_in_the_same_work_folder_is_noticed_at_once(jobs, tmp_path):
+    jobs.set_up()
+    jobs.gate.touch()
+    jobs.start(expiry=3600, person=Undecided(tmp_path / "approved"))
+    await eventually((tmp_path / "asked").exists)
+    jobs.kill()
+
+    assert (Journal(jobs.ana.home, FIRST).is_alive, Journal(jobs.ben.home, FIRST).is_alive) == (False, True)
+    assert (await run(jobs.ana, 2, queue_timeout=1)).outcomes == {"app": "applied"}
+
+
+def test_silence_is_timed_on_the_observers_clock_if_the_store_tells_no_time(team, monkeypatch):
+    team.push({"planwave.yaml": "workspaces: []"})
+    ana, ben, now = team.clone("ana").record, team.clone("ben").record, [1000.0]
+    monkeypatch.setattr(type(ben), "age_of", lambda *_: None)
+    monkeypatch.setattr(TIMES, "clock", lambda: now[0])
+    monkeypatch.setattr(TIMES, "renew", 3600)
+    with owners.owning(ana, FIRST) as ownership:
+        assert not owners.put_out_if_dead(ben, FIRST)
+        now[0] += TIMES.expiry - 1
+        assert not owners.put_out_if_dead(ben, FIRST)
+        ownership.make_sure()
+        now[0] += 2
+        assert owners.put_out_if_dead(ben, FIRST)
+        with pytest.raises(RecordError, match="taken over"):
+            ownership.make_sure()
