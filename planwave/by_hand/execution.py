@@ -18,7 +18,7 @@ from planwave.model.exec_command import exec_command
 from planwave.record.clones import Clone
 from planwave.record.last_states import LastStates
 from planwave.record.leases import held_by_hand
-from planwave.record.migration import open_record
+from planwave.record.migration import open_record, open_work_folder
 from planwave.record.rollout_documents import Entry
 from planwave.rollout.outputs import UpstreamOutputs
 from planwave.rollout.spec import RolloutSpec
@@ -60,7 +60,7 @@ class Execution:
 
         # One that only reads needs no right to write to a team's record.
         writes = self.arguments.may_change_state or not open_record(config.home).is_shared
-        record = open_record(config.home, to_write=writes)
+        record = open_record(open_work_folder(config.home, to_write=True), to_write=writes)
         clone = Clone.of(config.flags.fleet, config.home)
         async with AsyncExitStack() as stack:
             lock = stack.enter_context(held_by_hand(record, entry, clone, this_job(), only_looks=not writes))

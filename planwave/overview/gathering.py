@@ -10,7 +10,6 @@ from functools import partial
 from planwave.errors import PlanwaveError, RecordError
 from planwave.model.sources import Sources
 from planwave.modules.code import CodeReader, Comparison
-from planwave.overview.holders import LeaseState, lease_states
 from planwave.overview.standing import Overview, Standing, Status, add_applies
 from planwave.prepare import LoadedFleet, PreparedRollout, connect_to, select
 from planwave.prepare.connect import Blocks
@@ -18,6 +17,7 @@ from planwave.prepare.spec import entry_of
 from planwave.record.documents import Apply, WorkspaceRecord
 from planwave.record.fleetwide.drift import Drift, read_drift
 from planwave.record.fleetwide.freezes import FreezeNotice
+from planwave.record.leases import LeaseState, lease_states
 from planwave.record.migration import open_record, reach_record
 from planwave.rollout.waves import divide
 from planwave.specs.backend_settings import EngineSettings

@@ -15,6 +15,7 @@ from planwave.record.owners import (
     await_sign_of_life,
     heartbeat_path,
     is_alive,
+    is_alive_elsewhere,
     owner_token,
     owning,
     put_out_if_dead,
@@ -99,7 +100,9 @@ class Lease:
             self._note_unsettled(lease.unsettled)
         for key in self.keys if self.only_looks else ():
             lease = _read(self._record, key)
-            if lease.holder and is_alive(self._record, lease.holder.id):
+            # Every `exec` on a state has one id, and the lock of that name here is then our own.
+            is_at_work = is_alive_elsewhere if lease.holder and lease.holder.id == self.me.id else is_alive
+            if lease.holder and is_at_work(self._record, lease.holder.id):
                 return lease.holder
             for each in lease.rollouts:
                 self._note_unsettled(each)

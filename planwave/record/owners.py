@@ -59,7 +59,11 @@ def owner_token(record: Record, owner: str) -> str:
 
 
 def is_alive(record: Record, owner: str) -> bool:
-    return is_held(record.lock_of(owner)) or (record.is_shared and _beats(record, owner, _heartbeat(record, owner)))
+    return is_held(record.lock_of(owner)) or is_alive_elsewhere(record, owner)
+
+
+def is_alive_elsewhere(record: Record, owner: str) -> bool:
+    return record.is_shared and _beats(record, owner, _heartbeat(record, owner))
 
 
 def await_sign_of_life(record: Record, owner: str, say: Callable[[str], None]) -> None:

@@ -221,6 +221,7 @@ async def test_a_live_job_is_cancelled_from_another_clone(jobs, tmp_path, planwa
     assert (result.code, result.outcomes, jobs.applies) == (0, {"app": "cancelled"}, 0), result
 
 
+@pytest.mark.extended
 async def test_a_dead_job_is_cancelled_from_another_clone_and_its_apply_still_blocks(jobs):
     jobs.set_up()
     jobs.start()
@@ -274,6 +275,7 @@ async def test_an_outage_lets_the_apply_finish_and_its_result_arrives_later(jobs
     assert (await run(jobs.ben, 2)).outcomes == {"app": "no_changes", "later": "applied"}
 
 
+@pytest.mark.extended
 async def test_a_crash_in_the_same_work_folder_is_noticed_at_once(jobs, tmp_path):
     jobs.set_up()
     jobs.gate.touch()
