@@ -5,6 +5,7 @@ as the engine does, and what kills that session kills the providers too. `fetch`
 Only this process loads gRPC, whose threads do not survive a fork.
 """
 
+import contextlib
 import json
 import os
 import shutil
@@ -46,17 +47,18 @@ def _serve(settings: dict[str, Any], folder: Path, argv: list[str], env: dict[st
         addresses[provider["address"]] = provider["protocol"], path
     engine_env = env | {REATTACH: reattach_value(addresses)}
     engine = os.posix_spawn(argv[0], argv, engine_env, setsigmask=(), setsigdef=(signal.SIGPIPE, signal.SIGXFSZ))
-
-    def pass_on_interrupt(*_: object) -> None:
-        # Only planwave's one. Anybody else's goes to the whole group, and a second one would abandon the state's lock.
-        if Path(settings["interrupted"]).exists():
-            signal.signal(signal.SIGINT, lambda *_: None)
-            os.kill(engine, signal.SIGINT)
-
-    signal.signal(signal.SIGINT, pass_on_interrupt)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
     import asyncio
 
+    def pass_on_interrupt() -> None:
+        # Only planwave's one. Anybody else's goes to the whole group, and a second one would abandon the state's lock.
+        if Path(settings["interrupted"]).exists():
+            loop.add_signal_handler(signal.SIGINT, lambda: None)
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(engine, signal.SIGINT)
+
+    loop = asyncio.new_event_loop()
+    loop.add_signal_handler(signal.SIGINT, pass_on_interrupt)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
     from planwave.tofu.schema_cache.provider import Launch
     from planwave.tofu.schema_cache.proxy import Served, serve
 
@@ -64,7 +66,7 @@ def _serve(settings: dict[str, Any], folder: Path, argv: list[str], env: dict[st
         Served(Launch(Path(each["program"]), Path(settings["cwd"]), env, sockets), listener, folder / str(number))
         for number, (each, listener) in enumerate(zip(settings["providers"], listeners, strict=True))
     ]
-    code = asyncio.new_event_loop().run_until_complete(serve(served, engine))
+    code = loop.run_until_complete(serve(served, engine))
     return code if code >= 0 else 128 - code
 
 

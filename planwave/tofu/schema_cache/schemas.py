@@ -99,12 +99,12 @@ async def _fetch(package: Package, cwd: Path, env: Mapping[str, str], cache: Pat
             return None
         answers = {method: Path(draft, method).read_bytes() for method in _BY_TYPE}
     read = {method: _message(method).FromString(content) for method, content in answers.items()}
-    if any(getattr(answer, f"field_{_DIAGNOSTICS[method]}") for method, answer in read.items()):
-        return None
+    complains = any(getattr(answer, f"field_{_DIAGNOSTICS[method]}") for method, answer in read.items())
+    may_be_cached = read[SCHEMA].capabilities.is_optional and not complains
     names = {method: hashlib.sha256(content).hexdigest() for method, content in answers.items()}
     for method, name in names.items():
         write_private(cache / name, answers[method])
-    return {"protocol": int(done.out), "answers": names, "may_be_cached": read[SCHEMA].capabilities.is_optional}
+    return {"protocol": int(done.out), "answers": names, "may_be_cached": may_be_cached}
 
 
 @functools.cache
