@@ -11,6 +11,7 @@ from benchmarks.beside_terragrunt import unchanged, uneven, units
 from benchmarks.cloud_limits import cloud
 from benchmarks.figures import WorkNotDone, hardware
 from benchmarks.fleet_diff import merge
+from benchmarks.large_provider import aws, aws_apply, aws_fresh, aws_large, aws_unchanged, aws_units
 from benchmarks.listing import listing
 from benchmarks.log_lines import latency, logs
 from benchmarks.rig import TERRAGRUNT_VERSION, open_rig
@@ -20,9 +21,11 @@ from benchmarks.start_up import startup
 from benchmarks.team_record import team_apply, team_history
 from planwave.tofu.engine.program import PINNED_VERSION
 
+_ROWS_OF_AWS = (aws_apply, aws_unchanged, aws_fresh, aws_units)  # run only by name
 BENCHMARKS = {
     each.__name__.replace("_", "-"): each
     for each in (
+        *(aws, aws_large, *_ROWS_OF_AWS),
         *(startup, slow_plan, listing, latency, logs, unchanged, units, uneven),
         *(scale, largest, hcp, hcp_logs, hcp_unfiltered, merge, cloud),
         *(team_apply, team_history),
@@ -42,7 +45,7 @@ def main() -> int:
     if arguments.small:
         print("Toy sizes: the figures say nothing about the targets.")
     code = 0
-    for name in arguments.names or BENCHMARKS:
+    for name in arguments.names or [name for name, each in BENCHMARKS.items() if each not in _ROWS_OF_AWS]:
         print(f"\n{name}: {BENCHMARKS[name].__doc__}", flush=True)
         try:
             with open_rig(

@@ -1,6 +1,6 @@
 """A real cloud provider, once: the AWS provider against moto on loopback, through apply, drift and destroy.
 
-Run `python -m benchmarks.aws_on_moto`. The first run downloads the provider (315 MB) and moto into the user's cache.
+Run `python -m benchmarks.aws_on_moto`. The first run downloads the provider (315 MB) into the user's cache.
 With `fleet-diff` it only plans a dozen workspaces, three of them odd, and prints the comment for you to read.
 """
 
@@ -13,14 +13,12 @@ import subprocess
 import sys
 import tempfile
 import time
-import venv
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
 
-from planwave.system.files import cache_folder
 from tests.support.engines import mirror_config, tofu_binary
 from tests.support.waiting import wait_until
 
@@ -106,16 +104,10 @@ ODD_ONES = {
 
 @contextmanager
 def moto_server() -> Iterator[str]:
-    environment = cache_folder() / "moto"
-    if not (environment / "bin" / "moto_server").exists():
-        venv.create(environment, with_pip=True)
-        subprocess.run(
-            [environment / "bin" / "pip", "install", "--quiet", "moto[ec2]", "flask", "flask-cors"], check=True
-        )
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    command = [environment / "bin" / "moto_server", "--host", "127.0.0.1", "--port", str(port)]
+    command = [sys.executable, "-m", "moto.server", "--host", "127.0.0.1", "--port", str(port)]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:
             wait_until(lambda: _is_listening(port), "moto to start")
