@@ -35,7 +35,13 @@ _NAMES_A_PLACE = re.compile(
 
 
 def read_sources(
-    workspace: Workspace, module: ParsedModule, *, engine: str, text_vars: Mapping[str, str], data: Path
+    workspace: Workspace,
+    module: ParsedModule,
+    *,
+    engine: str,
+    text_vars: Mapping[str, str],
+    data: Path,
+    with_fetched: bool = True,
 ) -> Sources:
     """`data` holds the engine's data directories."""
     spec, root = spec_of(workspace), real_path(module.path)
@@ -47,10 +53,11 @@ def read_sources(
         children, gaps = evaluated.local_modules, evaluated.gaps
     given = {name: (os.environ.get(f"TF_VAR_{name}"), text_vars.get(name)) for name in module.variables}
     variables = {name: each for name, each in given.items() if each != (None, None)}
+    data_dir = data_dir_of(data.parent, workspace)
     return (
         code_sources(module, spec.workspace, values, children)
         | entry_sources(workspace, engine=engine, data=data)
-        | fetched_sources((root, *children), root, data_dir_of(data.parent, workspace), root)
+        | (fetched_sources((root, *children), root, data_dir, root) if with_fetched else Sources())
         | Sources(settings={"variables": hash_of(variables)}, gaps=gaps)
     )
 

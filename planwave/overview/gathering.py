@@ -10,6 +10,7 @@ from functools import partial
 from planwave.errors import PlanwaveError, RecordError
 from planwave.model.sources import Sources
 from planwave.modules.code import CodeReader, Comparison
+from planwave.modules.sources import read_sources
 from planwave.overview.standing import Overview, Standing, Status, add_applies
 from planwave.prepare import LoadedFleet, PreparedRollout, connect_to, select
 from planwave.prepare.connect import Blocks
@@ -38,7 +39,7 @@ async def selected(
     flags = loaded.config.flags
     if not (flags.with_upstream or flags.with_downstream or flags.changed or flags.since or flags.strict):
         # Nothing here goes by the order, and inferring it would read each workspace's record once more.
-        loaded = replace(loaded, config=replace(loaded.config, flags=flags.model_copy(update={"no_infer": True})))
+        loaded = loaded.with_flags(no_infer=True)
     if not flags.changed:
         loaded = replace(loaded, fleet=replace(loaded.fleet, tofu=EngineSettings()))
     async with prefect_if(loaded.uses_blocks), connect_to(loaded, blocks) as opened:
@@ -51,14 +52,17 @@ class Gatherer:
     """Reads each workspace's sources once, and the record at each call."""
 
     def __init__(self, prepared: PreparedRollout, names: Sequence[str]) -> None:
-        self._spec, self._backends = prepared.spec, prepared.backends
+        self._spec, self._backends, self._modules = prepared.spec, prepared.backends, prepared.resolved.modules
         self._workspaces = [prepared.spec.workspaces[name] for name in names]
         self._record = open_record(prepared.spec.config.home)
         self._reader = CodeReader(prepared.spec.config.flags.fleet)
         self._sources: dict[str, Sources | None] = {}
 
     async def read_sources(self) -> None:
-        for workspace in self._workspaces:
+        unread = [each for each in self._workspaces if each.name not in self._sources]
+        modules = [each for each in unread if each.name in self._modules and not each.unit]
+        self._sources |= await asyncio.to_thread(lambda: {each.name: self._files_of(each) for each in modules})
+        for workspace in unread:
             if workspace.name not in self._sources:
                 self._sources[workspace.name] = await self._sources_of(workspace)
 
@@ -71,6 +75,10 @@ class Gatherer:
             asyncio.to_thread(self._freezes, warnings),
             self.read_sources(),
         )
+        for workspace in self._workspaces:
+            stored = known[workspace.key]
+            if isinstance(stored, WorkspaceRecord) and stored.last_run and stored.last_run.code is None:
+                self._sources[workspace.name] = await self._sources_of(workspace)  # its digest covers the engine too
         whole = list(self._spec.workspaces.values())
         in_any_order = {each.name: frozenset[str]() for each in whole}
         waves = divide(whole, in_any_order, self._spec.options.waves).whole_fleet
@@ -113,6 +121,20 @@ class Gatherer:
             return self._reader.compare(apply.code, workspace, sources)
         is_same = apply.sources == sources.digest(workspace.code_folder)
         return Comparison() if is_same else Comparison(unknown=("what an earlier release applied",))
+
+    def _files_of(self, workspace: Workspace) -> Sources:
+        """The backend would ask the engine for its version in each folder."""
+        config, module = self._spec.config, self._modules[workspace.name]
+        with suppress(PlanwaveError, OSError):
+            return read_sources(
+                workspace,
+                module,
+                engine="",
+                text_vars=config.overrides.var,
+                data=config.home / "data",
+                with_fetched=False,
+            )
+        return Sources()
 
     async def _sources_of(self, workspace: Workspace) -> Sources | None:
         if workspace.code_folder is None:

@@ -57,6 +57,11 @@ async def test_a_fresh_clone_sees_what_runs_where(team, bucket, ask, tmp_path, m
         assert page.rindex("broken") < page.rindex("edited") < page.rindex("same")
     assert list(rows_of(await ask(job, "overview", "--select", "ed*"))) == ["edited"]
 
+    for bucket.is_read_only in (True, False):
+        assert (await rolled_out(job, "drift", select=["same"])).outcomes == {"same": "no_changes"}
+        drift = rows_of(await ask(job, "overview"))["same"]["drift"]
+        assert (drift and drift["has_drifted"]) is (None if bucket.is_read_only else False)
+
     program = (
         "import sys; from flows.cli.app import run; assert not run(['overview']); assert 'prefect' not in sys.modules"
     )
