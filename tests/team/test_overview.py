@@ -58,7 +58,8 @@ async def test_a_fresh_clone_sees_what_runs_where(team, bucket, ask, tmp_path, m
     assert list(rows_of(await ask(job, "overview", "--select", "ed*"))) == ["edited"]
 
     for bucket.is_read_only in (True, False):
-        assert (await rolled_out(job, "drift", select=["same"])).outcomes == {"same": "no_changes"}
+        drift_run = await rolled_out(job, "drift", select=["same"])
+        assert drift_run.outcomes == {"same": "no_changes"}, drift_run.rows["same"].reason
         drift = rows_of(await ask(job, "overview"))["same"]["drift"]
         assert (drift and drift["has_drifted"]) is (None if bucket.is_read_only else False)
 
@@ -82,7 +83,7 @@ async def test_a_freeze_holds_a_rollout_under_way_and_a_new_workspace(team, buck
     try:
         await eventually(began.exists)
         assert (await ask(ben, "freeze", "--reason", "an <incident>"))["workspaces"] == ["first", "second"]
-        assert list(rows_of(await ask(ana, "overview"))["first"]["statuses"]) == ["frozen", "in_use", "never_applied"]
+        assert list(rows_of(await ask(ben, "overview"))["first"]["statuses"]) == ["frozen", "in_use", "never_applied"]
     finally:
         gate.touch()
         rollout = await rollout
