@@ -31,10 +31,8 @@ from flows.server import Server
 from flows.server.default_settings import CLIENT_SETTINGS
 from planwave.record.leases import lease_holders
 from planwave.record.migration import open_record
-from planwave.record.owed_checks import OwedChecks
 from planwave.record.rollouts import journals
 from planwave.simulator import Script, Settings, Simulator
-from planwave.vocabulary import Operation
 from tests.support.forks import Forked
 
 # Every plan replaces it, so a second apply cannot pass for "no changes".
@@ -170,8 +168,6 @@ class Round:
         for name in (*self._local, *self._remote):
             if not any(apply.outcome == "applied" for apply in record.applies(name)):
                 yield f"the history of {name} lacks its apply"
-        if OwedChecks(record).unchecked(Operation.APPLY):
-            yield "a check is still owed"
 
 
 def _wait(victim: Victim, seconds: float, unless: Callable[[], bool] = lambda: False) -> int | None:

@@ -102,7 +102,21 @@ class Limits(Settings):
     ] = 300.0
 
 
-class WaveSelection(Settings):
+class Gate(Settings):
+    """What happens between waves. It runs a command, so only a fleet file may set it."""
+
+    soak: Seconds = 0.0
+    check: tuple[str, ...] = ()
+    check_timeout: Seconds = 3600.0
+
+    @property
+    def is_set(self) -> bool:
+        return bool(self.check or self.soak)
+
+
+class WaveSelection(Gate):
+    """Its soak and check follow this wave, in place of the rollout's."""
+
     select: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
@@ -146,14 +160,6 @@ class Pacing(Settings):
     work_pool: Annotated[
         str | None, Option("Work pool", "Run tofu workspaces on this Prefect work pool.", "NAME", forms=())
     ] = None
-
-
-class Gate(Settings):
-    """What happens between waves. It runs a command, so only a fleet file may set it."""
-
-    soak: Seconds = 0.0
-    check: tuple[str, ...] = ()
-    check_timeout: Seconds = 3600.0
 
 
 class Location(Settings):

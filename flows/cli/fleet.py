@@ -26,7 +26,7 @@ from planwave.report.capabilities import server_check_lines
 from planwave.report.console import make_console
 from planwave.report.graphs import DrawnEdge, render_dot, render_mermaid
 from planwave.report.terminal import Line, print_lines, print_listing, print_table
-from planwave.rollout.check_command import missing_check, unused_check
+from planwave.rollout.check_command import missing_checks, unused_check
 from planwave.specs.backend_settings import EngineSettings
 from planwave.vocabulary import UnresolvedKind
 from planwave.wording.text import count, some
@@ -60,7 +60,7 @@ def validate(values: Mapping[str, Any], *, as_json: bool) -> None:
     findings.errors.extend(upload_errors(_uploading(prepared)))
     print_lines([[f"Warning: {warning}"] for warning in warnings], make_console(stderr=True))
     errors = prepared.refusals() + findings.errors + problems_of(prepared.spec)
-    if errors := errors + missing_check(config.gate, config.root):
+    if errors := errors + missing_checks(config):
         raise BadInput(*errors)
     if as_json:
         checks = {key: check.model_dump(mode="json") for key, check in servers.items()}

@@ -13,7 +13,6 @@ from planwave.model.report import Report
 from planwave.record import maintenance
 from planwave.record.migration import reach_record
 from planwave.record.rollouts import Journal, find_journal, for_each, journals
-from planwave.record.store import Unusable
 from planwave.report.console import make_console
 from planwave.report.streams import stdout_error
 from planwave.report.terminal import print_lines, print_rollouts
@@ -87,18 +86,7 @@ def release(workspace: str, fleet: Path, *, as_json: bool) -> None:
     from planwave.tofu.state.rescue import StateRescue
 
     home = home_of(fleet)
-    try:
-        entry = maintenance.entry_to_release(home, workspace)
-    except Unusable:
-        raise
-    except BadInput:
-        if not maintenance.release_by_name(home, workspace):
-            raise
-        if as_json:
-            print_json({"format": 1, "workspace": workspace, "released": True, "errored_state": None})
-        else:
-            print_lines([[f"{workspace} is released."]], make_console())
-        return
+    entry = maintenance.entry_to_release(home, workspace)
     refuse_while_applying(home, entry)
     rescues = [each for folder in maintenance.own_folders(home, entry.name) for each in StateRescue.all_in(folder)]
     if unpushed := next((rescue for rescue in rescues if rescue.is_unpushed), None):

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from planwave.checks.results import Hold
+from planwave.checks.results import Hold, PlanAgain
 from planwave.checks.rules.new_state import StateFacts
 from planwave.checks.rules.pin import CodePin
 from planwave.fleet_file.policies import Policy
@@ -33,6 +33,7 @@ class Facts:
     backend: Backend
     pin: CodePin
     freezes: Freezes
+    ask_waves: Callable[[], Awaitable[Hold | PlanAgain | None]]
     say: Callable[[str, int], None]  # in the workspace's log, at a level of the logging module
     keep_policy_results: Callable[[tuple[PolicyResult, ...]], None]
 

@@ -6,6 +6,7 @@ from enum import Enum, auto
 from planwave.checks import (
     auto_approval,
     code_pin,
+    earlier_waves,
     freeze,
     fresh_inputs,
     person,
@@ -50,6 +51,7 @@ CHECKS: dict[Moment, tuple[Check, ...]] = {
         upload_review.check,
         settings.after_plan,
         freeze.after_plan,
+        earlier_waves.check,
     ),
     Moment.APPROVAL: (auto_approval.check, person.check),
     Moment.BEFORE_APPLY: (fresh_inputs.check, code_pin.before_apply, freeze.check),

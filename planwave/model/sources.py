@@ -25,6 +25,7 @@ class Sources:
     private: frozenset[str] = frozenset()  # the files that may belong to one job or machine, such as credentials
     fetched: Mapping[str, str] = field(default_factory=dict)  # by module or provider, what the last `init` got
     unlocked: frozenset[str] = frozenset()  # the providers among those whose version our own `init` chose
+    remote: frozenset[str] = frozenset()  # the remote modules that its own code names, each with its version
     moving: tuple[str, ...] = ()  # "what: why" for each thing that the next `init` may get in another version
 
     def __or__(self, other: "Sources") -> "Sources":
@@ -37,6 +38,7 @@ class Sources:
             private=self.private | other.private,
             fetched={**self.fetched, **other.fetched},
             unlocked=self.unlocked | other.unlocked,
+            remote=self.remote | other.remote,
             moving=(*self.moving, *other.moving),
         )
 

@@ -68,9 +68,12 @@ def commit_in(clone: Path) -> str | None:
 
 def fetched_sources(folders: Iterable[Path], root: Path, data_dir: Path, lock_folder: Path) -> Sources:
     """`folders` are the local modules, and `root` is the folder in which the engine runs."""
+    folders = list(folders)
+    calls = {_address_of(call) for folder in folders for call in read_definitions(folder).calls.values()}
+    remote = frozenset(module_name(*call) for call in calls if not call[0].startswith(("./", "../")))
     folders = {*folders, *(each.folder for each in _installed(root, data_dir))}
     moving = (*moving_modules(folders), *open_providers(folders, lock_folder))
-    return Sources(fetched=installed_modules(root, data_dir), moving=moving)
+    return Sources(fetched=installed_modules(root, data_dir), remote=remote, moving=moving)
 
 
 def provider_sources(folder: Path, data: Path) -> Sources:

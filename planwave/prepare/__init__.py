@@ -298,8 +298,7 @@ def _warnings(prepared: PreparedRollout) -> list[str]:
 def _backends_used(spec: RolloutSpec) -> list[str]:
     """An upstream's outputs are read through its backend, whether it is selected or not."""
     names = [entry.name for entry in spec.entries]
-    if spec.config.gate.check:  # which is told the outputs of earlier waves
-        last = max((entry.wave for entry in spec.entries), default=0)
-        names += [name for name, wave in spec.waves.whole_fleet.items() if wave < last]
+    if spec.options.operation.applies and (spec.config.gate.is_set or spec.waves.whole_fleet):
+        names += spec.workspaces  # an earlier wave may be planned, and its check is told its outputs
     names += sorted(reachable(source_map(spec.workspaces), names))
     return list(dict.fromkeys(spec.workspaces[name].backend for name in names))

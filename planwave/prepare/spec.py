@@ -17,7 +17,7 @@ from planwave.rollout.changed import (
     compare_with_last_applies,
     sources_of,
 )
-from planwave.rollout.check_command import missing_check
+from planwave.rollout.check_command import missing_checks
 from planwave.rollout.spec import RolloutConfig, RolloutSpec
 from planwave.rollout.waves import divide
 from planwave.states.names import state_name
@@ -40,7 +40,8 @@ def build_spec(
     if destroys:
         selected, after = selected[::-1], reverse_edges(after)
     fleet = workspaces.values() if options.operation is Operation.APPLY else ()
-    waves = divide([workspaces[name] for name in selected], after, options.waves, reversible=destroys, fleet=fleet)
+    chosen, stages = [workspaces[name] for name in selected], config.stages if fleet else ()
+    waves = divide(chosen, after, options.waves, reversible=destroys, fleet=fleet, stages=stages)
     entries = [entry_of(workspaces[name], wave, name in only_if_changed) for name, wave in waves.numbers().items()]
     reviewed = read_reviewed(options.approve_from) if options.approve_from else None
     return RolloutSpec(config, options, workspaces, entries, after, waves, reviewed)
@@ -109,7 +110,7 @@ def problems_of(spec: RolloutSpec) -> list[str]:
     """Those that take no backend to find."""
     problems = order_conflicts(spec.options, spec.after)
     if spec.options.operation.applies and len(spec.waves.quotas) > 1:
-        problems += missing_check(spec.config.gate, spec.config.root)
+        problems += missing_checks(spec.config)
     if not spec.options.adopt_waiting and any(row.waiting_run for row in (spec.reviewed or {}).values()):
         problems.append("The report for --approve-from is a review of waiting runs. Add --adopt-waiting.")
     chosen = [spec.workspaces[name] for name in spec.waves.order]

@@ -80,7 +80,10 @@ class Apply(RunSummary):
     is_partial: bool = False  # with --target or --refresh-only, so the state need not match the commit
     may_have_changed: bool = False
     rollback_of: str | None = None  # in a rollback, the rollout whose apply it was to undo
+    canary_wave: int | None = None  # its wave, if it changed something and a later wave was to follow
     checked_at: datetime | None = None  # when the soak and the check after it had passed
+    check_failed_at: datetime | None = None
+    checked_with: str | None = None  # a hash of that soak and check
 
 
 class WorkspaceRecord(Stored):

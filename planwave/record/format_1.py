@@ -11,9 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from planwave.record.clones import Clone
-from planwave.record.documents import FORMAT, LastState, LastUse, Marks, Stored, Success, WorkspaceRecord
+from planwave.record.documents import FORMAT, Apply, LastState, LastUse, Marks, Stored, Success, WorkspaceRecord
 from planwave.record.leases import Holder, LeaseRecord
-from planwave.record.owed_checks import Canary, OwedChecks, file_key
 from planwave.record.record import Record
 from planwave.record.rollout_documents import Entry, Header, RunRecord, applies_of
 from planwave.record.rollout_files import RolloutFiles
@@ -54,7 +53,6 @@ class Conversion:
         self._clones: dict[str, Clone] = {}  # by rollout
         self._keys: dict[str, str] = {}  # by the name that an identity gave to its files
         self._runs: defaultdict[tuple[Path, str], list[Run]] = defaultdict(list)  # by fleet and name, oldest first
-        self._file_keys: dict[str, str] = {}
         self._with_last_state: set[str] = set()  # keys, under all that their entries have had
 
     def run(self) -> None:
@@ -64,8 +62,9 @@ class Conversion:
             self._record.write(RolloutFiles(self._record, path.parent.name).path("flags-lost"), Stored())
         self._last_states()
         self._claims()
-        for folder in self._home.glob("checks/*/"):
-            self._owed_checks(folder)
+        for path in sorted(self._home.glob("checks/*/canaries/*.json")):
+            with suppress(*_MALFORMED):  # then no check has passed either, and the engine is asked
+                self._owed_check(_load(path))
         self._hints()
 
     def _key(self, identity: str, clone: Clone) -> str:
@@ -111,8 +110,6 @@ class Conversion:
 
     def _pin(self, files: RolloutFiles, old: dict[str, Any]) -> None:
         clone, paths = files.clone, [path.encode().decode("unicode_escape") for path, _ in old.get("files", ())]
-        for real in map(os.path.realpath, paths):
-            self._file_keys[file_key(real)] = file_key(clone.name_of(real))
         hidden = [clone.hide(path).encode("unicode_escape").decode() for path in paths]
         for each in old.get("workspaces", {}).values():
             each["settings"].pop("Terragrunt configuration", None)  # it was hashed in another way, so would never match
@@ -166,19 +163,21 @@ class Conversion:
                         setattr(lease, role, Holder(id=who["rollout_id"], workspace=who["workspace"]))
                 self._record.write(self._record.path_of("leases", lease.key), lease)
 
-    def _owed_checks(self, folder: Path) -> None:
-        owed, clone = OwedChecks(self._record), self._clones.get(folder.name, self._default)
-        with suppress(FileNotFoundError), self._or_damaged(f"checks/{folder.name}/scope.json"):
-            owed.write_scope(
-                folder.name, [self._key(each, clone) for each in _load(folder / "scope.json")["identities"]]
-            )
-        for path in folder.glob("canaries/*.json"):
-            with self._or_damaged(owed.path_of(folder.name, self._keys.get(path.stem, path.stem))):
-                old = _load(path)
-                old["key"] = self._key(old.pop("identity"), clone)
-                # They were hashes of absolute paths, which only a pin can turn back, and `prune` removes those.
-                files = [self._file_keys.get(each) for each in old.get("files", ())]
-                owed.put(Canary.model_validate(old | {"files": files if all(files) else None}))
+    def _owed_check(self, old: dict[str, Any]) -> None:
+        """It makes the workspace's last apply that of an unchecked canary. `prune` may have removed that apply."""
+        if old["passed"]:
+            return
+        key = self._key(old["identity"], self._clones.get(old["rollout_id"], self._default))
+        apply = self._record.hints(key).last_run or Apply(
+            workspace=old["name"],
+            rollout_id=old["rollout_id"],
+            turn=0,
+            operation=old["operation"],
+            at=old["ended_at"] or old["began_at"],
+            outcome=old["ended_at"] and (Outcome.FAILED if old["outputs"] is None else Outcome.APPLIED),
+            may_have_changed=True,
+        )
+        self._record.note_apply(key, apply.model_copy(update={"canary_wave": old["wave"], "checked_at": None}))
 
     def _hints(self) -> None:
         """Their files do not say whose they are, so one that no other document names is left to the copy."""

@@ -11,7 +11,6 @@ from planwave.fleet_file.home import Home
 from planwave.record.documents import DamagedRecord
 from planwave.record.leases import Lease, lease_holders, rollouts_holding
 from planwave.record.migration import COPY, open_record, reach_record
-from planwave.record.owed_checks import OwedChecks
 from planwave.record.owed_settings import forgive_settings
 from planwave.record.rollout_documents import Applied, Entry
 from planwave.record.rollouts import Journal, for_each, is_rollout_id, journals, own_journals, remove_folder
@@ -74,18 +73,13 @@ def release(home: Path, entry: Entry, say: Callable[[str], None] = lambda text: 
     found = [record.set_aside_damaged(entry.name, entry.key)]
     lease = Lease(record, entry)
     holders = {holder.id for holder in lease.rollouts()}
-    found += [lease.release(say), OwedChecks(record).forgive(lease.keys)]
+    found += [lease.release(say)]
     ids = holders | {journal.id for journal in journals(home)[:_LATEST]}
     left = (Journal(home, each) for each in ids)
     found += record.each(lambda each: not each.is_alive and each.set_aside_if_damaged(entry.name), left)
     folders = own_folders(home, entry.name)
     found += [forgive_settings(each) for each in folders if not is_held(record.lock_of(each.parents[1].name))]
     return any(found)
-
-
-def release_by_name(home: Path, name: str) -> bool:
-    """For a workspace whose rollouts have been pruned, so that only checks can be owed."""
-    return OwedChecks(open_record(home)).forgive_by_name(name)
 
 
 def prune(home: Path, older_than: float) -> list[str]:

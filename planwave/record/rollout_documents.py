@@ -124,6 +124,7 @@ class RunRecord(OfRollout):
     partly_applied: bool = False
     dropped: bool = False  # --changed found it unchanged after all, so it is left out of the report
     is_outdated: bool = False  # its last run was not of the pinned code, so `resume` runs it again
+    canary_wave: int | None = None  # its wave in this turn, if a later one is to follow
     is_stand_in: bool = Field(default=False, exclude=True)  # for one that cannot be read; never written
     is_from_elsewhere: bool = False  # of this turn, the row has only what is shared: no outputs, and no plan
 

@@ -7,16 +7,18 @@ from pathlib import Path
 
 from planwave.engine_output.engine_log import LineSplitter
 from planwave.options import Gate, Options
+from planwave.rollout.spec import RolloutConfig
 from planwave.system.commands import is_runnable, run_command, without_prefect
 from planwave.wording.durations import format_duration
 
 
-def missing_check(gate: Gate, root: Path) -> list[str]:
-    if not gate.check or is_runnable(gate.check[0], root):
-        return []
+def missing_checks(config: RolloutConfig) -> list[str]:
+    programs = dict.fromkeys(gate.check[0] for gate in (config.gate, *config.stages) if gate.check)
     return [
-        f"The check {gate.check[0]!r} is not an executable file. `check` is a program and its arguments, "
-        f"such as [./smoke-test.sh, --quick], run in {root}."
+        f"The check {program!r} is not an executable file. `check` is a program and its arguments, "
+        f"such as [./smoke-test.sh, --quick], run in {config.root}."
+        for program in programs
+        if not is_runnable(program, config.root)
     ]
 
 

@@ -214,6 +214,20 @@ class UpstreamOutputs:
             return None
         return None if plan.outputs is None or (is_empty and plan.has_changes) else set(plan.outputs)
 
+    async def has_empty_plan(self, workspace: Workspace) -> bool:
+        """Of one that the rollout does not apply, with the rollout's variables and targets."""
+        redactor = Redactor()
+        if not isinstance(inputs := await self.inputs_for(workspace, redactor), dict):
+            return False
+        async with self._detached_run(workspace, inputs) as (backend, run):
+            run.request = replace(run.request, plan=replace(run.request.plan, targets=self._spec.options.target))
+            run.redactor = redactor
+            try:
+                await backend.create(run)
+                return not (await backend.await_plan(run)).has_changes
+            except RunEnded as error:
+                raise RunEnded(redactor(error.reason)) from None
+
     async def _without(self, source: OutputRef, workspace: Workspace) -> Output | Deferred | Finished:
         """For an output that is not in its upstream's state."""
         may_be_empty = self._operation in (Operation.DESTROY, Operation.DRIFT) or self._spec.options.refresh_only

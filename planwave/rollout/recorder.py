@@ -129,6 +129,9 @@ class WorkspaceRecorder:
     def set_wave(self, wave: int) -> None:
         self.row.wave = wave
 
+    def set_canary_wave(self, wave: int | None) -> None:
+        self.record.canary_wave = wave
+
     def set_state(self, state: str) -> None:
         self.row.state = state
 
@@ -311,6 +314,8 @@ class WorkspaceRecorder:
     def _add_to_history(self) -> None:
         if self.row.summary():
             apply = applies_of(self._header, self.record, self._journal.clone)[-1]
+            if apply.may_have_changed or self.row.keeps_a_new_setting:
+                apply = apply.model_copy(update={"canary_wave": self.record.canary_wave})
             self._journal.lease(self._entry).note_name(self._journal.clone)
             self._journal.store.note_apply(self._entry.key, apply.model_copy(update=self._ran))
 

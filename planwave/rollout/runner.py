@@ -29,15 +29,17 @@ from planwave.rollout.attempt.steps import Attempt
 from planwave.rollout.attempt.workspace_lock import WorkspaceLock
 from planwave.rollout.changed import source_map
 from planwave.rollout.hooks import Hooks
+from planwave.rollout.order.canaries import Canaries
 from planwave.rollout.order.cycles import MOST_TURNS, Cycles
-from planwave.rollout.order.gates import nothing_has_succeeded, nothing_was_approved, untried_files
 from planwave.rollout.order.late_order import LateOrder
 from planwave.rollout.order.scheduler import Scheduler, chain_lengths
+from planwave.rollout.order.wave_check import WaveCheck
 from planwave.rollout.order.wave_gate import WaveGate
 from planwave.rollout.outputs import UpstreamOutputs
 from planwave.rollout.recorder import WorkspaceRecorder
 from planwave.rollout.slots import Slots
 from planwave.rollout.spec import RolloutSpec
+from planwave.rollout.stopping.stop import Stopped, unless_stopped
 from planwave.rollout.stopping.watchdog import Watchdog
 from planwave.rollout.waves import Waves
 from planwave.rollout.workspace_runner import WorkspaceRunner
@@ -79,23 +81,21 @@ class RolloutRunner:
         self._cycles = Cycles(spec, self._recorders)
         self._late_order = LateOrder(spec, self._recorders, self._cycles, self._upstream_outputs)
         self._pin = CodePin(spec.workspaces, spec.entries, spec.options, spec.config.root, backends, journal)
-        self._gate = WaveGate(spec, journal, header, self._recorders, self._pin, self._upstream_outputs, hooks.say)
+        canaries = Canaries(spec, journal, self._recorders, self._pin, self._upstream_outputs)
+        check = WaveCheck(spec, journal, header, self._recorders, self._upstream_outputs, hooks.say)
+        self._gate = WaveGate(spec, journal.id, self._recorders, canaries, check, hooks.say)
         self._slots = Slots(spec.options.concurrency, self._wake.set)
         self._approvals = None
         if spec.options.confirmer is Confirmer.PERSON and hooks.approver:
             self._approvals = ApprovalQueue(hooks.approver, spec.options, journal, self._more_plans_coming)
-        for check in header.checks:
-            if check.finished_at is None:
-                check.finished_at, check.reason = check.started_at, "planwave was killed while the check ran"
         self._following: set[str] = set()  # in flight with outdated code, and due to run again in their turn
-        self._declined: set[str] = set()
-        self._untried: dict[str, str] = {}  # the files of declined or failed canaries, each with its canary
+        self._last_wave_failed = False  # its own check, which no later wave is there to be skipped for
 
     async def run(self) -> Report:
         if self._takes_new_code:
             await self._pin_code()
         await self._journal.store.call(self._journal.store.each, self._tidy_up_after, self._recorders.values())
-        self._scheduler = self._late_order.scheduler = self._make_scheduler(self._keep_finished())
+        await self._make_scheduler(self._keep_finished())
         await self._note_origins()
         self._report = make_report(self._header, [t.row for t in self._recorders.values() if not t.record.dropped])
         self._report.checks = self._header.checks
@@ -112,6 +112,7 @@ class RolloutRunner:
                 helpers.append(self._spawn(self._approvals.serve()))
             with self._stop.waking(self._wake):
                 await self._run_until_done()
+                await self._pass_last_gate()
             for helper in (*helpers, self._passing):
                 if helper:
                     helper.cancel()
@@ -186,13 +187,13 @@ class RolloutRunner:
             with suppress(RecordError):
                 self._journal.lease(entry).give_back(run_is_open=False)
 
-    def _make_scheduler(self, finished: Mapping[str, Outcome]) -> Scheduler:
+    async def _make_scheduler(self, finished: Mapping[str, Outcome]) -> None:
         spec = self._spec
         order = spec.waves.order
-        waves = self._gate.arrange() if spec.options.operation.applies else Waves(order, (len(order),))
+        waves = await self._gate.arrange() if spec.options.operation.applies else Waves(order, (len(order),))
         unreviewed = unreviewed_among(order, spec.reviewed, spec.options)
         with_new_settings = {name for name in finished if self._recorders[name].row.keeps_a_new_setting}
-        scheduler = Scheduler(
+        self._scheduler = self._late_order.scheduler = self._gate.scheduler = scheduler = Scheduler(
             waves,
             spec.after,
             budget=spec.budget,
@@ -202,9 +203,8 @@ class RolloutRunner:
             with_new_settings=with_new_settings,
         )
         self._cycles.arrange(scheduler)
-        if self._gate.is_due(scheduler):
+        if self._gate.is_due_at_once:
             scheduler.close_gate()
-        return scheduler
 
     def _priority(self, after: Mapping[str, Set[str]]) -> dict[str, float]:
         last = {name: self._journal.store.hints(entry.key).success for name, entry in self._entries.items()}
@@ -227,8 +227,8 @@ class RolloutRunner:
             if scheduler.parked and not (self._active or scheduler.has_ready or scheduler.at_gate):
                 late_order.wake_parked()
             while slots.has_free and scheduler.has_ready and not late_order.probes:
-                self._start_or_skip(scheduler.take())
-            if scheduler.at_gate and scheduler.has_unstarted and self._passing is None:
+                self._start(scheduler.take())
+            if scheduler.at_gate and scheduler.has_unstarted and not (self._active or self._passing):
                 self._passing = self._spawn(self._pass_gate())
             if not (self._active or scheduler.has_unstarted):
                 return
@@ -236,15 +236,6 @@ class RolloutRunner:
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         return self._tasks.create_task(work)
-
-    def _start_or_skip(self, name: str) -> None:
-        if not (self._untried and (shared := self._pin.code_of(name) & self._untried.keys())):
-            self._start(name)
-            return
-        canary = self._untried[min(shared)]
-        end = "was declined" if canary in self._declined else f"is {self._scheduler.outcomes[canary]}"
-        reason = f"shares code with {canary}, which {end}, and no earlier wave has run it"
-        self._skip({name: reason} | self._scheduler.finish(name, Outcome.SKIPPED))
 
     def _skip(self, reasons: Mapping[str, str]) -> None:
         for name, reason in reasons.items():
@@ -256,6 +247,7 @@ class RolloutRunner:
             recorder.set_wave(self._scheduler.wave_of.get(name, recorder.row.wave))
             if not recorder.is_confirmed:
                 recorder.set_bypass(self._spec.options.bypass)
+                self._gate.note_start(name)
         self._cycles.note_start(name)
         self._slots.force_take(name)
         self._active[name] = self._spawn(self._run_workspace(name))
@@ -265,6 +257,7 @@ class RolloutRunner:
         with recorder.forwarding_to(self._hooks.log_about(name)):
             outcome = await self._runner_for(name).run()
         del self._active[name]
+        self._gate.note_end(name)
         self._cycles.note_reads(self._late_order.newly_read(name))
         if outcome is None:
             self._late_order.put_back(name)
@@ -317,7 +310,6 @@ class RolloutRunner:
             order=self._late_order,
             upstream_outputs=self._upstream_outputs,
             slots=self._slots,
-            gate=self._gate,
             record=self._journal.store,
         )
 
@@ -337,6 +329,7 @@ class RolloutRunner:
             backend=backend,
             pin=self._pin,
             freezes=config.freezes,
+            ask_waves=lambda: self._gate.objection_to(name),
             say=recorder.say,
             keep_policy_results=recorder.set_policies,
         )
@@ -354,7 +347,6 @@ class RolloutRunner:
             order=self._late_order,
             upstream_outputs=self._upstream_outputs,
             approvals=self._approvals,
-            gate=self._gate,
             record=self._journal.store,
         )
 
@@ -392,12 +384,13 @@ class RolloutRunner:
                 recorder.reopen()
                 recorder.save_progress()
                 return self._scheduler.start_again(name)
-        if outcome is Outcome.HELD and recorder.row.approval is ApprovalKind.DECLINED:
-            self._declined.add(name)
-        keeps_place = outcome is Outcome.NO_CHANGES and (
-            recorder.row.keeps_a_new_setting or self._gate.keeps_place(name)
+        is_refused = recorder.row.approval is ApprovalKind.DECLINED or name in self._gate.held
+        return self._scheduler.finish(
+            name,
+            outcome,
+            declined=outcome is Outcome.HELD and is_refused,
+            keeps_place=outcome is Outcome.NO_CHANGES and recorder.row.keeps_a_new_setting,
         )
-        return self._scheduler.finish(name, outcome, declined=name in self._declined, keeps_place=keeps_place)
 
     def _abandon_if_stopped(self) -> None:
         if self._stop.reason:
@@ -420,26 +413,21 @@ class RolloutRunner:
         self._stop.halt(reason)
 
     async def _pass_gate(self) -> None:
-        scheduler = self._scheduler
-        ended = list(scheduler.ended)
-        refused = [wave for wave, names in ended if nothing_was_approved(scheduler.outcomes, self._declined, names)]
-        untried = [wave for wave, names in ended if nothing_has_succeeded(scheduler.outcomes, scheduler.failed, names)]
-        if refused:
-            self._halt(f"nothing in wave {refused[0]} was approved")
-        elif untried:
-            self._halt(f"nothing in wave {untried[0]} succeeded")
-        elif objection := await self._gate.objection(scheduler):
+        if objection := await self._gate.objection():
             self._halt(objection)
-        elif scheduler.ended == ended:  # else a wave was in flight on resume and has ended, and needs a gate of its own
-            if ended and ended[-1][0] < scheduler.wave:
-                self._hooks.say(f"Wave {ended[-1][0]} is done; starting wave {scheduler.wave}.")
-            if stopped := self._declined | scheduler.failed:
-                files = {name: self._pin.code_of(name) for name in scheduler.outcomes}
-                self._untried = untried_files(files, scheduler.outcomes, stopped)
+        else:
             self._upstream_outputs.forget_readings()
-            scheduler.pass_gate()
+            self._scheduler.pass_gate()
         self._passing = None
         self._wake.set()
+
+    async def _pass_last_gate(self) -> None:
+        if self._stop.reason or not all(outcome.is_success for outcome in self._scheduler.outcomes.values()):
+            return
+        with suppress(Stopped):
+            if objection := await unless_stopped(self._stop, self._gate.objection_at_the_end()):
+                self._last_wave_failed = True
+                self._stop.halt(objection)
 
     async def _save_progress(self) -> None:
         while True:
@@ -471,7 +459,8 @@ class RolloutRunner:
 
     def _finish(self) -> Report:
         rows = self._report.workspaces
-        all_well = all(row.outcome and row.outcome.is_success for row in rows) and self._record_error is None
+        all_well = all(row.outcome and row.outcome.is_success for row in rows)
+        all_well &= self._record_error is None and not self._last_wave_failed
         is_cancelled, reason = self._stop.cancelled, self._stop.reason
         if self._stop.is_only_paused and not any(row.outcome is Outcome.CANCELLED for row in rows):
             is_cancelled, reason = False, None
@@ -480,8 +469,6 @@ class RolloutRunner:
             self._write_header(status, reason)
         except RecordError as error:
             self._report.status, self._report.reason = Status.FAILED if all_well else status, str(error)
-        with suppress(RecordError):  # it only tidies up
-            self._gate.close(succeeded=self._report.status is Status.SUCCEEDED)
         if self._report.status is Status.SUCCEEDED:
             self._journal.remove_private_flags()
         return self._report

@@ -11,7 +11,7 @@ from planwave.fleet_file.home import Home
 from planwave.fleet_file.policies import Policy
 from planwave.model.report import Row
 from planwave.model.waiting_runs import WaitingRun
-from planwave.options import Gate, Limits, Options, Overrides, Settings, share_of
+from planwave.options import Gate, Limits, Options, Overrides, Pacing, Settings, WaveSelection, share_of
 from planwave.record.clones import Clone
 from planwave.record.fleetwide.freezes import Freezes
 from planwave.record.migration import open_record
@@ -38,6 +38,17 @@ class RolloutConfig:
     @property
     def gate(self) -> Gate:
         return Gate.layered(self.from_file)
+
+    @cached_property
+    def stages(self) -> list[WaveSelection]:
+        """The fleet file's waves, if they are selections."""
+        return [wave for wave in Pacing.layered(self.from_file).waves if isinstance(wave, WaveSelection)]
+
+    def gate_after(self, wave: int) -> Gate:
+        return Gate.layered(self.from_file, *self.stages[wave - 1 : wave])
+
+    def has_own_gate(self, wave: int) -> bool:
+        return Gate.layered(*self.stages[wave - 1 : wave]).is_set
 
     @property
     def fleet(self) -> Path:

@@ -1,6 +1,7 @@
 """Divides workspaces into waves."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -17,15 +18,20 @@ class Waves:
     order: tuple[str, ...]  # wave by wave, each name after those it waits for
     quotas: tuple[int, ...]  # cumulative; the last covers everything
     by_size: bool = False  # then a workspace with nothing to change gives its place to the next
-    # Canaries of a change whose check is owed. They come first, in waves of their own, with a gate after them.
+    # Canaries of a change whose check has not passed. They come first, in waves of their own, with a gate after them.
     leading: Mapping[str, int] = field(default_factory=dict)
     # With selections, the wave of every workspace of the fleet, selected or not.
     whole_fleet: Mapping[str, int] = field(default_factory=dict)
+    is_reversed: bool = False  # the selections are taken back to front
 
     @cached_property
     def last(self) -> int:
         """The number of the last wave. With selections, that of the whole fleet."""
         return len(self.quotas) if self.by_size else max(self.whole_fleet.values(), default=len(self.quotas))
+
+    def as_written(self, wave: int) -> int:
+        """Its place among the fleet file's selections."""
+        return len(self.quotas) + 1 - wave if self.is_reversed else wave
 
     def numbers(self) -> dict[str, int]:
         spans = enumerate(pairwise((0, *self.quotas)), 1)
@@ -39,32 +45,39 @@ def divide(
     *,
     reversible: bool = False,
     fleet: Iterable[Workspace] = (),
+    stages: Sequence[WaveSelection] = (),
 ) -> Waves:
-    """`reversible` lets a destroy take selections back to front, where the graph needs that."""
+    """`reversible` lets a destroy take selections back to front, where the graph needs that.
+
+    `stages` are the fleet file's selections. Sizes from a flag divide them further, and are no way round them.
+    """
     names = tuple(workspace.name for workspace in order)
     selections = [wave for wave in waves if isinstance(wave, WaveSelection)]
     sizes = [wave for wave in waves if not isinstance(wave, WaveSelection)]
     if selections and sizes:
         raise BadInput("`waves` mixes sizes and selections. Use one kind: [1, 10%, 100%] or [{tags: [dev]}, ...].")
     if not selections:
-        return Waves(names, _quotas(sizes, len(names)), by_size=True)
+        staged = divide(order, after, stages, fleet=fleet) if stages else Waves(names, ())
+        return replace(staged, quotas=_quotas(sizes, len(names)), by_size=True)
     index = {workspace.name: _first_match(workspace, selections) for workspace in order}
-    if reversible and _contradictions(index, after):
+    if is_reversed := reversible and bool(_contradictions(index, after)):
         index = {name: len(selections) - wave for name, wave in index.items()}
     if problems := _contradictions(index, after):
         raise BadInput(*problems)
     counts = [sum(found == wave for found in index.values()) for wave in range(len(selections) + 1)]
     whole_fleet = {workspace.name: _first_match(workspace, selections) + 1 for workspace in fleet}
     whole_fleet |= {name: wave + 1 for name, wave in index.items()}
-    return Waves(tuple(sorted(names, key=index.__getitem__)), tuple(accumulate(counts)), whole_fleet=whole_fleet)
+    in_order = tuple(sorted(names, key=index.__getitem__))
+    return Waves(in_order, tuple(accumulate(counts)), whole_fleet=whole_fleet, is_reversed=is_reversed)
 
 
 def led_by(waves: Waves, after: Mapping[str, Set[str]], canaries: Mapping[str, int]) -> Waves:
-    """Puts earlier canaries first, each in the wave that it had, and with those that it waits for.
+    """Puts earlier canaries first, by the wave that each had and within the sizes, with those that they wait for.
 
     Waves by selection stay as they are, since a workspace's wave never varies there.
     """
-    leading = {name: wave for name, wave in canaries.items() if name in after}
+    chosen = sorted((name for name in waves.order if name in canaries), key=canaries.__getitem__)
+    leading = {name: bisect_right(waves.quotas, place) + 1 for place, name in enumerate(chosen)}
     if not (leading and waves.by_size):
         return waves
     for name in reversed(waves.order):

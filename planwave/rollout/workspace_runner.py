@@ -29,7 +29,6 @@ from planwave.rollout.changed import (
 )
 from planwave.rollout.hooks import Hooks
 from planwave.rollout.order.late_order import PROBED, LateOrder
-from planwave.rollout.order.wave_gate import WaveGate
 from planwave.rollout.outputs import UpstreamOutputs
 from planwave.rollout.recorder import WorkspaceRecorder
 from planwave.rollout.slots import Slots
@@ -54,7 +53,6 @@ class WorkspaceRunner:
     order: LateOrder
     upstream_outputs: UpstreamOutputs
     slots: Slots
-    gate: WaveGate
     record: Record
 
     def __post_init__(self) -> None:
@@ -141,7 +139,6 @@ class WorkspaceRunner:
         if failure and was_held and not result.outcome.is_success:
             result = replace(result, reason=f"{failure.reason}\n{result.reason}")
         await self._conclude(attempt, result)
-        self.gate.note_ended(self._recorder.row)
         return result.outcome
 
     async def _take_steps(self, attempt: Attempt) -> Finished | PlanAgain:

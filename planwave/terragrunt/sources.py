@@ -126,7 +126,7 @@ def _fetched(workspace: Workspace, unit: UnitSpec, modules: Sequence[ParsedModul
     if address and unit.rendered:
         name, version = module_name(address), remote_source.fetched_version(working, own, unit.rendered)
         moving = (f"the {name}: it may have moved",) if may_move(address) else ()
-        found |= Sources(fetched={name: version} if version else {}, moving=moving)
+        found |= Sources(fetched={name: version} if version else {}, remote=frozenset([name]), moving=moving)
     return found
 
 

@@ -10,12 +10,12 @@ import pytest
 
 from planwave.errors import BadInput, RecordError
 from planwave.record import maintenance
+from planwave.record.documents import WorkspaceRecord
 from planwave.record.history import history_of
 from planwave.record.leases import lease_holders
 from planwave.record.migration import open_record
-from planwave.record.owed_checks import OwedChecks
+from planwave.record.periods import periods
 from planwave.record.rollouts import journals
-from planwave.vocabulary import Operation
 from tests.recovery.samples import WHOLE_FLEET, WITH_WAVES, relocate
 
 ROLLOUT = "20270102-084500-5a3f1c"
@@ -41,6 +41,12 @@ def contents(folder):
     return {str(path.relative_to(folder)): path.read_bytes() for path in files}
 
 
+def unchecked_canaries(home):
+    record = open_record(home)
+    found = (periods(record.read(path, WorkspaceRecord).applies) for path in record.paths("workspaces/"))
+    return {last.canary.workspace for each in found for last in each[-1:] if last.canary and not last.checked_at}
+
+
 def test_everything_is_carried_over(fleet, home):
     before = contents(home)
 
@@ -50,9 +56,7 @@ def test_everything_is_carried_over(fleet, home):
     assert rows == {"network": "applied", "computed": "applied", "live/unit": "applied", "queue": None, "dns": None}
     assert journal.read_record("queue").attempt.confirmed
     assert [(each.id, each.workspace) for each in lease_holders(journal.store)[0]] == [(ROLLOUT, "queue")]
-    (change,) = OwedChecks(journal.store).unchecked(Operation.APPLY)
-    assert {each.name for each in change.canaries if each.files} == {"network", "computed", "live/unit", "queue"}
-    assert "terragrunt:live/unit" in change.scope
+    assert unchecked_canaries(home) == {"network", "computed", "live/unit", "queue"}
     assert [(each.outcome, each.started_by) for each in history_of(home, "live/unit")[1]] == [("applied", "ci@runner")]
     network = journal.store.workspace(journal.header().workspaces[0].key)
     assert (network.marks.secret, network.last_state.has_resources, network.success.seconds) == (
@@ -123,9 +127,7 @@ def test_nothing_is_touched_while_an_earlier_release_is_at_work(home, lock):
     assert len(journals(home)) == 1
 
 
-@pytest.mark.parametrize(
-    "pattern", ["claims/*.json", "checks/*/canaries/*queue*", "rollouts/*/workspaces/q*/record.json"]
-)
+@pytest.mark.parametrize("pattern", ["claims/*.json", "rollouts/*/workspaces/q*/record.json"])
 def test_what_was_damaged_blocks_until_it_is_released(home, pattern):
     next(home.glob(pattern)).write_text("{")
     (journal,) = journals(home)
@@ -133,7 +135,6 @@ def test_what_was_damaged_blocks_until_it_is_released(home, pattern):
 
     def read_all():
         journal.record(entry)
-        OwedChecks(journal.store).unchecked(Operation.APPLY)
         journal.lease(entry).try_take()
 
     with pytest.raises(RecordError, match="is damaged"):
@@ -151,10 +152,9 @@ def test_what_an_earlier_release_did_after_a_way_back_is_not_passed_over(tmp_pat
         open_record(original)
 
 
-def test_a_check_whose_pin_was_pruned_may_concern_any_file(home):
+def test_a_check_is_still_owed_after_its_rollout_was_pruned(home):
     shutil.rmtree(home / "rollouts")
-    (change,) = OwedChecks(open_record(home)).unchecked(Operation.APPLY)
-    assert change.files_among({"any"}) == {"any"}
+    assert unchecked_canaries(home) == {"network", "computed", "live/unit", "queue"}
 
 
 @pytest.mark.parametrize("is_pruned", [False, True])

@@ -1,10 +1,5 @@
 """With real OpenTofu and git: files that git does not track, and records that are gone."""
 
-import pytest
-
-from flows.cli.journal import release
-from planwave.errors import BadInput
-from planwave.record.maintenance import prune
 from tests.recovery.test_code_pin import commit, git
 from tests.support.modules import fleet_file
 
@@ -38,16 +33,6 @@ async def test_resume_with_since_takes_in_a_canary_that_it_had_left_out(site, fl
     assert (await site.rollout(since=base).run()).outcomes == {"prod": "skipped"}
     (fleet / "app/more.tf").write_text('output "more" { value = 1 }\n')
     assert (await site.rollout(since=base).run()).outcomes == {"dev": "applied", "prod": "skipped"}
-
-
-async def test_a_check_can_be_forgiven_after_its_rollout_is_pruned(site, fleet):
-    shared_folder(fleet, check="false")
-    record = (await site.rollout().run()).journal.store
-    assert record.paths("checks/") and prune(site.home, 0)
-    with pytest.raises(BadInput):
-        release("other", fleet, as_json=False)
-    release("dev", fleet, as_json=False)
-    assert [path for path in record.paths("checks/") if not path.endswith("/scope.json")] == []
 
 
 async def test_what_a_run_left_is_no_edit_at_a_second_resume(site):

@@ -87,7 +87,7 @@ def test_a_killed_rollout_with_waves_still_owes_its_check(planwave, site, fleet,
         ["network", "computed", "live/unit", "queue", "dns"], 1
     )
     assert result.rows["dns"]["outputs"]["region"] == "eu"
-    assert site.holders() == site.journal.store.paths("checks/") == []
+    assert site.holders() == []
     assert all("applied" in [each.outcome for each in site.journal.store.applies(name)] for name in result.rows)
 
 

@@ -27,8 +27,8 @@ from planwave.system.files import write_private
 from planwave.system.locks import is_held, lock_unless_held
 
 _LONG_AGO = datetime.min.replace(tzinfo=UTC)
-# They go with another document, or never: they are about this machine, or hold outputs.
-_MOVED_APART = ("locks/", "damaged/", "owners/", "checks/", "history/", "had-state/", "runs/", "rollouts/")
+# They go with another document, or never: they are about this machine.
+_MOVED_APART = ("locks/", "damaged/", "owners/", "history/", "had-state/", "runs/", "rollouts/")
 
 
 def arrive(record: Record, *, to_write: bool) -> None:

@@ -27,7 +27,6 @@ from planwave.rollout.attempt.settings import AttemptSettings
 from planwave.rollout.attempt.state_guard import StateGuard
 from planwave.rollout.attempt.states import EndedRun, State, advance, is_leftover, result_after
 from planwave.rollout.order.late_order import LateOrder
-from planwave.rollout.order.wave_gate import WaveGate
 from planwave.rollout.outputs import UpstreamOutputs
 from planwave.rollout.recorder import WorkspaceRecorder
 from planwave.rollout.run_handles import RecordedRun
@@ -58,7 +57,6 @@ class Attempt:
         order: LateOrder,
         upstream_outputs: UpstreamOutputs,
         approvals: ApprovalQueue | None,
-        gate: WaveGate,
         record: Record,
     ) -> None:
         self.facts = facts
@@ -72,7 +70,6 @@ class Attempt:
         self._order = order
         self._upstream_outputs = upstream_outputs
         self._approvals = approvals
-        self._gate = gate
         self._record = record
         self._workspace = facts.workspace
         self._options = facts.options
@@ -217,7 +214,6 @@ class Attempt:
         if options.operation.applies and not self.facts.has_changes:
             # No confirmation follows, so the workspace takes its new settings and its uploaded code now.
             if any(each.differs for each in run.request.settings):
-                self._gate.note_apply_begins(self.recorder.row)
                 await self.settings.place(run)
             if options.operation is Operation.APPLY and not options.target and isinstance(self._backend, UploadsCode):
                 await self._backend.keep_unchanged_code(run)
@@ -246,7 +242,6 @@ class Attempt:
         await self.runs.lock.refuse_if_in_doubt()
         if is_manual or (plan and plan.confirmed_elsewhere and recorder.row.approval is None):
             recorder.set_approval(ApprovalKind.SERVICE)
-        self._gate.note_apply_begins(recorder.row)
         self._record.set(self._workspace.key, success=None)
         run.keep_secrets()
         if not is_manual:

@@ -55,7 +55,7 @@ class Scheduler:
         self.finished = list(self.outcomes.items())  # in order, and once for each time that a workspace has ended
         self.wave_of: dict[str, int] = {}
         self.wave = 0
-        self.ended: list[tuple[int, list[str]]] = []  # the waves since the last gate, each with its workspaces
+        self.ended: list[tuple[int, list[str]]] = []  # the waves so far, each with its workspaces
         self.is_leading = False  # the present wave is one of `Waves.leading`
         self.at_gate = False  # a later wave has work, and waits for `pass_gate`
         self.parked: dict[str, None] = {}  # put back, and not ready until `unpark`
@@ -71,7 +71,7 @@ class Scheduler:
         self._reopened: set[str] = set()  # unfinished again; they hold up the present wave but take no place in it
         self._ready: list[tuple[tuple[float, int, int], str]] = []
         self._places_used = 0
-        self._members: list[str] = []  # of the present wave
+        self.members: list[str] = []  # of the present wave
         self._admit()
 
     @property
@@ -81,6 +81,11 @@ class Scheduler:
     @property
     def has_unstarted(self) -> bool:
         return bool(self._unstarted)
+
+    @property
+    def upcoming(self) -> list[str]:
+        """Those of the present wave that have not started."""
+        return [name for name in self.members if name in self._unstarted]
 
     @property
     def has_ready(self) -> bool:
@@ -172,14 +177,22 @@ class Scheduler:
 
     def pass_gate(self) -> None:
         self.at_gate = False
-        self.ended.clear()
+
+    def took_part(self, name: str) -> bool:
+        """Whether the change was tried on it."""
+        return self.outcomes.get(name) is not Outcome.SKIPPED and not self._is_passed_over(name)
+
+    def is_awaited(self, name: str) -> bool:
+        """Whether the change is not complete without it: it has failed, or the review had no plan for it yet."""
+        return name in self.failed or self._unreviewed.get(name, False)
 
     def finish(
         self, name: str, outcome: Outcome, *, declined: bool = False, keeps_place: bool = False
     ) -> dict[str, str]:
         """Returns the workspaces that can now never start, each with the reason.
 
-        `keeps_place` is for a canary whose plan had no changes: another rollout made them, or only a setting changed.
+        One that was `declined`, by a person or for want of a canary, has not failed. `keeps_place` is for a canary
+        whose plan had no changes, as only a setting changed.
         """
         self._record(name, outcome, keeps_place=keeps_place)
         # A run that somebody else interrupted has proved nothing, least of all as a canary.
@@ -236,7 +249,7 @@ class Scheduler:
         while self._not_admitted:
             if self._belongs_in_wave(self._not_admitted[0]):
                 name = self._not_admitted.popleft()
-                self._members.append(name)
+                self.members.append(name)
                 self.wave_of[name] = self.wave
                 self._places_used += self._uses_a_place(name)
                 if name not in self.outcomes:
@@ -254,10 +267,10 @@ class Scheduler:
 
     def _begin_wave(self, first: str) -> None:
         """If the leading workspaces had nothing to change, the sizes start again, so a new change gets a canary."""
-        self.at_gate |= bool(self._members) or self.is_leading
-        if self._members:
-            self.ended.append((self.wave, self._members))
-            self._members = []
+        self.at_gate |= bool(self.members) or self.is_leading
+        if self.members:
+            self.ended.append((self.wave, self.members))
+            self.members = []
         self.is_leading = first in self._waves.leading
         self.wave = self._waves.leading.get(first) or bisect_right(self._waves.quotas, self._places_used) + 1
 
@@ -270,7 +283,7 @@ class Scheduler:
         for each in leaving:
             self._open.remove(each)
             del self.wave_of[each]
-            self._members.remove(each)
+            self.members.remove(each)
             self._places_used -= 1
         # Within a wave, the order of admission no longer follows the edges that were added.
         waiting = {each: self._waits_for[each].intersection(leaving) for each in leaving}

@@ -1,296 +1,297 @@
-"""Between two waves: let the change soak, then run the check, also for what earlier rollouts left unchecked."""
+"""Holds a rollout to the rule for waves: finds each workspace's earlier waves, and lets their soak and check pass."""
 
 import asyncio
-import json
-import logging
-import shlex
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 
-from pydantic import JsonValue
-
-from planwave.checks.rules.pin import CodePin
-from planwave.errors import PlanwaveError, RecordError, cannot_write
-from planwave.model.report import CheckResult, Row
-from planwave.record.documents import DamagedRecord
-from planwave.record.owed_checks import Canary, OwedChecks, UncheckedChange, file_key
-from planwave.record.owners import is_alive
-from planwave.record.rollout_documents import Header
-from planwave.record.rollouts import Journal
-from planwave.rollout.check_command import run_check
-from planwave.rollout.order.gates import checks_due, owed_before, would_spread
+from planwave.checks.results import Hold, PlanAgain
+from planwave.errors import RecordError
+from planwave.model.report import ApprovalKind
+from planwave.options import Gate
+from planwave.rollout.order.canaries import Canaries, Standing
 from planwave.rollout.order.scheduler import Scheduler
-from planwave.rollout.outputs import UpstreamOutputs
+from planwave.rollout.order.wave_check import WaveCheck
+from planwave.rollout.order.wave_rule import Due, EarlierWave, Member, Verdict, judge
 from planwave.rollout.recorder import WorkspaceRecorder
 from planwave.rollout.spec import RolloutSpec
 from planwave.rollout.waves import Waves, led_by
-from planwave.secrets.redaction import Redactor
-from planwave.system.files import write_private
-from planwave.vocabulary import SENSITIVE, Operation, Outcome
+from planwave.vocabulary import Operation, Outcome
 from planwave.wording.durations import format_duration
+from planwave.wording.text import some
 
-_KEPT_LINES, _KEPT_CHARACTERS = 200, 2000
-_LONGEST_VARIABLE = 100_000  # Linux starts no program with a variable of more than 128 KiB
+# With waves by size any workspace may have been the canary, and a large fleet cannot be planned to find it.
+MOST_ASKED = 8
 
 
 class WaveGate:
     def __init__(
         self,
         spec: RolloutSpec,
-        journal: Journal,
-        header: Header,
+        rollout_id: str,
         recorders: Mapping[str, WorkspaceRecorder],
-        pin: CodePin,
-        upstream_outputs: UpstreamOutputs,
+        canaries: Canaries,
+        check: WaveCheck,
         say: Callable[..., None],
     ) -> None:
-        self._spec, self._journal, self._header, self._recorders = spec, journal, header, recorders
-        self._pin, self._upstream_outputs, self._say = pin, upstream_outputs, say
-        self._owed = OwedChecks(journal.store)
-        self._clone = journal.clone
-        self._waves = Waves((), ())
-        self._own: dict[str, Canary] = {}  # those that this process has written
-        self._passed: set[int] = set()
-        self._names: dict[str, str] = {}  # by key
+        self.scheduler: Scheduler  # set by the runner
+        self.held: set[str] = set()  # by the rule, which is no failure of theirs
+        self._spec, self._id, self._recorders = spec, rollout_id, recorders
+        self._canaries, self._check, self._say = canaries, check, say
+        options = spec.options
+        self._is_on = options.operation.applies and not (options.bypass or options.rollback_of)
+        self._brings_code = options.operation is Operation.APPLY and not options.refresh_only
+        self._gate = spec.config.gate
+        self._waves = spec.waves
+        self._nominal: Mapping[str, int] = {}
+        self._unchecked: dict[str, int] = {}  # the canaries of earlier rollouts, each with the wave that it had
+        self._waiting: set[str] = set()  # their plans have shown that a soak or a check is due
+        self._built: dict[tuple[object, ...], tuple[list[Standing], EarlierWave]] = {}
+        self._judging = asyncio.Lock()
 
-    def arrange(self) -> Waves:
-        """The waves to run: first come the canaries whose check is owed, and those that `resume` runs again."""
-        spec = self._spec
-        self._names = {key: name for name in spec.workspaces for key in self._keys_of(name)}
-        canaries = {
-            name: each.row.wave
-            for name, each in self._recorders.items()
-            if each.record.is_outdated
-            and each.row.wave < len(spec.waves.quotas)
-            and any(run.outcome is Outcome.APPLIED for run in each.row.earlier)
-        }
-        for change in self._unchecked():
-            first = min(canary.wave for canary in change.canaries if not canary.passed)
-            canaries |= {self._name_of(c): c.wave for c in change.canaries if not c.passed or c.wave < first}
-        self._waves = led_by(spec.waves, spec.after, canaries)
+    async def arrange(self) -> Waves:
+        """The waves to run. By size, earlier canaries keep their place until their check has passed."""
+        spec, canaries = self._spec, self._canaries
+        if self._is_on and self._gate.is_set and spec.waves.order:
+            names = list(spec.workspaces if spec.waves.by_size or not self._brings_code else ())
+            await canaries.read_records(names)
+            found = {name: canary for name in names if (canary := canaries.canary(name))}
+            waves = {name: canary.canary_wave or 1 for name, canary in found.items()}
+            self._unchecked = {name: waves[name] for name in found if canaries.unchecked_canary(name)}
+            unfinished = {found[name].rollout_id for name in self._unchecked}
+            leading = {name: waves[name] for name in found if found[name].rollout_id in unfinished}
+            self._waves = led_by(spec.waves, spec.after, leading)
+            canaries.forget()
+        self._nominal = self._waves.numbers()
         return self._waves
 
-    def is_due(self, scheduler: Scheduler) -> bool:
-        changes = self._unchecked()
-        return self._is_set and bool(
-            self._due(scheduler, changes) or owed_before(self._waves, self._waves_owed(changes))
-        )
+    @property
+    def is_due_at_once(self) -> bool:
+        stages = self._waves.whole_fleet
+        return self._is_on and any(stages.get(name, 1) > 1 for name in self.scheduler.upcoming)
 
-    def keeps_place(self, name: str) -> bool:
-        if name in self._waves.leading:
-            return False
-        with suppress(RecordError):
-            return self._is_set and self._owed.is_owed_by_another(
-                self._header.id, self._keys_of(name), self._header.operation
-            )
-        return True
+    def note_start(self, name: str) -> None:
+        recorder, waves = self._recorders[name], self._waves
+        is_followed = recorder.row.wave < waves.last or name in waves.leading
+        recorder.set_canary_wave(recorder.row.wave if is_followed else None)
+        self.held.discard(name)
+        self._waiting.discard(name)
 
-    def note_apply_begins(self, row: Row) -> None:
-        """On disk when this returns, so that no kill can part a change from its check."""
-        waves = self._waves
-        if not self._is_set or not (row.wave < waves.last or row.name in waves.leading):
-            return
-        if not self._own:
-            self._owed.write_scope(self._header.id, (self._keys_of(entry.name)[0] for entry in self._spec.entries))
-        self._own[row.name] = canary = Canary(
-            rollout_id=self._header.id,
-            operation=self._header.operation,
-            name=row.name,
-            key=self._keys_of(row.name)[0],
-            wave=row.wave,
-            files=sorted(self._file_keys(self._pin.code_of(row.name))),
-            began_at=datetime.now(UTC),
-        )
-        self._owed.put(canary)
+    def note_end(self, name: str) -> None:
+        self._canaries.forget([name])
+        if name in self._waiting:
+            self.scheduler.close_gate()
 
-    def note_ended(self, row: Row) -> None:
-        if canary := self._own.get(row.name):
-            outputs = _shown(row.outputs) if row.outcome is Outcome.APPLIED else None
-            with suppress(RecordError):
-                self._owed.put(canary.model_copy(update={"ended_at": datetime.now(UTC), "outputs": outputs}))
+    async def objection_to(self, name: str) -> Hold | PlanAgain | None:
+        """For a workspace whose plan has changes."""
+        if not self._is_on:
+            return None
+        verdict = await self._verdict(name, has_changes=True)
+        if verdict.hold:
+            self.held.add(name)
+            return Hold(f"{verdict.hold}; apply that wave, or pass --bypass with a reason")
+        if verdict.due:
+            self._waiting.add(name)
+            names = sorted(verdict.due[0].names)
+            return PlanAgain(f"{some(names)} may run its change already, unchecked", after_others=True)
+        return None
 
-    def close(self, *, succeeded: bool) -> None:
-        if succeeded and self._waves.by_size:
-            # No wave followed them, so nothing is left for their change to spread to.
-            for name in self._own.keys() - self._waves.leading.keys():
-                self._owed.remove(self._header.id, self._own[name].key)
-        self._owed.tidy_up(self._header.id)
+    async def objection(self) -> str | None:
+        """Why the scheduler's wave must not go on; None once it may. Nothing runs meanwhile."""
+        if not self._is_on:
+            self._say(f"Starting wave {self.scheduler.wave}, with no soak or check.")
+            return None
+        if objection := self._without_a_canary():
+            return objection
+        self._canaries.forget()
+        try:
+            while True:
+                names = [*self._waiting, *self.scheduler.upcoming]
+                verdicts = [await self._verdict(name, has_changes=name in self._waiting) for name in names]
+                if not (due := [each for verdict in verdicts for each in verdict.due]):
+                    break
+                if objection := await self._pass_first(due):
+                    return objection
+        except RecordError as error:
+            return str(error)
+        ended = self.scheduler.ended
+        if ended and ended[-1][0] < self.scheduler.wave and not self._waiting:
+            self._say(f"Wave {ended[-1][0]} is done; starting wave {self.scheduler.wave}.")
+        return None
 
-    async def objection(self, scheduler: Scheduler) -> str | None:
-        """Why the scheduler's next wave must not start; None if it may."""
-        if not self._is_set:
+    async def objection_at_the_end(self) -> str | None:
+        """No wave follows the last, so only a soak or a check that is written for it is due."""
+        last, stages = self._waves.last, self._waves.whole_fleet
+        names = [name for name in self._waves.order if stages.get(name) == last and self._canaries.has_run_here(name)]
+        if not (self._is_on and self._brings_code and names and self._spec.config.has_own_gate(last)):
             return None
         try:
-            changes = self._unchecked()
-            may_be_a_fix = bool(scheduler.ended) or await self._may_be_a_fix(changes)
-            for wave, names in self._due(scheduler, changes, may_be_a_fix=may_be_a_fix).items():
-                members = set(names)
-                owed = [c for each in changes for c in each.canaries if not c.passed and self._name_of(c) in members]
-                if objection := await self._pass(wave, names, owed):
+            while due := judge(set(), [await self._wave(last, names, self._gate_after(last), None)]).due:
+                if objection := await self._pass_first(due):
                     return objection
-                self._passed.add(wave)
         except RecordError as error:
             return str(error)
         return None
 
-    @property
-    def _is_set(self) -> bool:
-        gate = self._spec.config.gate
-        return self._header.operation.applies and bool(gate.check or gate.soak)
-
-    def _keys_of(self, name: str) -> tuple[str, ...]:
-        """Its own first. A check that was carried over from format 1 may go by its folder."""
-        workspace = self._spec.workspaces[name]
-        keys = (workspace.key, workspace.folder_key or workspace.key)
-        return tuple(map(self._journal.store.with_host, keys))
-
-    def _file_keys(self, paths: Iterable[str]) -> Set[str]:
-        return {file_key(self._clone.name_of(path)) for path in paths}
-
-    def _name_of(self, canary: Canary) -> str:
-        return self._names.get(canary.key, canary.name)
-
-    def _unchecked(self) -> list[UncheckedChange]:
-        """Those that this rollout could spread."""
-        changes = self._owed.unchecked(self._header.operation) if self._is_set else []
-        if not changes:
-            return []
-        keys = {key for entry in self._spec.entries for key in self._keys_of(entry.name)}
-        files = self._file_keys({path for name in self._pin.sources for path in self._pin.code_of(name)})
-        return [
-            change
-            for change in changes
-            if would_spread(keys, files, scope=change.scope, canary_files=change.files_among(files))
-        ]
-
-    def _waves_owed(self, changes: Sequence[UncheckedChange]) -> dict[str, int]:
-        return {self._name_of(c): c.wave for change in changes for c in change.canaries if not c.passed}
-
-    async def _may_be_a_fix(self, changes: Sequence[UncheckedChange]) -> bool:
-        """Workspaces may go ahead of an earlier wave's owed check only if their own check fails."""
-        owed = self._waves_owed(changes)
-        if not owed_before(self._waves, owed):
-            return True
-        if not self._spec.config.gate.check:
-            return False
-        for wave in sorted({owed[name] for name in self._waves.order}):
-            if await self._check(wave, [name for name in self._waves.order if owed[name] == wave], []):
-                self._say(f"Wave {wave} fails its own check, so this apply goes ahead as a fix for it.")
-                return True
-        return False
-
-    def _due(
-        self, scheduler: Scheduler, changes: Sequence[UncheckedChange], *, may_be_a_fix: bool = True
-    ) -> dict[int, list[str]]:
-        return checks_due(
-            self._waves,
-            scheduler.ended,
-            starting=scheduler.wave,
-            is_leading=scheduler.is_leading,
-            owed=self._waves_owed(changes),
-            passed=self._passed,
-            may_be_a_fix=may_be_a_fix,
-        )
-
-    async def _pass(self, wave: int, names: list[str], owed: list[Canary]) -> str | None:
-        gate = self._spec.config.gate
-        earlier = [canary for canary in owed if canary.rollout_id != self._header.id]
-        for canary in earlier:
-            if canary.ended_at is None and is_alive(self._journal.store, canary.rollout_id):
-                return f"rollout {canary.rollout_id} is still applying {canary.name}, whose check must pass first"
-        if earlier:
-            self._say(f"Rollout {earlier[-1].rollout_id} still owes the check after wave {wave}.")
-        if (left := gate.soak - self._seconds_soaked(names, owed)) > 0:
-            self._say(f"Letting the wave soak for {format_duration(left)}.")
-            await asyncio.sleep(left)
-        began_at = datetime.now(UTC)
-        if gate.check and (failure := await self._check(wave, names, owed)):
-            if owed:
-                self._say(
-                    "The check stays owed until it passes. --select can take a fix to its workspaces alone. "
-                    "`planwave release WORKSPACE` forgives it.",
-                    logging.WARNING,
-                )
-            return f"{failure} after wave {wave}" + (f" of rollout {earlier[-1].rollout_id}" if earlier else "")
-        for name in self._spec.workspaces.keys() & names:
-            with suppress(DamagedRecord):
-                self._journal.store.note_check_passed(self._spec.workspaces[name].key, began_at)
-        for canary in owed:
-            self._owed.mark_passed(canary)
+    def _without_a_canary(self) -> str | None:
+        """A budget forgives some failures, but a change that has worked nowhere has had no canary."""
+        outcomes = self.scheduler.outcomes
+        for wave, names in self.scheduler.ended:
+            is_refused = any(self._recorders[name].row.approval is ApprovalKind.DECLINED for name in names)
+            if is_refused and all(outcomes.get(name) is not Outcome.APPLIED for name in names):
+                return f"nothing in wave {wave} was approved"
+            if not (self.scheduler.failed.isdisjoint(names) or any(each.is_success for each in outcomes.values())):
+                return f"nothing in wave {wave} succeeded"
         return None
 
-    def _seconds_soaked(self, names: list[str], owed: list[Canary]) -> float:
-        """Where no record says when a selected workspace was changed, it counts from the end of its run."""
-        now, recorded = datetime.now(UTC), {self._name_of(canary) for canary in owed}
-        rows = {name: recorder.row for name in names if (recorder := self._recorders.get(name))}
-        ends = {name: span.end or now for name, row in rows.items() for span in row.timeline[-1:]}
-        moments = [canary.ended_at or ends.get(self._name_of(canary), now) for canary in owed]
-        moments += [end for name, end in ends.items() if name not in recorded and not (owed and _is_idle(rows[name]))]
-        return (now - max(moments)).total_seconds() if moments else float("inf")
+    async def _verdict(self, name: str, *, has_changes: bool) -> Verdict:
+        async with self._judging:
+            while True:
+                earlier = [*await self._stages_before(name), *await self._waves_by_size_before(name)]
+                if has_changes and self._gate.is_set:
+                    earlier[:0] = await self._forerunners_of(name)
+                if not earlier:
+                    return Verdict()
+                await self._canaries.read_code([name])
+                verdict = judge(self._canaries.code[name].files, earlier)
+                if not verdict.to_ask:
+                    return verdict
+                await self._ask(sorted(verdict.to_ask))
 
-    async def _check(self, wave: int, names: list[str], owed: list[Canary]) -> str | None:
-        config = self._spec.config
-        redactors = [Redactor(), *(each.redactor for each in self._recorders.values() if each.redactor)]
-        recorded = {self._name_of(canary): canary.outputs for canary in owed}
-        outputs = {name: await self._outputs_of(name, recorded.get(name), redactors[0]) for name in names}
-        result = CheckResult(wave=wave, workspaces=names, started_at=datetime.now(UTC))
-        self._header.checks.append(result)
+    async def _ask(self, names: Sequence[str]) -> None:
+        self._say(f"The record does not show that this code runs on {some(names)}, so a plan must tell.")
+        await self._canaries.ask(names)
 
-        def hear(line: str) -> None:
-            for redact in redactors:
-                line = redact(line)
-            self._say(f"check: {line}")
-            result.output.append(line[:_KEPT_CHARACTERS])
-            del result.output[:-_KEPT_LINES]
-
-        self._journal.write_header(self._header)
-        self._say(f"Running the check: {shlex.join(config.gate.check)}")
-        try:
-            result.reason = await run_check(config.gate, config.root, self._environment(wave, outputs), hear)
-            result.passed = result.reason is None
-        finally:
-            result.finished_at = datetime.now(UTC)
-        self._journal.write_header(self._header)
-        return result.reason
-
-    async def _outputs_of(
-        self, name: str, recorded: dict[str, JsonValue] | None, redactor: Redactor
-    ) -> dict[str, JsonValue]:
-        recorder = self._recorders.get(name)
-        if recorder and recorder.row.outcome in (Outcome.APPLIED, Outcome.NO_CHANGES) and not recorder.record.dropped:
-            return _shown(recorder.row.outputs)
-        workspace = self._spec.workspaces.get(name)
-        is_readable = workspace and self._upstream_outputs.can_read(name) and self._header.operation is Operation.APPLY
-        if recorded is not None or not is_readable:
-            return recorded or {}
-        try:
-            outputs = await self._upstream_outputs.to_show(name)
-        except (PlanwaveError, OSError) as error:
-            self._say(f"The check gets no outputs of {name}: {error}", logging.WARNING)
-            return {}
-        redactor.add([output.value for output in outputs.values() if output.sensitive])
-        return {key: output.value for key, output in outputs.items() if not output.sensitive}
-
-    def _environment(self, wave: int, outputs: dict[str, dict[str, JsonValue]]) -> dict[str, str]:
-        path = self._journal.folder.absolute() / "check-outputs.json"
-        try:
-            write_private(path, json.dumps(outputs).encode())
-        except OSError as error:
-            raise cannot_write(path, error) from None
-        lists = {"PLANWAVE_WORKSPACES": "\n".join(outputs), "PLANWAVE_OUTPUTS": json.dumps(outputs)}
-        return {
-            "PLANWAVE_ROLLOUT": self._header.id,
-            "PLANWAVE_OPERATION": self._header.operation,
-            "PLANWAVE_WAVE": str(wave),
-            "PLANWAVE_OUTPUTS_FILE": str(path),
-            **{key: text for key, text in lists.items() if len(text.encode()) <= _LONGEST_VARIABLE},
+    async def _stages_before(self, name: str) -> list[EarlierWave]:
+        """Waves by selection have their members whatever is selected, unless no code is rolled out."""
+        stages = {
+            each: stage
+            for each, stage in self._waves.whole_fleet.items()
+            if stage < self._waves.whole_fleet[name] and (self._brings_code or self._canaries.has_run_here(each))
         }
+        return [
+            await self._wave(
+                number, [each for each in stages if stages[each] == number], self._gate_after(number), self._spec.budget
+            )
+            for number in sorted(set(stages.values()))
+        ]
 
+    async def _waves_by_size_before(self, name: str) -> list[EarlierWave]:
+        found = []
+        for number, names in self.scheduler.ended if self._waves.by_size else ():
+            if name in names:
+                break
+            members = [each for each in names if self._canaries.has_run_here(each) and self.scheduler.took_part(each)]
+            found.append(await self._wave(number, members, self._gate, None))
+        return found
 
-def _is_idle(row: Row) -> bool:
-    return row.outcome is not Outcome.APPLIED
+    async def _forerunners_of(self, name: str) -> list[EarlierWave]:
+        """Those that may have got its change from an earlier job, and that no wave of this rollout covers."""
+        canaries, scheduler, waves = self._canaries, self.scheduler, self._waves
+        own_wave = self._unchecked.get(name, 0 if name in waves.leading else None)
+        left_out = [
+            each
+            for each, wave in self._unchecked.items()
+            if not canaries.has_run_here(each) and (own_wave is None or wave < own_wave)
+        ]
+        await canaries.read_code([name])
+        standings = dict(zip(left_out, await canaries.standings(left_out), strict=True))
+        names = [each for each in left_out if self._share_code(name, each) or standings[each].is_carried_on]
+        number = min((self._unchecked[each] for each in names), default=1)
+        unfinished = {each for each in names if (period := standings[each].period) and period.last.outcome is None}
+        if waves.by_size and own_wave is None:
+            # Each has given its place to the next, though its empty plan may only mean that it was the canary.
+            names += [
+                each
+                for each in scheduler.members
+                if scheduler.outcomes.get(each) is Outcome.NO_CHANGES
+                and self._nominal[each] < self._nominal[name]
+                and canaries.has_run_here(each)
+            ]
+            names += await self._unselected_that_run(name) if self._brings_code else []
+        if not names:
+            return []
+        wave = await self._wave(number, dict.fromkeys(names), self._gate, 0)
+        # They need not run its code, as this workspace is to be a canary itself.
+        members = [
+            replace(each, code=frozenset(), lacks=frozenset(), is_awaited=each.name in unfinished, is_in_change=True)
+            for each in wave.members
+        ]
+        return [replace(wave, members=members)]
 
+    async def _unselected_that_run(self, name: str) -> list[str]:
+        """Those that run code of its own which has passed the check nowhere."""
+        canaries, stages, untried = self._canaries, self._waves.whole_fleet, self._canaries.code[name].files
+        others = [each for each in self._spec.workspaces if not canaries.has_run_here(each)]
+        if not (others := [each for each in others if stages.get(each) == stages.get(name)]):
+            return []
 
-def _shown(outputs: Mapping[str, JsonValue]) -> dict[str, JsonValue]:
-    return {name: value for name, value in outputs.items() if value != SENSITIVE}
+        async def sharing(names: Sequence[str]) -> list[str]:
+            await canaries.read_code(names)
+            return [each for each in names if not untried.isdisjoint(canaries.code[each].read)]
+
+        async def running(names: Sequence[str]) -> dict[str, Standing]:
+            found = zip(names, await canaries.standings(names), strict=True)
+            return {each: it for each, it in found if it.has_succeeded and untried.isdisjoint(it.lacks)}
+
+        ended = [each for _, names in self.scheduler.ended for each in names]
+        tried = await running(await sharing([*ended, *others]))
+        untried = untried.difference(
+            *(canaries.code[each].read for each, it in tried.items() if canaries.has_passed(each, it, self._gate))
+        )
+        others = await sharing(others)
+        if not await running(others) and (unasked := [n for n in others[:MOST_ASKED] if not canaries.was_asked(n)]):
+            await self._ask(unasked)
+        return list(await running(others))
+
+    def _share_code(self, name: str, other: str) -> bool:
+        return not self._canaries.code[name].files.isdisjoint(self._canaries.code[other].read)
+
+    async def _wave(self, number: int, names: Iterable[str], gate: Gate, may_fail: int | None) -> EarlierWave:
+        """Kept while nothing new is known of its members, as each later workspace is judged by it."""
+        names = tuple(names)
+        standings, key = await self._canaries.standings(names), (number, gate, may_fail, names[:1])
+        if key not in self._built or self._built[key][0] != standings:
+            members = [self._member(name, it, gate, may_fail) for name, it in zip(names, standings, strict=True)]
+            self._built[key] = standings, EarlierWave(number, members, gate, may_fail)
+        return self._built[key][1]
+
+    def _member(self, name: str, standing: Standing, gate: Gate, may_fail: int | None) -> Member:
+        canaries = self._canaries
+        has_passed = canaries.has_passed(name, standing, gate)
+        is_too_late = standing.has_moved_on and gate.is_set and not has_passed
+        return Member(
+            name,
+            code=canaries.code[name].read,
+            feeds=canaries.fed_by(name) if self._brings_code else frozenset(),
+            has_succeeded=standing.has_succeeded and not is_too_late,
+            lacks=standing.lacks,
+            why_not="has moved on before that code passed its check" if is_too_late else standing.why_not,
+            is_awaited=may_fail is not None and self.scheduler.is_awaited(name),
+            is_in_change=canaries.has_run_here(name) or standing.is_carried_on,
+            since=standing.since,
+            has_passed=has_passed,
+        )
+
+    def _gate_after(self, stage: int) -> Gate:
+        return self._spec.config.gate_after(self._waves.as_written(stage))
+
+    async def _pass_first(self, due: Sequence[Due]) -> str | None:
+        """Waits out the soak or, if that is over, runs the check."""
+        wave = min((each.wave for each in due), key=lambda wave: wave.number)
+        due = [each for each in due if (each.wave.number, each.wave.gate) == (wave.number, wave.gate)]
+        gate, now, canaries = wave.gate, datetime.now(UTC), self._canaries
+        if gate.soak and (left := max((each.soak_ends or now) - now for each in due).total_seconds()) > 0:
+            self._say(f"Letting wave {wave.number} soak for {format_duration(left)}.")
+            await asyncio.sleep(left)
+            canaries.forget()
+            return None
+        names = sorted(set[str]().union(*(each.names for each in due)))
+        before = dict(zip(names, await canaries.standings(names), strict=True))
+        members = {member.name: member for each in due for member in each.wave.members}
+        in_change = {name for name, member in members.items() if member.is_in_change}
+        told = [name for name in members if not in_change or name in in_change or name in before]
+        rollouts = {each.rollout_id for each in map(canaries.unchecked_canary, names) if each} - {self._id}
+        failure = await self._check.run(gate, wave.number, told) if gate.check else None
+        canaries.note_check(before, gate, now, passed=failure is None)
+        return failure and f"{failure} after wave {wave.number}" + (f" of rollout {max(rollouts)}" if rollouts else "")

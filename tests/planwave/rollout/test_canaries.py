@@ -73,12 +73,13 @@ async def test_a_failed_check_blocks_every_later_apply_until_it_passes(site, spo
 
 
 @both_kinds
-async def test_prune_forgives_no_check_and_release_does(site, spoiled, waves):
+async def test_neither_prune_nor_release_forgives_a_check_and_only_a_bypass_passes_it(site, spoiled, waves):
     canary = spoiled.journal.header().workspaces[0]
     assert maintenance.prune(site.folder, 0) == [spoiled.journal.id]
+    maintenance.release(site.folder, canary)
     assert (await site.rollout(selected=["p1"]).run()).outcomes == {"p1": "skipped"}
-    assert maintenance.release(site.folder, canary)
-    assert (await site.rollout(selected=["p1"]).run()).outcomes == {"p1": "applied"}
+    bypassed = await site.rollout(waves=waves, bypass="the check is wrong").run()
+    assert (site.holders("bad"), bypassed.report.checks) == (["dev", *PRODUCTION], [])
 
 
 @both_kinds
@@ -90,11 +91,11 @@ async def test_a_fix_reaches_the_canary_and_then_the_rest(site, spoiled, waves, 
     await site.rollout(waves=waves, journal=spoiled.journal if how == "resume" else None).run()
     assert site.passed()[0] == {"dev": "v2"}
     assert site.holders("v2") == ["dev", *PRODUCTION]
-    assert spoiled.journal.store.paths("checks/") == []
 
 
 async def test_a_fix_goes_to_the_canary_although_an_earlier_workspace_now_changes_too(site):
-    site.live["dev"] = site.code["shared"] = "unhealthy for p1"
+    await site.rollout(waves=BY_SIZE).run()
+    site.live["p1"] = "drifted"
     site.set_outage(True)
     await site.rollout(waves=BY_SIZE).run()
     site.code["shared"] = "v2"
@@ -171,6 +172,7 @@ async def test_a_workspace_without_sources_owes_its_check_too(site):
 async def test_the_check_is_told_the_outputs_and_its_own_output_is_reported(site):
     gate = Gate(check=("sh", "-c", 'echo "$PLANWAVE_OUTPUTS"; cat "$PLANWAVE_OUTPUTS_FILE"; echo; echo made-up-token'))
     for selected in (None, ["p1"]):
+        gate = gate.model_copy(update={"check": (*gate.check, "another")})
         rollout = await site.rollout(waves=BY_TAG, file=gate, selected=selected).run()
         (check,) = rollout.journal.report().checks
         assert (check.wave, check.workspaces, check.passed) == (1, ["dev"], True)
@@ -244,8 +246,8 @@ async def test_code_that_only_a_declined_canary_has_goes_no_further(tmp_path):
     fleet = [workspace(name, tags=(name.split("-")[0],)) for name in names]
     site = VersionedBackend(tmp_path, fleet, {name: name.split("-")[1] for name in names})
     rollout = await site.rollout(waves=BY_TAG, person=declining("dev-db")).run()
-    assert list(rollout.outcomes.values()) == ["applied", "held", "applied", "skipped"]
-    assert "dev-db" in rollout.row("prod-db").reason
+    assert list(rollout.outcomes.values()) == ["applied", "held", "applied", "held"]
+    assert "dev-db was declined" in rollout.row("prod-db").reason
 
 
 async def test_the_error_comes_first_when_a_reviewed_retry_is_held(tmp_path):

@@ -36,11 +36,14 @@ async def test_a_healthy_stage_that_owes_a_check_still_waits_for_the_stage_befor
     assert await stage_by_stage(site, *STAGES) == ["applied"] * 3
 
 
-async def test_a_fix_reaches_an_unhealthy_stage_that_makes_every_check_fail(tmp_path):
+async def test_a_fix_needs_a_bypass_to_reach_a_stage_that_makes_every_check_fail(tmp_path):
     site = site_of(tmp_path, STAGES)
     await stage_by_stage(site, "dev", "staging")
     site.live["staging"], site.code["shared"] = "bad", "v2"
-    assert await stage_by_stage(site, *STAGES) == ["applied"] * 3
+    assert await stage_by_stage(site, *STAGES) == ["applied", "skipped", "held"]
+    await site.rollout(waves=BY_STAGE, selected=["staging"], bypass="staging fails every check").run()
+    assert await stage_by_stage(site, "prod") == ["applied"]
+    assert site.checks()[-2:] == ["1 dev", "2 staging"]
 
 
 @both_kinds
@@ -55,15 +58,16 @@ async def test_code_that_only_a_failed_canary_has_goes_no_further(tmp_path):
     site = by_service(tmp_path)
     site.failing = {"dev-db"}
     rollout = await site.rollout(waves=BY_TAG, max_failures=1).run()
-    assert list(rollout.outcomes.values()) == ["applied", "failed", "applied", "skipped"]
-    assert "dev-db, which is failed" in rollout.row("prod-db").reason
+    assert list(rollout.outcomes.values()) == ["applied", "failed", "applied", "held"]
+    assert "dev-db is failed" in rollout.row("prod-db").reason
 
 
-async def test_a_failure_within_the_budget_holds_back_no_code_that_a_canary_ran(tmp_path):
-    site = site_of(tmp_path, STAGES)
-    site.failing = {"staging"}
-    await site.rollout(waves=BY_STAGE, max_failures=1).run()
-    assert site.holders("v1") == ["dev", "prod"]
+@pytest.mark.parametrize(("failing", "goes_on"), [({"staging-1"}, True), ({"staging-1", "staging-2"}, False)])
+async def test_the_budget_lets_some_of_a_waves_canaries_fail_but_never_all(tmp_path, failing, goes_on):
+    site = site_of(tmp_path, ["dev", "staging-1", "staging-2", "prod"])
+    site.failing = failing
+    await site.rollout(waves=BY_STAGE, max_failures=2).run()
+    assert ("prod" in site.live) is goes_on
 
 
 def link_code(site):
@@ -91,7 +95,7 @@ async def test_code_shared_through_links_stays_behind_a_declined_canary(tmp_path
     site = by_service(tmp_path)
     link_code(site)
     rollout = await site.rollout(waves=BY_TAG, person=declining(declined)).run()
-    assert rollout.outcomes[declined.replace("dev", "prod")] == "skipped"
+    assert rollout.outcomes[declined.replace("dev", "prod")] == "held"
 
 
 async def test_resume_warns_if_the_rollout_has_no_record_of_its_code(tmp_path):
