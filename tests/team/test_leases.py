@@ -25,7 +25,7 @@ from tests.support.forks import Forked
 from tests.support.modules import blocked_until
 from tests.support.rollouts import approve_all
 from tests.support.waiting import eventually
-from tests.team.test_any_clone import push, run  # noqa: F401
+from tests.team.test_any_clone import MODULE, push, run  # noqa: F401
 
 FIRST = "20260101-100001-abcdef"
 JOB = {"GITLAB_USER_LOGIN": "ana", "CI_JOB_URL": "https://gitlab.example/acme/infra/-/jobs/7"}
@@ -34,12 +34,13 @@ JOB = {"GITLAB_USER_LOGIN": "ana", "CI_JOB_URL": "https://gitlab.example/acme/in
 class Undecided:
     """A person who approves once a file exists."""
 
-    def __init__(self, path):
-        self.path = path
+    def __init__(self, path, approves=None):
+        self.path, self.approves = path, approves
 
     async def ask(self, question):
-        self.path.with_name("asked").touch()
-        await eventually(self.path.exists)
+        if question.rows[0].name != self.approves:
+            self.path.with_name("asked").touch()
+            await eventually(self.path.exists)
         return approve_all(question)
 
 
@@ -302,3 +303,56 @@ def test_silence_is_timed_on_the_observers_clock_if_the_store_tells_no_time(team
         assert owners.put_out_if_dead(ben, FIRST)
         with pytest.raises(RecordError, match="taken over"):
             ownership.make_sure()
+
+
+async def test_another_clone_goes_on_after_what_was_applied_and_reads_its_outputs(jobs, tmp_path, bucket):
+    jobs.team.push({"later/backend.tf": MODULE.replace("BUCKET", bucket.name).replace("KEY", "later")})
+    jobs.team.push({"later/main.tf": 'variable "id" {}\nresource "terraform_data" "reader" { input = var.id }'})
+    code = 'resource "terraform_data" "always" { triggers_replace = timestamp() }\n'
+    code += 'output "id" { value = var.n }\nvariable "n" {}'
+    jobs.team.push({"app/more.tf": code})
+    later = {"path": "later", "inputs": {"id": "app.id"}}
+    jobs.set_up(workspaces=[{"path": "app", "vars": {"n": "seven"}}, later])
+    jobs.gate.touch()
+    jobs.start(person=Undecided(tmp_path / "approved", approves="app"))
+    await eventually((tmp_path / "asked").exists)
+    await eventually(
+        lambda: jobs.history() == [("1", "applied")] and Journal(jobs.ben.home, FIRST).read_record("later")
+    )
+    jobs.lose_machine()
+    Journal(jobs.ben.home, FIRST).refuse_if_alive(print)
+
+    resumed = await run(jobs.ben, 1)
+
+    assert resumed.outcomes == {"app": "applied", "later": "applied"}
+    assert (resumed.rows["app"].attempts, jobs.history()) == (1, [("1", "applied")])
+    assert b"seven" in bucket.ask("GET", f"/{bucket.name}/later").data
+
+
+@pytest.mark.extended
+async def test_settings_that_a_dead_job_may_have_left_block_other_clones(jobs, simulator, tmp_path):  # noqa: F811
+    simulator.add_workspace("app", Script())
+    jobs.set_up(workspaces=[{"hcp": "app"}], hcp={"organization": "acme"})
+    simulator.hold("app", "planning")
+    jobs.start(overrides={"set_var": {"size": "large"}})
+    await eventually(simulator.runs)
+    jobs.lose_machine()
+    simulator.release("app")
+
+    assert "only its own machine knows the old" in (await run(jobs.ben, 2)).rows["app"].reason
+    assert jobs.release()
+    assert (await run(jobs.ben, 3)).outcomes == {"app": "applied"}
+
+
+@pytest.mark.extended
+async def test_release_finds_a_job_that_many_others_have_followed(jobs, monkeypatch):
+    jobs.team.push({"other/main.tf": ""})
+    jobs.set_up(workspaces=[{"path": "app"}, {"path": "other"}])
+    jobs.start(select=["app"])
+    await eventually(lambda: jobs.applies)
+    jobs.lose_machine()
+    await run(jobs.ben, 2, select=["other"])
+    monkeypatch.setattr(maintenance, "_LATEST", 1)
+
+    assert jobs.release()
+    assert jobs.history() == [("1", "unknown")]
