@@ -23,6 +23,7 @@ class Pin(Stored):
     files: list[tuple[str, str]] = Field(default_factory=list)
     workspaces: dict[str, PinnedWorkspace] = Field(default_factory=dict)
     is_converted: bool = False  # from format 1, which knew fewer settings: one that it lacks has not changed
+    key_check: str | None = None  # tells whether its hashes have this machine's key
 
 
 class Fetched(Stored):
@@ -30,9 +31,14 @@ class Fetched(Stored):
     moved: list[str] = Field(default_factory=list)  # the modules that a later workspace got in another version
 
 
-def read_pin(journal: Journal, now: Mapping[str, Sources]) -> dict[str, Sources]:
-    """The stored hashes are keyed, so those that match the present ones are given as those."""
+def read_pin(journal: Journal, now: Mapping[str, Sources]) -> dict[str, Sources] | None:
+    """The stored hashes are keyed, so those that match the present ones are given as those.
+
+    None if another machine has pinned a shared rollout, with a key of its own.
+    """
     pin, keyed = journal.store.read(journal.path("pin"), Pin) or Pin(), cache(keyed_hash)
+    if journal.is_shared and pin.key_check not in (None, keyed("pin")):
+        return None
     show = journal.clone.show
     files = [(show(path.encode().decode("unicode_escape")), digest) for path, digest in pin.files]
     pinned = {show(name): each for name, each in pin.workspaces.items()}
@@ -65,7 +71,7 @@ def write_pin(journal: Journal, sources: dict[str, Sources]) -> None:
         for name, each in sources.items()
     }
     files = [(hide(path).encode("unicode_escape").decode(), keyed(digest)) for path, digest in positions]
-    journal.store.write(journal.path("pin"), Pin(files=files, workspaces=workspaces))
+    journal.store.write(journal.path("pin"), Pin(files=files, workspaces=workspaces, key_check=keyed("pin")))
 
 
 def read_fetched(journal: Journal) -> Fetched:

@@ -305,7 +305,8 @@ def test_silence_is_timed_on_the_observers_clock_if_the_store_tells_no_time(team
             ownership.make_sure()
 
 
-async def test_another_clone_goes_on_after_what_was_applied_and_reads_its_outputs(jobs, tmp_path, bucket):
+@pytest.mark.parametrize("is_edited", [False, pytest.param(True, marks=pytest.mark.extended)])
+async def test_another_clone_applies_again_only_what_was_edited(jobs, tmp_path, bucket, is_edited):
     jobs.team.push({"later/backend.tf": MODULE.replace("BUCKET", bucket.name).replace("KEY", "later")})
     jobs.team.push({"later/main.tf": 'variable "id" {}\nresource "terraform_data" "reader" { input = var.id }'})
     code = 'resource "terraform_data" "always" { triggers_replace = timestamp() }\n'
@@ -322,10 +323,13 @@ async def test_another_clone_goes_on_after_what_was_applied_and_reads_its_output
     jobs.lose_machine()
     Journal(jobs.ben.home, FIRST).refuse_if_alive(print)
 
+    if is_edited:
+        jobs.team.push({"app/new.tf": 'resource "terraform_data" "new" {}'})
+        jobs.ben.pull()
     resumed = await run(jobs.ben, 1)
 
     assert resumed.outcomes == {"app": "applied", "later": "applied"}
-    assert (resumed.rows["app"].attempts, jobs.history()) == (1, [("1", "applied")])
+    assert (resumed.rows["app"].attempts, jobs.history()) == (1 + is_edited, [("1", "applied")] * (1 + is_edited))
     assert b"seven" in bucket.ask("GET", f"/{bucket.name}/later").data
 
 

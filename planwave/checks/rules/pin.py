@@ -58,10 +58,13 @@ class CodePin:
         self._repositories = {top: await self._read_repository(top) for top in tops if top}
         earlier = read_pin(self._journal, self.sources | self._repositories)
         self._fetched = read_fetched(self._journal)
-        self.was_pinned_before = bool(earlier)
+        is_from_elsewhere, earlier = earlier is None, earlier or {}
+        self.was_pinned_before = is_from_elsewhere or bool(earlier)
         edits = {}
         for name, sources in self.sources.items():
             found = await self._edits(earlier[name], sources) if name in earlier else []
+            if is_from_elsewhere:
+                found = await asyncio.to_thread(self._edits_since_its_apply, name)
             if not found and (top := self._repository_in_doubt(name)) and top in earlier:
                 found = await self._edits(earlier[top], self._repositories[top])
             if found := found + [f"its {each}" for each in self._fetched.moved if each in sources.fetched]:
@@ -173,6 +176,13 @@ class CodePin:
         changes = await self._changes(pinned, now)
         left = {path for path, change in changes.items() if change.is_new and is_left_over(change)}
         return replace(now, files={path: digest for path, digest in now.files.items() if path not in left})
+
+    def _edits_since_its_apply(self, name: str) -> list[str]:
+        """What no commit holds cannot be compared here, and mere doubt is no reason to apply again."""
+        workspace, journal = self._workspaces[name], self._journal
+        applies = reversed(journal.store.hints(workspace.key).applies)
+        code = next((each.code for each in applies if (each.rollout_id, each.workspace) == (journal.id, name)), None)
+        return list(self.code.compare(code, workspace, self.sources[name]).differing) if code else []
 
     async def _edits(self, pinned: Sources, now: Sources) -> list[str]:
         root, changes = os.path.realpath(self._root), await self._changes(pinned, now)
