@@ -4,14 +4,14 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from functools import partial
 
 from planwave.errors import PlanwaveError, RecordError
 from planwave.model.sources import Sources
 from planwave.modules.code import CodeReader, Comparison
 from planwave.modules.sources import read_sources
-from planwave.overview.standing import Overview, Standing, Status, add_applies
+from planwave.overview.standing import Overview, Standing, Status, add_applies, add_soak
 from planwave.prepare import LoadedFleet, PreparedRollout, connect_to, select
 from planwave.prepare.connect import Blocks
 from planwave.prepare.spec import entry_of
@@ -22,7 +22,6 @@ from planwave.record.leases import LeaseState, lease_states
 from planwave.record.migration import open_record, reach_record
 from planwave.rollout.waves import divide
 from planwave.specs.backend_settings import EngineSettings
-from planwave.wording.durations import format_moment
 from planwave.workspace import Workspace
 
 
@@ -82,7 +81,6 @@ class Gatherer:
         whole = list(self._spec.workspaces.values())
         in_any_order = {each.name: frozenset[str]() for each in whole}
         waves = divide(whole, in_any_order, self._spec.options.waves).whole_fleet
-        last_wave = max(waves.values(), default=1)
 
         def standing(workspace: Workspace) -> Standing:
             row = Standing(
@@ -97,7 +95,6 @@ class Gatherer:
                 row.statuses[Status.FROZEN] = ""
             _add_lease(row, leases[workspace.name])
             self._add_history(row, workspace, known[workspace.key])
-            self._add_soak(row, last_wave)
             return row
 
         rows = await asyncio.to_thread(lambda: [standing(each) for each in self._workspaces])
@@ -110,11 +107,7 @@ class Gatherer:
             return
         sources = self._sources[workspace.name]
         add_applies(row, known.applies, None if sources is None else partial(self._compare, workspace, sources))
-
-    def _add_soak(self, row: Standing, last_wave: int) -> None:
-        until = row.applied_at and row.applied_at + timedelta(seconds=self._spec.config.gate.soak)
-        if row.wave and row.wave < last_wave and until and until > datetime.now(UTC):
-            row.soak_until, row.statuses[Status.SOAKING] = until, f"until {format_moment(until)}"
+        add_soak(row, known.applies, self._spec.config.gate_after)
 
     def _compare(self, workspace: Workspace, sources: Sources, apply: Apply) -> Comparison:
         if apply.code is not None:

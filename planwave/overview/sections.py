@@ -17,7 +17,7 @@ _MEANINGS = {
     Status.DAMAGED: "its record cannot be read",
     Status.BLOCKED: "an apply was left open; check the workspace, then run planwave release",
     Status.UNKNOWN: "an apply may have changed it",
-    Status.FAILED: "its last apply did not succeed",
+    Status.FAILED: "its last apply, or the check after that, did not succeed",
     Status.DRIFTED: "changed outside its configuration",
     Status.IN_USE: "somebody holds it now",
     Status.BEHIND: "it runs other code than this clone has",

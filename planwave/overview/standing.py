@@ -1,16 +1,18 @@
 """How one workspace stands, from what the record says of it. No I/O."""
 
 from collections.abc import Callable, Sequence
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, computed_field
 
 from planwave.modules.code import Comparison
+from planwave.options import Gate
 from planwave.record.documents import Apply
 from planwave.record.fleetwide.drift import Drift
 from planwave.record.fleetwide.freezes import FreezeNotice
+from planwave.record.periods import periods
 from planwave.vocabulary import Frozen, Operation, Outcome
 from planwave.wording.durations import format_moment
 from planwave.wording.text import count, some
@@ -105,6 +107,22 @@ def add_applies(row: Standing, applies: Sequence[Apply], compare: Callable[[Appl
     if applies:
         row.last = LastAttempt.model_validate(applies[-1], from_attributes=True)
         _add_trouble(row, applies, ran[-1] if ran else None, compare)
+
+
+def add_soak(row: Standing, applies: Sequence[Apply], gate_after: Callable[[int], Gate]) -> None:
+    """For a change that a later wave was to follow."""
+    period = next(reversed(periods(applies)), None)
+    if not (period and period.has_succeeded):
+        return
+    if period.check_failed_at:
+        row.statuses.setdefault(
+            Status.FAILED, f"the check after its wave failed on {format_moment(period.check_failed_at)}"
+        )
+    elif period.canary and not period.has_passed(gate := gate_after(row.wave or period.canary.canary_wave or 1)):
+        if (until := period.since + timedelta(seconds=gate.soak)) > datetime.now(UTC):
+            row.soak_until, row.statuses[Status.SOAKING] = until, f"until {format_moment(until)}"
+        elif gate.check:
+            row.statuses[Status.SOAKING] = "its check has yet to run"
 
 
 def _add_origin(row: Standing, ran: Sequence[Apply]) -> None:

@@ -4,14 +4,16 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from planwave.fleet_file.schema import RolloutSettings
 from planwave.modules.code import Comparison
-from planwave.overview.standing import Overview, Standing, Status, add_applies
+from planwave.overview.standing import Overview, Standing, Status, add_applies, add_soak
 from planwave.overview.views import render, terminal_lines
 from planwave.record.documents import Apply
 from planwave.record.fleetwide.drift import Drift, read_drift
 from planwave.record.migration import open_record
 from tests.support.rollouts import Rollout, workspace
 from tests.support.scripted import ScriptedBackend
+from tests.support.waiting import eventually
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 
@@ -72,6 +74,24 @@ def test_drift_lasts_until_an_apply():
     drift = Drift(has_drifted=True, resources=2, checked_at=START + timedelta(minutes=5), rollout_id="d")
     assert stand("new applied", "new no_changes", drift=drift).status == "drifted"
     assert stand("new applied", "new applied", drift=drift).status == "current"
+
+
+@pytest.mark.parametrize(
+    ("gate", "status"),
+    [({"soak": "1h"}, "soaking"), ({"check": ["false"]}, "failed"), ({"check": ["true"]}, None), ({}, None)],
+)
+async def test_a_canary_shows_its_soak_and_its_check(tmp_path, gate, status):
+    dev, prod, file = workspace("dev"), workspace("prod"), RolloutSettings(waves=[1, "100%"], **gate)
+    rollout = Rollout(tmp_path, ScriptedBackend(), [dev, prod], file=file)
+    running = rollout.start()
+    if "soak" in gate:
+        await eventually(lambda: (row := rollout.row("dev")) and row.outcome)
+        rollout.stop.cancel("no time")
+    await running
+    for each, wanted in ((dev, status), (prod, None)):
+        row = Standing(name=each.name, backend="scripted")
+        add_soak(row, open_record(tmp_path).workspace(each.key).applies, rollout.config.gate_after)
+        assert next(iter(row.statuses), None) == wanted
 
 
 async def test_a_drift_run_tells_the_record(tmp_path):
