@@ -32,6 +32,10 @@ deployments:
     entrypoint: flows.deployed.apply
 
   - <<: *common
+    name: rollback
+    entrypoint: flows.deployed.rollback
+
+  - <<: *common
     name: destroy
     entrypoint: flows.deployed.destroy
 

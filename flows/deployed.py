@@ -14,10 +14,14 @@ from flows.runtime.forms import form_field, with_form
 from flows.runtime.states import refused
 from flows.runtime.supervisor import current_flow_run
 from planwave.errors import BadInput
+from planwave.options import LAST_ROLLOUT
 from planwave.vocabulary import Operation
 
 FLOW_NAME = "planwave"
 
+RolloutId = Annotated[
+    str, form_field("Rollout", "The id of the rollout to undo. Empty: the last that applied anything.")
+]
 Confirmation = Annotated[
     str, form_field("Confirmation", "Type the word destroy. With no selection, the whole fleet goes.")
 ]
@@ -39,6 +43,13 @@ async def plan(**form: Any) -> State[Any]:
 async def apply(**form: Any) -> State[Any]:
     """Plan, approve and apply each workspace in dependency order. To approve, choose Resume on the paused run."""
     return await _roll_out(Operation.APPLY, form)
+
+
+@flow(name=FLOW_NAME, persist_result=False)
+@with_form
+async def rollback(*, rollout: RolloutId = "", **form: Any) -> State[Any]:
+    """Return each workspace that a rollout applied to its commit before. To approve, choose Resume."""
+    return await _roll_out(Operation.APPLY, form | {"rollback_of": rollout.strip() or LAST_ROLLOUT})
 
 
 @flow(name=FLOW_NAME, persist_result=False)

@@ -19,7 +19,8 @@ from planwave.errors import PlanwaveError
 from planwave.model.report import Report
 from planwave.option_parsing import settings_from
 from planwave.options import Options
-from planwave.prepare import PreparedRollout, prepare
+from planwave.prepare import LoadedFleet, PreparedRollout, prepare
+from planwave.prepare.on_failure import roll_back_if_due
 from planwave.record.rollouts import Journal
 from planwave.rollout.hooks import Hooks, Steps
 from planwave.rollout.start import roll_out
@@ -111,16 +112,28 @@ async def run(prepared: PreparedRollout, journal: Journal, supervisor: Superviso
         confirm=supervisor.as_step(confirm),
         await_apply=supervisor.as_step(await_apply),
     )
-    await supervisor.announce(prepared, journal)
-    report = await roll_out(
-        prepared.spec,
-        prepared.backends,
-        journal,
-        replace(supervisor.hooks, steps=steps, leases=prepared.leases),
-        flow_run_id=str(supervisor.flow_run.id),
-        flow_run_url=supervisor.url,
-        started_by=supervisor.started_by,
-        ran_before=ran_before,
-    )
+
+    async def roll(prepared: PreparedRollout, journal: Journal, *, ran_before: bool = False) -> Report:
+        await supervisor.announce(prepared, journal)
+        return await roll_out(
+            prepared.spec,
+            prepared.backends,
+            journal,
+            replace(supervisor.hooks, steps=steps, leases=prepared.leases),
+            flow_run_id=str(supervisor.flow_run.id),
+            flow_run_url=supervisor.url,
+            started_by=supervisor.started_by,
+            ran_before=ran_before,
+        )
+
+    async def roll_back(loaded: LoadedFleet, own: Journal) -> Report:
+        try:
+            async with prepare(loaded, blocks=PrefectBlocks(), pools=across_machines) as ready:
+                return await roll(ready, own)
+        finally:
+            await supervisor.return_to(prepared, journal, report)
+
+    report = await roll(prepared, journal, ran_before=ran_before)
+    await roll_back_if_due(prepared, journal, report, supervisor.hooks, roll_back)
     supervisor.publish(report)
     return report

@@ -19,6 +19,12 @@ from planwave.options import (
 )
 from planwave.wording.durations import format_duration
 
+# `rollback` has the other options of `apply`.
+NOT_FOR_ROLLBACK = (
+    *("at", "applied_in", "since", "changed", "with_upstream", "with_downstream"),
+    *("set_var", "set_terraform_version", "refresh_only", "adopt_waiting", "no_wait"),
+)
+
 
 class DeclaredOption(NamedTuple):
     name: str
@@ -26,6 +32,10 @@ class DeclaredOption(NamedTuple):
     annotation: Any
     default: Any
     option: Option
+
+    def is_offered_by(self, command: str, named: tuple[str, ...]) -> bool:
+        """`named` are its commands, or its forms."""
+        return "apply" in named and self.name not in NOT_FOR_ROLLBACK if command == "rollback" else command in named
 
     @property
     def is_flow_parameter(self) -> bool:

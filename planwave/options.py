@@ -9,7 +9,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
@@ -21,6 +21,7 @@ ROLLOUTS = ("plan", "drift", *APPLYING)
 _FREEZING = ("freeze", "unfreeze")
 FLOWS = (*ROLLOUTS, *_FREEZING, "cleanup")
 LISTING = ("list", "validate", "graph")
+LAST_ROLLOUT = "last"
 BY_HAND = ("exec", "outputs")
 _ORDERING = (*ROLLOUTS, *LISTING)
 _SELECTING = (*_ORDERING, "overview", *_FREEZING, *BY_HAND)
@@ -108,6 +109,7 @@ class Gate(Settings):
     soak: Seconds = 0.0
     check: tuple[str, ...] = ()
     check_timeout: Seconds = 3600.0
+    on_failure: Literal["stop", "rollback"] = "stop"
 
     @property
     def is_set(self) -> bool:
@@ -424,7 +426,8 @@ class Revision(Settings):
             advanced=True,
         ),
     ] = None
-    rollback_of: str | None = None  # set exactly in a rollback: the id of the rollout that it undoes
+    # Set exactly in a rollback: the id of the rollout that it undoes, or at first `LAST_ROLLOUT`.
+    rollback_of: str | None = Field(None, min_length=1)
 
 
 class Reporting(Settings):

@@ -9,6 +9,7 @@ from pydantic import JsonValue
 from planwave.errors import BadInput
 from planwave.options import Limits
 from planwave.specs.backend_settings import EngineSettings
+from planwave.specs.undoing import Undoing
 from planwave.specs.unit import UnitSpec
 from planwave.system.files import file_name_for
 from planwave.vocabulary import UnresolvedKind
@@ -143,6 +144,7 @@ class Workspace:
     unresolved: tuple[Unresolved, ...] = ()
     record_key: str | None = None  # where the identity names a folder, and so differs between clones
     folder_key: str | None = None  # that identity, with the folder's path in its repository
+    undoing: Undoing | None = None  # in a rollback
 
     @property
     def key(self) -> str:

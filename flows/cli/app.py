@@ -38,7 +38,15 @@ _GROUPS = {
         commands.graph,
     ),
     "Hold": (commands.freeze, commands.unfreeze),
-    "Recover": (commands.resume, commands.cancel, commands.exec_, commands.release, commands.cleanup, commands.prune),
+    "Recover": (
+        commands.rollback,
+        commands.resume,
+        commands.cancel,
+        commands.exec_,
+        commands.release,
+        commands.cleanup,
+        commands.prune,
+    ),
     "Serve and try": (commands.serve, commands.simulate, commands.demo),
 }
 

@@ -19,6 +19,7 @@ from flows.cli.flags import (
     with_options,
 )
 from planwave.errors import BadInput
+from planwave.options import LAST_ROLLOUT
 
 HERE = Path()
 WorkspaceName = Annotated[str, Parameter(help="The workspace's name.")]
@@ -64,6 +65,26 @@ def drift(fleet: FleetArgument = HERE, /, *, options: GivenOptions = None, displ
     For example: planwave drift --organization acme --all --report drift.html
     """
     return _roll_out("drift", fleet, options, display)
+
+
+@with_options
+def rollback(
+    rollout: Annotated[
+        str | None, Parameter(name="id", help="A rollout's id (default: the last that applied anything).")
+    ] = None,
+    /,
+    *,
+    fleet: FleetFlag = HERE,
+    options: GivenOptions = None,
+    display: DisplayFlags = None,
+) -> int:
+    """Return each workspace that a rollout applied to its commit before, last wave first.
+
+    For example: planwave rollback --auto-approve
+    """
+    if rollout == "":
+        raise BadInput("The rollout's id is empty. Give one, or none for the last that applied anything.")
+    return _roll_out("apply", fleet, dict(options or {}, rollback_of=rollout or LAST_ROLLOUT), display)
 
 
 @with_options

@@ -78,7 +78,7 @@ _FLAGS = [(declared, _flag(declared)) for declared in OPTIONS]
 def with_options(command: CommandT) -> CommandT:
     """Gives a command the flags declared for its name. Its `options` parameter receives those that were passed."""
     name = command.__name__.removesuffix("_")
-    flags = {declared.name: flag for declared, flag in _FLAGS if name in declared.option.commands}
+    flags = {declared.name: flag for declared, flag in _FLAGS if declared.is_offered_by(name, declared.option.commands)}
     given = TypedDict("given", flags, total=False)  # type: ignore[misc]
     command.__annotations__["options"] = Annotated[given | None, Parameter(name="*")]
     return command

@@ -24,7 +24,10 @@ def with_form(function: FunctionT) -> FunctionT:
     """
     name, signature = function.__name__, inspect.signature(function)
     own = [parameter for parameter in signature.parameters.values() if parameter.kind is not parameter.VAR_KEYWORD]
-    offered = sorted((declared for declared in OPTIONS if name in declared.forms), key=lambda d: d.option.advanced)
+    offered = sorted(
+        (declared for declared in OPTIONS if declared.is_offered_by(name, declared.forms)),
+        key=lambda d: d.option.advanced,
+    )
     parameters = own + [_parameter(declared, name) for declared in offered]
     function.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     function.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
@@ -50,7 +53,7 @@ def _type_and_default(declared: DeclaredOption) -> tuple[object, object]:
 
 def _description(declared: DeclaredOption, form: str) -> str:
     text = declared.option.form_help or declared.option.help
-    text = text if isinstance(text, str) else text[form]
+    text = text if isinstance(text, str) else text.get(form) or text["apply"]
     if declared.is_duration:
         text = f"{text.removesuffix('.')}, such as 90s or 1h30m."
     if _falls_back_on_fleet_file(declared):

@@ -67,8 +67,11 @@ class Publisher(Observer):
             self._fleet = FleetOverview(prepared)
 
     def started(self, report: Report) -> None:
-        self._report = report
         self._also.started(report)
+        self.report_on(report)
+
+    def report_on(self, report: Report) -> None:
+        self._report = report
         self.events.started(report)
 
     def changed(self, row: Row) -> None:

@@ -54,12 +54,20 @@ class Supervisor:
         return starter_of(self.flow_run)
 
     async def announce(self, prepared: PreparedRollout, journal: Journal) -> None:
+        await self._show(prepared, journal)
+        introduce(prepared, journal, self.url, self.hooks)
+
+    async def return_to(self, prepared: PreparedRollout, journal: Journal, report: Report) -> None:
+        """After a rollback in the same flow run, whose name and artifacts are to be the first rollout's."""
+        await self._show(prepared, journal)
+        self._publisher.report_on(report)
+
+    async def _show(self, prepared: PreparedRollout, journal: Journal) -> None:
         options = prepared.spec.options
         await name_after_rollout(self.flow_run, options.operation, journal.id)
         self._publisher.overview.diffs_from = None if options.no_diffs else journal
         self._publisher.show_fleet(prepared)
         self._events_an_attempt = _EVENTS_A_TASK * (4 if options.operation.applies else 2)
-        introduce(prepared, journal, self.url, self.hooks)
 
     def as_step(self, task: StepTask) -> Callable[[Attempt], Awaitable[None]]:
         async def step(attempt: Attempt) -> None:

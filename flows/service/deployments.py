@@ -29,6 +29,7 @@ FLOWS: dict[str, Flow[..., Any]] = {
     for flow in (
         deployed.plan,
         deployed.apply,
+        deployed.rollback,
         deployed.destroy,
         deployed.drift,
         deployed.cleanup,

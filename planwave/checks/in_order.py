@@ -11,6 +11,7 @@ from planwave.checks import (
     fresh_inputs,
     person,
     policies,
+    rollback_guard,
     same_commit,
     settings,
     state,
@@ -53,7 +54,7 @@ CHECKS: dict[Moment, tuple[Check, ...]] = {
         freeze.after_plan,
         earlier_waves.check,
     ),
-    Moment.APPROVAL: (auto_approval.check, person.check),
+    Moment.APPROVAL: (rollback_guard.check, auto_approval.check, person.check),
     Moment.BEFORE_APPLY: (fresh_inputs.check, code_pin.before_apply, freeze.check),
 }
 

@@ -23,7 +23,7 @@ def narrow(workspaces: Mapping[str, Workspace], selection: Selection, listed: Na
             found = [names[pattern]] if pattern in names else [n for n, w in workspaces.items() if is_named(w, pattern)]
             if not found and selection.applied_in:
                 problems.add(
-                    f"--applied-in: that rollout applied {pattern!r}, which this fleet no longer has. "
+                    f"{selection.applied_in}: that rollout applied {pattern!r}, which this fleet no longer has. "
                     "Add --select to keep to the others, and apply a renamed workspace by its new name."
                 )
             elif not found:

@@ -139,6 +139,14 @@ class Row(BaseModel):
         return RunSummary(at=at, **{name: getattr(self, name) for name in RunSummary.model_fields if name != "at"})
 
 
+class RollbackResult(Frozen):
+    """What `on_failure: rollback` came to. That is a rollout with a report of its own."""
+
+    rollout_id: str
+    status: Status
+    workspaces: dict[str, Outcome | None]
+
+
 class Report(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
@@ -154,4 +162,6 @@ class Report(BaseModel):
     started_by: str | None = None
     checks: list[CheckResult] = Field(default_factory=list)
     warnings: tuple[str, ...] = ()  # about the selection
+    rollback_of: str | None = None  # in a rollback, the rollout that it undoes
+    rollback: RollbackResult | None = None
     workspaces: list[Row]

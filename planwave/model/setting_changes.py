@@ -24,7 +24,7 @@ class SettingChange(Frozen):
     kind: SettingKind
     name: str
     old: str | None  # None: the workspace had no such variable of its own
-    new: str
+    new: str | None  # None: a rollback takes the variable away again
     old_is_hcl: bool = False
     new_is_hcl: bool = False
     result: SettingResult = SettingResult.PENDING

@@ -87,6 +87,7 @@ class Plan:
     resource_diffs: tuple[ResourceDiff, ...] = field(default=(), repr=False)  # what `diff` was written from
     binding: dict[str, str] = field(default_factory=dict)  # the backend's part of it: see `model.binding`
     state: StateContents = field(default=StateContents(), compare=False)  # from which it was made
+    moves: dict[str, str] = field(default_factory=dict, compare=False)  # by new address, the old one
     reads: StateReads | None = field(default=None, compare=False)  # None where the backend cannot tell
 
     @property

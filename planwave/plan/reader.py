@@ -86,6 +86,7 @@ def _read(
         changes=tuple(entry.change for entry in entries),
         drift=tuple(entry.change for entry in drift),
         outputs={entry.change.address.removeprefix("output."): _output_change(entry, withheld) for entry in outputs},
+        moves={entry.change.address: entry.moved_from for entry in resources if entry.moved_from},
         digest=_digest(entries, redactor, lineage),
         diff=(*preface, *diff_lines(diffs)),
         resource_diffs=tuple(map(_in_the_state_only, diffs)) if preface else diffs,

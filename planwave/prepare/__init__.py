@@ -22,6 +22,7 @@ from planwave.prepare.checkout_folders import remove_unused_checkouts
 from planwave.prepare.connect import Blocks, OpenBackends, connect
 from planwave.prepare.old_code import OldCode, commit_named, old_code
 from planwave.prepare.option_conflicts import conflicts
+from planwave.prepare.rollback import config_for, rollback_conflicts, rollback_warnings, with_undoing
 from planwave.prepare.settings import setting_conflicts
 from planwave.prepare.settings_preflight import settings_warnings
 from planwave.prepare.since import differences_since
@@ -29,6 +30,7 @@ from planwave.prepare.spec import build_spec, check, keep_changed, with_neighbou
 from planwave.prepare.state_preflight import check_states
 from planwave.record.history import applied_in
 from planwave.record.migration import reach_record
+from planwave.record.rollbacks import Rollback, find_rollback, refuse_if_rolled_back
 from planwave.record.rollout_documents import Header
 from planwave.record.rollouts import Journal
 from planwave.rollout.attempt.workspace_lock import ConcurrencyLeases
@@ -47,14 +49,17 @@ class LoadedFleet:
     config: RolloutConfig
     is_deployment: bool = False
     commits: Mapping[str, str] = field(default_factory=dict)  # of the workspaces that are to run one of their own
+    is_automatic: bool = False  # a rollback that `on_failure` has started
+    rollback: Rollback | None = None
     old_code: OldCode | None = None  # while their checkouts exist
 
     async def resolve(self, selection: Selection, opened: OpenBackends, *, evaluates_units: bool = True) -> Resolved:
         if self.old_code:
-            return await self.old_code.resolve(selection, opened)
-        return await resolve(
-            self.fleet, selection, opened.catalog, self.config.overrides.var, evaluates_units=evaluates_units
-        )
+            resolved = await self.old_code.resolve(selection, opened)
+        else:
+            text_vars = self.config.overrides.var
+            resolved = await resolve(self.fleet, selection, opened.catalog, text_vars, evaluates_units=evaluates_units)
+        return with_undoing(self.rollback, resolved, is_automatic=self.is_automatic) if self.rollback else resolved
 
     def with_flags(self, **flags: object) -> "LoadedFleet":
         return replace(self, config=replace(self.config, flags=self.config.flags.model_copy(update=flags)))
@@ -157,6 +162,7 @@ def prepare(
     options, overrides = loaded.config.options, loaded.config.overrides
     problems = conflicts(options, can_ask=can_ask) or misplaced_options(options)
     problems += setting_conflicts(options, overrides) + adoption_conflicts(options, overrides)
+    problems += rollback_conflicts(options, overrides)
     if options.work_pool and pools is None:
         problems.append(
             f"Work pool {options.work_pool!r} needs a Prefect server that its workers can reach. "
@@ -173,6 +179,12 @@ async def _prepared(
 ) -> AsyncIterator[PreparedRollout]:
     await asyncio.to_thread(reach_record, loaded.config.home, to_write=_writes_to_a_team(loaded))
     header = journal.header() if journal and journal.exists else None
+    if journal and header and header.operation.applies:
+        await journal.store.call(refuse_if_rolled_back, journal, header.workspaces)
+    if undone := header.rollback_of if header else loaded.config.flags.rollback_of:
+        rollback = await asyncio.to_thread(find_rollback, loaded.config.home, loaded.fleet.location, undone)
+        commits = {name: each.commit for name, each in rollback.undoing.items() if each.commit}
+        loaded = replace(loaded, config=config_for(rollback, loaded.config), commits=commits, rollback=rollback)
     async with connect_to(loaded, blocks) as opened, _with_its_code(loaded, header) as loaded:
         if header:
             # It keeps the states that it began with, and may have applies to see to their end.
@@ -225,7 +237,7 @@ def connect_to(loaded: LoadedFleet, blocks: Blocks | None = None) -> AbstractAsy
 
 async def select(loaded: LoadedFleet, opened: OpenBackends, *, evaluates_units: bool = True) -> PreparedRollout:
     config = loaded.config
-    resolved = await loaded.resolve(_selection_of(config), opened, evaluates_units=evaluates_units)
+    resolved = await loaded.resolve(_selection_of(loaded), opened, evaluates_units=evaluates_units)
     operation = config.options.operation
     excluded = [
         name
@@ -250,17 +262,23 @@ async def select(loaded: LoadedFleet, opened: OpenBackends, *, evaluates_units: 
         selected, unsure = await keep_changed(config, resolved.workspaces, selected, opened.backends)
     spec = build_spec(config, resolved.workspaces, selected, unsure)
     spec = replace(spec, warnings=tuple(warnings_of_since))
+    if loaded.rollback:
+        spec = replace(spec, warnings=rollback_warnings(loaded.rollback, resolved))
     if config.options.adopt_waiting:
         spec = await keep_waiting(spec, selected, opened.backends)
     warnings = [f"Left out, as Terragrunt excludes them: {', '.join(excluded)}."] if excluded else []
     return PreparedRollout(loaded.fleet, spec, opened.backends, resolved, warnings=warnings)
 
 
-def _selection_of(config: RolloutConfig) -> Selection:
-    selection = Selection.layered(config.options)
+def _selection_of(loaded: LoadedFleet) -> Selection:
+    selection, rollback = Selection.layered(loaded.config.options), loaded.rollback
+    if rollback:
+        selection = selection.model_copy(update={"applied_in": rollback.rollout_id})
     if selection.applied_in is None:
         return selection
-    names = applied_in(config.home, selection.applied_in)
+    names = list(rollback.entries) if rollback else applied_in(loaded.config.home, selection.applied_in)
+    if rollback and loaded.is_automatic:  # a new workspace may be in the fleet of `--at` alone
+        names = list(rollback.undoing) or names
     chosen = [name for name in names if any(is_named(Workspace(name, "", ""), each) for each in selection.select)]
     if selection.select and not chosen:
         raise BadInput(f"--select matches none of the workspaces that rollout {selection.applied_in} applied.")

@@ -8,7 +8,8 @@ from functools import cached_property
 from pathlib import Path
 
 from planwave.errors import BadInput
-from planwave.fleet_file.load import FILE_NAMES, Fleet, load_fleet
+from planwave.fleet_file.home import FILE_NAMES
+from planwave.fleet_file.load import Fleet, load_fleet
 from planwave.specs.module import LOCK_FILE
 from planwave.specs.unit import CACHE_FOLDER
 from planwave.system.checkout import check_out

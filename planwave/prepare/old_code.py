@@ -79,6 +79,9 @@ class OldCode:
         wanted = {name: self.commits[name] for name in now.selected if name in self.commits}
         for commit in dict.fromkeys(wanted.values()):
             names = {name for name in wanted if wanted[name] == commit}
+            if find_commit(self.checkouts.top, commit) is None:
+                fix = how_to_get_a_commit(self.checkouts.top, f"Run `git fetch origin {commit}`.")
+                raise BadInput(f"This clone lacks commit {commit[:12]}, the code for {some(sorted(names))}. {fix}")
             merged = self._merged(merged, await self._resolve_at(commit, everything, opened), names, commit)
         chosen = set(now.selected)
         return replace(merged, selected=[name for name in dependency_order(merged.workspaces) if name in chosen])
@@ -149,7 +152,7 @@ class OldCode:
             unresolved=[each for each in into.unresolved if each.workspace not in taken]
             + [each for each in then.unresolved if each.workspace in taken],
             slips=[
-                replace(each, workspaces=left) for each in into.slips if (left := set(each.workspaces or ()) - names)
+                each._replace(workspaces=left) for each in into.slips if (left := set(each.workspaces or ()) - names)
             ]
             + [each for each in then.slips if names.intersection(each.workspaces or ())],
         )
@@ -195,11 +198,6 @@ def _have_one_state(then: Workspace, now: Workspace) -> bool:
 def old_code(fleet: Fleet, config: RolloutConfig, commits: Mapping[str, str], name: str | None) -> Iterator[OldCode]:
     """The checkouts last as long as this context. `name` is theirs from before a `resume`."""
     top = repository_of(fleet)
-    for commit in set(commits.values()):
-        if find_commit(top, commit) is None:
-            fix = how_to_get_a_commit(top, f"Run `git fetch origin {commit}`.")
-            names = some([each for each in commits if commits[each] == commit])
-            raise BadInput(f"This clone lacks commit {commit[:12]}, the code for {names}. {fix}")
     with checkout_folder(config.home, name) as folder:
         checkouts = Checkouts(folder, top, config.home, has_todays_engine=config.options.rollback_of is not None)
         yield OldCode(fleet, config, commits, checkouts)

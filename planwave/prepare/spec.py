@@ -11,6 +11,7 @@ from planwave.model.report import Dependency, UnresolvedReference
 from planwave.options import Options
 from planwave.prepare.option_conflicts import order_conflicts, trigger_conflicts
 from planwave.prepare.review import read_reviewed
+from planwave.prepare.rollback import last_wave_first
 from planwave.prepare.settings import selection_conflicts, setting_conflicts
 from planwave.record.rollout_documents import Entry
 from planwave.rollout.changed import (
@@ -42,6 +43,8 @@ def build_spec(
     fleet = workspaces.values() if options.operation is Operation.APPLY else ()
     chosen, stages = [workspaces[name] for name in selected], config.stages if fleet else ()
     waves = divide(chosen, after, options.waves, reversible=destroys, fleet=fleet, stages=stages)
+    if options.rollback_of and not options.waves:
+        waves = last_wave_first(chosen, after)
     entries = [entry_of(workspaces[name], wave, name in only_if_changed) for name, wave in waves.numbers().items()]
     reviewed = read_reviewed(options.approve_from) if options.approve_from else None
     return RolloutSpec(config, options, workspaces, entries, after, waves, reviewed)

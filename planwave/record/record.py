@@ -1,7 +1,7 @@
 """The one user of the store: it reads and writes documents, and keeps what is known of each workspace."""
 
 import socket
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from datetime import UTC, datetime
 from functools import cached_property
@@ -217,10 +217,12 @@ class Record:
 
         self.change(key, mark)
 
-    def applies(self, name: str, clone: Clone | None = None) -> list[Apply]:
+    def applies(self, name: str, clone: Clone | None = None, keys: Sequence[str] | None = None) -> list[Apply]:
         """To each state that the workspace has had. With a clone, not those of a namesake in another repository."""
         found: list[Apply] = []
         for key, folder in self.named(name).folders.items():
+            if keys is not None and key not in keys:
+                continue
             if clone and folder and not clone.may_be(folder.rpartition("//")[0]):
                 continue
             workspace = self.workspace(key)

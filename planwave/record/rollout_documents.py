@@ -7,7 +7,7 @@ from typing import Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from planwave.errors import RecordError, cannot_write
-from planwave.model.report import CheckResult, Dependency, Row, Status, UnresolvedReference
+from planwave.model.report import CheckResult, Dependency, RollbackResult, Row, Status, UnresolvedReference
 from planwave.model.waiting_runs import WaitingRun
 from planwave.record.clones import Clone
 from planwave.record.documents import Apply, Stored, parse
@@ -83,6 +83,7 @@ class Header(OfRollout):
     started_by: str | None = None
     checks: list[CheckResult] = Field(default_factory=list)
     warnings: tuple[str, ...] = ()
+    rollback: RollbackResult | None = None
     workspaces: list[Entry]
 
     @property
@@ -122,6 +123,9 @@ class RunRecord(OfRollout):
     attempt: OpenAttempt | None = None
     tainted: list[str] = Field(default_factory=list)
     partly_applied: bool = False
+    # What its confirmed plans did that old code cannot know of, for a rollback.
+    forgotten: list[str] = Field(default_factory=list)
+    moved: dict[str, str] = Field(default_factory=dict)  # by new address, the old one
     dropped: bool = False  # --changed found it unchanged after all, so it is left out of the report
     is_outdated: bool = False  # its last run was not of the pinned code, so `resume` runs it again
     canary_wave: int | None = None  # its wave in this turn, if a later one is to follow

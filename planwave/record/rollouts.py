@@ -230,6 +230,8 @@ def make_report(header: Header, rows: list[Row]) -> Report:
         started_by=header.started_by,
         checks=header.checks,
         warnings=header.warnings,
+        rollback_of=header.rollback_of,
+        rollback=header.rollback,
         workspaces=rows,
     )
 

@@ -18,7 +18,7 @@ from planwave.fleet_diff.patterns import FleetWords, Label
 from planwave.model.backend import LogStream
 from planwave.model.report import ApprovalKind, Dependency, PolicyResult, Row, Span, UnresolvedReference
 from planwave.model.setting_changes import SettingChange
-from planwave.plan import Change, Counts, Plan
+from planwave.plan import Action, Change, Counts, Plan
 from planwave.plan.values import ResourceDiff
 from planwave.record.documents import DamagedRecord
 from planwave.record.rollout_documents import Entry, Header, OpenAttempt, applies_of
@@ -54,6 +54,7 @@ class WorkspaceRecorder:
         self._ran = _what_ran(record.attempt)
         self._in_history = self._news  # what the workspace's history was last told
         self._observer = observer
+        self._moves: dict[str, str] = {}  # of the last plan
         self._on_error = on_error
         self._spent: defaultdict[Phase, float] = defaultdict(float)
         self._forward: LogStream | None = None
@@ -177,6 +178,10 @@ class WorkspaceRecorder:
     def set_confirmed(self, confirmed: bool = True) -> None:
         """Whether the open attempt's apply may have been started. Call `save` before you start it."""
         self._attempt.confirmed = confirmed
+        if confirmed:
+            forgets = (change.address for change in self.row.resources if change.action is Action.FORGET)
+            self.record.forgotten = list(dict.fromkeys((*self.record.forgotten, *forgets)))
+            self.record.moved |= self._moves
 
     def note_partly_applied(self) -> None:
         self.record.partly_applied = True
@@ -193,6 +198,7 @@ class WorkspaceRecorder:
     def set_plan(self, plan: Plan, labels: tuple[Label, ...], words: FleetWords) -> None:
         row = self.row
         row.changes, row.resources, row.drift = plan.counts, self._masked(plan.changes), self._masked(plan.drift)
+        self._moves = {self._masked_address(new): self._masked_address(old) for new, old in plan.moves.items()}
         outline = replace(plan, changes=_keys_blanked(row.resources, words), drift=_keys_blanked(row.drift, words))
         row.shape, row.digest, row.plan_detail = outline.shape, plan.digest, plan.detail
         # If a write fails, the last attempt's values must not pass for this one's.
@@ -325,12 +331,12 @@ class WorkspaceRecorder:
         return self.record.attempt
 
     def _masked(self, changes: Iterable[Change]) -> tuple[Change, ...]:
+        return tuple(change.model_copy(update={"address": self._masked_address(change.address)}) for change in changes)
+
+    def _masked_address(self, address: str) -> str:
         """A secret can be a `for_each` key."""
-        parts = ((change, *change.address.partition("[")) for change in changes)
-        return tuple(
-            change.model_copy(update={"address": name + bracket + self.redactor(keys)})
-            for change, name, bracket, keys in parts
-        )
+        name, bracket, keys = address.partition("[")
+        return name + bracket + self.redactor(keys)
 
     def _log(self, lines: Sequence[LogLine]) -> None:
         if self.redactor:

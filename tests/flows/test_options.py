@@ -45,7 +45,7 @@ def names(*groups):
 def test_every_field_is_declared():
     for model in (Options, Overrides, CleanupOptions):
         declared = {each.name for each in OPTIONS if issubclass(model, each.group)}
-        assert declared == set(model.model_fields) - {"operation"}
+        assert declared == set(model.model_fields) - {"operation", "rollback_of"}  # which a command sets
 
 
 @pytest.mark.parametrize("command", [*FLOWS, *LISTING, *BY_HAND, "resume", "demo"])
@@ -90,7 +90,7 @@ def test_a_form_has_the_declared_fields(name):
 
 def test_the_apply_form_lacks_only_what_a_run_may_not_choose():
     missing = set(Options.model_fields) - set(deployed.apply.parameters.properties)
-    assert missing == {"operation", "organization", "work_pool", "no_lock"}  # an apply always locks
+    assert missing == {"operation", "rollback_of", "organization", "work_pool", "no_lock"}  # an apply always locks
 
 
 def test_prefect_validates_a_form():

@@ -7,6 +7,7 @@ import pytest
 
 from planwave.options import Options, Overrides
 from planwave.prepare import load, prepare
+from planwave.prepare.on_failure import roll_back_if_due
 from planwave.record.rollouts import Journal
 from planwave.rollout.hooks import Hooks
 from planwave.rollout.start import roll_out
@@ -31,8 +32,8 @@ def value_in(state):
 class Repository:
     """A fleet in a subfolder of a real repository, and rollouts of it in this process."""
 
-    def __init__(self, top):
-        self.top, self.root = top, top / "infra"
+    def __init__(self, top, subfolder="infra"):
+        self.top, self.root = top, top / subfolder
 
     def write(self, files):
         for name, content in files.items():
@@ -64,10 +65,20 @@ class Repository:
     async def run(self, operation="apply", *, resumed=None, hooks=None, **flags):
         loaded = self.load(operation, **flags)
         self.journal = Journal(loaded.config.home, resumed or f"20260102-1{next(_numbers):05}-abcdef")
+        hooks = hooks or Hooks()
+
+        async def roll_back(loaded, journal):
+            async with prepare(loaded) as ready:
+                return await roll_out(ready.spec, ready.backends, journal, hooks)
+
         async with prepare(loaded, self.journal) as ready:
-            self.report = await roll_out(ready.spec, ready.backends, self.journal, hooks or Hooks())
+            self.report = await roll_out(ready.spec, ready.backends, self.journal, hooks)
+            await roll_back_if_due(ready, self.journal, self.report, hooks, roll_back)
         self.rows = {row.name: row for row in self.report.workspaces}
         return {name: str(row.outcome) for name, row in self.rows.items()}
+
+    async def roll_back(self, rollout_id="last", **flags):
+        return await self.run(rollback_of=rollout_id, **flags)
 
 
 @pytest.fixture

@@ -58,7 +58,13 @@ async def test_a_committed_state_is_never_restored_and_a_review_covers_another_c
     assert json.loads((repository.root / "app/terraform.tfstate").read_text())["serial"] >= 3
 
 
-@pytest.mark.parametrize("root", [LOCAL_STATES, ""], ids=["beside the units", "in the cache"])
+@pytest.mark.parametrize(
+    "root",
+    [
+        pytest.param(LOCAL_STATES, id="beside the units"),
+        pytest.param("", id="in the cache", marks=pytest.mark.extended),
+    ],
+)
 async def test_units_keep_their_local_states(repository, root):
     unit = 'include "root" { path = find_in_parent_folders("root.hcl") }\nterraform { source = "../../module" }\n'
     code = 'variable "given" {}\nresource "terraform_data" "main" {}\noutput "value" { value = var.given }\n'

@@ -60,7 +60,7 @@ def run_variables(workspace: Workspace, request: Request) -> dict[str, str]:
     values = workspace.vars | {name: exact_value(output) for name, output in inputs.items()}
     literals = {name: hcl_literal(value) for name, value in values.items()}
     for change in request.settings:
-        if change.kind is SettingKind.VARIABLE:
+        if change.kind is SettingKind.VARIABLE and change.new is not None:
             literals[change.name] = change.new if change.new_is_hcl else hcl_literal(change.new)
     return literals | {name: _literal_for_text(text, values.get(name)) for name, text in request.text_vars.items()}
 

@@ -4,9 +4,11 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from planwave.errors import RunEnded
 from planwave.hcp.api.client import Client, path
 from planwave.hcp.api.jsonapi import Resource
 from planwave.model.setting_changes import SettingChange, SettingKind
+from planwave.specs.undoing import OldSetting
 
 VERSION = "terraform-version"
 _STRING_OR_NULL = re.compile(r'null|"([^"\\\n]|\\.)*"')
@@ -103,3 +105,12 @@ def variable_change(name: str, text: str, stored: StoredSetting) -> SettingChang
         new=stripped if is_hcl else text,
         new_is_hcl=is_hcl,
     )
+
+
+async def change_back(client: Client, workspace_id: str, earlier: OldSetting) -> SettingChange:
+    """For a rollback: from what the workspace has now."""
+    kind, value, is_hcl = SettingKind(earlier.kind), earlier.value, earlier.is_hcl
+    change = SettingChange(kind=kind, name=earlier.name, old=None, new=value, new_is_hcl=is_hcl)
+    if (stored := await read_setting(client, workspace_id, change)).is_sensitive:
+        raise RunEnded(f"the {change.label} has become sensitive, so it cannot be put back. Set it in HCP Terraform")
+    return change.model_copy(update={"old": stored.value, "old_is_hcl": stored.is_hcl})

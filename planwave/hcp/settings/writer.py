@@ -24,6 +24,7 @@ from planwave.hcp.runs.waiting import wait_in_queue
 from planwave.hcp.settings.variables import (
     VERSION,
     StoredSetting,
+    change_back,
     find_variable,
     own_variables,
     read_setting,
@@ -74,6 +75,8 @@ class HcpSettingWriter:
             if stored.value is None and find_variable(variables, name, "env"):
                 run.say(f"{name} is an environment variable here, which --set-var leaves alone.", logging.WARNING)
             changes.append(variable_change(name, text, stored))
+        for earlier in run.workspace.undoing.settings if run.workspace.undoing else ():
+            changes.append(await change_back(self._client, workspace_id, earlier))
         write_owed_settings(run.directory, OwedSettings(settings=[OwedSetting(change=each) for each in changes]))
         return tuple(changes)
 
@@ -88,6 +91,10 @@ class HcpSettingWriter:
                     owed.run_before_version = workspace.related_id("current-run") or ""
                     owed.state_changed_at = workspace.text(_STATE_CHANGED_AT)
                 await self._place(run, owed, version)
+            for setting in owed.settings:
+                if setting.change.new is None and setting.change.differs:  # no run can be told to do without it
+                    await self._await_free_workspace(run)
+                    await self._place(run, owed, setting)
 
     async def check_run(self, run: Run) -> None:
         """A server that ignored the settings would have planned without them, and might find nothing to change."""
@@ -99,13 +106,18 @@ class HcpSettingWriter:
             if change.kind is SettingKind.TERRAFORM_VERSION:
                 if (used := item.text(VERSION)) not in ("", change.new):
                     raise RunEnded(f"the server planned with Terraform {used}, not with {change.new}")
-            elif isinstance(variables, list) and not any(
-                isinstance(each, dict) and each.get("key") == change.name for each in variables
+            elif (
+                change.new is not None
+                and isinstance(variables, list)
+                and not any(isinstance(each, dict) and each.get("key") == change.name for each in variables)
             ):
                 raise RunEnded(f"the server planned without the run's variable {change.name}")
 
     async def withdraw(self, run: Run) -> None:
         async with _editing(run) as owed:
+            for setting in owed.settings:
+                if setting.change.new is None and not owed.is_settled:
+                    await self._move(run, owed, setting, to_new=False)
             if (version := _version_in(owed)) is None or not (version.is_placed or version.unanswered):
                 return
             if await self._has_another_applied(run, owed, version, []):

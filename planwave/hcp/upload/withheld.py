@@ -19,7 +19,7 @@ _FIRST_KEYS = (
 # Our reports as JSON, Markdown and HTML. One that is written between a review and its apply is no change of the code.
 _REPORT = re.compile(
     rb'\{\s*"format": ?\d+,\s*"rollout_id"'
-    rb"|## (Plan|Apply|Destroy|Drift)[a-z ]+: ([\d,]+ of )?[\d,]+ workspaces?\b"
+    rb"|## (Plan|Apply|Destroy|Drift|Rollback)[a-z ]+: ([\d,]+ of )?[\d,]+ workspaces?\b"
     rb"|<!doctype html>.* \xc2\xb7 planwave</title>",
     re.DOTALL,
 )

@@ -4,6 +4,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
+from planwave.engine_output.withholding import without_keys
 from planwave.model.report import CheckResult, Row, RunSummary
 from planwave.model.setting_changes import SettingChange, SettingKind
 from planwave.record.rollout_documents import Entry, Header, RunRecord
@@ -27,6 +28,9 @@ def shared_run(run: RunRecord, host: str) -> RunRecord:
     if run.attempt and run.attempt.confirmed and not row.is_finished:
         row.phase = Phase.APPLYING  # the last that is shared before its end
     row.settings = tuple(map(_without_values, run.row.settings))
+    # Instance keys are a plan's values.
+    moved = {without_keys(new): without_keys(old) for new, old in run.moved.items()}
+    run = _but(run, moved=moved, forgotten=sorted(set(map(without_keys, run.forgotten))))
     return _but(run, row=row, is_from_elsewhere=True, tainted=[], attempt=run.attempt and _but(run.attempt, logged={}))
 
 

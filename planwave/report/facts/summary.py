@@ -154,7 +154,9 @@ def next_steps(report: Report, causes: Sequence[Cause]) -> list[NextStep]:
     if unknown := [row for row in rows if row.outcome is Outcome.UNKNOWN]:
         purpose = "After checking its state" if len(unknown) == 1 else f"After checking each of the {len(unknown):,}"
         steps.append(NextStep(purpose, command("release", unknown[0].name)))
-    if causes or report.status is not Status.SUCCEEDED:
+    if report.rollback:
+        steps.append(NextStep("See the rollback", command("status", report.rollback.rollout_id)))
+    elif causes or report.status is not Status.SUCCEEDED:
         purpose = "Continue (add approval flags anew)" if report.operation.applies else "Continue"
         steps.append(NextStep(purpose, command("resume", report.rollout_id)))
     return steps
@@ -164,7 +166,7 @@ def describe_status(report: Report) -> str:
     """Such as "Apply failed". A drift check that found some has succeeded, but nobody should read that as all clear."""
     if report.status is Status.SUCCEEDED and drifted_names(report):
         return "Drift found"
-    return f"{report.operation.capitalize()} {report.status}"
+    return f"{'Rollback' if report.rollback_of else report.operation.capitalize()} {report.status}"
 
 
 def _shown(state: str, operation: Operation) -> str:

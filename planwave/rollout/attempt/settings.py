@@ -39,7 +39,10 @@ class AttemptSettings:
     async def read(self, run: RecordedRun) -> list[SettingChange]:
         """Before the run is created. Returns the changes, masked, and makes none yet."""
         overrides, redactor = self.overrides, run.redactor
-        if isinstance(self.backend, ChangesSettings) and (overrides.set_var or overrides.set_terraform_version):
+        puts_back = run.workspace.undoing and run.workspace.undoing.settings
+        if isinstance(self.backend, ChangesSettings) and (
+            overrides.set_var or overrides.set_terraform_version or puts_back
+        ):
             if secrets := [name for name, text in overrides.set_var.items() if redactor.finds(text)]:
                 raise RunEnded(f"the value for {secrets[0]} holds a secret, which --set-var would store in clear")
             run.request = replace(run.request, settings=await self.backend.settings.read(run, overrides))

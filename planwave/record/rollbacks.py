@@ -1,0 +1,157 @@
+"""What the record says about rolling back: which rollout, to what, and which code has been rolled back."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+
+from planwave.errors import BadInput, RecordError
+from planwave.model.setting_changes import SettingResult
+from planwave.options import LAST_ROLLOUT
+from planwave.record.clones import BY_FOLDER, Clone
+from planwave.record.documents import Apply
+from planwave.record.record import Record
+from planwave.record.rollout_documents import MAY_HAVE_CHANGED, Entry, RunRecord
+from planwave.record.rollouts import Journal, find_journal, journals
+from planwave.specs.undoing import OldSetting, Undoing
+from planwave.vocabulary import SENSITIVE, Operation, Outcome
+
+
+@dataclass
+class Rollback:
+    """Of each workspace that the rollout changed, either what to undo or why that cannot be done."""
+
+    rollout_id: str
+    entries: dict[str, Entry] = field(default_factory=dict)
+    undoing: dict[str, Undoing] = field(default_factory=dict)
+    obstacles: dict[str, str] = field(default_factory=dict)
+    unchanged: set[str] = field(default_factory=set)  # whose code and settings were the same before
+
+
+def rolled_back(applies: Iterable[Apply]) -> list[Apply]:
+    """Of one workspace's applies, those that a rollback has set out to undo. Their code must not be promoted."""
+    applies = list(applies)
+    undone = {each.rollback_of for each in applies}
+    return [each for each in applies if each.rollout_id in undone]
+
+
+def refuse_if_rolled_back(journal: Journal, entries: Iterable[Entry]) -> None:
+    """Its later waves would take the canaries' earlier success for today's."""
+    for workspace in journal.store.workspaces([entry.key for entry in entries]).values():
+        for apply in () if isinstance(workspace, RecordError) else workspace.applies:
+            if apply.rollback_of == journal.id:
+                raise BadInput(
+                    f"Rollout {journal.id} was rolled back by {apply.rollout_id}, so it cannot go on. Start a new "
+                    f"apply; `planwave cancel {journal.id}` ends any run that it has left."
+                )
+
+
+def find_rollback(home: Path, fleet: Path, rollout_id: str) -> Rollback:
+    journal = _last_to_apply(home, fleet) if rollout_id == LAST_ROLLOUT else find_journal(home, rollout_id)
+    journal.refuse_if_alive(lambda text: None)
+    if journal.header().operation is Operation.DESTROY:
+        raise BadInput(f"Rollout {journal.id} was a destroy, which no commit undoes. `planwave apply` creates anew.")
+    found = Rollback(journal.id)
+    for entry, run in _changed_by(journal):
+        found.entries[entry.name] = entry
+        _add(found, journal, entry, run)
+    if not found.entries:
+        raise BadInput(f"Rollout {journal.id} applied nothing. `planwave status --all` lists the others.")
+    return found
+
+
+def _last_to_apply(home: Path, fleet: Path) -> Journal:
+    """After a rollback, the rollout that it undid: the same command again finishes it, and ships nothing bad."""
+    wanted = Clone.of(fleet, home).name_of_fleet(fleet).rpartition("//")[2]
+    for journal in journals(home):
+        header = journal.header()
+        if header.operation.applies and journal.clone.name_of_fleet(header.fleet).rpartition("//")[2] == wanted:
+            if header.rollback_of and any(_changed_by(journal)):
+                return find_journal(home, header.rollback_of)
+            if any(_changed_by(journal)):
+                return journal
+    raise BadInput("No recorded rollout of this fleet has applied anything. Use `planwave apply --at COMMIT`.")
+
+
+def _changed_by(journal: Journal) -> Iterator[tuple[Entry, RunRecord]]:
+    header = journal.header()
+    for entry in header.workspaces if header.operation.applies else ():
+        run = journal.record(entry)
+        did_earlier = any(each.outcome in MAY_HAVE_CHANGED for each in run.row.earlier)
+        if run.may_have_changed or did_earlier or run.row.keeps_a_new_setting:
+            yield entry, run
+
+
+def _add(found: Rollback, journal: Journal, entry: Entry, run: RunRecord) -> None:
+    applies, row = _applies_of(journal.store, entry), run.row
+    own = [each for each in applies if each.rollout_id == journal.id]
+    earlier = applies[: applies.index(own[0])] if own else []
+    before = next((each for each in reversed(earlier) if _settled_it(each)), None)
+    kept = [each for each in row.settings if each.result in (SettingResult.KEPT, SettingResult.UNSETTLED)]
+    has_code_here = bool(entry.folder or any(each.sources or each.code for each in own))
+    if obstacle := (_why_no_commit(before) if has_code_here else None) or _why_not_put_back(run, journal):
+        found.obstacles[entry.name] = obstacle
+        return
+    commit = before.commit if before else None
+    if not has_code_here and row.commit and commit and row.commit != commit:
+        found.obstacles[entry.name] = (
+            f"HCP Terraform takes its code from version control. Revert to {commit[:12]} there, and apply"
+        )
+        return
+    if not kept and (not has_code_here or (commit == row.commit and not row.dirty)):
+        found.unchanged.add(entry.name)
+    since = applies[applies.index(before) + 1 :] if before else own
+    forgotten, moved = _traces(journal.home, entry, since)
+    settings = tuple(OldSetting(each.kind, each.name, each.old, each.old_is_hcl) for each in kept)
+    found.undoing[entry.name] = Undoing(commit if has_code_here else None, row.wave, forgotten, moved, settings)
+
+
+def _applies_of(record: Record, entry: Entry) -> list[Apply]:
+    """Oldest first. Another fleet may have the same name, and a key by folder changes with the variables."""
+    key = record.with_host(entry.key)
+    alike = [each for each in record.named(entry.name).folders if each.rsplit("@", 1)[0] == key.rsplit("@", 1)[0]]
+    keys = alike if key.startswith(BY_FOLDER) else [key]
+    return sorted(record.applies(entry.name, keys=keys), key=lambda each: each.at or datetime.min.replace(tzinfo=UTC))
+
+
+def _settled_it(apply: Apply) -> bool:
+    """It left the state as its code, or a destroy, would have it."""
+    return apply.outcome in (Outcome.APPLIED, Outcome.NO_CHANGES) and not apply.is_partial
+
+
+def _why_no_commit(before: Apply | None) -> str | None:
+    if before is None or before.operation is Operation.DESTROY:
+        return (
+            "it has no earlier commit in the record, and a rollback never destroys a workspace because it is new. "
+            "Use `planwave destroy` or `planwave apply --at COMMIT` for it"
+        )
+    if before.commit is None or before.dirty:
+        return (
+            f"its apply before that, in rollout {before.rollout_id}, was made from uncommitted changes. "
+            "Choose a commit for it with `planwave apply --at COMMIT`"
+        )
+    return None
+
+
+def _why_not_put_back(run: RunRecord, journal: Journal) -> str | None:
+    for each in run.row.settings:
+        if each.result in (SettingResult.KEPT, SettingResult.UNSETTLED):
+            if run.is_from_elsewhere and each.kind == "variable":
+                return (
+                    f"the old value of its {each.label} is kept only on the machine of "
+                    f"{journal.header().started_by or 'that rollout'}. Roll back there, or use `apply --set-var`"
+                )
+            if each.old == SENSITIVE:
+                return f"the old value of its {each.label} looked secret, and was not kept. Set it in HCP Terraform"
+    return None
+
+
+def _traces(home: Path, entry: Entry, applies: Iterable[Apply]) -> tuple[tuple[str, ...], dict[str, str]]:
+    forgotten, moved = list[str](), dict[str, str]()
+    for rollout_id in dict.fromkeys(each.rollout_id for each in applies if each.may_have_changed):
+        with suppress(RecordError):
+            if run := Journal(home, rollout_id).read_record(entry.name):
+                forgotten += [moved.get(address, address) for address in run.forgotten]
+                moved |= {new: moved.get(old, old) for new, old in run.moved.items()}
+    return tuple(forgotten), moved
