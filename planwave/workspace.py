@@ -1,6 +1,7 @@
 """A workspace, as the fleet resolves it and a backend receives it."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
 
@@ -31,6 +32,7 @@ class Edge:
     origin: Origin
     outputs: frozenset[str] | None = None  # those that an inferred reference reads; None if it may read any
     is_learned: bool = False  # from an earlier plan, and not from the code
+    data_sources: tuple[str, ...] = field(default=(), compare=False)  # the addresses of those that read the state
 
     @property
     def reads_state(self) -> bool:
@@ -41,6 +43,14 @@ class Edge:
     def is_only_a_read(self) -> bool:
         """Nobody has asked for this order, so a cycle may go against it."""
         return self.origin in (Origin.REMOTE_STATE, Origin.TFE_OUTPUTS)
+
+
+def distinct_edges(edges: Iterable[Edge]) -> tuple[Edge, ...]:
+    """Equal ones become one, with the data sources of all."""
+    found: dict[Edge, dict[str, None]] = {}
+    for edge in edges:
+        found.setdefault(edge, {}).update(dict.fromkeys(edge.data_sources))
+    return tuple(replace(edge, data_sources=tuple(addresses)) for edge, addresses in found.items())
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,8 @@ from collections.abc import Collection, Mapping
 
 from planwave.checks.facts import Facts
 from planwave.checks.results import Hold
-from planwave.checks.rules.review import differs_from_review
+from planwave.checks.rules.previews import differs_from_preview
+from planwave.checks.rules.review import differs_from_review, offers_a_preview
 from planwave.model.report import Row
 from planwave.options import Options
 from planwave.plan import Action
@@ -13,9 +14,25 @@ from planwave.wording.text import some
 
 
 async def check(facts: Facts) -> Hold | None:
-    if facts.ask_person or not (reason := objection(facts.row, facts.options, facts.reviewed, facts.record.tainted)):
+    if facts.ask_person:
         return None
-    return Hold(reason, awaits_review=facts.row.digest is not None)
+    if facts.seen and offers_a_preview(facts.seen):
+        reason = differs_from_preview(facts.row, facts.plan, facts.seen) or _unreviewed_inputs(facts)
+    else:
+        reason = objection(facts.row, facts.options, facts.reviewed, facts.record.tainted)
+    return Hold(reason, awaits_review=facts.row.digest is not None) if reason else None
+
+
+def _unreviewed_inputs(facts: Facts) -> str | None:
+    """A preview leaves room for any value, so it approves only one that a reviewed apply has made."""
+    if not facts.unreviewed_sources:
+        return None
+    if facts.options.auto_approve:
+        return objection(facts.row, facts.options, None, facts.record.tainted)
+    return (
+        f"its preview counted on a reviewed apply of {some(facts.unreviewed_sources)}, and none is on record; review "
+        "it now and pass this rollout's report to --approve-from"
+    )
 
 
 def objection(row: Row, options: Options, reviewed: Mapping[str, Row] | None, tainted: Collection[str]) -> str | None:

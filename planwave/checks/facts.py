@@ -46,6 +46,7 @@ class Facts:
     state: StateFacts | None = None  # as soon as it is known what the state holds
     settings: Sequence[SettingChange] = ()  # before the plan, with secrets masked
     ask_person: Callable[[], Awaitable[Hold | None]] | None = None  # at the approval, if a person gives it
+    unreviewed_sources: Sequence[str] = ()  # at the approval: see `rules.previews`
     has_outdated_inputs: bool = False  # before the apply
 
     @property

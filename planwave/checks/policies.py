@@ -73,6 +73,7 @@ async def _ask(policies: Sequence[Policy], root: Path, backend: Backend, run: Ru
         "PLANWAVE_OPERATION": run.request.operation.value,
         "PLANWAVE_WORKSPACE": run.workspace.name,
         "PLANWAVE_TAGS": ",".join(run.workspace.tags),
+        "PLANWAVE_IS_PREVIEW": "true" if (foresight := run.request.plan.foresight) and foresight.awaits else "false",
     }
     results = []
     for policy in policies:

@@ -41,8 +41,10 @@ class Deferred:
     awaited: tuple[str, ...] = ()  # as WORKSPACE.OUTPUT, where that is known
 
     @classmethod
-    def until(cls, awaited: Sequence[str]) -> Self:
-        return cls(f"waits on {', '.join(awaited)}", tuple(awaited))
+    def until(cls, awaited: Sequence[str], why_no_preview: str = "") -> Self:
+        return cls(
+            f"waits on {', '.join(awaited)}{why_no_preview and f'; no preview: {why_no_preview}'}", tuple(awaited)
+        )
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from planwave.fleet_diff.merge import NULL, MergedResource, MergedValue, ShapeDi
 from planwave.fleet_diff.patterns import readable
 from planwave.fleet_diff.variants import Items, Spread, Variant
 from planwave.plan.spelling import NARROW, abridged, from_difference
-from planwave.plan.values import UNKNOWN
+from planwave.plan.values import MAY_BE_REPLACED, UNKNOWN
 from planwave.wording.text import count, some
 
 _FIRST_OF_EACH = 4  # so that one workspace with a hundred differences does not push out another's only one
@@ -142,7 +142,8 @@ def _odd(spread: Spread) -> list[Variant]:
 def _address(resource: MergedResource) -> str:
     if resource.heading.variants:
         return resource.kind[1]
-    return readable(resource.heading.common[0]).partition(" ")[2].rpartition(f" ({resource.kind[0]}")[0]
+    heading = readable(resource.heading.common[0]).replace(f" ({MAY_BE_REPLACED}", " (replace")
+    return heading.partition(" ")[2].rpartition(f" ({resource.kind[0]}")[0]
 
 
 def _others(spread: Spread, odd: Variant, before: Spread | None = None) -> str:

@@ -7,7 +7,7 @@ from functools import cached_property
 from planwave.grouping import grouped
 from planwave.model.report import Row
 from planwave.plan import Action, Change, Counts, Detail
-from planwave.plan.values import ANY_KEY, INSTANCE_KEY
+from planwave.plan.values import ANY_KEY, INSTANCE_KEY, MAY_BE_REPLACED
 
 
 def may_delete(row: Row) -> bool:
@@ -88,14 +88,18 @@ def deleted_in(shapes: Iterable[ShapeGroup]) -> dict[str, list[str]]:
     """Each delete or replacement, such as "delete aws_db_instance.main", to the workspaces that plan it."""
     names: dict[str, list[str]] = {}
     for group in (each for each in shapes if not each.is_drift):
-        for change in dict.fromkeys(f"{change.action} {change.address}" for change in group.changes if change.deletes):
+        for change in dict.fromkeys(_what_happens(change) for change in group.changes if change.deletes):
             names.setdefault(change, []).extend(group.names)
     return names
 
 
 def describe_change(change: Change) -> str:
     attributes = f" ({', '.join(change.attributes)})" if change.attributes else ""
-    return f"{' and '.join([*change.other_actions, change.action])} {change.address}{attributes}"
+    return " and ".join([*change.other_actions, _what_happens(change)]) + attributes
+
+
+def _what_happens(change: Change) -> str:
+    return f"{change.address} {MAY_BE_REPLACED}" if change.is_uncertain else f"{change.action} {change.address}"
 
 
 def describe_counts(counts: Counts) -> str:

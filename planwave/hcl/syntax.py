@@ -1,6 +1,7 @@
 """A text's attributes and blocks. A part of the tree is converted only when it is asked for."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -46,6 +47,23 @@ class Attribute:
         except (ValueError, OverflowError):
             raise self.error("syntax not understood") from None
 
+    def references(self) -> Iterator[tuple[tuple[str, ...], int, int]]:
+        """Each run of names that begins a reference, such as `var.a` and `var.a.b`, with its bytes' span."""
+        text, pending = self._source.converter.text, [(self._node, frozenset[str]())]
+        while pending:
+            node, in_loops = pending.pop()
+            if node.type == "variable_expr" and text(node) not in in_loops:
+                names: tuple[str, ...] = (text(node),)
+                step = node.next_sibling
+                while step and step.type == "get_attr":
+                    names += (text(step).strip()[1:].strip(),)
+                    yield names, node.start_byte, step.end_byte
+                    step = step.next_sibling
+            for child in node.children:
+                pending.append((child, in_loops))
+                if child.type in ("for_intro", "template_for_start"):
+                    in_loops |= {text(each) for each in child.children if each.type == "identifier"}
+
     def error(self, problem: str) -> HclSyntaxError:
         return HclSyntaxError(self._source.written, self._node.start_byte, problem)
 
@@ -73,6 +91,10 @@ class Block:
 
     def error(self, problem: str) -> HclSyntaxError:
         return HclSyntaxError(self._source.written, self._node.start_byte, problem)
+
+    @property
+    def span(self) -> tuple[int, int]:
+        return self._node.start_byte, self._node.end_byte
 
     @cached_property
     def attributes(self) -> dict[str, Attribute]:
@@ -119,11 +141,16 @@ def parse_template(text: str) -> Expression:
     """A string of the JSON syntax. Raises ValueError."""
     if "${" not in text and "%{" not in text:
         return Constant(text)
-    marker = "E" * (max(map(len, re.findall("E+", text)), default=0) + 1)
+    marker = heredoc_marker(text)
     heredoc = parse_file(f"value = <<{marker}\n{text}.\n{marker}").attributes["value"].expression
     assert isinstance(heredoc, Template)
     *parts, last = heredoc.parts
     return Template(tuple(part for part in (*parts, str(last).removesuffix(".\n")) if part != ""))
+
+
+def heredoc_marker(text: str) -> str:
+    """A word that the text does not hold."""
+    return "E" * (max(map(len, re.findall("E+", text)), default=0) + 1)
 
 
 def _lines(source: _Source, node: Node) -> tuple[int, int]:

@@ -23,6 +23,7 @@ from planwave.model.setting_changes import SettingChange
 from planwave.model.sources import Sources
 from planwave.options import Options, Overrides
 from planwave.plan import Plan
+from planwave.plan.foresight import Foresight, Preview
 from planwave.secrets.redaction import Redactor
 from planwave.vocabulary import Confirmer, LogLine, Operation, Outputs, Phase
 from planwave.workspace import Workspace
@@ -40,6 +41,8 @@ class PlanRequest:
     refresh_only: bool = False  # an apply that changes the state alone
     no_lock: bool = False  # plan without the state's lock
     upgrade: bool = False  # of providers and modules, once in a rollout
+    foresight: Foresight | None = field(default=None, repr=False)  # in a fleet plan, for a workspace in a folder
+    reviewed_preview: Preview | None = field(default=None, repr=False)  # to compare the plan with
 
     @classmethod
     def of(cls, options: Options) -> Self:

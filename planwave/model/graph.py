@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import TypeVar
 
 from planwave.errors import BadInput
-from planwave.workspace import Edge, Origin, Workspace
+from planwave.workspace import Edge, Origin, Workspace, distinct_edges
 
 _DECLARED = (Origin.DEPENDS_ON, Origin.INPUTS, Origin.DEPENDENCY, Origin.DEPENDENCIES)  # --no-infer keeps these
 _MOST_STEPS_SHOWN = 20
@@ -121,4 +121,4 @@ def _describe_cycle(workspaces: Mapping[str, Workspace], cycle: list[str]) -> st
 
 
 def add_edges(workspaces: dict[str, Workspace], name: str, edges: Iterable[Edge]) -> None:
-    workspaces[name] = replace(workspaces[name], edges=tuple(dict.fromkeys((*workspaces[name].edges, *edges))))
+    workspaces[name] = replace(workspaces[name], edges=distinct_edges((*workspaces[name].edges, *edges)))

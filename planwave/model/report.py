@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue
 from planwave.model.setting_changes import SettingChange, SettingResult
 from planwave.model.waiting_runs import WaitingRun
 from planwave.plan import Change, Counts, Detail
+from planwave.plan.foresight import Preview
 from planwave.vocabulary import Frozen, Operation, Outcome, Phase, UnresolvedKind
 
 
@@ -101,6 +102,9 @@ class Row(BaseModel):
     shape: str | None = None
     digest: str | None = None
     binding: dict[str, str] | None = None  # see `model.binding`; None in a report of an earlier release
+    awaits: tuple[str, ...] = ()  # as WORKSPACE.OUTPUT, what a deferred one waits for; `*` is any output
+    is_preview: bool = False  # its plan was made with those not known, and is never applied
+    preview: Preview | None = None  # what `--approve-from` compares the real plan with
     policies: tuple[PolicyResult, ...] = ()
     settings: tuple[SettingChange, ...] = ()  # of --set-var and --set-terraform-version
     awaits_review: bool = False  # held by the guard or for want of a review, so this report can approve its plan

@@ -20,12 +20,12 @@ _STATE = "data.terraform_remote_state."
 
 
 @dataclass(frozen=True)
-class _Body:
+class Body:
     kind: str
     labels: tuple[str, ...]
     lines: Lines
     arguments: Mapping[str, Expression]
-    blocks: tuple["_Body", ...] = ()
+    blocks: tuple["Body", ...] = ()
 
     @property
     def marks_its_value(self) -> bool:
@@ -53,7 +53,7 @@ def follow_secrets(
     Once a plan's values are learned, what a resource holds can be searched for again, however it was made.
     """
     try:
-        follower = _Follower(dict(_modules(root, data_dir)), sources, secret_outputs, knows_plan)
+        follower = _Follower(dict(modules_in(root, data_dir)), sources, secret_outputs, knows_plan)
         return follower.run()
     except (OSError, ValueError, LookupError, TypeError, RecursionError):
         return SecretFlow(is_blind=True)
@@ -63,7 +63,7 @@ def follow_unforeseen(root: Path, data_dir: Path, foreseen: Collection[str]) -> 
     """From the outputs of any state but the foreseen data sources'. No search can find a value that nobody knows."""
     unknown = under("outputs", [Trace((), Form.ALTERED)])
     try:
-        modules = dict(_modules(root, data_dir))
+        modules = dict(modules_in(root, data_dir))
         reads = {prefix + name for prefix, named in modules.items() for name in named if name.startswith(_STATE)}
         sources = dict.fromkeys(reads.difference(foreseen), unknown)
         return _Follower(modules, sources, set(), knows_plan=False).run() if sources else SecretFlow()
@@ -78,58 +78,61 @@ def follow_into_inputs(config_file: Path, sources: Mapping[str, Traces], secret_
         named = {".".join([each.kind, *each.labels]): each for each in _bodies_in(content, config_file.name)}
         inputs = parse_code(content or b"", is_json=False).attributes.get("inputs")
         value = inputs.expression if inputs else Constant(None)
-        named["output.inputs"] = _Body("output", ("inputs",), ("", 0, 0), {"value": value})
+        named["output.inputs"] = Body("output", ("inputs",), ("", 0, 0), {"value": value})
         return _Follower({"": named}, sources, secret_outputs, knows_plan=False).run()
     except (ValueError, LookupError, RecursionError):
         return SecretFlow(is_blind=True)
 
 
-def _modules(root: Path, data_dir: Path) -> Iterator[tuple[str, dict[str, _Body]]]:
+def modules_in(root: Path, data_dir: Path) -> Iterator[tuple[str, dict[str, Body]]]:
     """Each with its prefix in addresses, and its blocks by name."""
     folders = {key: root / each["Dir"] for key, each in module_records(data_dir).items()} | {"": root}
     pending: list[tuple[str, ...]] = [()]
     for calls in pending:
-        folder, named = folders[".".join(calls)], dict[str, _Body]()
-        for file in configuration_files(os.listdir(folder)):  # noqa: PTH208 (names are wanted)
-            for body in _bodies_in(read_content(folder / file), file):
-                name = ".".join([{"variable": "var"}.get(body.kind, body.kind), *body.labels]).removeprefix("resource.")
-                if body.kind not in ("variable", "local", "output", "module", "resource", "data", "ephemeral"):
-                    name += f".{len(named)}"
-                first = named.get(name, replace(body, blocks=()))  # an override file merges with it
-                named[name] = replace(
-                    first, arguments={**first.arguments, **body.arguments}, blocks=first.blocks + body.blocks
-                )
+        named = bodies_by_name(folders[".".join(calls)])
         pending += [(*calls, body.labels[0]) for body in named.values() if body.kind == "module"]
         yield "".join(f"module.{call}." for call in calls), named
 
 
+def bodies_by_name(folder: Path) -> dict[str, Body]:
+    named = dict[str, Body]()
+    for file in configuration_files(os.listdir(folder)):  # noqa: PTH208 (names are wanted)
+        for body in _bodies_in(read_content(folder / file), file):
+            name = ".".join([{"variable": "var"}.get(body.kind, body.kind), *body.labels]).removeprefix("resource.")
+            if body.kind not in ("variable", "local", "output", "module", "resource", "data", "ephemeral"):
+                name += f".{len(named)}"
+            first = named.get(name, replace(body, blocks=()))  # an override file merges with it
+            named[name] = replace(
+                first, arguments={**first.arguments, **body.arguments}, blocks=first.blocks + body.blocks
+            )
+    return named
+
+
 @lru_cache(maxsize=1024)
-def _bodies_in(content: bytes | None, file: str) -> tuple[_Body, ...]:
+def _bodies_in(content: bytes | None, file: str) -> tuple[Body, ...]:
     if content is None:
         raise ValueError("it cannot be read")
     bodies = []
     for block in parse_code(content, is_json=file.endswith(".json")).blocks:
         if block.kind == "locals":
             values = block.attributes.items()
-            bodies += [
-                _Body("local", (name,), (file, *each.lines), {"value": each.expression}) for name, each in values
-            ]
+            bodies += [Body("local", (name,), (file, *each.lines), {"value": each.expression}) for name, each in values]
         elif block.kind != "terraform":
             bodies.append(_from_block(block, file))
     return tuple(bodies)
 
 
-def _from_block(block: AnyBlock, file: str) -> _Body:
+def _from_block(block: AnyBlock, file: str) -> Body:
     arguments = {name: each.expression for name, each in block.attributes.items() if name != "ignore_changes"}
     blocks = tuple(_from_block(inner, file) for inner in block.blocks)
-    return _Body(block.kind, block.labels, (file, *block.lines), arguments, blocks)
+    return Body(block.kind, block.labels, (file, *block.lines), arguments, blocks)
 
 
 class _Follower:
     """Traces each block again whenever something that it refers to has changed."""
 
     def __init__(
-        self, modules: dict[str, dict[str, _Body]], sources: Mapping[str, Traces], outputs: set[str], knows_plan: bool
+        self, modules: dict[str, dict[str, Body]], sources: Mapping[str, Traces], outputs: set[str], knows_plan: bool
     ) -> None:
         self._modules, self._sources, self._knows_plan = modules, sources, knows_plan
         self._in_states = under("outputs", NONE.union(*(under(name, [Trace()]) for name in outputs)))
@@ -173,7 +176,7 @@ class _Follower:
             return under(Step.ITEM, traces), taken
         return under(Step.VALUE, traces) | under(Step.KEY, read(f"{address}[]")), taken
 
-    def _attributes(self, body: _Body, arguments: Traces) -> Traces:
+    def _attributes(self, body: Body, arguments: Traces) -> Traces:
         if body.kind == "ephemeral":
             return frozenset([UNSEEN])
         if self._knows_plan:
@@ -191,7 +194,7 @@ class _Follower:
         flow.keys[address] = at("key", each)
         self._set(f"{address}[]", flow.keys[address])
 
-        def part(block: _Body, follow: Callable[[Tracer], object], *, is_in_plan: bool = False) -> Traces:
+        def part(block: Body, follow: Callable[[Tracer], object], *, is_in_plan: bool = False) -> Traces:
             follow(inner := replace(trace, seen=trace.seen if block is body else set()))
             if any(each.form is Form.ALTERED and not each.is_marked for each in inner.seen):
                 flow.quotable[block.lines] = is_in_plan and flow.quotable.get(block.lines, True)
@@ -213,22 +216,22 @@ class _Follower:
             if block.kind in ("provisioner", "connection"):
                 flow.provisioners[address] |= seen
 
-    def _pass_arguments(self, call: _Body, child: str, trace: Tracer) -> None:
+    def _pass_arguments(self, call: Body, child: str, trace: Tracer) -> None:
         for name, declared in self._modules[child].items():
             if declared.kind == "variable":
                 given = call.arguments.get(declared.labels[0], declared.arguments.get("default"))
                 self._set(child + name, trace(_marked(declared, given)))
 
 
-def _is_beside_the_value(block: _Body) -> bool:
+def _is_beside_the_value(block: Body) -> bool:
     return block.kind in ("provisioner", "connection", "lifecycle", "precondition", "validation")
 
 
-def _marked(body: _Body, value: Expression | None) -> Expression | None:
+def _marked(body: Body, value: Expression | None) -> Expression | None:
     return FunctionCall("sensitive", (value,)) if value and body.marks_its_value else value
 
 
-def _in_body(body: _Body, trace: Tracer) -> Traces:
+def _in_body(body: Body, trace: Tracer) -> Traces:
     traces = NONE.union(*(under(name, trace(value)) for name, value in body.arguments.items()))
     for block in body.blocks:
         if block.kind != "dynamic":

@@ -8,8 +8,9 @@ from enum import StrEnum
 
 from pydantic import Field
 
+from planwave.plan.foresight import Foreseen, Preview
 from planwave.plan.states import StateContents, StateReads
-from planwave.plan.values import ResourceDiff
+from planwave.plan.values import MAY_BE_REPLACED, ResourceDiff
 from planwave.vocabulary import Frozen, Output
 
 
@@ -34,6 +35,7 @@ class Change(Frozen):
     tainted: bool = False  # replaced only because it is tainted
     imported: bool = False
     moved: bool = False
+    is_uncertain: bool = False  # in a preview: replaced only if a pending value turns out to differ
 
     @property
     def is_output(self) -> bool:
@@ -71,6 +73,8 @@ class Detail(StrEnum):
 @dataclass(frozen=True)
 class OutputChange:
     after: Output | None = None  # None if it is removed, or not known until the apply
+    outline: Foreseen | None = field(default=None, compare=False)  # what the plan does know of such a value
+    is_removed: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -89,6 +93,8 @@ class Plan:
     state: StateContents = field(default=StateContents(), compare=False)  # from which it was made
     moves: dict[str, str] = field(default_factory=dict, compare=False)  # by new address, the old one
     reads: StateReads | None = field(default=None, compare=False)  # None where the backend cannot tell
+    preview: Preview | None = field(default=None, repr=False)  # if it was made with values that are not known
+    beyond_preview: tuple[str, ...] | None = None  # where it leaves the reviewed preview; None if it was not compared
 
     @property
     def shape(self) -> str | None:
@@ -104,7 +110,10 @@ NO_CHANGES = Plan(False, Counts.model_validate(dict.fromkeys(Counts.model_fields
 
 
 def _outline(changes: Sequence[Change]) -> list[tuple[object, ...]]:
-    return sorted((change.address, change.action, change.attributes, *change.other_actions) for change in changes)
+    return sorted(
+        (each.address, MAY_BE_REPLACED if each.is_uncertain else each.action, each.attributes, *each.other_actions)
+        for each in changes
+    )
 
 
 def _short_hash(value: object) -> str:

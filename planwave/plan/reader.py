@@ -11,6 +11,7 @@ from pydantic import JsonValue
 
 from planwave.plan import Action, Change, Counts, OutputChange, Plan
 from planwave.plan.diff import Marked, changed_keys, sides, value_changes
+from planwave.plan.foresight import Foreseen, not_known
 from planwave.plan.replaced import replaced_values
 from planwave.plan.spelling import with_all_digits
 from planwave.plan.values import ResourceDiff, ValueChange, diff_lines
@@ -25,7 +26,7 @@ _SINGLE_ACTIONS = {action.value: action for action in Action}
 
 
 @dataclass(frozen=True)
-class _Entry:
+class Entry:
     change: Change
     before: Marked
     after: Marked
@@ -33,6 +34,7 @@ class _Entry:
     moved_from: str | None = None
     importing: JsonValue = None
     remarks: tuple[str, ...] = ()
+    deposed: str = ""  # the key of the deposed object
 
 
 def read_plan(
@@ -85,12 +87,20 @@ def _read(
         counts=_count(resources),
         changes=tuple(entry.change for entry in entries),
         drift=tuple(entry.change for entry in drift),
-        outputs={entry.change.address.removeprefix("output."): _output_change(entry, withheld) for entry in outputs},
         moves={entry.change.address: entry.moved_from for entry in resources if entry.moved_from},
+        outputs={
+            entry.change.address.removeprefix("output."): _output_change(entry, withheld, redactor) for entry in outputs
+        },
         digest=_digest(entries, redactor, lineage),
         diff=(*preface, *diff_lines(diffs)),
         resource_diffs=tuple(map(_in_the_state_only, diffs)) if preface else diffs,
     )
+
+
+def entries_in(document: Document) -> list[Entry]:
+    """All that applying the plan would do."""
+    resources, outputs = document.get("resource_changes"), document.get("output_changes")
+    return [*_resource_entries(resources), *_invocation_entries(document), *_output_entries(outputs)]
 
 
 def secrets_in(document: Document) -> Iterator[JsonValue]:
@@ -122,7 +132,7 @@ def _action(steps: Sequence[str]) -> Action | None:
     return _SINGLE_ACTIONS.get(steps[0], Action.REPLACE) if len(steps) == 1 else Action.REPLACE
 
 
-def _resource_entries(resources: Sequence[Document] | None) -> Iterator[_Entry]:
+def _resource_entries(resources: Sequence[Document] | None) -> Iterator[Entry]:
     for resource in resources or ():
         body, address = resource["change"], resource["address"]
         moved_from = resource.get("previous_address") if resource.get("previous_address") != address else None
@@ -144,8 +154,9 @@ def _resource_entries(resources: Sequence[Document] | None) -> Iterator[_Entry]:
             importing is not None and action is not Action.IMPORT and "imported",
             forced_by and f"forced by {', '.join(forced_by)}",
         ]
+        deposed = resource.get("deposed") or ""
         change = Change(
-            address=f"{address} (deposed)" if resource.get("deposed") else address,
+            address=f"{address} (deposed)" if deposed else address,
             action=action,
             attributes=tuple(sorted(map(str, changed_keys(before, after)))) if compared else (),
             tainted=tainted,
@@ -153,15 +164,15 @@ def _resource_entries(resources: Sequence[Document] | None) -> Iterator[_Entry]:
             moved=bool(moved_from),
         )
         said = tuple(remark for remark in remarks if isinstance(remark, str))
-        yield _Entry(change, before, after, tuple(body["actions"]), moved_from, importing, said)
+        yield Entry(change, before, after, tuple(body["actions"]), moved_from, importing, said, deposed)
 
 
-def _invocation_entries(document: Document) -> Iterator[_Entry]:
+def _invocation_entries(document: Document) -> Iterator[Entry]:
     for invocation in document.get("action_invocations") or ():
         trigger = invocation.get("lifecycle_action_trigger") or {}
         event, resource = trigger.get("action_trigger_event"), trigger.get("triggering_resource_address")
         settings = Marked(*(invocation.get(f"config_{part}") for part in ("values", "sensitive", "unknown")))
-        yield _Entry(
+        yield Entry(
             Change(address=invocation["address"], action=Action.INVOKE),
             Marked(),
             settings,
@@ -170,7 +181,7 @@ def _invocation_entries(document: Document) -> Iterator[_Entry]:
         )
 
 
-def _only_fills_in_blanks(entry: _Entry) -> bool:
+def _only_fills_in_blanks(entry: Entry) -> bool:
     """Providers turn an unset `tags` into `{}` on the first refresh. That would be drift for ever, with no cure."""
     before, after = entry.before.value, entry.after.value
     return entry.change.action is Action.UPDATE and before != after and _is_blank_filled(before, after)
@@ -184,22 +195,27 @@ def _is_blank_filled(before: object, after: object) -> bool:
     return before == after or (before is None and after in ("", [], {}))
 
 
-def _output_entries(outputs: Mapping[str, dict[str, Any]] | None) -> Iterator[_Entry]:
+def _output_entries(outputs: Mapping[str, dict[str, Any]] | None) -> Iterator[Entry]:
     for name, body in sorted((outputs or {}).items()):
         if action := _action(body["actions"]):
-            yield _Entry(Change(address=f"output.{name}", action=action), *sides(body), tuple(body["actions"]))
+            yield Entry(Change(address=f"output.{name}", action=action), *sides(body), tuple(body["actions"]))
 
 
-def _output_change(entry: _Entry, withheld: bool) -> OutputChange:
+def _output_change(entry: Entry, withheld: bool, redactor: Redactor) -> OutputChange:
     after = entry.after
-    if entry.change.action is Action.DELETE or after.has_unknown:
-        return OutputChange()
+    if entry.change.action is Action.DELETE:
+        return OutputChange(is_removed=True)
+    if after.has_unknown:
+        # Nothing of a secret is kept: no reader could follow where a part of it goes.
+        is_secret = any(side.has_sensitive or redactor.finds(side.value) for side in (entry.before, after))
+        outline = not_known(sensitive=True) if is_secret else Foreseen(Output(after.value), after.unknown)
+        return OutputChange(outline=outline)
     if withheld and after.has_sensitive:
         return OutputChange(Output(None, sensitive=True, withheld=True))
     return OutputChange(Output(after.value, after.has_sensitive))
 
 
-def _count(entries: Sequence[_Entry]) -> Counts:
+def _count(entries: Sequence[Entry]) -> Counts:
     actions = Counter(entry.change.action for entry in entries)
     return Counts.model_validate(
         {
@@ -212,7 +228,7 @@ def _count(entries: Sequence[_Entry]) -> Counts:
     )
 
 
-def _values(entry: _Entry) -> JsonValue:
+def _values(entry: Entry) -> JsonValue:
     """What a reviewer agreed to. Attributes that stay as they are may differ from one refresh to the next."""
     before, after = entry.before, entry.after
     if entry.change.action in (Action.MOVE, Action.FORGET):
@@ -222,7 +238,7 @@ def _values(entry: _Entry) -> JsonValue:
     return [before.value, after.value, after.unknown]
 
 
-def _digest(entries: Sequence[_Entry], redactor: Redactor, lineage: str) -> str:
+def _digest(entries: Sequence[Entry], redactor: Redactor, lineage: str) -> str:
     """It is published, so only its last digits depend on secrets."""
     material = _material(entries)
     public = _material([replace(each, before=_public(each.before), after=_public(each.after)) for each in entries])
@@ -230,7 +246,7 @@ def _digest(entries: Sequence[_Entry], redactor: Redactor, lineage: str) -> str:
     return digest if public == material else digest[:28] + check_digits(material, lineage)
 
 
-def _material(entries: Sequence[_Entry]) -> str:
+def _material(entries: Sequence[Entry]) -> str:
     rows = ([each.change.address, each.steps, each.moved_from, each.importing, _values(each)] for each in entries)
     return "\n".join(sorted(json.dumps(with_all_digits(row), sort_keys=True) for row in rows))
 
@@ -244,7 +260,7 @@ def _public(side: Marked) -> Marked:
     return replace(side, value=parts if isinstance(side.value, dict) else list(parts.values()))
 
 
-def _describe(entry: _Entry, redactor: Redactor) -> ResourceDiff:
+def _describe(entry: Entry, redactor: Redactor) -> ResourceDiff:
     change, values = entry.change, list[ValueChange]()
     if entry.importing:
         # The id of a password is the password.

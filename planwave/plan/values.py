@@ -10,6 +10,7 @@ from planwave.plan.spelling import WIDE, abridged, visible
 Key = str | int
 
 UNKNOWN = "(known after apply)"
+MAY_BE_REPLACED = "may be replaced"  # as a remark, it stands in for the action
 INSTANCE_KEY = re.compile(r'\["(?:[^"\\]|\\.)*"\]')  # of `for_each`; that of `count` is not quoted
 ANY_KEY = "[*]"
 _SYMBOLS = {
@@ -53,7 +54,8 @@ class ResourceDiff(NamedTuple):
 
     @property
     def heading(self) -> str:
-        return visible(f"{_SYMBOLS[self.action]} {self.address} ({', '.join([self.action, *self.remarks])})")
+        words = self.remarks if MAY_BE_REPLACED in self.remarks else (self.action, *self.remarks)
+        return visible(f"{_SYMBOLS[self.action]} {self.address} ({', '.join(words)})")
 
 
 def diff_lines(resources: Iterable[ResourceDiff]) -> Iterator[str]:

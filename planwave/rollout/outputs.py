@@ -19,7 +19,7 @@ from planwave.plan import OutputChange
 from planwave.record.documents import Hashes
 from planwave.record.rollouts import Journal
 from planwave.rollout.changed import hash_outputs, plain_hashes, source_map, sources_of, values_read, with_keys
-from planwave.rollout.deferral import awaited_outputs
+from planwave.rollout.deferral import Pending, awaited_outputs
 from planwave.rollout.known_secrets import KnownSecrets
 from planwave.rollout.run_handles import DetachedRun
 from planwave.rollout.spec import RolloutSpec
@@ -56,6 +56,13 @@ class UpstreamOutputs:
         self._planning: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._reading: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
+    @property
+    def pending(self) -> Pending:
+        return self._pending
+
+    async def current(self, name: str) -> Outputs:
+        return await self._outputs_of(name)
+
     def is_read(self, name: str) -> bool:
         return name in self._read_upstreams
 
@@ -70,9 +77,9 @@ class UpstreamOutputs:
 
     def add_planned(self, name: str, changes: Mapping[str, OutputChange] | None, redactor: Redactor) -> None:
         """In a fleet plan: what an apply would do to this workspace's outputs."""
-        if self._operation is Operation.PLAN and self.is_read(name):
+        if self._operation is Operation.PLAN:
             known = mark_secrets({key: c.after for key, c in (changes or {}).items() if c.after}, redactor)
-            self._pending[name] = changes and {key: OutputChange(known.get(key)) for key in changes}
+            self._pending[name] = changes and {key: replace(c, after=known.get(key)) for key, c in changes.items()}
             if changes is not None:
                 self._note_planned(name)
 
@@ -82,19 +89,22 @@ class UpstreamOutputs:
             self.add_planned(row.name, changed_outputs(row), Redactor())
 
     async def inputs_for(
-        self, workspace: Workspace, redactor: Redactor, *, will_fetch: bool = False
+        self, workspace: Workspace, redactor: Redactor, *, will_fetch: bool = False, stand_ins: Outputs | None = None
     ) -> Outputs | Deferred | Finished:
         """A result in place of inputs if the workspace must wait for an upstream's apply, or has nothing to do.
 
         With `will_fetch`, what Terragrunt is about to fetch is not read again. Ask `has_fetched_others` afterwards.
+        With `stand_ins` for the inputs that are not known, it need not wait.
         """
-        if awaited := awaited_outputs(workspace, self._pending):
+        if stand_ins is None and (awaited := awaited_outputs(workspace, self._pending)):
             return Deferred.until(awaited)
         self._expire(workspace, will_fetch)
         await self.learn_secrets(workspace, redactor)
         inputs = {}
         for variable, source in workspace.inputs.items():
-            output = await self.value_of(source) or await self._without(source, workspace)
+            output = (
+                (stand_ins or {}).get(variable) or await self.value_of(source) or await self._without(source, workspace)
+            )
             if not isinstance(output, Output):
                 return output
             inputs[variable] = output

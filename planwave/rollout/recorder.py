@@ -162,6 +162,7 @@ class WorkspaceRecorder:
         self.record.is_outdated, self.record.is_from_elsewhere = is_outdated, False
         row.timings = dict.fromkeys(("parse", "init", "queue", "plan", "apply"), 0.0) | row.timings
         row.binding, row.policies, row.awaits_review = None, (), False
+        row.is_preview, row.preview = False, None
         self.record.attempt, self._ran = attempt, _what_ran(attempt)
         self.save()
 
@@ -201,6 +202,7 @@ class WorkspaceRecorder:
         self._moves = {self._masked_address(new): self._masked_address(old) for new, old in plan.moves.items()}
         outline = replace(plan, changes=_keys_blanked(row.resources, words), drift=_keys_blanked(row.drift, words))
         row.shape, row.digest, row.plan_detail = outline.shape, plan.digest, plan.detail
+        row.is_preview, row.preview = plan.preview is not None, plan.preview
         # If a write fails, the last attempt's values must not pass for this one's.
         self.files.changes.unlink(missing_ok=True)
         self.files.diff.unlink(missing_ok=True)
@@ -216,6 +218,9 @@ class WorkspaceRecorder:
 
     def set_binding(self, binding: dict[str, str] | None) -> None:
         self.row.binding = binding
+
+    def set_awaits(self, outputs: Iterable[str]) -> None:
+        self.row.awaits = tuple(outputs)
 
     def set_policies(self, results: tuple[PolicyResult, ...]) -> None:
         self.row.policies = results

@@ -81,7 +81,7 @@ def infer_edges(
 
 def edge_to(upstream: str, data_source: str, outputs: tuple[str, ...] | None) -> Edge:
     origin = Origin.TFE_OUTPUTS if "data.tfe_outputs." in data_source else Origin.REMOTE_STATE
-    return Edge(upstream, origin, None if outputs is None else frozenset(outputs))
+    return Edge(upstream, origin, None if outputs is None else frozenset(outputs), data_sources=(data_source,))
 
 
 def _intended_owners(workspaces: Mapping[str, Workspace], evaluated: Mapping[str, EvaluatedModule]) -> Owners:

@@ -149,7 +149,9 @@ def _value_of(text: str) -> JsonValue:
 def _in_variables(target: Target, values: Mapping[str, JsonValue]) -> dict[str, Traces]:
     marked = {name for name, each in target.module.variables.items() if each.sensitive or each.ephemeral}
     redactor = target.run_dir.redactor
-    return {f"var.{name}": _traces_in(Marked(value, name in marked), redactor) for name, value in values.items()}
+    found = {f"var.{name}": _traces_in(Marked(value, name in marked), redactor) for name, value in values.items()}
+    # The state may hold what was made of the secret that it replaces.
+    return found | {f"var.{name}": frozenset([Trace()]) for name in set(target.variables.pending_secrets) - marked}
 
 
 def _in_resources(document: Mapping[str, Any], redactor: Redactor) -> dict[str, Traces]:

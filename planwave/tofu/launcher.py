@@ -16,6 +16,7 @@ from planwave.tofu.engine.choice import EngineChooser
 from planwave.tofu.engine.tofu_files import as_terraform_reads, terraform_problem
 from planwave.tofu.init import forget_moving_modules, init
 from planwave.tofu.plan import finish_plan, refuse_over_errored_state, start_plan
+from planwave.tofu.preview.tracing import refuse_a_pending_backend
 from planwave.tofu.running.run_dir import RunDirectory
 from planwave.tofu.settings.credentials import fetch_credentials
 from planwave.tofu.target import Target
@@ -95,6 +96,8 @@ class ModuleLauncher:
         # Also in `preflight`, but a worker's engine is not known there.
         if problem := await terraform_problem(target.module, target.engine):
             raise RunEnded(problem)
+        if foresight := run.request.plan.foresight:
+            refuse_a_pending_backend(target, foresight)
         if run.request.attempt:  # only then does it hold the workspace
             await forget_moving_modules(target)
         run.add_timing("init", (await init(target, upgrade_for=upgrade_for(run))).seconds)

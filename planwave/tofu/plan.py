@@ -4,23 +4,28 @@ import asyncio
 import json
 import shutil
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from planwave.engine_output.values import load_exactly, output_from
 from planwave.errors import RunEnded
 from planwave.model.backend import LogStream, PlanRequest
 from planwave.plan import NO_CHANGES, OutputChange, Plan
+from planwave.plan.foresight import Preview
 from planwave.plan.reader import read_plan
 from planwave.plan.spelling import parse_number
 from planwave.states.contents import contents_before_plan
 from planwave.states.errored_state import find_errored_state
-from planwave.system.files import make_private_folder
+from planwave.system.files import make_private_folder, write_private
+from planwave.system.links import shadow_folder
 from planwave.tofu.derived_secrets import learn_from_plan, withhold_from_plan
 from planwave.tofu.init import init
-from planwave.tofu.plan_binding import binding_of
+from planwave.tofu.plan_binding import bound
+from planwave.tofu.preview.files import foreseeing_files
+from planwave.tofu.preview.wording import worded_as_preview
 from planwave.tofu.remote_execution import local_only_arguments, remote_execution_reason
 from planwave.tofu.running import failures
 from planwave.tofu.settings.given_settings import Asked
-from planwave.tofu.settings.sets import remove_leftover_overrides, shadow_folder
+from planwave.tofu.settings.sets import files_keeping_sets, remove_leftover_overrides
 from planwave.tofu.state.named_workspace import remove_folder_of_preview, target_for_plan
 from planwave.tofu.state.reading import document_in
 from planwave.tofu.state.real_state import link_real_state
@@ -69,17 +74,32 @@ async def start_plan(target: Target, request: PlanRequest, log: LogStream | None
     pacing = [*target.pacing_arguments, *local_only_arguments(target.module, target.spec)]
     arguments = [*fixed, *_arguments_for(request), *pacing, *target.variable_arguments("plan")]
     remove_leftover_overrides(target.module)
-    if (types := target.variables.set_types) and target.run_dir.command(name, log).is_unstarted:
-        shadow = shadow_folder(target.module, types, target.engine_data, target.run_dir.inputs / _SHADOW)
-        arguments.insert(0, f"-chdir={shadow}")
+    if (target.variables.set_types or request.foresight) and target.run_dir.command(name, log).is_unstarted:
+        arguments.insert(0, f"-chdir={await asyncio.to_thread(_shadow_for, target, request)}")
     await target.start(name, arguments, log)
+
+
+def _shadow_for(target: Target, request: PlanRequest) -> Path:
+    types = target.variables.set_types
+    files = files_keeping_sets(target.module, types, target.engine_data) if types else {}
+    files |= foreseeing_files(target, request.foresight) if request.foresight else {}
+    return shadow_folder(target.spec.path.resolve(), files, _shadows(target))
+
+
+def _shadows(target: Target) -> Path:
+    return target.run_dir.inputs.resolve() / _SHADOW
 
 
 def _arguments_for(request: PlanRequest) -> list[str]:
     """The engine refuses -replace in the other modes."""
     mode = _MODES.get(Operation.DRIFT if request.refresh_only else request.operation)
     mode = mode or [f"-replace={address}" for address in request.replacements]
-    return [*mode, *(f"-target={each}" for each in request.targets), *(["-lock=false"] if request.no_lock else [])]
+    locking = ["-lock=false"] if request.no_lock or _is_preview(request) else []
+    return [*mode, *(f"-target={each}" for each in request.targets), *locking]
+
+
+def _is_preview(request: PlanRequest) -> bool:
+    return bool(request.foresight and request.foresight.awaits)
 
 
 async def finish_plan(target: Target, request: PlanRequest, log: LogStream | None = None) -> PlanResult:
@@ -93,19 +113,20 @@ async def finish_plan(target: Target, request: PlanRequest, log: LogStream | Non
         command = run_dir.command("plan-again", log)
         status = await command.follow()
     remove_folder_of_preview(target)
-    shutil.rmtree(run_dir.inputs / _SHADOW, ignore_errors=True)
+    shutil.rmtree(_shadows(target), ignore_errors=True)
     if reason := remote_execution_reason(command.errors, target.module, target.spec):
         raise RunEnded(reason)
     # A crash of the engine, or a flag that it does not know, may exit with 2 as well.
     if status.code not in (_CLEAN, _CHANGES) or command.log.errors or command.was_interrupted:
         raise target.failure(command, status)
     run_dir.refuse_if_discarded()
+    unchanged = replace(NO_CHANGES, preview=Preview()) if _is_preview(request) else NO_CHANGES
     if not run_dir.plan_file.exists():
         if status.code == _CLEAN:
-            return PlanResult(NO_CHANGES, command.seconds)
+            return PlanResult(unchanged, command.seconds)
         raise target.failure(command, status)
     run_dir.plan_file.chmod(0o600)
-    return PlanResult(NO_CHANGES if status.code == _CLEAN else await _show(target, request, log), command.seconds)
+    return PlanResult(unchanged if status.code == _CLEAN else await _show(target, request, log), command.seconds)
 
 
 async def _show(target: Target, request: PlanRequest, log: LogStream | None) -> Plan:
@@ -113,6 +134,11 @@ async def _show(target: Target, request: PlanRequest, log: LogStream | None) -> 
     shown = await target.capture(
         "show", ["show", "-json", "-no-color", *target.variable_arguments("show"), str(run_dir.plan_file)], log
     )
+    if (
+        request.foresight
+        and (in_real_folders := shown.replace(json.dumps(str(_shadows(target)))[1:-1].encode(), b"")) != shown
+    ):
+        write_private(run_dir.command("show").folder / "out", shown := in_real_folders)  # policies read it there
     try:
         document = json.loads(document_in(shown), parse_float=parse_number)
         await learn_from_plan(target, document)
@@ -128,7 +154,9 @@ async def _show(target: Target, request: PlanRequest, log: LogStream | None) -> 
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise RunEnded("The saved plan could not be read as JSON.", retryable=True) from error
     if request.operation in (Operation.PLAN, Operation.APPLY):
-        read = replace(read, binding=await asyncio.to_thread(binding_of, target, document, document_in(shown)))
+        read = await asyncio.to_thread(bound, read, target, request, document, document_in(shown))
+    if request.foresight and _is_preview(request):
+        read = await asyncio.to_thread(worded_as_preview, read, document, target, request.foresight)
     return _with_exact_outputs(read, shown)
 
 

@@ -1,25 +1,69 @@
 """What a review of a saved plan is bound to, beside its digest. All of it is the same in any clone."""
 
 import json
+from collections.abc import Collection
+from dataclasses import replace
 
 from pydantic import JsonValue
 
 from planwave.environment.variables import credentials_in
-from planwave.model.binding import LINEAGE, PORTABLE_DIGEST, public_hash, settings_hash
+from planwave.model.backend import PlanRequest
+from planwave.model.binding import LINEAGE, PORTABLE_DIGEST, VARIABLES, VARIABLES_OF_PREVIEW, public_hash, settings_hash
 from planwave.modules.config_file import code_files, read_content, read_file
 from planwave.modules.sources import places_among
+from planwave.plan import Plan
+from planwave.plan.foresight import Preview
 from planwave.plan.reader import Document, read_plan
+from planwave.plan.spelling import parse_number
+from planwave.plan.within import beyond, previewed_changes
+from planwave.secrets.hashes import check_digits
 from planwave.states.contents import contents_before_plan
 from planwave.system.files import real_path
 from planwave.system.git import top_of
+from planwave.tofu.preview.tracing import variables_in_resources
 from planwave.tofu.target import Target
 
 
-def binding_of(target: Target, document: Document, plan_json: bytes) -> dict[str, str]:
-    """Reads files, and starts no process."""
+def bound(plan: Plan, target: Target, request: PlanRequest, document: Document, plan_json: bytes) -> Plan:
+    """With its binding, and with what a preview keeps or is compared with. Reads files, and starts no process."""
+    binding, foresight, reviewed = _binding_of(target, document, plan_json), request.foresight, request.reviewed_preview
+    if not (reviewed or (foresight and foresight.awaits)):
+        return replace(plan, binding=binding)
+    redactor, before = target.run_dir.redactor.copy(), contents_before_plan(target.run_dir.plan_file)
+    lineage = (before.resources and before.lineage) or ""
+    if PORTABLE_DIGEST in binding:
+        document = json.loads(_portable(plan_json, target), parse_float=parse_number)
+    if reviewed:
+        plan = replace(plan, beyond_preview=tuple(map(redactor, beyond(document, reviewed.changes, lineage))))
+    elif foresight:
+        changes = previewed_changes(document, redactor, lineage)
+        plan = replace(plan, preview=Preview(variables=tuple(foresight.variables), changes=changes))
+        binding.pop(VARIABLES, None)
+    pending = reviewed.variables if reviewed else tuple(foresight.variables if foresight else ())
+    binding[VARIABLES_OF_PREVIEW] = _hash_for_preview(target, document, pending, lineage)
+    return replace(plan, binding=binding)
+
+
+def _hash_for_preview(target: Target, document: Document, pending: Collection[str], lineage: str) -> str:
+    """Where a pending value comes from stands in for it.
+
+    A secret that goes into a resource counts too. An ordinary plan's digest has it, but a pending value may hide it.
+    """
+    inputs, flags = target.given.workspace.inputs, target.given.text_vars
+    sources = {name: ["--var" if name in flags else str(inputs.get(name))] for name in pending}
+    settings = _settings_among_variables(target, document) | sources
+    others = {
+        name: each.get("value") for name, each in (document.get("variables") or {}).items() if name not in settings
+    }
+    secrets = {name: others[name] for name in variables_in_resources(target, others)}
+    digits = check_digits(secrets, lineage) if secrets else ""
+    return settings_hash(_portable(_as_json(settings), target).decode()) + digits
+
+
+def _binding_of(target: Target, document: Document, plan_json: bytes) -> dict[str, str]:
     binding = {"engine": public_hash(target.engine.title)}  # a worker's is known only here
     printed = places_among({name: target.env[name] for name in target.credential_names if name in target.env})
-    parts = {"variables": _settings_among_variables(target, document), "login's region or account": printed}
+    parts = {VARIABLES: _settings_among_variables(target, document), "login's region or account": printed}
     if target.spec.unit:
         parts["generated code"] = _working_code(target)
     for name, values in parts.items():

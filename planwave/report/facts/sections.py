@@ -92,6 +92,8 @@ def list_sections(report: Report, summary: Summary, *, with_values: bool) -> Sec
     ]
     left_going = [Note(row.end_with, [row.name]) for row in rows if row.end_with]
     unresolved = [Note(f"{row.name}: {item.what}: {item.why}") for row in rows for item in row.unresolved]
+    previews = group_by_reason([row for row in rows if row.is_preview], Outcome.DEFERRED)
+    previewed = [Note(cause.reason, cause.names) for cause in previews]
     return Sections(
         trouble=[
             _causes("What went wrong", "failures", summary.causes),
@@ -118,7 +120,8 @@ def list_sections(report: Report, summary: Summary, *, with_values: bool) -> Sec
         ],
         asides=[
             Notes(DRIFTED, _notes(summary.drifted), "resource"),
-            _causes("Deferred", "deferred", group_by_reason(rows, Outcome.DEFERRED)),
+            Notes("Previewed, with values that are not known yet", previewed, "cause", Form.REMARK, Outcome.DEFERRED),
+            _causes("Deferred", "deferred", group_by_reason([r for r in rows if not r.is_preview], Outcome.DEFERRED)),
             Notes("Not resolved, so not in the order", unresolved, "reference", tone=Outcome.HELD),
             Notes("Before it was resumed", _earlier_failures(rows), "workspace", Form.REMARK),
         ],

@@ -145,7 +145,7 @@ def next_steps(report: Report, causes: Sequence[Cause]) -> list[NextStep]:
     steps = []
     if troubled := next((cause.rows[0] for cause in causes if cause.outcome.is_failure), None):
         steps.append(NextStep("Read the log", logs(troubled)))
-    elif shapes := group_by_shape(row for row in rows if row.outcome is Outcome.PLANNED):
+    elif shapes := group_by_shape(row for row in rows if row.outcome in (Outcome.PLANNED, Outcome.DEFERRED)):
         steps.append(NextStep("Read a full diff", logs(shapes[0].rows[0])))
     if report.status is Status.RUNNING:
         if active := [row for row in rows if row.outcome is None and row.phase is not Phase.WAITING]:

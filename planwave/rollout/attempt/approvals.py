@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from planwave.checks.results import Hold
+from planwave.checks.rules.review import offers_a_plan, offers_a_preview
 from planwave.fleet_diff.standing import StandingApprovals
 from planwave.model.report import ApprovalKind, Row
 from planwave.options import Options
@@ -14,7 +15,7 @@ from planwave.record.rollouts import Journal
 from planwave.rollout.attempt.settings import AttemptSettings
 from planwave.rollout.run_handles import RecordedRun
 from planwave.ui import Answer, Approver, Question
-from planwave.vocabulary import Outcome, Phase
+from planwave.vocabulary import Phase
 
 _POLL = 0.1
 _LINGER = 30.0  # how long after the last plan came in we still wait for slower ones
@@ -109,4 +110,4 @@ def approval_due(row: Row, queue: ApprovalQueue | None, seen: Row | None) -> App
     """Who will have approved the plan, unless it is refused. `seen` is its row in the reviewed report."""
     if queue:
         return ApprovalKind.SHAPE if queue.covers(row) else ApprovalKind.PERSON
-    return ApprovalKind.REVIEW if seen and seen.outcome is Outcome.PLANNED else ApprovalKind.AUTO
+    return ApprovalKind.REVIEW if seen and (offers_a_plan(seen) or offers_a_preview(seen)) else ApprovalKind.AUTO

@@ -12,13 +12,14 @@ from planwave.checks.binding import bind
 from planwave.checks.facts import Facts
 from planwave.checks.fresh_inputs import OUTDATED_INPUTS
 from planwave.checks.in_order import Moment, run_checks
-from planwave.checks.results import Continue, Ending, Finished, Hold, PlanAgain, StepResult, as_finished
+from planwave.checks.results import Continue, Deferred, Ending, Finished, Hold, PlanAgain, StepResult, as_finished
+from planwave.checks.rules.previews import unreviewed_sources
 from planwave.errors import PlanwaveError, RunEnded, TransientError
 from planwave.fleet_diff.patterns import labels_of
 from planwave.model.backend import ApplyStatus, StopLevel, UploadsCode
 from planwave.model.report import ApprovalKind
 from planwave.model.sources import Sources
-from planwave.record.documents import Hashes
+from planwave.record.documents import Apply, Hashes
 from planwave.record.record import Record
 from planwave.rollout.attempt.approvals import ApprovalQueue, approval_due
 from planwave.rollout.attempt.cancellation import Cancellation, result_of, stop_level_of
@@ -26,8 +27,10 @@ from planwave.rollout.attempt.run import AttemptRun
 from planwave.rollout.attempt.settings import AttemptSettings
 from planwave.rollout.attempt.state_guard import StateGuard
 from planwave.rollout.attempt.states import EndedRun, State, advance, is_leftover, result_after
+from planwave.rollout.deferral import awaited_outputs
 from planwave.rollout.order.late_order import LateOrder
 from planwave.rollout.outputs import UpstreamOutputs
+from planwave.rollout.previews import foresee, outputs_read_by
 from planwave.rollout.recorder import WorkspaceRecorder
 from planwave.rollout.run_handles import RecordedRun
 from planwave.rollout.spec import RolloutSpec
@@ -83,6 +86,7 @@ class Attempt:
         self.read: dict[str, Hashes] | None = None  # plain hashes of the upstream outputs that it was planned with
         self.sources: Sources | None = None  # as they were before the plan
         self.outputs: Outputs | None = None
+        self._awaited: list[str] = []  # the upstream outputs that it reads and that a plan changes
         recorder.restart_clocks()
 
     @property
@@ -103,7 +107,9 @@ class Attempt:
     async def await_plan(self) -> None:
         await self._in_state(State.PLANNING, self._record_plan)
         await self._in_state(State.PLANNED, self._check_plan)
-        if self.state is State.CHECKED and not self.facts.has_changes:
+        if self.state is State.CHECKED and self.recorder.row.is_preview:
+            self._succeed(Outcome.DEFERRED, Deferred.until(self.recorder.row.awaits).reason)
+        elif self.state is State.CHECKED and not self.facts.has_changes:
             await self._read_outputs()
             self._succeed(Outcome.NO_CHANGES)
         elif self.state is State.CHECKED and not self._options.operation.applies:
@@ -132,10 +138,18 @@ class Attempt:
         if objection := await self._check(Moment.BEFORE_LOCK):
             return objection
         await runs.take_workspace()
+        reader = replace(workspace, edges=(*workspace.edges, *self._order.newly_read(workspace.name).edges))
+        self._awaited = awaited_outputs(reader, self._upstream_outputs.pending)
         if verdict := self._order.before_plan(workspace.name, is_reattached=runs.is_reattached):
             return verdict
+        if isinstance(
+            foreseen := await foresee(reader, self._spec, self._upstream_outputs, recorder.redactor), Deferred
+        ):
+            return foreseen
+        foresight, stand_ins = foreseen or (None, None)
+        recorder.set_awaits(foresight.awaits if foresight else ())
         inputs = await self._upstream_outputs.inputs_for(
-            workspace, recorder.redactor, will_fetch=not runs.is_reattached
+            workspace, recorder.redactor, will_fetch=not runs.is_reattached, stand_ins=stand_ins
         )
         if isinstance(inputs, Finished):  # its state is empty, so it needs no plan
             state = await self.state_guard.without_plan()
@@ -145,7 +159,10 @@ class Attempt:
         if ending := await self._open_or_take_over():
             return ending
         run = self._run
-        run.request = replace(run.request, inputs=inputs)
+        asked = replace(
+            run.request.plan, foresight=foresight, reviewed_preview=seen.preview if (seen := self.facts.seen) else None
+        )
+        run.request = replace(run.request, inputs=inputs, plan=asked)
         run.keep_secrets()
         state = await self.state_guard.before_plan(run) if runs.is_first_look else None
         if objection := await self._check(Moment.BEFORE_PLAN, state=state, settings=await self.settings.read(run)):
@@ -155,7 +172,9 @@ class Attempt:
         await self._backend.create(run)
         run.keep_secrets()
         await runs.look_if_unrecorded(run)
-        if not runs.is_reattached and await self._upstream_outputs.has_fetched_others(run, run.attempt.read):
+        if not (runs.is_reattached or foresight) and await self._upstream_outputs.has_fetched_others(
+            run, run.attempt.read
+        ):
             return PlanAgain(OUTDATED_INPUTS)
         return Continue()
 
@@ -225,10 +244,20 @@ class Attempt:
             return Continue()
         kind = approval_due(recorder.row, queue, self.facts.seen)
         ask_person = partial(queue.ask_about, recorder.row, self._run, self.settings, timeout) if queue else None
-        if objection := await self._check(Moment.APPROVAL, ask_person=ask_person):
+        sources = self._unreviewed_sources()
+        if objection := await self._check(Moment.APPROVAL, ask_person=ask_person, unreviewed_sources=sources):
             return objection
         recorder.set_approval(ApprovalKind.SERVICE if recorder.is_confirmed else kind)
         return Continue()
+
+    def _unreviewed_sources(self) -> list[str]:
+        def applies_of(name: str) -> list[Apply]:
+            upstream = self._spec.workspaces.get(name)
+            return self._record.hints(upstream.key).applies if upstream else []
+
+        if not ((seen := self.facts.seen) and seen.preview and self.facts.reviewed):
+            return []
+        return unreviewed_sources(seen, self.facts.reviewed, self.facts.records, applies_of)
 
     async def _start_apply(self) -> StepResult:
         run, recorder, plan = self._run, self.recorder, self.facts.plan
@@ -318,8 +347,8 @@ class Attempt:
         else:
             await self._end_early(result)
 
-    def _succeed(self, outcome: Outcome) -> None:
-        self.result = Finished(outcome)
+    def _succeed(self, outcome: Outcome, reason: str = "") -> None:
+        self.result = Finished(outcome, reason)
         self.state = advance(self.state, self.result)
 
     async def _end_early(self, cause: Ending, stop_level: StopLevel | None = None) -> None:
@@ -338,3 +367,16 @@ class Attempt:
         self.state, self.apply_status = advance(self.state, cause), ended.apply_status
         if self.apply_status is ApplyStatus.PARTLY_APPLIED:
             self.recorder.note_partly_applied()
+        self._note_deferral(cause)
+
+    def _note_deferral(self, cause: Ending) -> None:
+        """A plan that looks ahead may fail for no other reason than that, so it never fails the rollout."""
+        if not isinstance(result := self.result, Finished):
+            return
+        is_final = not (self.facts.plan or self.may_be_repeated or self.apply_status.leaves_run_open)
+        if self._awaited and result.outcome is Outcome.FAILED and is_final:
+            cause = Deferred.until(self._awaited, result.reason)
+            self.result = result = as_finished(cause)
+        if result.outcome is Outcome.DEFERRED:
+            awaited = cause.awaited if isinstance(cause, Deferred) else ()
+            self.recorder.set_awaits(awaited or self._awaited or outputs_read_by(self._workspace))

@@ -21,7 +21,7 @@ from planwave.states.address import StateAddress
 from planwave.states.inference import Owners, edge_to
 from planwave.vocabulary import Operation, Outcome, UnresolvedKind
 from planwave.wording.text import some
-from planwave.workspace import Edge, Workspace
+from planwave.workspace import Edge, Workspace, distinct_edges
 
 PROBED = PlanAgain("this plan was made only to learn which states it reads", after_others=True)
 
@@ -75,7 +75,7 @@ class LateOrder:
     def before_plan(self, name: str, *, is_reattached: bool) -> Ending | None:
         reader = self._readers[name]
         reader.finished_before_plan, reader.is_reattached = len(self.scheduler.finished), is_reattached
-        return reader.verdict or self._deferral(name)
+        return reader.verdict or (None if self._can_foresee(name) else self._deferral(name))
 
     async def after_plan(self, name: str, plan: Plan) -> Ending | None:
         """A result if the plan read a state too early, so that it must not stand."""
@@ -109,7 +109,7 @@ class LateOrder:
             result = None
         else:
             result = self._order_after_upstreams(name, found, failure)
-        self._record.set_hints(workspace.key, edges=tuple(dict.fromkeys((*kept, *reader.edges))))
+        self._record.set_hints(workspace.key, edges=distinct_edges((*kept, *reader.edges)))
         newly_read = self.newly_read(name)
         if result is None and all(map(self._upstream_outputs.can_read, newly_read.upstreams)):
             await self._upstream_outputs.learn_secrets(newly_read, self._recorders[name].redactor)
@@ -149,7 +149,7 @@ class LateOrder:
             for owner in owners:
                 if owner != name and (owner not in in_code or read.data_source in unresolved):
                     edges.append(edge_to(owner, read.data_source, read.outputs))
-        return tuple(dict.fromkeys(edges))
+        return distinct_edges(edges)
 
     def _order_after_upstreams(self, name: str, found: StateReads, failure: Finished | None) -> Ending | None:
         reader, outcomes = self._readers[name], self.scheduler.outcomes
@@ -174,6 +174,8 @@ class LateOrder:
             return PlanAgain(
                 f"its plan may read the state of {some(early)}, which must finish first", after_others=True
             )
+        if self._can_foresee(name):
+            return PlanAgain("it has read outputs that another plan changes")
         if deferral := self._deferral(name):
             return deferral
         if failure and found.lacks_a_state and len(self._recorders) > 1:
@@ -211,6 +213,10 @@ class LateOrder:
         """A remembered edge may be out of date, and the next rollout learns those again that still hold."""
         for name in names:
             self._record.set_hints(self._spec.workspaces[name].key, edges=())
+
+    def _can_foresee(self, name: str) -> bool:
+        workspace = self.newly_read(name)
+        return bool(workspace.folder and awaited_outputs(workspace, self._upstream_outputs.pending))
 
     def _deferral(self, name: str) -> Ending | None:
         if self._operation is not Operation.PLAN:
@@ -267,4 +273,4 @@ def _pending_outputs(row: Row) -> Mapping[str, OutputChange] | None:
     """None if any may change."""
     if row.outcome is Outcome.NO_CHANGES:
         return {}
-    return changed_outputs(row) if row.outcome is Outcome.PLANNED else None
+    return changed_outputs(row) if row.outcome is Outcome.PLANNED or row.is_preview else None

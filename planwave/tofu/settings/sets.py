@@ -6,7 +6,6 @@ private copy of the module's folder, made of links, and only the plan needs it: 
 
 import os
 import re
-import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -17,8 +16,6 @@ from planwave.modules.config_file import TEMPORARY_OVERRIDE, code_files
 from planwave.modules.fetched import module_records
 from planwave.modules.set_types import holds_a_set
 from planwave.specs.module import ParsedModule
-from planwave.system.files import write_private
-from planwave.system.links import copy_of, link_entries
 
 _OVERRIDE = "~planwave_override.tf"  # the engine merges override files in the order of their names
 _VARIABLE = re.compile(
@@ -55,23 +52,18 @@ def set_refusal(types: Mapping[str, str], why: str) -> str:
     )
 
 
-def shadow_folder(module: ParsedModule, types: Mapping[str, str], data_dir: Path, private: Path) -> Path:
-    """A folder beneath `private` from which to plan. The folders above it are copied too, for paths with `..`."""
+def files_keeping_sets(module: ParsedModule, types: Mapping[str, str], data_dir: Path) -> dict[Path, bytes]:
+    """For the copy from which to plan."""
     for folder in (module.path, *(module.path / each["Dir"] for each in module_records(data_dir).values())):
         if found := _SEES_THE_FOLDER.search(_code_in(folder)):
             what = found[0].split('"')[-1]
             raise RunEnded(set_refusal(types, f"`{what}` in {folder} rules out a plan from another folder"))
-    shutil.rmtree(private, ignore_errors=True)
-    real = module.path.resolve()
-    link_entries({real, *real.parents}, private)
-    shadow = copy_of(real, private)
     # A default goes unused, but might not fit the narrower type.
     blocks = (
         f'variable "{name}" {{\n  type = {written}\n  default = null\n  nullable = true\n}}\n'
         for name, written in types.items()
     )
-    write_private(shadow / _OVERRIDE, "".join(blocks).encode())
-    return shadow
+    return {module.path.resolve() / _OVERRIDE: "".join(blocks).encode()}
 
 
 def remove_leftover_overrides(module: ParsedModule) -> None:

@@ -30,6 +30,7 @@ class Variables:
     inputs: dict[str, str] = field(default_factory=dict, repr=False)  # HCL, for those `values` that JSON would alter
     refusals: tuple[str, ...] = ()  # why there must be no plan with these
     set_types: dict[str, str] = field(default_factory=dict, repr=False)  # types to declare, so that sets stay sets
+    pending_secrets: tuple[str, ...] = ()  # inputs that are sensitive, and have no value here
 
 
 def declares(module: ParsedModule, name: str) -> bool:
@@ -72,7 +73,8 @@ def resolve(
         if keeps_own_type or output.exact_json:
             exact[name] = hcl_literal(exact_value(output), output.type if keeps_own_type else None)
     left_out = tuple(name for name in fleet_vars if not declares(module, name))
-    return Variables(values, expressions, left_out, exact, tuple(refusals), set_types)
+    pending = tuple(name for name, output in inputs.items() if output.sensitive and output.value is None)
+    return Variables(values, expressions, left_out, exact, tuple(refusals), set_types, pending)
 
 
 def _type_of(module: ParsedModule, name: str) -> str | None:

@@ -1,0 +1,66 @@
+"""What a workspace's upstreams will give it once their plans are applied, and what a preview leaves for a review."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pydantic import JsonValue
+
+from planwave.vocabulary import Frozen, Output
+
+
+@dataclass(frozen=True)
+class Foreseen:
+    """An output as its workspace's plan leaves it."""
+
+    output: Output  # with null, or nothing, in each place that is not known
+    unknown: JsonValue = False  # as `after_unknown` in a JSON plan; False if all of it is known
+
+
+def not_known(*, sensitive: bool = False) -> Foreseen:
+    return Foreseen(Output(None, sensitive), True)
+
+
+@dataclass(frozen=True)
+class PendingInput:
+    upstream: str
+    value: Foreseen
+
+
+@dataclass(frozen=True)
+class ForeseenState:
+    """Of an upstream whose outputs the workspace fetches by itself."""
+
+    upstream: str
+    outputs: dict[str, Foreseen] | None  # None if not even their names are known
+    is_changed: bool  # in an output that is read
+    data_sources: tuple[str, ...] = ()  # the `terraform_remote_state` instances that read it
+    unit_folder: Path | None = None  # if a `dependency` block reads it
+
+    @property
+    def pending(self) -> dict[str, Foreseen] | None:
+        return self.outputs and {name: each for name, each in self.outputs.items() if each.unknown}
+
+
+@dataclass(frozen=True)
+class Foresight:
+    """A plan that is made with any of this is never applied."""
+
+    variables: dict[str, PendingInput] = field(default_factory=dict)
+    states: tuple[ForeseenState, ...] = ()
+    awaits: tuple[str, ...] = ()  # as WORKSPACE.OUTPUT, those that are not known; with any, the plan is a preview
+
+
+class PreviewedChange(Frozen):
+    """`before` and `after` have a pattern for each attribute: see `plan.within`."""
+
+    steps: tuple[str, ...]
+    origin: JsonValue = None  # the pattern of what it is moved or imported from
+    before: dict[str, JsonValue] = {}
+    after: dict[str, JsonValue] = {}
+
+
+class Preview(Frozen):
+    """What a later plan must lie within. Reports publish it, so it holds hashes and no values."""
+
+    variables: tuple[str, ...] = ()  # those that were pending
+    changes: dict[str, PreviewedChange] = {}  # by the hash of the address

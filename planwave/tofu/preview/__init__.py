@@ -1,0 +1,1 @@
+"""Plans with what the upstreams' plans foresee, from a copy of the code."""
