@@ -13,6 +13,7 @@ from planwave.simulator import Simulator
 from tests.planwave.hcp.harness import quick
 from tests.support import engines
 from tests.support.modules import fleet_file, module
+from tests.support.previews import NO_PREVIEW
 from tests.support.repositories import commit_all, git
 from tests.support.waiting import wait_until
 
@@ -66,6 +67,7 @@ def test_a_pull_request_that_changes_an_upstreams_output(planwave, tmp_path):
 
     write("network", run="true")
     write("app", inputs=["network_id"])
+    (origin / "stacks" / "app" / "zones.tf").write_text(NO_PREVIEW.replace("PENDING", "var.network_id"))
     write("dns")
     fleet_file(origin / "stacks", ["network", {"path": "app", "inputs": {"network_id": "network.id"}}, "dns"])
     commit_all(origin)

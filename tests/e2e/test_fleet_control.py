@@ -50,7 +50,7 @@ def test_three_layers_plan_honestly_and_converge_in_one_apply(planwave, fleet):
 
 
 @pytest.mark.extended
-def test_a_known_new_output_is_planned_with_but_not_through_remote_state(planwave, fleet):
+def test_a_known_new_output_is_planned_with_however_it_is_read(planwave, fleet):
     def network(cidr):
         module(fleet / "net", extra=f'output "cidr" {{ value = "{cidr}" }}')
 
@@ -70,15 +70,12 @@ def test_a_known_new_output_is_planned_with_but_not_through_remote_state(planwav
 
     network("10.9.0.0/16")
     review = planwave("plan", "--json", "--report", fleet / "review.json")
-    assert review.outcomes == {"net": "planned", "fed": "planned", "reads": "deferred", "unaffected": "no_changes"}
+    assert review.outcomes == {"net": "planned", "fed": "planned", "reads": "planned", "unaffected": "no_changes"}
     assert "10.9.0.0/16" in planwave.log("fed")
     assert "terraform_remote_state" in planwave("graph").stdout
 
     tonight = planwave("apply", "--approve-from", "review.json", "--json")
-    assert tonight.outcomes == {"net": "applied", "fed": "applied", "reads": "held", "unaffected": "no_changes"}
-    assert (
-        planwave("resume", "--approve-from", "review.json", "--auto-approve", "--json").outcomes["reads"] == "applied"
-    )
+    assert tonight.outcomes == {"net": "applied", "fed": "applied", "reads": "applied", "unaffected": "no_changes"}
 
 
 def test_a_bad_change_to_30_modules_stops_at_one_canary(planwave, fleet, tmp_path):

@@ -13,6 +13,7 @@ output "id" { value = terraform_data.vpc.id }
 output "subnets" { value = terraform_data.subnet[*].id }
 output "name" { value = "net-${var.generation}" }
 """
+NO_PREVIEW = 'resource "terraform_data" "zone" { count = PENDING == "" ? 1 : 0 }\n'
 
 
 def write(folder, code, name="main.tf"):

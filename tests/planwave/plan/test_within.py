@@ -77,7 +77,8 @@ def test_the_elements_of_a_set_are_matched_one_to_one_in_any_order():
 
 
 @pytest.mark.parametrize(
-    ("previewed", "real"), itertools.product([CREATE, UPDATE, REPLACE, REPLACE[::-1], DELETE, ["forget"]], repeat=2)
+    ("previewed", "real"),
+    list(itertools.product([CREATE, UPDATE, REPLACE, REPLACE[::-1], DELETE, ["forget"]], repeat=2)),
 )
 def test_an_action_must_be_the_same_or_a_replacement_that_became_an_update(previewed, real):
     is_within = previewed == real or (len(previewed) == 2 and real == UPDATE)

@@ -11,6 +11,7 @@ import pytest
 from planwave.errors import BadInput
 from tests.recovery.site import HELD_LOCK, Rollout, Site
 from tests.support.modules import fleet_file, module
+from tests.support.previews import NO_PREVIEW
 from tests.support.repositories import commit_all
 
 NO_CONSENT = {"auto_approve": False, "allow_deletes": False}
@@ -141,7 +142,9 @@ async def test_an_unreviewed_workspace_never_takes_the_canarys_place(fleet, jobs
 
 async def test_a_deferred_workspace_holds_back_its_followers_and_gets_a_second_look(fleet, jobs, tmp_path):
     module(fleet / "network", extra=kept_in(tmp_path / "network.tfstate"))
-    module(fleet / "app", inputs=["id"], extra=kept_in(tmp_path / "app.tfstate"))
+    module(
+        fleet / "app", inputs=["id"], extra=NO_PREVIEW.replace("PENDING", "var.id") + kept_in(tmp_path / "app.tfstate")
+    )
     module(fleet / "dns")
     entries = ["network", {"path": "app", "inputs": {"id": "network.id"}}, {"path": "dns", "depends_on": ["app"]}]
     fleet_file(fleet, entries)

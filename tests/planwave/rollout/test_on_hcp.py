@@ -65,9 +65,9 @@ async def test_a_plan_takes_a_known_new_output_and_defers_on_any_other(scene):
     assert {row.name: (row.outcome, row.reason) for row in rollout.report.workspaces} == {
         "network": ("planned", None),
         "named": ("planned", None),
-        "app": ("deferred", "waits on network.vpc_id"),
-        "reader": ("deferred", "waits on network.name"),
-        "dns": ("deferred", "waits on app.url"),
+        "app": ("deferred", "waits on network.vpc_id; no preview: its code runs on HCP Terraform"),
+        "reader": ("deferred", "waits on network.name; no preview: its code runs on HCP Terraform"),
+        "dns": ("deferred", "waits on app.url; no preview: its code runs on HCP Terraform"),
     }
     assert scene.simulator.run("named").variables == {"name": '"main"'}
     assert len(scene.simulator.runs()) == 2
