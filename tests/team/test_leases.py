@@ -5,6 +5,7 @@ import json
 import os
 import signal
 from contextlib import suppress
+from functools import partial
 
 import psutil
 import pytest
@@ -360,3 +361,27 @@ async def test_release_finds_a_job_that_many_others_have_followed(jobs, monkeypa
 
     assert jobs.release()
     assert jobs.history() == [("1", "unknown")]
+
+
+@pytest.mark.extended
+async def test_exec_takes_the_teams_lease_unless_it_only_reads(jobs, bucket, planwave):
+    jobs.set_up()
+    by_hand = partial(asyncio.to_thread, planwave, "exec", "app", "--", cwd=jobs.ana.folder)
+    applying = asyncio.create_task(by_hand("apply", "-auto-approve", env=jobs.ana.env | JOB))
+    await eventually(lambda: jobs.applies or applying.done())
+
+    reason = (await run(jobs.ben, 2, queue_timeout=0.1)).rows["app"].reason
+    jobs.gate.touch()
+
+    assert ((await applying).code, "`planwave exec`" in reason, JOB["CI_JOB_URL"] in reason) == (0, True, True)
+    bucket.is_read_only = True
+    assert "terraform_data.slow" in (await by_hand("state", "list", env=jobs.ana.env)).stdout
+    assert (await by_hand("apply", "-auto-approve", env=jobs.ana.env)).code == 3
+
+
+async def test_a_lease_costs_few_requests(jobs, bucket):
+    jobs.set_up()
+    jobs.gate.touch()
+    await run(jobs.ben, 1)
+
+    assert [method for method, path in bucket.requests if "/leases/" in path] == ["GET", "PUT", "GET", "PUT"]
