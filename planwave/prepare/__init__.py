@@ -26,7 +26,7 @@ from planwave.prepare.rollback import config_for, rollback_conflicts, rollback_w
 from planwave.prepare.settings import setting_conflicts
 from planwave.prepare.settings_preflight import settings_warnings
 from planwave.prepare.since import differences_since
-from planwave.prepare.spec import build_spec, check, keep_changed, with_neighbours
+from planwave.prepare.spec import build_spec, check, keep_changed, with_neighbours, with_readers
 from planwave.prepare.state_preflight import check_states
 from planwave.record.history import applied_in
 from planwave.record.migration import reach_record
@@ -260,6 +260,8 @@ async def select(loaded: LoadedFleet, opened: OpenBackends, *, evaluates_units: 
         warnings_of_since = found.warnings
     elif config.options.changed:
         selected, unsure = await keep_changed(config, resolved.workspaces, selected, opened.backends)
+    if config.options.approve_from and config.options.workspaces_from and not config.options.adopt_waiting:
+        selected, unsure = with_readers(config.options, resolved.workspaces, selected, unsure)
     spec = build_spec(config, resolved.workspaces, selected, unsure)
     spec = replace(spec, warnings=tuple(warnings_of_since))
     if loaded.rollback:

@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence, Set
 from planwave.checks.policies import policy_problems
 from planwave.errors import BadInput
 from planwave.model.backend import Backend, ChangesSettings
-from planwave.model.graph import reachable, reverse_edges, upstreams_among
+from planwave.model.graph import dependency_order, reachable, reverse_edges, upstreams_among
+from planwave.model.matching import is_in_project, matches
 from planwave.model.report import Dependency, UnresolvedReference
 from planwave.options import Options
 from planwave.prepare.option_conflicts import order_conflicts, trigger_conflicts
@@ -16,6 +17,7 @@ from planwave.prepare.settings import selection_conflicts, setting_conflicts
 from planwave.record.rollout_documents import Entry
 from planwave.rollout.changed import (
     compare_with_last_applies,
+    source_map,
     sources_of,
 )
 from planwave.rollout.check_command import missing_checks
@@ -77,6 +79,21 @@ def with_neighbours(
             readers[source].append(name)
     unsure = reachable(readers, certain | unsure)
     return [name for name in selected if name in certain or name in unsure], unsure - certain
+
+
+def with_readers(
+    options: Options, workspaces: Mapping[str, Workspace], selected: Sequence[str], unsure: set[str]
+) -> tuple[list[str], set[str]]:
+    """A review's list lacks the readers that were merged after it was made. Returns as `keep_changed` does."""
+    readers = {
+        name
+        for name in reachable(reverse_edges(source_map(workspaces)), selected).difference(selected)
+        if matches(workspaces[name], select=options.select, exclude=options.exclude, tags=options.tag)
+        and is_in_project(workspaces[name], options.project)
+        and not ((unit := workspaces[name].unit) and options.operation in unit.excluded_from)
+    }
+    kept = readers.union(selected)
+    return [name for name in dependency_order(workspaces) if name in kept], unsure | readers
 
 
 def entry_of(workspace: Workspace, wave: int, only_if_changed: bool) -> Entry:

@@ -72,11 +72,7 @@ class WorkspaceRunner:
             recorder.drop()
             return Outcome.NO_CHANGES
         outcome = await self._try_until_done()
-        if (
-            recorder.row.outcome is Outcome.NO_CHANGES
-            and self.entry.only_if_changed
-            and self._options.since is not None
-        ):
+        if recorder.row.outcome is Outcome.NO_CHANGES and self.entry.only_if_changed and not self._options.changed:
             recorder.drop()
         with suppress(RecordError):
             await self.lock.give_back(run_is_open=recorder.record.attempt is not None)
@@ -84,7 +80,7 @@ class WorkspaceRunner:
 
     async def _is_unchanged(self) -> bool:
         workspace = self._workspace
-        if self._options.since is not None:
+        if not self._options.changed:
             return not any(
                 may_have_changed(self.recorders[name].record, outputs, self._options.operation)
                 for name, outputs in sources_of(workspace).items()
