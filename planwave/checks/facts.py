@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from planwave.checks.results import Hold, PlanAgain
+from planwave.checks.rules.commits import Commits
 from planwave.checks.rules.new_state import StateFacts
 from planwave.checks.rules.pin import CodePin
 from planwave.fleet_file.policies import Policy
@@ -33,6 +34,7 @@ class Facts:
     backend: Backend
     pin: CodePin
     freezes: Freezes
+    commits: Commits
     ask_waves: Callable[[], Awaitable[Hold | PlanAgain | None]]
     say: Callable[[str, int], None]  # in the workspace's log, at a level of the logging module
     keep_policy_results: Callable[[tuple[PolicyResult, ...]], None]

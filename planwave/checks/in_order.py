@@ -9,6 +9,7 @@ from planwave.checks import (
     earlier_waves,
     freeze,
     fresh_inputs,
+    newer_commit,
     person,
     policies,
     rollback_guard,
@@ -48,6 +49,7 @@ CHECKS: dict[Moment, tuple[Check, ...]] = {
     Moment.AFTER_PLAN: (
         policies.check,
         same_commit.check,
+        newer_commit.check,
         code_pin.after_plan,
         upload_review.check,
         settings.after_plan,

@@ -10,6 +10,7 @@ from graphlib import TopologicalSorter
 from typing import Any
 
 from planwave.checks.facts import Facts
+from planwave.checks.rules.commits import Commits
 from planwave.checks.rules.pin import CodePin
 from planwave.checks.rules.review import unreviewed_among
 from planwave.errors import RecordError
@@ -77,6 +78,7 @@ class RolloutRunner:
         }
         self._records = {name: recorder.record for name, recorder in self._recorders.items()}
         self._last_states = LastStates(journal.home, spec.config.flags.fleet)
+        self._commits = Commits(journal.store, spec.config.fleet)
         self._upstream_outputs = UpstreamOutputs(spec, backends, journal)
         self._cycles = Cycles(spec, self._recorders)
         self._late_order = LateOrder(spec, self._recorders, self._cycles, self._upstream_outputs)
@@ -329,6 +331,7 @@ class RolloutRunner:
             backend=backend,
             pin=self._pin,
             freezes=config.freezes,
+            commits=self._commits,
             ask_waves=lambda: self._gate.objection_to(name),
             say=recorder.say,
             keep_policy_results=recorder.set_policies,

@@ -1,0 +1,42 @@
+"""An older commit does not undo a newer one."""
+
+import asyncio
+
+from planwave.checks.facts import Facts
+from planwave.checks.results import Hold
+from planwave.record.periods import periods
+from planwave.system import git
+from planwave.system.checkout_paths import in_working_tree
+from planwave.vocabulary import Operation
+
+_ADVICE = "update the clone and apply again, or pass --bypass with a reason"
+
+
+async def check(facts: Facts) -> Hold | None:
+    options, workspace, commits = facts.options, facts.workspace, facts.commits
+    commit, sources = facts.row.commit, facts.sources
+    if options.operation is not Operation.APPLY or options.refresh_only or facts.is_confirmed:
+        return None
+    top = git.top_of(in_working_tree(workspace.code_folder)) if workspace.code_folder else None
+    if not (top and commit and sources):
+        return None
+    await asyncio.to_thread(commits.note, top, commit)
+    if options.bypass or options.rollback_of or not facts.has_changes:
+        return None
+    # Its lease is ours, so this includes whatever the job that we waited for has applied.
+    applied = next((each.first for each in reversed(periods(commits.record.hints(workspace.key).applies))), None)
+    if applied and applied.commit and await asyncio.to_thread(commits.is_older, top, commit, applied.commit):
+        code = applied.code if applied.operation is Operation.APPLY else None
+        if not (code and (await asyncio.to_thread(facts.pin.code.compare, code, workspace, sources)).is_same):
+            return Hold(
+                f"commit {commit[:12]} would undo the newer commit {applied.commit[:12]}, which rollout "
+                f"{applied.rollout_id} applied; {_ADVICE}"
+            )
+    if options.at or (commits.record.is_shared and applied and applied.commit):
+        return None
+    if tip := await asyncio.to_thread(commits.newer_upstream, top, commit, sources):
+        return Hold(
+            f"commit {commit[:12]} is behind the newer commit {tip[:12]} upstream, which changes this workspace and "
+            f"may have been applied; {_ADVICE}"
+        )
+    return None

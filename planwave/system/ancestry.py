@@ -1,0 +1,82 @@
+"""How commits are related, as far as a clone and its remote can tell. Where git cannot say, the answer is no."""
+
+import os
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+from planwave.system.git import run_git
+
+_TIMEOUT, _REMOTE_TIMEOUT = 60.0, 20.0
+_NEVER_ASK = {
+    "GIT_TERMINAL_PROMPT": "0",
+    "GCM_INTERACTIVE": "never",
+    "SSH_ASKPASS": "false",
+    "SSH_ASKPASS_REQUIRE": "force",
+}
+
+
+def is_ancestor(top: Path, older: str, newer: str) -> bool:
+    return _git(top, "merge-base", "--is-ancestor", "--end-of-options", older, newer) is not None
+
+
+def is_shallow(top: Path) -> bool:
+    return _git(top, "rev-parse", "--is-shallow-repository") == "true"
+
+
+def committed_at(top: Path, commit: str) -> int | None:
+    """In seconds since 1970; None if the clone lacks the commit."""
+    found = _git(top, "rev-list", "--timestamp", "--max-count=1", "--end-of-options", commit, "--")
+    return int(found.split()[0]) if found else None
+
+
+def ancestors(top: Path, commit: str, most: int) -> list[str]:
+    """A shallow clone hides even the parents from `rev-list`, though the commit itself names them."""
+    header = (_git(top, "cat-file", "commit", commit) or "").partition("\n\n")[0]
+    parents = [line.removeprefix("parent ") for line in header.splitlines() if line.startswith("parent ")]
+    earlier = (_git(top, "rev-list", "--skip=1", f"--max-count={most}", commit, "--") or "").split()
+    return list(dict.fromkeys([*parents, *earlier]))
+
+
+def is_detached(top: Path) -> bool:
+    return _git(top, "symbolic-ref", "--quiet", "HEAD") is None
+
+
+def upstream_tip(top: Path) -> str | None:
+    """Of the branch that HEAD's follows; None if it follows none."""
+    branch = _git(top, "symbolic-ref", "--quiet", "HEAD")
+    fields = "--format=%(upstream:remotename) %(upstream:remoteref) %(upstream)"
+    upstream = ((branch and _git(top, "for-each-ref", fields, branch)) or "").split()
+    return _tip(top, *upstream) if len(upstream) == 3 else None
+
+
+def default_tip(top: Path) -> str | None:
+    """Of the default branch of `origin`."""
+    has_origin = _git(top, "config", "remote.origin.url")
+    return _tip(top, "origin", "HEAD", "refs/remotes/origin/HEAD") if has_origin else None
+
+
+def changed_since(top: Path, commit: str, tip: str) -> set[str]:
+    """The absolute paths that `tip` changes since the two parted, unless `commit` has all its changes, rebased."""
+    if not _git(top, "rev-list", "--max-count=1", "--cherry-pick", "--right-only", f"{commit}...{tip}", "--"):
+        return set()
+    names = _git(top, "diff", "--name-only", "-z", "--no-renames", "--no-relative", f"{commit}...{tip}", "--") or ""
+    return {f"{top}/{name}" for name in names.split("\0") if name}
+
+
+def _tip(top: Path, remote: str, ref: str, last_fetched: str) -> str | None:
+    """Asks the remote, since an old job's clone believes that it is current. It fetches objects, and moves no ref."""
+    listed = (_git(top, "ls-remote", "--", remote, ref, timeout=_REMOTE_TIMEOUT) or "").splitlines()
+    tip = next((line.split()[0] for line in listed if line.endswith(f"\t{ref}")), None)
+    if tip and committed_at(top, tip) is None:
+        only_objects = ("--refmap=", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-auto-gc")
+        _git(top, "fetch", "--quiet", *only_objects, "--", remote, ref)
+    is_here = tip and committed_at(top, tip) is not None
+    return tip if is_here else _git(top, "rev-parse", "--verify", "--quiet", last_fetched)
+
+
+def _git(top: Path, *arguments: str, timeout: float = _TIMEOUT) -> str | None:
+    with suppress(OSError, subprocess.SubprocessError):
+        done = run_git(top, *arguments, timeout=timeout, env=_NEVER_ASK)
+        return None if done.returncode else os.fsdecode(done.stdout).strip()
+    return None
