@@ -24,15 +24,18 @@ async def check(facts: Facts) -> Hold | None:
     if options.bypass or options.rollback_of or not facts.has_changes:
         return None
     # Its lease is ours, so this includes whatever the job that we waited for has applied.
-    applied = next((each.first for each in reversed(periods(commits.record.hints(workspace.key).applies))), None)
-    if applied and applied.commit and await asyncio.to_thread(commits.is_older, top, commit, applied.commit):
+    history = periods(commits.record.hints(workspace.key).applies)
+    applied = history[-1].first if history else None
+    theirs = applied.commit if applied else None
+    is_older = await asyncio.to_thread(commits.is_older, top, commit, theirs) if theirs else False
+    if applied and theirs and is_older:
         code = applied.code if applied.operation is Operation.APPLY else None
         if not (code and (await asyncio.to_thread(facts.pin.code.compare, code, workspace, sources)).is_same):
             return Hold(
-                f"commit {commit[:12]} would undo the newer commit {applied.commit[:12]}, which rollout "
+                f"commit {commit[:12]} would undo the newer commit {theirs[:12]}, which rollout "
                 f"{applied.rollout_id} applied; {_ADVICE}"
             )
-    if options.at or (commits.record.is_shared and applied and applied.commit):
+    if options.at or (commits.record.is_shared and theirs):
         return None
     if tip := await asyncio.to_thread(commits.newer_upstream, top, commit, sources):
         return Hold(

@@ -9,41 +9,25 @@ from datetime import UTC, datetime
 from graphlib import TopologicalSorter
 from typing import Any
 
-from planwave.checks.facts import Facts
-from planwave.checks.rules.commits import Commits
-from planwave.checks.rules.pin import CodePin
 from planwave.checks.rules.review import unreviewed_among
 from planwave.errors import RecordError
 from planwave.model.backend import Backend
 from planwave.model.graph import reachable, reverse_edges
 from planwave.model.report import ApprovalKind, Report, Status
-from planwave.record.last_states import LastStates
 from planwave.record.owners import TIMES
 from planwave.record.rollout_documents import Header
 from planwave.record.rollouts import Journal, make_report
 from planwave.rollout.attempt.approvals import ApprovalQueue
-from planwave.rollout.attempt.cancellation import Cancellation
-from planwave.rollout.attempt.run import AttemptRun
-from planwave.rollout.attempt.settings import AttemptSettings
-from planwave.rollout.attempt.state_guard import StateGuard
-from planwave.rollout.attempt.steps import Attempt
-from planwave.rollout.attempt.workspace_lock import WorkspaceLock
 from planwave.rollout.changed import source_map
 from planwave.rollout.hooks import Hooks
-from planwave.rollout.order.canaries import Canaries
-from planwave.rollout.order.cycles import MOST_TURNS, Cycles
-from planwave.rollout.order.late_order import LateOrder
+from planwave.rollout.order.cycles import MOST_TURNS
 from planwave.rollout.order.scheduler import Scheduler, chain_lengths
-from planwave.rollout.order.wave_check import WaveCheck
-from planwave.rollout.order.wave_gate import WaveGate
-from planwave.rollout.outputs import UpstreamOutputs
+from planwave.rollout.parts import Parts
 from planwave.rollout.recorder import WorkspaceRecorder
 from planwave.rollout.slots import Slots
 from planwave.rollout.spec import RolloutSpec
 from planwave.rollout.stopping.stop import Stopped, unless_stopped
-from planwave.rollout.stopping.watchdog import Watchdog
 from planwave.rollout.waves import Waves
-from planwave.rollout.workspace_runner import WorkspaceRunner
 from planwave.vocabulary import Confirmer, Operation, Outcome
 from planwave.wording.text import some
 
@@ -62,7 +46,6 @@ class RolloutRunner:
         hooks: Hooks,
     ) -> None:
         self._spec = spec
-        self._backends = backends
         self._journal = journal
         self._header = header
         self._hooks = hooks
@@ -76,20 +59,25 @@ class RolloutRunner:
             name: WorkspaceRecorder(journal, header, entry, hooks.observer, self._on_record_error)
             for name, entry in self._entries.items()
         }
-        self._records = {name: recorder.record for name, recorder in self._recorders.items()}
-        self._last_states = LastStates(journal.home, spec.config.flags.fleet)
-        self._commits = Commits(journal.store, spec.config.fleet)
-        self._upstream_outputs = UpstreamOutputs(spec, backends, journal)
-        self._cycles = Cycles(spec, self._recorders)
-        self._late_order = LateOrder(spec, self._recorders, self._cycles, self._upstream_outputs)
-        self._pin = CodePin(spec.workspaces, spec.entries, spec.options, spec.config.root, backends, journal)
-        canaries = Canaries(spec, journal, self._recorders, self._pin, self._upstream_outputs)
-        check = WaveCheck(spec, journal, header, self._recorders, self._upstream_outputs, hooks.say)
-        self._gate = WaveGate(spec, journal.id, self._recorders, canaries, check, hooks.say)
         self._slots = Slots(spec.options.concurrency, self._wake.set)
         self._approvals = None
         if spec.options.confirmer is Confirmer.PERSON and hooks.approver:
             self._approvals = ApprovalQueue(hooks.approver, spec.options, journal, self._more_plans_coming)
+        self._parts = parts = Parts(
+            spec=spec,
+            backends=backends,
+            journal=journal,
+            header=header,
+            hooks=hooks,
+            recorders=self._recorders,
+            active=self._active,
+            slots=self._slots,
+            approvals=self._approvals,
+            warn=self._warn,
+            on_record_error=self._on_record_error,
+        )
+        self._pin, self._upstream_outputs = parts.pin, parts.upstream_outputs
+        self._cycles, self._late_order, self._gate = parts.cycles, parts.late_order, parts.gate
         self._following: set[str] = set()  # in flight with outdated code, and due to run again in their turn
         self._last_wave_failed = False  # its own check, which no later wave is there to be skipped for
 
@@ -257,7 +245,7 @@ class RolloutRunner:
     async def _run_workspace(self, name: str) -> None:
         recorder = self._recorders[name]
         with recorder.forwarding_to(self._hooks.log_about(name)):
-            outcome = await self._runner_for(name).run()
+            outcome = await self._parts.runner_for(self._entries[name]).run()
         del self._active[name]
         self._gate.note_end(name)
         self._cycles.note_reads(self._late_order.newly_read(name))
@@ -284,74 +272,6 @@ class RolloutRunner:
         if self._scheduler.over_budget and not self._stop.reason:
             self._halt(f"the failure budget of {self._spec.budget} is exceeded")
         self._slots.give_back(name)
-
-    def _runner_for(self, name: str) -> WorkspaceRunner:
-        spec, entry, workspace = self._spec, self._entries[name], self._spec.workspaces[name]
-        backend = self._backends[workspace.backend]
-        lock = WorkspaceLock(
-            workspace,
-            entry,
-            spec.config.limits(workspace).queue_timeout,
-            spec=spec,
-            backend=backend,
-            recorder=self._recorders[name],
-            slots=self._slots,
-            leases=self._hooks.leases,
-            journal=self._journal,
-            on_error=self._on_record_error,
-        )
-        return WorkspaceRunner(
-            entry=entry,
-            new_attempt=lambda: self._new_attempt(name, lock),
-            rollout_id=self._journal.id,
-            spec=spec,
-            backend=backend,
-            recorders=self._recorders,
-            hooks=self._hooks,
-            lock=lock,
-            order=self._late_order,
-            upstream_outputs=self._upstream_outputs,
-            slots=self._slots,
-            record=self._journal.store,
-        )
-
-    def _new_attempt(self, name: str, lock: WorkspaceLock) -> Attempt:
-        spec, config, recorders, slots, stop = self._spec, self._spec.config, self._recorders, self._slots, self._stop
-        workspace, recorder = spec.workspaces[name], recorders[name]
-        backend, limits = self._backends[workspace.backend], config.limits(workspace)
-        facts = Facts(
-            workspace=workspace,
-            options=spec.options,
-            root=config.root,
-            policies=config.policies,
-            records=self._records,
-            reviewed=spec.reviewed,
-            waiting_run=spec.waiting_runs.get(name),
-            sharing_code=spec.sharing_fetched_code.get(name, ()),
-            backend=backend,
-            pin=self._pin,
-            freezes=config.freezes,
-            commits=self._commits,
-            ask_waves=lambda: self._gate.objection_to(name),
-            say=recorder.say,
-            keep_policy_results=recorder.set_policies,
-        )
-        return Attempt(
-            facts,
-            spec=spec,
-            recorder=recorder,
-            runs=AttemptRun(workspace, spec, self._journal, self._header, backend, recorders, slots, lock),
-            state_guard=StateGuard(workspace, spec, backend, recorder, self._last_states),
-            settings=AttemptSettings(backend, recorder, config.overrides, limits, stop, self._warn),
-            watchdog=Watchdog(recorder, limits, stop),
-            cancellation=Cancellation(
-                self._entries[name], config, limits, backend, recorders, self._active, slots, stop
-            ),
-            order=self._late_order,
-            upstream_outputs=self._upstream_outputs,
-            approvals=self._approvals,
-            record=self._journal.store,
-        )
 
     def _plan_again(self, name: str, source: str, ending: str) -> None:
         recorder = self._recorders[name]
