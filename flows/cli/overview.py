@@ -1,6 +1,7 @@
 """`overview`, `freeze` and `unfreeze`: they read or mark the record, and run nothing."""
 
 import asyncio
+import gc
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from functools import partial
@@ -28,7 +29,11 @@ def show_overview(values: Mapping[str, Any], reports: Sequence[Path], *, as_json
             return await Gatherer(prepared, list(prepared.spec.after)).overview()
 
     check_report_paths(reports)
-    overview = asyncio.run(gather())
+    gc.disable()  # Nearly all that it reads stays in use, and searching that took a fifteenth of its time.
+    try:
+        overview = asyncio.run(gather())
+    finally:
+        gc.enable()
     for path in reports:
         write_file(path, partial(render, overview))
     if as_json:

@@ -19,7 +19,8 @@ from planwave.wording.durations import format_moment
 from planwave.wording.text import some
 
 _LINES_IN_A_TERMINAL = 20  # for each section
-_LINES_IN_MARKDOWN, _NAMES_IN_MARKDOWN = 100, 1000
+_LINES_IN_MARKDOWN = 100
+_FEW_NAMES, _MOST_NAMES = 6, 1000  # for a line, and for a whole section
 
 # A terminal's style, and a class of the report's style sheet.
 _TONES = {
@@ -75,36 +76,40 @@ def describe_counts(overview: Overview) -> str:
 
 def render_markdown(overview: Overview) -> str:
     """Lists and no tables, which Prefect's UI would not wrap. Foreign text goes only in code."""
-    notes = (*waves_of(overview), *freezes_of(overview), *overview.warnings)
-    return (
-        paragraphs(
-            f"## {title_of(overview, code)}",
-            f"**{describe_counts(overview) or 'Nothing is selected'}.** As of {format_moment(overview.at)}.",
-            "\n".join(f"- {code(note, 1000)}" for note in notes),
-            *map(_markdown_section, sections_of(overview)),
-        )
-        + "\n"
+    notes, sections = (*waves_of(overview), *freezes_of(overview), *overview.warnings), sections_of(overview)
+    # Long lists of names come last, where they bury no section.
+    in_full = [
+        f"- {in_words(section.status)}: {_markdown_item(line, len(line.names) * _MOST_NAMES // section.size)}"
+        for section in sections
+        for line in section.lines[:_LINES_IN_MARKDOWN]
+        if len(line.names) > _FEW_NAMES
+    ]
+    page = paragraphs(
+        f"## {title_of(overview, code)}",
+        f"**{describe_counts(overview) or 'Nothing is selected'}.** As of {format_moment(overview.at)}.",
+        "\n".join(f"- {code(note, 1000)}" for note in notes),
+        *map(_markdown_section, sections),
+        "\n".join(["### The names in the larger groups\n", *in_full]) if in_full else "",
     )
+    return f"{page}\n"
 
 
 def _markdown_section(section: Section) -> str:
-    shown, rest = section.lines[:_LINES_IN_MARKDOWN], section.lines[_LINES_IN_MARKDOWN:]
-    items = []
-    for line in shown:
-        most = max(len(line.names) * _NAMES_IN_MARKDOWN // section.size, 3)
-        names = some([code(name) for name in line.names], most)
-        facts = (
-            line.commit and f"at {code(line.commit)}",
-            line.by and f"by {code(line.by)}",
-            line.applied and f"on {line.applied}",
-        )
-        about = " ".join(filter(None, facts)) + (f": {code(line.note, 500)}" if line.note else "")
-        items.append(
-            f"- **{len(line.names):,} workspaces** {about}\n  - {names}" if line.names[1:] else f"- **{names}** {about}"
-        )
-    if rest:
-        items.append(f"- and {sum(len(line.names) for line in rest):,} more, which `planwave overview --report` lists")
+    items = [f"- {_markdown_item(line, _FEW_NAMES)}" for line in section.lines[:_LINES_IN_MARKDOWN]]
+    if rest := section.lines[_LINES_IN_MARKDOWN:]:
+        items.append(f"- and {sum(len(line.names) for line in rest):,} more, which `--report FILE.html` lists")
     return paragraphs(f"### {section.title}: {section.meaning}", "\n".join(items))
+
+
+def _markdown_item(line: Line, most_names: int) -> str:
+    names = some([code(name) for name in line.names], max(most_names, _FEW_NAMES))
+    facts = (
+        line.commit and f"at {code(line.commit)}",
+        line.by and f"by {code(line.by)}",
+        line.applied and f"on {line.applied}",
+    )
+    about = " ".join(filter(None, facts)) + (f": {code(line.note, 500)}" if line.note else "")
+    return f"**{len(line.names):,} workspaces** {about}\n  - {names}" if line.names[1:] else f"{names} {about}"
 
 
 def render_html(overview: Overview) -> str:
