@@ -9,6 +9,7 @@ import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
 import boto3
 import httpx
@@ -74,14 +75,17 @@ def seaweedfs(folder):
     client = boto3.client("s3", endpoint_url=endpoint, **login)
 
     def takes_writes():
+        """In its first seconds it may take one write and leave the next unanswered."""
         httpx.head(endpoint, trust_env=False)
         with suppress(ClientError):
             client.create_bucket(Bucket="team")
         with suppress(ClientError):
-            return client.put_object(Bucket="team", Key=os.urandom(4).hex(), Body=b"1", IfNoneMatch="*")
+            return [client.put_object(Bucket="team", Key=f"ready/{each}", Body=b"1") for each in range(3)]
 
     with running(command, folder, takes_writes, keys):  # it takes these keys as its administrator's
         yield keys | {"PLANWAVE_RECORD": f"s3://team/planwave?endpoint={endpoint}"}
+    for part in ("s3", "master", "volume", "filer"):
+        Path(f"/tmp/seaweedfs-{part}-grpc-{ports[f'{part}.port.grpc']}.sock").unlink(missing_ok=True)
 
 
 @contextmanager
