@@ -7,6 +7,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 import planwave.hcp.backend  # noqa: F401
+from planwave.fleet_file.home import Home
 from planwave.model.report import Status
 from planwave.options import Options, Overrides
 from planwave.prepare import load, prepare
@@ -19,7 +20,7 @@ from planwave.vocabulary import Operation
 
 async def apply_or_resume(folder: Path, binary: str | None) -> int:
     home = folder / ".planwave"
-    journal = next(iter(journals(home)), Journal(home, new_rollout_id(datetime.now(UTC), "abcdef")))
+    journal = next(iter(journals(Home(home))), Journal(Home(home), new_rollout_id(datetime.now(UTC), "abcdef")))
     if journal.exists and journal.header().status is Status.SUCCEEDED:
         return 0
     overrides = recorded_overrides(journal) if journal.exists else Overrides(binary=binary)

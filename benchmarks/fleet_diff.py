@@ -16,6 +16,7 @@ from benchmarks.figures import Figure, require
 from benchmarks.rig import Rig
 from planwave.fleet_diff.changes import WorkspaceChanges
 from planwave.fleet_diff.patterns import labels_of
+from planwave.fleet_file.home import Home
 from planwave.model.report import Report, Row, Status
 from planwave.plan.values import ResourceDiff, ValueChange
 from planwave.record.rollouts import Journal
@@ -32,7 +33,7 @@ def merge(rig: Rig) -> Iterator[Figure]:
     """5,000 plans of 100 values each, read from the journal, merged and written as Markdown."""
     names = [f"apps/app-{number}" for number in range(50 if rig.is_small else 5000)]
     with tempfile.TemporaryDirectory() as home:
-        journal, dice = Journal(Path(home), "20260101-100000-abcdef"), random.Random(1)
+        journal, dice = Journal(Home(Path(home)), "20260101-100000-abcdef"), random.Random(1)
         for name in names:
             write_private(journal.files(name).changes, _plan(name, dice, is_odd=name == names[17]).encode())
         # A fresh process, so that its peak of memory is the merge's.

@@ -29,6 +29,7 @@ from typing import Protocol
 
 from flows.server import Server
 from flows.server.default_settings import CLIENT_SETTINGS
+from planwave.fleet_file.home import Home
 from planwave.record.leases import lease_holders
 from planwave.record.migration import open_record
 from planwave.record.rollouts import journals
@@ -102,14 +103,14 @@ class Round:
     def play(self, instants: Iterator[Instant], tally: Tally) -> None:
         """Once the instants run out, the command is left alone."""
         while True:
-            begun, logged = bool(journals(self._folder / ".planwave")), self._lines_logged()
+            begun, logged = bool(journals(Home(self._folder / ".planwave"))), self._lines_logged()
             victim = self._launch(self._folder, ["resume", *CONSENT] if begun else ["apply", *CONSENT, *self._flags])
             lines, delay = next(instants, (0, PATIENCE))
             _wait(victim, PATIENCE, partial(self._has_reached, logged + lines))
             if _wait(victim, delay) is None:
                 victim.kill()
             code, outage = _wait(victim, PATIENCE), self._folder / "outage"
-            reports = [each.report() for each in journals(self._folder / ".planwave")]
+            reports = [each.report() for each in journals(Home(self._folder / ".planwave"))]
             if code == 1 and outage.exists() and "the check" in (reports[0].reason or ""):
                 tally.failed_checks += 1
                 self._failed_checks += 1
@@ -136,7 +137,9 @@ class Round:
 
     def _has_reached(self, lines: int) -> bool:
         """Until it owns the rollout, a process has changed nothing that a kill could spoil."""
-        return self._lines_logged() >= lines and any(each.is_alive for each in journals(self._folder / ".planwave"))
+        return self._lines_logged() >= lines and any(
+            each.is_alive for each in journals(Home(self._folder / ".planwave"))
+        )
 
     def _lines_logged(self) -> int:
         return sum(log.read_bytes().count(b"\n") for log in self._folder.glob(".planwave/rollouts/*/workspaces/*/log"))
@@ -158,12 +161,12 @@ class Round:
             ended = [status for status in statuses[: self._failed_checks] if status in ("discarded", "canceled")]
             if statuses != [*ended, "applied"]:
                 yield f"{name} has these runs: {statuses}"
-        for row in journals(self._folder / ".planwave")[0].report().workspaces:
+        for row in journals(Home(self._folder / ".planwave"))[0].report().workspaces:
             if row.outcome != "applied":
                 yield f"{row.name} is reported as {row.outcome}: {row.reason}"
-        record = open_record(self._folder / ".planwave")
+        record = open_record(Home(self._folder / ".planwave"))
         holders, damaged = lease_holders(record)
-        for left in (*record.home.glob("rollouts/*/workspaces/*/run-*"), *holders, *damaged):
+        for left in (*record.home.folder.glob("rollouts/*/workspaces/*/run-*"), *holders, *damaged):
             yield f"{left} was left behind"
         for name in (*self._local, *self._remote):
             if not any(apply.outcome == "applied" for apply in record.applies(name)):

@@ -7,6 +7,7 @@ from typing import Any
 
 from benchmarks.figures import Figure, require
 from benchmarks.rig import Rig, Timed
+from planwave.fleet_file.home import Home
 from planwave.fleet_file.limits import MAX_WORKSPACES
 from planwave.record.rollouts import Journal
 from planwave.simulator import Script, Settings, Simulator
@@ -91,7 +92,7 @@ def _roll_out(rig: Rig, count: int, settings: Settings, *, private_server: bool 
         counters, first_run = simulator.counters(), simulator.runs()[0].created - started
     require("runs in the simulator", counters["runs_by_status"], {"applied": count})
     require("the most applies in a workspace", counters["most_applies_in_a_workspace"], 1)
-    journal = Journal(folder / ".planwave", timed.report["rollout_id"])
+    journal = Journal(Home(folder / ".planwave"), timed.report["rollout_id"])
     logs = (journal.files(row["name"]).log.read_text() for row in timed.report["workspaces"])
     require("logs read to their end", sum("Plan: " in log and "Apply complete!" in log for log in logs), count)
     return _Rollout(timed, counters, rig.verify(timed, applied=count), first_run)

@@ -70,6 +70,6 @@ async def _end_leftovers(journal: Journal, request: CancelRequest, hooks: Hooks)
     # Only a service needs the fleet file, for its address: a broken file must not keep a local run from being stopped.
     if any(entry.folder is None and journal.record_or_stand_in(entry).attempt for entry in header.workspaces):
         hcp = load_fleet(header.fleet, organization=Options.model_validate(header.flags).organization).hcp
-    connecting = connect(journal.home, EngineSettings(), hcp, blocks=PrefectBlocks())
+    connecting = connect(journal.home.folder, EngineSettings(), hcp, blocks=PrefectBlocks())
     async with prefect_if(hcp and hcp.block), connecting as connections:
         return await cancel_dead(journal, connections.backends, request, hooks)

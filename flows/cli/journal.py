@@ -95,7 +95,7 @@ def release(workspace: str, fleet: Path, *, as_json: bool) -> None:
             "with the command in that apply's reason. If you have repaired the state otherwise, move that file away."
         )
     was_claimed = maintenance.release(home, entry, lambda text: print_lines([[text]], make_console(stderr=True)))
-    folder = entry.folder and (folder_with_errored_state(entry.folder, home, entry.identity) or entry.folder)
+    folder = entry.folder and (folder_with_errored_state(entry.folder, home.folder, entry.identity) or entry.folder)
     kept = set_aside_errored_state(folder) if folder else None
     was_blocked = was_claimed or kept is not None
     if as_json:

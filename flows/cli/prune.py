@@ -12,7 +12,7 @@ from flows.server.discovery import find_published
 from flows.server.process import without_credentials
 from flows.server.user_settings import user_settings
 from planwave.errors import BadInput, PlanwaveError
-from planwave.fleet_file.home import home_of
+from planwave.fleet_file.home import Home, home_of
 from planwave.prepare.checkout_folders import remove_unused_checkouts
 from planwave.record import maintenance
 from planwave.wording.durations import parse_duration
@@ -45,7 +45,7 @@ def _has_a_database() -> bool:
     return any(prefect_home.glob("*.db")) or any("_DATABASE_" in name for name in user_settings())
 
 
-def _prune_history(home: Path, seconds: float, removed: Collection[str]) -> int:
+def _prune_history(home: Home, seconds: float, removed: Collection[str]) -> int:
     async def prune(api: Api) -> int:
         import httpx
 

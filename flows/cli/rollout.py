@@ -17,7 +17,7 @@ from flows.server import Api, configured_api_url
 from flows.server.discovery import find_published
 from flows.server.internals import is_prefect_loaded
 from planwave.errors import BadInput
-from planwave.fleet_file.home import home_of
+from planwave.fleet_file.home import Home, home_of
 from planwave.model.report import Report, Status
 from planwave.option_parsing import settings_from
 from planwave.options import Approval, Options, Reporting, RunArguments
@@ -110,7 +110,7 @@ async def _run_in_a_flow(
     return await run_as_flow(rollout, parameters, body, hooks.stop, conclude)
 
 
-def _conclude(report: Report, home: Path, display: Display, no_diffs: bool) -> int:
+def _conclude(report: Report, home: Home, display: Display, no_diffs: bool) -> int:
     journal = Journal(home, report.rollout_id)
     print_report(report, journal, display.report or (), as_json=display.json, no_diffs=no_diffs)
     return exit_code(report, detailed=display.detailed_exitcode)

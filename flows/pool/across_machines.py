@@ -21,9 +21,11 @@ async def across_machines(prepared: PreparedRollout) -> AsyncIterator[PreparedRo
     from flows.pool.leases import open_leases
     from flows.pool.work_pool import WorkPool
 
-    async with get_client() as client, open_leases(client, config.home) as leases:
+    async with get_client() as client, open_leases(client, config.home.folder) as leases:
         if pool and "tofu" in backends:
-            backends["tofu"] = PoolBackend(config.home, prepared.fleet.tofu, config.overrides, WorkPool(client, pool))
+            backends["tofu"] = PoolBackend(
+                config.home.folder, prepared.fleet.tofu, config.overrides, WorkPool(client, pool)
+            )
         yield replace(prepared, backends=backends, leases=leases)
 
 

@@ -16,14 +16,14 @@ from prefect.exceptions import ObjectNotFound
 from flows.runtime.heartbeat import HOME_LABEL, PID_LABEL, home_label, liveness_of
 from flows.worker_flow import run_job
 from planwave.cleanup.stuck_runs import Liveness
-from planwave.fleet_file.home import work_folder_of
+from planwave.fleet_file.home import Home, work_folder_of
 from planwave.record.rollouts import Journal, is_rollout_id
 
 _PAGE = 200
 _LOG_REMOVAL_SECONDS = 120.0
 
 
-async def prune_flow_runs(home: Path, older_than: float, pruned_rollouts: Collection[str]) -> int:
+async def prune_flow_runs(home: Home, older_than: float, pruned_rollouts: Collection[str]) -> int:
     """With their task runs, logs and artifacts. Returns how many went."""
     now = datetime.now(UTC)
     cutoff = now - timedelta(seconds=min(older_than, now.timestamp()))
@@ -45,18 +45,18 @@ async def prune_flow_runs(home: Path, older_than: float, pruned_rollouts: Collec
     return len(runs)
 
 
-def _is_of_fleet(run: FlowRun, home: Path, pruned_rollouts: Collection[str]) -> bool:
+def _is_of_fleet(run: FlowRun, home: Home, pruned_rollouts: Collection[str]) -> bool:
     labels = run.labels or {}
     # Only planwave's flows set that label. A subflow is part of the history of the flow that called it.
     if PID_LABEL not in labels or run.parent_task_run_id:
         return False
     if HOME_LABEL in labels:
-        return labels[HOME_LABEL] == home_label(home)
+        return labels[HOME_LABEL] == home_label(home.folder)
     fleet = Path(str(run.parameters.get("fleet", "")))
-    return _rollout_of(run) in pruned_rollouts or (fleet.is_absolute() and work_folder_of(fleet) == home)
+    return _rollout_of(run) in pruned_rollouts or (fleet.is_absolute() and work_folder_of(fleet) == home.folder)
 
 
-def _is_done_with(run: FlowRun, home: Path, cutoff: datetime) -> bool:
+def _is_done_with(run: FlowRun, home: Home, cutoff: datetime) -> bool:
     if run.state is None or run.state.timestamp > cutoff or run.state.name == "Suspended":
         return False
     if (rollout_id := _rollout_of(run)) and Journal(home, rollout_id).exists:

@@ -60,7 +60,8 @@ class Execution:
 
         # One that only reads needs no right to write to a team's record.
         writes = self.arguments.may_change_state or not open_record(config.home).is_shared
-        record = open_record(open_work_folder(config.home, to_write=True), to_write=writes)
+        open_work_folder(config.home.folder, to_write=True)
+        record = open_record(config.home, to_write=writes)
         clone = Clone.of(config.flags.fleet, config.home)
         async with AsyncExitStack() as stack:
             lock = stack.enter_context(held_by_hand(record, entry, clone, this_job(), only_looks=not writes))

@@ -6,13 +6,13 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel
 
 from planwave.cleanup.stuck_runs import Liveness, reason_to_spare
 from planwave.errors import PlanwaveError, RecordError
+from planwave.fleet_file.home import Home
 from planwave.model.backend import ApplyStatus, Backend, FoundRun, PlanRequest, Request, Run, StopLevel
 from planwave.model.report import Row, Status
 from planwave.options import CleanupOptions
@@ -85,7 +85,7 @@ class _OpenRun:
 class Cleanup:
     def __init__(
         self,
-        home: Path,
+        home: Home,
         backends: Mapping[str, Backend],
         options: CleanupOptions,
         *,

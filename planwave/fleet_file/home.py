@@ -1,23 +1,30 @@
 """Where a fleet keeps its work folder and its record."""
 
 import os
-import re
-from contextlib import suppress
-from pathlib import Path, PosixPath
+from dataclasses import dataclass
+from pathlib import Path
 
 from planwave.fleet_file.record_address import RecordAddress, parse_address
 from planwave.system.files import real_path
 
 FILE_NAMES = ("planwave.yaml", "planwave.yml")
 RECORD_VARIABLE = "PLANWAVE_RECORD"
-_RECORD_KEY = re.compile(r"""(?:^|[{,])[ \t]*["']?record["']?[ \t]*:""", re.MULTILINE)
+OWN = "own"  # in a work folder with a team's record: this machine's rollouts, in full
 
 
-class Home(PosixPath):
-    """A work folder that knows its fleet, and the team's record if there is one. Pass it on as it is."""
+@dataclass(frozen=True)
+class Home:
+    """This machine's work folder, and the team's record if there is one. Without one, the record is in the folder."""
 
+    folder: Path
     fleet: Path | None = None
     record: RecordAddress | None = None
+
+    def __truediv__(self, name: str) -> Path:
+        return self.folder / name
+
+    def __str__(self) -> str:
+        return str(self.folder)
 
 
 def root_of(location: Path) -> Path:
@@ -33,16 +40,14 @@ def work_folder_of(location: Path) -> Path:
 
 def home_with(location: Path, record: str | None) -> Home:
     """`record` is the fleet file's."""
-    home = Home(work_folder_of(location))
-    home.fleet = location.absolute()
-    given = os.environ.get(RECORD_VARIABLE)
+    folder, given = work_folder_of(location), os.environ.get(RECORD_VARIABLE)
     try:
-        if text := given or record:
-            address = parse_address(text, Path.cwd() if given else root_of(location))
-            home.record = None if address.folder in (real_path(home), real_path(home / "record")) else address
+        text = given or record
+        address = parse_address(text, Path.cwd() if given else root_of(location)) if text else None
     except ValueError as error:
         raise _refusal(f"{RECORD_VARIABLE if given else f'{location}: record'}: {error}") from None
-    return home
+    is_own = address is not None and address.folder in (real_path(folder), real_path(folder / "record"))
+    return Home(folder, location.absolute(), None if is_own else address)
 
 
 def home_of(location: Path) -> Home:
@@ -53,14 +58,17 @@ def home_of(location: Path) -> Home:
 
 
 def _record_in(file: Path) -> str | None:
-    with suppress(OSError):  # most files have no such key, and `status` starts sooner without their readers
-        if b"record" not in file.read_bytes().replace(b"\0", b""):
-            return None
+    from planwave.errors import BadInput
     from planwave.fleet_file.encoding import read_text
     from planwave.fleet_file.yaml_reader import read_document
 
-    text = read_text(file)
-    document = read_document(text, str(file)) if _RECORD_KEY.search(text) else None
+    try:
+        document = read_document(read_text(file), str(file))
+    except BadInput:
+        # A slip in the file must not keep anybody from stopping a rollout in a folder that has never shared its record.
+        if (work_folder_of(file) / "record").is_dir() and not (work_folder_of(file) / OWN).exists():
+            return None
+        raise
     if not isinstance(document, dict) or "record" not in document:
         return None
     if not (isinstance(document["record"], str) and document["record"].strip()):

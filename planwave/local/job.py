@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import Self
 
 from planwave.errors import BadInput, RunEnded
+from planwave.fleet_file.home import Home
 from planwave.model.backend import Request, StopLevel
 from planwave.options import Overrides
 from planwave.plan import Plan
@@ -87,7 +88,7 @@ class WorkerJob:
         """From a flow run's parameters, which anybody may have typed. It is always beneath `home`."""
         if not (is_rollout_id(rollout) and _PLAIN_NAME.fullmatch(run) and _PLAIN_NAME.fullmatch(name)):
             raise BadInput("These parameters name no job. Only a rollout with --work-pool starts this deployment.")
-        return cls(Journal(home, rollout).files(workspace).folder / run, name)
+        return cls(Journal(Home(home), rollout).files(workspace).folder / run, name)
 
     @property
     def folder(self) -> Path:

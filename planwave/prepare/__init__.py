@@ -232,7 +232,7 @@ async def _with_its_code(loaded: LoadedFleet, header: Header | None) -> AsyncIte
 
 def connect_to(loaded: LoadedFleet, blocks: Blocks | None = None) -> AbstractAsyncContextManager[OpenBackends]:
     fleet, config = loaded.fleet, loaded.config
-    return connect(config.home, fleet.tofu, fleet.hcp if fleet.uses_hcp else None, config.overrides, blocks)
+    return connect(config.home.folder, fleet.tofu, fleet.hcp if fleet.uses_hcp else None, config.overrides, blocks)
 
 
 async def select(loaded: LoadedFleet, opened: OpenBackends, *, evaluates_units: bool = True) -> PreparedRollout:

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from planwave.errors import BadInput, RecordError
+from planwave.fleet_file.home import Home
 from planwave.record.migration import open_work_folder
 from planwave.record.rollouts import Journal
 from planwave.system.checkout_paths import FOLDER
@@ -17,13 +18,13 @@ _IN_USE = "in-use"
 
 
 @contextmanager
-def checkout_folder(home: Path, name: str | None = None) -> Iterator[Path]:
+def checkout_folder(home: Home, name: str | None = None) -> Iterator[Path]:
     """`resume` gives the name that its rollout had, since a saved plan and the pin go by paths.
 
     Afterwards, call `remove_unused_checkouts`.
     """
-    open_work_folder(home, to_write=True)  # which keeps the work folder out of git
-    folder = real_path(home) / FOLDER / (name or os.urandom(4).hex())
+    open_work_folder(home.folder, to_write=True)  # which keeps the work folder out of git
+    folder = real_path(home.folder) / FOLDER / (name or os.urandom(4).hex())
     with _alone(home):
         if (descriptor := lock_unless_held(folder / _IN_USE)) is None:
             raise BadInput("Another process is at work in this rollout. `planwave status` shows it.")
@@ -33,7 +34,7 @@ def checkout_folder(home: Path, name: str | None = None) -> Iterator[Path]:
         os.close(descriptor)
 
 
-def remove_unused_checkouts(home: Path) -> None:
+def remove_unused_checkouts(home: Home) -> None:
     """One whose process was killed stays while an attempt is open, as an engine may still be at work in it."""
     if not (folders := [each for each in (home / FOLDER).glob("*") if each.is_dir()]):
         return
@@ -48,14 +49,14 @@ def remove_unused_checkouts(home: Path) -> None:
             (home / FOLDER).rmdir()
 
 
-def _with_open_attempts(home: Path) -> set[str | None]:
+def _with_open_attempts(home: Home) -> set[str | None]:
     """An attempt's `inputs` are there from before its first command until it is closed."""
-    ids = {path.parents[3].name for path in home.glob("rollouts/*/workspaces/*/run-*/inputs")}
+    ids = {path.parents[3].name for path in home.folder.glob("rollouts/*/workspaces/*/run-*/inputs")}
     journals = (Journal(home, each) for each in ids)
     return {entry.checkout for journal in journals if journal.exists for entry in journal.header().workspaces}
 
 
 @contextmanager
-def _alone(home: Path) -> Iterator[None]:
+def _alone(home: Home) -> Iterator[None]:
     with locked_blocking(home / "data" / "folders.lock"):
         yield

@@ -199,5 +199,5 @@ def old_code(fleet: Fleet, config: RolloutConfig, commits: Mapping[str, str], na
     """The checkouts last as long as this context. `name` is theirs from before a `resume`."""
     top = repository_of(fleet)
     with checkout_folder(config.home, name) as folder:
-        checkouts = Checkouts(folder, top, config.home, has_todays_engine=config.options.rollback_of is not None)
+        checkouts = Checkouts(folder, top, config.home.folder, has_todays_engine=config.options.rollback_of is not None)
         yield OldCode(fleet, config, commits, checkouts)

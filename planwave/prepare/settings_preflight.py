@@ -14,7 +14,7 @@ from planwave.workspace import TofuSpec
 
 
 def settings_warnings(fleet: Fleet, rollout: RolloutSpec) -> list[str]:
-    engines = EngineChooser(fleet.tofu, rollout.config.overrides, rollout.config.home)
+    engines = EngineChooser(fleet.tofu, rollout.config.overrides, rollout.config.home.folder)
     warnings = _engine_flag_warnings(rollout)
     for _, spec in _selected(rollout):
         warnings += engines.notes_on(spec)
@@ -25,7 +25,7 @@ async def settings_errors(fleet: Fleet, resolved: Resolved, rollout: RolloutSpec
     """For `validate`. A rollout learns the same from its backend. Workers have engines and variables of their own."""
     if rollout.options.work_pool:
         return []
-    engines = EngineChooser(fleet.tofu, rollout.config.overrides, rollout.config.home)
+    engines = EngineChooser(fleet.tofu, rollout.config.overrides, rollout.config.home.folder)
     errors = upstream_credential_problems(rollout)
     for name, spec in _selected(rollout):
         errors += [*environment_problems(name, spec), *credential_problems(name, spec)]

@@ -92,7 +92,7 @@ class _Comparison:
         self._ours = location_of(module, self._spec)
 
     def run(self, rollout: RolloutSpec, last_states: LastStates) -> None:
-        data_dir = self._data_dir(rollout.config.home)
+        data_dir = self._data_dir(rollout.config.home.folder)
         self._compare_workspace(data_dir)
         if self._module.backend is None and self._module.problems:
             return

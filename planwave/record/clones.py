@@ -29,20 +29,20 @@ class Clone:
     label: str = ""  # tells it from other repositories, where the records lie outside it and so may be theirs too
 
     @classmethod
-    def of(cls, fleet: Path, home: Path) -> Self:
+    def of(cls, fleet: Path, home: Home) -> Self:
         root, top = _root_of(fleet), git.top_of(_root_of(fleet))
-        if isinstance(home, Home) and home.record:
+        if home.record:
             return cls(top, _repository_name(top)) if top else cls(root)
-        home = Path(os.path.realpath(home.parent), home.name)
-        if home.is_relative_to(top or root):
+        folder = Path(os.path.realpath(home.folder.parent), home.folder.name)
+        if folder.is_relative_to(top or root):
             return cls(top or root)
-        return cls(top, _repository_name(top) or top.name) if top else cls(root, os.path.relpath(root, home))
+        return cls(top, _repository_name(top) or top.name) if top else cls(root, os.path.relpath(root, folder))
 
     @classmethod
-    def around(cls, home: Path) -> Self:
-        if isinstance(home, Home) and home.record and home.fleet:
+    def around(cls, home: Home) -> Self:
+        if home.record and home.fleet:
             return cls.of(home.fleet, home)
-        return cls(git.top_of(home) or Path(os.path.realpath(home.parent)))
+        return cls(git.top_of(home.folder) or Path(os.path.realpath(home.folder.parent)))
 
     def may_be(self, label: str) -> bool:
         """A repository with no origin cannot be told from any other."""

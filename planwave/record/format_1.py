@@ -48,7 +48,7 @@ class Conversion:
 
     def __init__(self, record: Record) -> None:
         self._record = record
-        self._home = record.home
+        self._home = record.home.folder
         self._default = Clone.around(record.home)
         self._clones: dict[str, Clone] = {}  # by rollout
         self._keys: dict[str, str] = {}  # by the name that an identity gave to its files
@@ -143,7 +143,7 @@ class Conversion:
             self._last_state(fleet, last)
 
     def _last_state(self, fleet: Path, last: LastState) -> None:
-        clone = Clone.of(fleet, self._home)
+        clone = Clone.of(fleet, self._record.home)
         key = self._note_name(last.workspace, last.identity, last.folder, clone)
         use = LastUse(key=key, folder=clone.hide(str(last.folder)) if last.folder else None)
         last.folder, last.identity, last.state = None, clone.hide(last.identity), clone.hide(last.state)

@@ -6,6 +6,7 @@ from datetime import datetime
 from pathlib import Path
 
 from planwave.errors import BadInput, RecordError
+from planwave.fleet_file.home import Home
 from planwave.model.report import Report, RunSummary, Status
 from planwave.record.clones import Clone
 from planwave.record.documents import Apply
@@ -26,7 +27,7 @@ class HistoryEntry(RunSummary):
 
 
 def find_meant(
-    home: Path, rollout_id: str | None, command: str, candidates: Callable[[Sequence[Report]], list[Report]]
+    home: Home, rollout_id: str | None, command: str, candidates: Callable[[Sequence[Report]], list[Report]]
 ) -> Journal:
     """Without an id, the one candidate, or the latest rollout if there is none."""
     named = find_journal(home, rollout_id)
@@ -64,7 +65,7 @@ def _outline(journal: Journal) -> Report | None:
     )
 
 
-def history_of(home: Path, workspace: str) -> tuple[str, list[HistoryEntry]]:
+def history_of(home: Home, workspace: str) -> tuple[str, list[HistoryEntry]]:
     """The workspace's name, and its applies and destroys, newest first. Those that were skipped are left out."""
     record = reach_record(home)
     known = (name for name in (workspace, workspace.removeprefix("./").rstrip("/")) if record.named(name).folders)
@@ -89,7 +90,7 @@ def _reason_of(record: Record, apply: Apply) -> str:
     return apply.reason or ""
 
 
-def applied_in(home: Path, rollout_id: str) -> list[str]:
+def applied_in(home: Home, rollout_id: str) -> list[str]:
     """The workspaces that the rollout changed, wholly or in part, or may have."""
     record = reach_record(home)
     if is_rollout_id(rollout_id):

@@ -4,6 +4,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
+from planwave.fleet_file.home import Home
 from planwave.record.clones import Clone
 from planwave.record.documents import DamagedRecord, LastState, LastUse, NameRecord
 from planwave.record.migration import open_record
@@ -16,7 +17,7 @@ from planwave.workspace import Workspace
 class LastStates:
     """One fleet's. A damaged document counts as none here: it stops the workspace when its lease is taken."""
 
-    def __init__(self, home: Path, fleet: Path) -> None:
+    def __init__(self, home: Home, fleet: Path) -> None:
         self._record = open_record(home)
         self._clone = Clone.of(fleet, home)
         self._fleet = self._clone.name_of_fleet(fleet)

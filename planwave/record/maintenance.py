@@ -37,7 +37,7 @@ def find_workspace(among: list[Journal], name: str) -> tuple[Journal, Entry]:
     raise BadInput(f"{where} workspace named {name!r}.{hint or ' Run this from the fleet folder, or pass --fleet.'}")
 
 
-def entry_to_release(home: Path, name: str) -> Entry:
+def entry_to_release(home: Home, name: str) -> Entry:
     """As the fleet's latest rollouts have it, or else an older one that its leases or its last applies name."""
     record = reach_record(home)
     latest = journals(home)[:_LATEST]
@@ -54,7 +54,7 @@ def entry_to_release(home: Path, name: str) -> Entry:
 
 def _is_of_this_fleet(journal: Journal) -> bool:
     """Other fleets that share the record may have a workspace of the same name."""
-    if not (journal.is_shared and isinstance(home := journal.home, Home) and home.fleet):
+    if not (journal.is_shared and (home := journal.home).fleet):
         return True
     with suppress(RecordError):  # it has been pruned
         clone, header = journal.clone, journal.header()
@@ -62,12 +62,12 @@ def _is_of_this_fleet(journal: Journal) -> bool:
     return False
 
 
-def own_folders(home: Path, name: str) -> list[Path]:
+def own_folders(home: Home, name: str) -> list[Path]:
     """The workspace's in each rollout that has run here."""
-    return sorted(home.glob(f"rollouts/*/workspaces/{glob.escape(file_name_for(name))}"), reverse=True)
+    return sorted(home.folder.glob(f"rollouts/*/workspaces/{glob.escape(file_name_for(name))}"), reverse=True)
 
 
-def release(home: Path, entry: Entry, say: Callable[[str], None] = lambda text: None) -> bool:
+def release(home: Home, entry: Entry, say: Callable[[str], None] = lambda text: None) -> bool:
     """Forgets all that blocks the workspace in the record. Returns whether there was anything."""
     record = open_record(home, to_write=True)
     found = [record.set_aside_damaged(entry.name, entry.key)]
@@ -82,14 +82,18 @@ def release(home: Path, entry: Entry, say: Callable[[str], None] = lambda text: 
     return any(found)
 
 
-def prune(home: Path, older_than: float) -> list[str]:
+def prune(home: Home, older_than: float) -> list[str]:
     """Removes old rollouts, but none that is alive or may have left a run or a setting. Returns their ids."""
     record = reach_record(home, to_write=open_record(home).is_shared)
     holders, damaged = lease_holders(record)
     if damaged:  # it may name any rollout
         raise damaged[0]
     index = index_of(record, None)
-    ids = {*index, *(journal.id for journal in own_journals(home)), *(each.name for each in home.glob("rollouts/*/"))}
+    ids = {
+        *index,
+        *(journal.id for journal in own_journals(home)),
+        *(each.name for each in home.folder.glob("rollouts/*/")),
+    }
 
     def remove_if_old(journal: Journal) -> bool:
         if _age_of(journal) >= older_than:
@@ -104,7 +108,7 @@ def prune(home: Path, older_than: float) -> list[str]:
     found = [Journal(home, each) for each in sorted(filter(is_rollout_id, ids - {holder.id for holder in holders}))]
     removed = [journal.id for journal, is_gone in zip(found, for_each(found, remove_if_old), strict=True) if is_gone]
     # What a killed process was reading outputs in: only its age says that nobody uses it. And the migration's copy.
-    for folder in (*home.glob("scratch/*/"), *home.glob(f"{COPY}/")):
+    for folder in (*home.folder.glob("scratch/*/"), *home.folder.glob(f"{COPY}/")):
         if time.time() - folder.stat().st_mtime >= max(older_than, _LONGEST_READ):
             remove_folder(folder)
     return removed

@@ -29,14 +29,14 @@ _LEASE_NOTICE = "claims/format-2.json"
 _LAST_NOTICE = "rollouts/format-2/rollout.json"  # written last, so it also says that all is done
 
 
-def open_record(home: Path, *, to_write: bool = False) -> Record:
+def open_record(home: Home, *, to_write: bool = False) -> Record:
     """Creates nothing and asks no bucket, unless `to_write`: then a record that cannot be written is refused."""
-    return reach_record(home, to_write=True) if to_write else _record_of(open_work_folder(home))
+    return reach_record(home, to_write=True) if to_write else _record_of(home)
 
 
-def reach_record(home: Path, *, to_write: bool = False) -> Record:
+def reach_record(home: Home, *, to_write: bool = False) -> Record:
     """For the start of a command. Raises `Unusable`. Brings a shared record up to date with this machine, if it may."""
-    record = _record_of(open_work_folder(home, to_write=to_write))
+    record = _record_of(home, to_write=to_write)
     if record.is_shared:
         from planwave.record.shared.arrivals import arrive
 
@@ -44,15 +44,16 @@ def reach_record(home: Path, *, to_write: bool = False) -> Record:
     return record
 
 
-def _record_of(home: Path) -> Record:
-    if not (isinstance(home, Home) and home.record):
+def _record_of(home: Home, *, to_write: bool = False) -> Record:
+    open_work_folder(home.folder, to_write=to_write)
+    if home.record is None:
         return Record(home)
     from planwave.record.shared.record import SharedRecord
 
     return SharedRecord(home, home.record)
 
 
-def open_work_folder(home: Path, *, to_write: bool = False) -> Path:
+def open_work_folder(home: Path, *, to_write: bool = False) -> None:
     if not os.path.exists(home / _LAST_NOTICE) and (to_write or _old_documents(home)):  # noqa: PTH110
         with locked_blocking(home / "migration.lock"):
             try:
@@ -63,7 +64,6 @@ def open_work_folder(home: Path, *, to_write: bool = False) -> Path:
     if to_write and not (home / ".gitignore").exists():
         with suppress(OSError):
             write_private(home / ".gitignore", b"*\n")
-    return home
 
 
 def _migrate(home: Path) -> None:
@@ -83,7 +83,7 @@ def _migrate(home: Path) -> None:
         if not (home / "record").exists():
             shutil.rmtree(draft := home / "record.draft", ignore_errors=True)
             draft.mkdir(mode=0o700)
-            Conversion(Record(Path(home), FolderStore(draft, syncs=False))).run()
+            Conversion(Record(Home(home), FolderStore(draft, syncs=False))).run()
             for path in (*draft.rglob("*"), draft):
                 sync(path)
             draft.replace(home / "record")

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from planwave.errors import RecordError
+from planwave.fleet_file.home import Home
 from planwave.record.clones import Clone
 from planwave.record.documents import (
     Apply,
@@ -34,7 +35,7 @@ class Record:
 
     is_shared = False  # see `SharedRecord`
 
-    def __init__(self, home: Path, store: Store | None = None) -> None:
+    def __init__(self, home: Home, store: Store | None = None) -> None:
         self.home = home
         self.store = store or FolderStore(home / "record")
         self.place = str(home)  # for a message

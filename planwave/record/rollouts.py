@@ -13,6 +13,7 @@ from typing import TypeVar
 from planwave.errors import BadInput, RecordError
 from planwave.fleet_diff.changes import WorkspaceChanges, read_changes
 from planwave.fleet_diff.review import FleetDiff, fleet_diff
+from planwave.fleet_file.home import OWN, Home
 from planwave.model.report import Report, Row, Status
 from planwave.record.documents import DamagedRecord, Stored
 from planwave.record.leases import Holder, Lease
@@ -30,6 +31,7 @@ from planwave.record.rollout_documents import (
 )
 from planwave.record.rollout_files import RolloutFiles
 from planwave.record.shared.fleet_index import index_of
+from planwave.record.store import FolderStore
 from planwave.vocabulary import Outcome, Phase
 from planwave.workspace import Workspace
 
@@ -56,7 +58,7 @@ class CancelRequest(Stored):
 
 
 class Journal(RolloutFiles):
-    def __init__(self, home: Path, rollout_id: str) -> None:
+    def __init__(self, home: Home, rollout_id: str) -> None:
         super().__init__(open_record(home), rollout_id)
         self.ownership: Ownership  # while it is `owned`
 
@@ -71,7 +73,7 @@ class Journal(RolloutFiles):
     @contextmanager
     def owned(self) -> Iterator[None]:
         """Only the owner acts on a rollout, and the rollout is alive for as long as it has one."""
-        open_work_folder(self.home, to_write=True)
+        open_work_folder(self.home.folder, to_write=True)
         with ExitStack() as stack:
             try:
                 self.ownership = stack.enter_context(owning(self._owner_record, self.id))
@@ -252,12 +254,18 @@ def for_each(found: Sequence[Journal], call: Callable[[Journal], ResultT]) -> li
         return list(threads.map(call, found))
 
 
-def own_journals(home: Path) -> list[Journal]:
+def rollouts_run_in(folder: Path) -> list[RolloutFiles]:
+    """For one who knows only the work folder: with a team's record or without."""
+    records = open_record(Home(folder)), Record(Home(folder), FolderStore(folder / OWN))
+    return [RolloutFiles(record, Path(path).stem) for record in records for path in record.paths("rollouts/")]
+
+
+def own_journals(home: Home) -> list[Journal]:
     """Those that have run in this work folder."""
     return [Journal(home, Path(path).stem) for path in open_record(home).local.paths("rollouts/")]
 
 
-def journals(home: Path, *, every: bool = False) -> list[Journal]:
+def journals(home: Home, *, every: bool = False) -> list[Journal]:
     """The fleet's, newest first. Of a shared record only the latest and this machine's own, unless `every`."""
     record = open_record(home)
     ids = {Path(path).stem for path in record.local.paths("rollouts/")}
@@ -276,7 +284,7 @@ def journals(home: Path, *, every: bool = False) -> list[Journal]:
     return sorted(found, key=start_of, reverse=True)
 
 
-def find_journal(home: Path, rollout_id: str | None) -> Journal:
+def find_journal(home: Home, rollout_id: str | None) -> Journal:
     """By its id or either end of it; the latest without one."""
     place = reach_record(home).place
     if rollout_id and is_rollout_id(rollout_id) and (named := Journal(home, rollout_id)).exists:

@@ -26,7 +26,7 @@ class RolloutConfig:
 
     flags: Options
     root: Path
-    home: Path
+    home: Home
     overrides: Overrides = field(default_factory=Overrides)
     from_file: Settings = field(default_factory=Settings)
     policies: tuple[Policy, ...] = ()
@@ -53,7 +53,7 @@ class RolloutConfig:
     @property
     def fleet(self) -> Path:
         """In the working tree, also if the code comes from a commit."""
-        return self.home.fleet if isinstance(self.home, Home) and self.home.fleet else self.flags.fleet
+        return self.home.fleet or self.flags.fleet
 
     @cached_property
     def fleet_name(self) -> str:

@@ -7,6 +7,7 @@ from itertools import pairwise
 import pytest
 
 from benchmarks import graphs
+from planwave.fleet_file.home import Home
 from planwave.options import Options, Overrides
 from planwave.prepare import load, prepare
 from planwave.record.migration import open_record
@@ -66,13 +67,13 @@ async def test_inputs_are_read_from_direct_upstreams_alone(fleet, tmp_path, tofu
     async def cost_of_the_last():
         calls.write_text("")
         assert await apply(fleet, Overrides(binary=str(wrapper)), select=["d"]) == {"no_changes": 1}
-        assert journals(fleet / ".planwave")[0].report().workspaces[0].outputs["url"] == "(sensitive)"
+        assert journals(Home(fleet / ".planwave"))[0].report().workspaces[0].outputs["url"] == "(sensitive)"
         return sorted(call for call in calls.read_text().split() if not call.endswith(":version"))
 
     await apply(fleet, Overrides(binary=str(wrapper)))
     assert await cost_of_the_last() == ["c:output", "d:plan"]
-    for entry in journals(fleet / ".planwave")[-1].header().workspaces:
-        open_record(fleet / ".planwave").set(entry.key, marks=None)
+    for entry in journals(Home(fleet / ".planwave"))[-1].header().workspaces:
+        open_record(Home(fleet / ".planwave")).set(entry.key, marks=None)
     assert await cost_of_the_last() == ["a:output", "b:output", "c:output", "d:plan"]
     assert await cost_of_the_last() == ["c:output", "d:plan"]
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from planwave.fleet_file.home import Home
 from planwave.hcp.backend import open_hcp
 from planwave.model.catalog import Query
 from planwave.record.rollouts import Journal
@@ -27,12 +28,12 @@ async def roll_out(home, address, token, **overrides):
     async with open_hcp(HcpSettings(organization="acme", address=address), token=token, environment={}) as backend:
         fleet = await backend.catalog.find(Query())
         flags = {"waves": "2,10%,100%", "max_failures": 1, "retries": 0, "concurrency": 12}
-        return await Rollout(home, backend, fleet, journal=Journal(home, ROLLOUT_ID), **flags, **overrides).run()
+        return await Rollout(home, backend, fleet, journal=Journal(Home(home), ROLLOUT_ID), **flags, **overrides).run()
 
 
 @pytest.mark.extended
 def test_80_workspaces_in_three_waves_with_a_failure_and_a_kill(tmp_path):
-    journal = Journal(tmp_path, ROLLOUT_ID)
+    journal = Journal(Home(tmp_path), ROLLOUT_ID)
     with Simulator(quick()) as sim:
         for name in NAMES:
             sim.add_workspace(name, Script(fail_plans=9 * (name == BROKEN))).terraform_version = "1.5.7"

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import psutil
 
-from planwave.fleet_file.home import home_of
+from planwave.fleet_file.home import Home, home_of
 from planwave.options import Options, Overrides
 from planwave.prepare import load, prepare
 from planwave.record.leases import lease_holders
@@ -99,7 +99,7 @@ class Site:
         return list(self.home.glob("rollouts/*/workspaces/*/run-*"))
 
     def holders(self):
-        holders, damaged = lease_holders(open_record(self.home))
+        holders, damaged = lease_holders(open_record(Home(self.home)))
         return [*holders, *damaged]
 
     def record_file(self, name):
@@ -107,10 +107,10 @@ class Site:
 
     @property
     def journal(self):
-        return journals(self.home)[0]
+        return journals(Home(self.home))[0]
 
     def rows(self):
-        found = journals(self.home)
+        found = journals(Home(self.home))
         return {row.name: row for row in found[0].report().workspaces} if found else {}
 
     def is_in(self, **phases):
@@ -118,7 +118,7 @@ class Site:
         return all(name in rows and rows[name].phase == phase for name, phase in phases.items())
 
     def log(self, name):
-        logs = [journal.files(name).log for journal in journals(self.home)[:1]]
+        logs = [journal.files(name).log for journal in journals(Home(self.home))[:1]]
         return "".join(path.read_text() for path in logs if path.exists())
 
     def is_blocked(self, name):

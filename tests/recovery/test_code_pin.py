@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from planwave.errors import BadInput
+from planwave.fleet_file.home import Home
 from planwave.record.history import find_meant
 from planwave.record.meant_rollout import to_cancel, to_resume
 from tests.support.modules import blocked_until, fleet_file, module
@@ -116,20 +117,20 @@ async def test_cancel_and_resume_look_past_a_later_drift(site):
     await eventually(lambda: site.is_blocked("app"))
     drift = {"operation": "drift", "select": ["other"], "auto_approve": False, "allow_deletes": False}
     await site.rollout(2, **drift).run()
-    assert find_meant(site.home, None, "cancel", to_cancel).id == applying.journal.id
+    assert find_meant(Home(site.home), None, "cancel", to_cancel).id == applying.journal.id
 
     site.simulator.hold("other", "planning")
     second = site.rollout(3, **drift)
     also_running = second.start()
     await eventually(lambda: second.journal.exists)
     with pytest.raises(BadInput, match=f"(?s){second.journal.id}.*{applying.journal.id}"):
-        find_meant(site.home, None, "cancel", to_cancel)
+        find_meant(Home(site.home), None, "cancel", to_cancel)
 
     for rollout, task in ((applying, running), (second, also_running)):
         rollout.stop.cancel("asked")
         await task
     await site.rollout(4, **drift | {"select": ["app"]}).run()
-    assert find_meant(site.home, None, "resume", to_resume).id == applying.journal.id
+    assert find_meant(Home(site.home), None, "resume", to_resume).id == applying.journal.id
 
 
 async def test_a_revert_and_applied_in_undo_a_rollout_and_history_shows_both(site, fleet, planwave):

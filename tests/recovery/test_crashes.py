@@ -7,6 +7,7 @@ from contextlib import ExitStack
 import pytest
 
 from benchmarks.kill_campaign import Round, Tally, seeded_instants
+from planwave.fleet_file.home import Home
 from planwave.record.migration import open_record
 from tests.recovery import crashing
 from tests.recovery.site import Site
@@ -28,7 +29,7 @@ def test_a_crash_at_any_write_or_side_effect_leads_to_exactly_one_apply(site, ki
             (site.folder / name).mkdir()
             here = Site(site.folder / name, site.simulator, stack)
             getattr(here, kind)(name)
-            open_record(here.home, to_write=True)  # whose own writes the migration's test kills
+            open_record(Home(here.home), to_write=True)  # whose own writes the migration's test kills
             codes = [crashing.start(here.folder, die_at=point, retries=0).wait()]
             if codes != [0]:
                 codes.append(crashing.start(here.folder, retries=0).wait())

@@ -11,6 +11,7 @@ import pytest
 
 from flows.cli.journal import release
 from planwave.errors import BadInput
+from planwave.fleet_file.home import Home
 from planwave.record.maintenance import prune
 from planwave.states.errored_state import read_state
 from tests.recovery.site import Rollout
@@ -107,7 +108,7 @@ async def test_the_state_is_kept_whole_and_nothing_is_created_twice(
     push(row.reason)
     await asyncio.to_thread(release, "app", disks.fleet, as_json=True)
     assert (await disks.apply(4)).outcome == "no_changes"
-    assert prune(disks.home, 0)
+    assert prune(Home(disks.home), 0)
     assert (disks.runs.read_text(), read_state(kept) is not None) == ("ran\n", True)
 
 

@@ -9,6 +9,7 @@ import shutil
 import pytest
 
 from planwave.errors import BadInput, RecordError
+from planwave.fleet_file.home import Home
 from planwave.record import maintenance
 from planwave.record.documents import WorkspaceRecord
 from planwave.record.history import history_of
@@ -42,7 +43,7 @@ def contents(folder):
 
 
 def unchecked_canaries(home):
-    record = open_record(home)
+    record = open_record(Home(home))
     found = (periods(record.read(path, WorkspaceRecord).applies) for path in record.paths("workspaces/"))
     return {last.canary.workspace for each in found for last in each[-1:] if last.canary and not last.checked_at}
 
@@ -50,14 +51,16 @@ def unchecked_canaries(home):
 def test_everything_is_carried_over(fleet, home):
     before = contents(home)
 
-    (journal,) = journals(home)
+    (journal,) = journals(Home(home))
 
     rows = {row.name: row.outcome for row in journal.report().workspaces}
     assert rows == {"network": "applied", "computed": "applied", "live/unit": "applied", "queue": None, "dns": None}
     assert journal.read_record("queue").attempt.confirmed
     assert [(each.id, each.workspace) for each in lease_holders(journal.store)[0]] == [(ROLLOUT, "queue")]
     assert unchecked_canaries(home) == {"network", "computed", "live/unit", "queue"}
-    assert [(each.outcome, each.started_by) for each in history_of(home, "live/unit")[1]] == [("applied", "ci@runner")]
+    assert [(each.outcome, each.started_by) for each in history_of(Home(home), "live/unit")[1]] == [
+        ("applied", "ci@runner")
+    ]
     network = journal.store.workspace(journal.header().workspaces[0].key)
     assert (network.marks.secret, network.last_state.has_resources, network.success.seconds) == (
         ["password"],
@@ -77,7 +80,7 @@ def test_a_kill_at_any_point_loses_nothing(fleet, home, monkeypatch):
     for run_folder in home.glob("rollouts/*/workspaces/*/run-*"):
         shutil.rmtree(run_folder / "commands")
     original = shutil.copytree(home, fleet / "original")
-    open_record(home)
+    open_record(Home(home))
     expected = contents(home)
 
     def killed_at(point):
@@ -95,7 +98,7 @@ def test_a_kill_at_any_point_loses_nothing(fleet, home, monkeypatch):
             for name in ("replace", "unlink", "rmdir", "mkdir"):
                 patch.setattr(os, name, or_die(getattr(os, name)))
             try:
-                open_record(home)
+                open_record(Home(home))
             except Killed:
                 return True
         return False
@@ -108,7 +111,7 @@ def test_a_kill_at_any_point_loses_nothing(fleet, home, monkeypatch):
         assert (home / "claims" / "lock").is_dir() or contents(original).keys() - contents(home).keys() <= {
             "claims/lock"
         }
-        open_record(home, to_write=True)
+        open_record(Home(home), to_write=True)
         assert contents(home) == expected, point
         if not was_killed:
             break
@@ -122,15 +125,15 @@ def test_nothing_is_touched_while_an_earlier_release_is_at_work(home, lock):
         fcntl.flock(file, fcntl.LOCK_EX)
         before = contents(home)
         with pytest.raises(BadInput, match="still using them"):
-            journals(home)
+            journals(Home(home))
     assert contents(home) == before | {"migration.lock": b""}
-    assert len(journals(home)) == 1
+    assert len(journals(Home(home))) == 1
 
 
 @pytest.mark.parametrize("pattern", ["claims/*.json", "rollouts/*/workspaces/q*/record.json"])
 def test_what_was_damaged_blocks_until_it_is_released(home, pattern):
     next(home.glob(pattern)).write_text("{")
-    (journal,) = journals(home)
+    (journal,) = journals(Home(home))
     entry = journal.header().workspaces[3]
 
     def read_all():
@@ -139,17 +142,17 @@ def test_what_was_damaged_blocks_until_it_is_released(home, pattern):
 
     with pytest.raises(RecordError, match="is damaged"):
         read_all()
-    assert maintenance.release(home, entry)
+    assert maintenance.release(Home(home), entry)
     read_all()
 
 
 def test_what_an_earlier_release_did_after_a_way_back_is_not_passed_over(tmp_path, home):
     original = shutil.copytree(home, tmp_path / "original")
-    open_record(home)
+    open_record(Home(home))
     (home / "record").rename(original / "record")
 
     with pytest.raises(BadInput, match="since its records were converted"):
-        open_record(original)
+        open_record(Home(original))
 
 
 def test_a_check_is_still_owed_after_its_rollout_was_pruned(home):

@@ -11,6 +11,7 @@ import pytest
 
 from flows.server import Server
 from planwave.errors import RecordError
+from planwave.fleet_file.home import Home
 from planwave.record.rollouts import journals
 from planwave.simulator import Script
 from tests.recovery.site import CONSENT
@@ -127,7 +128,7 @@ async def test_prune_keeps_what_is_young_alive_or_unsettled(planwave, site, cras
 
     assert planwave("prune", "--json").json["pruned"] == []
     assert planwave("prune", "--older-than", 0, "--json").json["pruned"] == [done.journal.id]
-    assert len(journals(site.home)) == 2
+    assert len(journals(Home(site.home))) == 2
 
     site.simulator.release("alive")
     await running

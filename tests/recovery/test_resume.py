@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from planwave.errors import BadInput
+from planwave.fleet_file.home import Home
 from planwave.record.rollouts import journals
 from planwave.ui import Answer
 from tests.recovery import crashing
@@ -89,7 +90,7 @@ def test_a_retry_of_the_flow_run_reattaches_and_never_redoes_work(planwave, site
             let_finish(site)
     assert second.returncode == 0
     assert retry().wait() == 0
-    assert len(journals(site.home)) == 1
+    assert len(journals(Home(site.home))) == 1
     assert_applied_once(site)
 
 

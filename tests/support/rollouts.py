@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 
+from planwave.fleet_file.home import Home
 from planwave.options import Options, Overrides, Settings
 from planwave.prepare.spec import build_spec, check, keep_changed
 from planwave.record.rollouts import Journal
@@ -46,6 +47,7 @@ class Rollout:
     def __init__(
         self, home, backend, workspaces, *, selected=None, person=None, journal=None, file=None, observer=None, **flags
     ):
+        home = home if isinstance(home, Home) else Home(home)
         overrides = Overrides(**{name: flags.pop(name) for name in flags.keys() & Overrides.model_fields.keys()})
         operation = flags.get("operation", "apply")
         automatic = operation in ("apply", "destroy") and not (
@@ -53,7 +55,11 @@ class Rollout:
         )
         defaults = {"operation": operation, "auto_approve": automatic, "backoff_min": 0, "backoff_max": 0}
         self.config = RolloutConfig(
-            Options(**(defaults | {"fleet": home} | flags)), home, home, overrides, from_file=file or Settings()
+            Options(**(defaults | {"fleet": home.folder} | flags)),
+            home.folder,
+            home,
+            overrides,
+            from_file=file or Settings(),
         )
         self.journal = journal or Journal(home, f"20260101-100000-{next(_numbers):06x}")
         self.hooks = Hooks(approver=person, observer=observer or Observer())

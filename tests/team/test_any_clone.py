@@ -88,7 +88,7 @@ async def test_a_plan_needs_no_right_to_write_and_an_apply_does(team, push, buck
     with pytest.raises(BadInput, match=r"needs to write to the record.*access is denied"):
         await run(ana, 2)
     assert bucket.documents() == {}
-    assert not list(ana.home.glob("shared/*/unsent/*"))
+    assert not list(ana.home.folder.glob("shared/*/unsent/*"))
 
 
 MARKED = """

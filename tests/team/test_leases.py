@@ -232,7 +232,7 @@ async def test_a_dead_job_is_cancelled_from_another_clone_and_its_apply_still_bl
     journal = Journal(jobs.ben.home, FIRST)
     journal.refuse_if_alive(print)
 
-    backends = {journal.header().workspaces[0].backend: LocalBackend(journal.home)}
+    backends = {journal.header().workspaces[0].backend: LocalBackend(journal.home.folder)}
     report = await cancel_dead(journal, backends, CancelRequest(), Hooks())
 
     assert (report.status, report.workspaces[0].outcome) == ("cancelled", "unknown")

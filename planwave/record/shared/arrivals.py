@@ -32,7 +32,7 @@ _MOVED_APART = ("locks/", "damaged/", "owners/", "history/", "had-state/", "runs
 
 
 def arrive(record: Record, *, to_write: bool) -> None:
-    assert isinstance(record, SharedRecord) and isinstance(record.home, Home) and record.home.fleet
+    assert isinstance(record, SharedRecord) and record.home.fleet
     try:
         if to_write:
             probe(record.store)
@@ -91,7 +91,7 @@ class _Move:
                 f"The records in {home} must move to `record`, but rollout {running} is using them. Let it end."
             )
         self._clone = Clone.of(self._fleet, home)
-        self._was = Clone.of(self._fleet, Path(home))
+        self._was = Clone.of(self._fleet, Home(home.folder))
         self._move_all(ids, is_first=not note.exists())
         write_private(note, stamp.encode(), durable=True)
 

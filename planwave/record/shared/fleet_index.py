@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from planwave.fleet_file.home import Home
 from planwave.record.clones import Clone
 from planwave.record.record import Record
 from planwave.system.files import file_name_for
@@ -21,7 +20,7 @@ def index_path(clone: Clone, fleet: Path, rollout_id: str) -> str:
 
 def index_of(record: Record, limit: int | None) -> dict[str, str]:
     """The path of each rollout's entry, by its id. A repository with no origin could be any."""
-    if not (record.is_shared and isinstance(home := record.home, Home) and home.fleet):
+    if not (record.is_shared and (home := record.home).fleet):
         return {}
     clone = Clone.around(home)
     folder = _folder(clone, home.fleet)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from planwave.errors import RecordError
+from planwave.fleet_file.home import OWN, Home
 from planwave.fleet_file.record_address import RecordAddress
 from planwave.record.documents import Apply, WorkspaceRecord, parse
 from planwave.record.record import Record, StoredT, edited, turn_of
@@ -35,11 +36,11 @@ class TakenOver(RecordError):
 class SharedRecord(Record):
     is_shared = True
 
-    def __init__(self, home: Path, address: RecordAddress) -> None:
+    def __init__(self, home: Home, address: RecordAddress) -> None:
         cloud = frozenset(each for each in os.environ.items() if each[0].startswith(_CLOUD_VARIABLES))
         super().__init__(home, _store_at(address, cloud))
         self.place = str(address)
-        self.local = Record(home, FolderStore(home / "own"))
+        self.local = Record(home, FolderStore(home / OWN))
         self.notes = home / "shared" / file_name_for(f"{address}{dict(address.options).get('account', '')}")
         self.unsent = self.notes / "unsent"
         self._taken_over: TakenOver | None = None

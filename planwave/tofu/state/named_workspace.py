@@ -13,7 +13,7 @@ from pathlib import Path
 
 from planwave.errors import RecordError, RunEnded
 from planwave.modules.hand_use import BACKEND_RECORD, recorded_backend
-from planwave.record.rollouts import journals
+from planwave.record.rollouts import rollouts_run_in
 from planwave.system.files import file_name_for, write_private
 from planwave.tofu.target import Target
 from planwave.vocabulary import Operation
@@ -115,7 +115,7 @@ def _with_empty_state(target: Target) -> Target:
 
 def _was_selected_by_an_apply(target: Target) -> bool:
     """Then the name is no slip, though that apply may have stopped before it got this far."""
-    for journal in journals(target.data_dir.parents[1]):
+    for journal in rollouts_run_in(target.data_dir.parents[1]):
         with contextlib.suppress(RecordError):
             header = journal.header()
             identities = (file_name_for(entry.identity) for entry in header.workspaces)

@@ -13,6 +13,7 @@ import httpx
 import psutil
 import pytest
 
+from planwave.fleet_file.home import Home
 from planwave.record.rollouts import journals
 from planwave.simulator import Settings, Simulator
 from tests.support import prefect_api as stored
@@ -139,7 +140,7 @@ def addresses_of(started):
 
 
 def latest_report(folder):
-    return journals(folder / ".planwave")[0].report()
+    return journals(Home(folder / ".planwave"))[0].report()
 
 
 def outcomes(folder):

@@ -115,7 +115,7 @@ async def test_a_stop_is_delivered_where_the_engine_runs(rollout_of, fleet, tmp_
     # As `cleanup`, or `cancel` on a dead rollout, does it: from the records alone, with no pool.
     header = rollout.journal.header()
     left = run_left_by(rollout.journal, header, next(entry for entry in header.workspaces if entry.name == "stray"))
-    bystander = LocalBackend(rollout.journal.home)
+    bystander = LocalBackend(rollout.journal.home.folder)
     assert await bystander.stop(left, StopLevel.DISCARD) is ApplyStatus.APPLYING
     assert await bystander.stop(left, StopLevel.INTERRUPT) is ApplyStatus.APPLYING
     await eventually(lambda: rollout.row("stray").is_finished, "the stray to end")

@@ -13,6 +13,7 @@ from flows import deployed
 from flows.rollout_flow import rollout
 from flows.server.cloud_limits import LIMITS_VARIABLE
 from flows.server.internals import flush_client
+from planwave.fleet_file.home import Home
 from planwave.record.rollouts import journals
 from planwave.simulator import Script, Settings, Simulator
 from planwave.simulator.script import Change
@@ -115,7 +116,7 @@ async def test_a_retry_of_a_finished_look_plans_afresh(in_prefect, simulator, fl
     await retry(flow, run)
 
     assert (run.end()[0], len(simulator.runs("app"))) == ("COMPLETED", 2)
-    newer, _ = journals(fleet / ".planwave")
+    newer, _ = journals(Home(fleet / ".planwave"))
     assert run.now["name"].endswith(newer.id)
     assert newer.report().workspaces[0].run_id in {each.id for each in simulator.runs("app")}
 
@@ -129,7 +130,7 @@ async def test_drift_shows_in_the_list_of_runs_and_on_every_card_until_a_retry_f
 
     now, cards = run.now, run.artifacts
     assert (now["state_name"], now["tags"]) == ("Completed", ["drift-found"])
-    assert now["name"] == f"drift {journals(fleet / '.planwave')[0].id} found 1 drifted"
+    assert now["name"] == f"drift {journals(Home(fleet / '.planwave'))[0].id} found 1 drifted"
     assert set(cards) == {"overview", "progress", "summary", "shapes", "links"}
     assert all("1 drifted" in card["description"] for card in cards.values())
     assert not any(words in str(cards) for words in ("succeeded", "planned"))
@@ -206,4 +207,4 @@ async def test_a_pause_during_the_last_apply_ends_completed(in_prefect, simulato
     await running
 
     assert (run.now["state_type"], run.now["state"]["message"]) == ("COMPLETED", "1 applied")
-    assert journals(fleet / ".planwave")[0].report().status == "succeeded"
+    assert journals(Home(fleet / ".planwave"))[0].report().status == "succeeded"

@@ -22,6 +22,7 @@ from flows.service.deployments import deployments_for
 from flows.service.history import prune_flow_runs
 from flows.service.runner import DeploymentRunner
 from planwave.errors import PlanwaveError
+from planwave.fleet_file.home import Home
 from planwave.fleet_file.load import load_fleet
 from tests.support import prefect_api as stored
 from tests.support.modules import fleet_file, module
@@ -258,8 +259,8 @@ async def test_prune_removes_this_fleets_old_runs_and_nobody_elses(in_prefect, f
         stored.call(in_prefect, "POST", "/logs/", [entry])
         stored.call(in_prefect, "POST", "/artifacts/", {"type": "markdown", "data": "x", "flow_run_id": run_id})
 
-    assert await prune_flow_runs(home, 3600, []) == 0
-    assert await prune_flow_runs(home, 0, [old]) == len(going)
+    assert await prune_flow_runs(Home(home), 3600, []) == 0
+    assert await prune_flow_runs(Home(home), 0, [old]) == len(going)
 
     left = {each["id"] for each in stored.flow_runs(in_prefect)}
     assert {name for name, run_id in (going | staying).items() if run_id in left} == set(staying)

@@ -11,6 +11,7 @@ import sys
 import pytest
 
 from planwave.by_hand.arguments import EngineArguments
+from planwave.fleet_file.home import Home
 from planwave.record.maintenance import release
 from planwave.states.errored_state import set_aside_errored_state
 from tests.planwave.tofu.state_server import BACKEND
@@ -96,7 +97,9 @@ def test_the_offered_commands_work_when_pasted(site, command, tmp_path, monkeypa
         paste(push.partition(". Then")[0])
         assert json.loads(states.states["/app"])["resources"]
     assert roll_out(site, 4).outcomes == {"my app": "failed"}  # until a person releases it
-    assert release(site.home, site.journal.header().workspaces[0]) and set_aside_errored_state(site.folder / "my app")
+    assert release(Home(site.home), site.journal.header().workspaces[0]) and set_aside_errored_state(
+        site.folder / "my app"
+    )
     assert roll_out(site, 5).outcomes == {"my app": "no_changes"}
 
 

@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from planwave.fleet_file.home import Home
 from planwave.record.fleetwide.freezes import FreezeNotice, Freezes
 from planwave.record.migration import open_record
 from planwave.workspace import Workspace
@@ -65,7 +66,7 @@ async def test_a_damaged_list_holds_everything_until_unfreeze(tmp_path):
 
 
 def test_a_freeze_goes_by_state_in_any_fleet_and_by_name_in_its_own(tmp_path):
-    ours, theirs = (Freezes(open_record(tmp_path), fleet) for fleet in ("infra//.", "other//."))
+    ours, theirs = (Freezes(open_record(Home(tmp_path)), fleet) for fleet in ("infra//.", "other//."))
     renamed, moved = Workspace("renamed", "", APP.key), Workspace("app", "", "another state")
     ours.add(notice(), [APP], ["db"])
     assert list(ours.of([renamed, moved, DB, workspace("new")])) == ["renamed", "app", "new"]

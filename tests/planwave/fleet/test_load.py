@@ -145,9 +145,9 @@ def test_a_missing_fleet_is_not_replaced_by_discovery(tmp_path):
 
 def test_home(write, monkeypatch):
     root = write({"f.yaml": ""})
-    assert home_of(root) == home_of(root / "f.yaml") == root / ".planwave"
+    assert home_of(root).folder == home_of(root / "f.yaml").folder == root / ".planwave"
     monkeypatch.setenv("PLANWAVE_HOME", str(root / "h"))
-    assert home_of(root) == root / "h"
+    assert home_of(root).folder == root / "h"
 
 
 def test_home_imports_nothing_heavy():

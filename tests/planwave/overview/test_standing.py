@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from planwave.fleet_file.schema import RolloutSettings
+from planwave.fleet_file.home import Home
 from planwave.modules.code import Comparison
 from planwave.overview.standing import Overview, Standing, Status, add_applies, add_soak
 from planwave.overview.views import render, terminal_lines
@@ -97,7 +98,7 @@ async def test_a_canary_shows_its_soak_and_its_check(tmp_path, gate, status):
 async def test_a_drift_run_tells_the_record(tmp_path):
     app = workspace("app")
     await Rollout(tmp_path, ScriptedBackend(), [app], operation="drift").run()
-    assert read_drift(open_record(tmp_path))[app.key].has_drifted
+    assert read_drift(open_record(Home(tmp_path)))[app.key].has_drifted
 
 
 def test_a_thousand_workspaces_fit_a_screen_and_their_text_stays_text():

@@ -8,6 +8,7 @@ import pytest
 
 from planwave.errors import BadInput
 from planwave.fleet.resolve import resolve
+from planwave.fleet_file.home import Home
 from planwave.fleet_file.load import load_fleet
 from planwave.options import Selection
 from planwave.record import maintenance
@@ -43,14 +44,14 @@ async def keys_in(clone):
     ]
     file = fleet_file(root, entries, terragrunt={"binary": str(terragrunt_binary())})
     found = (await resolve(load_fleet(file), Selection(), None)).workspaces
-    return {name: open_record(root / ".planwave").with_host(each.key) for name, each in found.items()}
+    return {name: open_record(Home(root / ".planwave")).with_host(each.key) for name, each in found.items()}
 
 
 async def test_one_state_has_one_key_from_two_clones(tmp_path, tofu, monkeypatch):
     monkeypatch.setenv("PATH", str(tofu.parent), prepend=":")
     one, other = await keys_in(tmp_path / "one"), await keys_in(tmp_path / "elsewhere" / "other")
 
-    host = open_record(tmp_path).host
+    host = open_record(Home(tmp_path)).host
     assert one.pop("local") == f"local:{host}:{tmp_path}/one/infra/local/terraform.tfstate" != other.pop("local")
     assert one == other
     assert (one["computed"], one["unit"], one["bare"]) == ("s3:b/prod/app", "s3:b/unit", "terragrunt:infra/bare")
@@ -75,7 +76,9 @@ def test_a_clones_path_is_hidden_and_shown_again(tmp_path, text, hidden):
 def test_repositories_that_share_a_home_keep_their_fleets_apart(tmp_path):
     for name in ("one", "other"):
         (tmp_path / name / ".git").mkdir(parents=True)
-    names = {Clone.of(tmp_path / name, tmp_path / "home").name_of_fleet(tmp_path / name) for name in ("one", "other")}
+    names = {
+        Clone.of(tmp_path / name, Home(tmp_path / "home")).name_of_fleet(tmp_path / name) for name in ("one", "other")
+    }
     assert len(names) == 2
 
 
@@ -88,12 +91,12 @@ async def test_another_clone_needs_the_store_alone(tmp_path):
     (there / ".git").mkdir(parents=True)
     shutil.copytree(here / "record", there / "record")
 
-    (journal,) = journals(there)
+    (journal,) = journals(Home(there))
 
     assert not any(str(here) in path.read_text() for path in (there / "record").rglob("*.json"))
     assert {row.name: row.outcome for row in journal.report().workspaces} == first.outcomes
-    assert (journal.header().fleet, applied_in(there, journal.id)[0]) == (there, "dev")
-    assert history_of(there, "dev") == history_of(here, "dev")
+    assert (journal.header().fleet, applied_in(Home(there), journal.id)[0]) == (there, "dev")
+    assert history_of(Home(there), "dev") == history_of(Home(here), "dev")
 
 
 async def test_a_rollout_is_not_resumed_without_its_variables(tmp_path):
@@ -110,12 +113,12 @@ async def test_a_rollout_is_not_resumed_without_its_variables(tmp_path):
 async def test_applies_and_their_checks_outlive_prune(tmp_path):
     site = VersionedBackend(tmp_path, [workspace("dev"), workspace("prod")])
     rollout = await site.rollout(waves="1,100%").run()
-    before = history_of(tmp_path, "dev")
+    before = history_of(Home(tmp_path), "dev")
 
-    assert maintenance.prune(tmp_path, 0) == [rollout.journal.id]
+    assert maintenance.prune(Home(tmp_path), 0) == [rollout.journal.id]
 
-    assert history_of(tmp_path, "dev") == before and not list((tmp_path / "record").glob("r*/*"))
-    (dev,), (prod,) = map(open_record(tmp_path).applies, ("dev", "prod"))
+    assert history_of(Home(tmp_path), "dev") == before and not list((tmp_path / "record").glob("r*/*"))
+    (dev,), (prod,) = map(open_record(Home(tmp_path)).applies, ("dev", "prod"))
     assert (dev.outcome, dev.rollout_id, dev.may_have_changed) == ("applied", rollout.journal.id, True)
     assert dev.sources and dev.at <= dev.checked_at <= prod.at and prod.checked_at is None
 
@@ -124,17 +127,17 @@ async def test_resume_with_new_code_leaves_the_earlier_apply_as_it_was(tmp_path)
     site = VersionedBackend(tmp_path, [workspace("dev"), workspace("prod")])
     site.failing = {"prod"}
     first = await site.rollout(waves="1,100%").run()
-    (before,) = open_record(tmp_path).applies("dev")
+    (before,) = open_record(Home(tmp_path)).applies("dev")
     site.code["shared"] = "v2"
 
     await site.rollout(waves="1,100%", journal=first.journal).run()
 
-    earlier, later = open_record(tmp_path).applies("dev")
+    earlier, later = open_record(Home(tmp_path)).applies("dev")
     assert before.checked_at and earlier == before and later.sources not in (None, before.sources)
 
 
 def test_racing_writers_lose_no_apply_and_the_document_stays_small(tmp_path):
-    record = open_record(tmp_path)
+    record = open_record(Home(tmp_path))
     record.note_name("app", "key", None)
 
     def note(number):
@@ -158,5 +161,5 @@ async def test_a_damaged_document_stops_its_workspace_alone_until_it_is_released
 
     assert (second.outcomes["app"], second.outcomes["other"].is_success) == ("failed", True)
     assert f"{document} is damaged" in second.row("app").reason
-    assert maintenance.release(tmp_path, first.journal.header().workspaces[0])
+    assert maintenance.release(Home(tmp_path), first.journal.header().workspaces[0])
     assert (await Rollout(tmp_path, ScriptedBackend(), fleet).run()).report.status == "succeeded"

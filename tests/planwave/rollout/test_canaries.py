@@ -6,6 +6,7 @@ import json
 import pytest
 
 from planwave.errors import RunEnded
+from planwave.fleet_file.home import Home
 from planwave.options import Gate
 from planwave.record import maintenance
 from planwave.record.history import applied_in, history_of
@@ -75,8 +76,8 @@ async def test_a_failed_check_blocks_every_later_apply_until_it_passes(site, spo
 @both_kinds
 async def test_neither_prune_nor_release_forgives_a_check_and_only_a_bypass_passes_it(site, spoiled, waves):
     canary = spoiled.journal.header().workspaces[0]
-    assert maintenance.prune(site.folder, 0) == [spoiled.journal.id]
-    maintenance.release(site.folder, canary)
+    assert maintenance.prune(Home(site.folder), 0) == [spoiled.journal.id]
+    maintenance.release(Home(site.folder), canary)
     assert (await site.rollout(selected=["p1"]).run()).outcomes == {"p1": "skipped"}
     bypassed = await site.rollout(waves=waves, bypass="the check is wrong").run()
     assert (site.holders("bad"), bypassed.report.checks) == (["dev", *PRODUCTION], [])
@@ -196,7 +197,7 @@ async def test_resume_after_a_fix_runs_the_canary_again_first(site, waves):
     assert site.holders("v2") == ["dev", *PRODUCTION]
     assert [(run.outcome, run.reason) for run in resumed.row("p1").earlier] == [("failed", "the plan failed")]
     assert "the plan failed" in render_markdown(resumed.report)
-    assert [(run.outcome, run.approval) for run in history_of(site.folder, "dev")[1]] == [("applied", "auto")] * 2
+    assert [(run.outcome, run.approval) for run in history_of(Home(site.folder), "dev")[1]] == [("applied", "auto")] * 2
 
 
 async def test_a_retry_of_a_rollout_that_succeeded_applies_no_new_code(site):
@@ -224,7 +225,7 @@ async def test_resume_runs_again_what_reads_an_edited_workspace(tmp_path):
     site.code["net"] = "v2"
     await site.rollout(journal=first.journal).run()
     assert [len(site.requests[name]) for name in ("net", "app", "other")] == [2, 2, 1]
-    assert applied_in(tmp_path, first.journal.id) == ["net", "app", "other"]
+    assert applied_in(Home(tmp_path), first.journal.id) == ["net", "app", "other"]
 
 
 async def test_a_declined_plan_spends_no_budget(tmp_path):

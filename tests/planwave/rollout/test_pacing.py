@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from planwave.errors import BadInput, RunEnded
+from planwave.fleet_file.home import Home
 from planwave.options import Gate, Limits
 from planwave.plan import Change, Plan
 from planwave.record.documents import Success
@@ -57,13 +58,13 @@ async def test_the_recorded_time_includes_the_last_step(tmp_path, monkeypatch, s
     monkeypatch.setattr(recorder, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + 100))
     released.set()
     assert (await running).row("slow").outcome.is_success
-    assert open_record(tmp_path).workspace(slow.key).success.seconds >= 100
+    assert open_record(Home(tmp_path)).workspace(slow.key).success.seconds >= 100
 
 
 async def test_the_workspace_that_took_longest_last_time_starts_first(tmp_path):
     fleet, backend = independent("a", "b", "c"), ScriptedBackend()
     for each, seconds in zip(fleet, (2, 1, 3), strict=True):
-        open_record(tmp_path).set(each.key, success=Success(fingerprint=None, seconds=seconds))
+        open_record(Home(tmp_path)).set(each.key, success=Success(fingerprint=None, seconds=seconds))
     await Rollout(tmp_path, backend, fleet, concurrency=1).run()
     assert backend.names("create") == ["c", "a", "b"]
 

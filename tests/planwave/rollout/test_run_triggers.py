@@ -3,6 +3,7 @@
 import pytest
 
 from planwave.errors import BadInput
+from planwave.fleet_file.home import Home
 from planwave.options import Options
 from planwave.prepare import load, prepare
 from planwave.record.rollouts import Journal
@@ -29,7 +30,7 @@ def preparing(folder, **flags):
 async def apply(folder, **flags):
     """The report as `status` would show it."""
     async with preparing(folder, **flags) as prepared:
-        journal = Journal(folder / ".planwave", "20260101-100000-abcdef")
+        journal = Journal(Home(folder / ".planwave"), "20260101-100000-abcdef")
         await roll_out(prepared.spec, prepared.backends, journal, Hooks())
     return journal.report()
 

@@ -9,6 +9,7 @@ from planwave.cleanup.stuck_runs import Liveness
 from planwave.cleanup.sweep import Cleanup
 from planwave.engine_output.values import hcl_literal
 from planwave.errors import BadInput
+from planwave.fleet_file.home import Home
 from planwave.hcp.settings.variables import StoredSetting, variable_change
 from planwave.options import CleanupOptions
 from planwave.record.maintenance import prune, release
@@ -290,8 +291,8 @@ async def test_after_a_kill(scene, then):
         rollout_of(scene, planning, applying), lambda: all(sim.status(n) == n for n in ("planning", "applying"))
     )
     assert stored(scene, "planning") == (NEW[0], OLD[1])
-    assert prune(scene.folder, 0) == []
-    cleanup = Cleanup(scene.folder, {"hcp": scene.backend}, CleanupOptions(), in_scope=bool, liveness_elsewhere=is_dead)
+    assert prune(Home(scene.folder), 0) == []
+    cleanup = Cleanup(Home(scene.folder), {"hcp": scene.backend}, CleanupOptions(), in_scope=bool, liveness_elsewhere=is_dead)
     await cleanup.find()
     assert [f"planwave cancel {dead.journal.id}" in each for each in cleanup.report.warnings] == [True, True]
     sim.release("planning"), sim.release("applying")
@@ -306,7 +307,7 @@ async def test_after_a_kill(scene, then):
         assert sim.run("planning").terraform_version == OLD[0]
 
     assert (stored(scene, "planning"), stored(scene, "applying")) == (NEW if then == "resume" else OLD, NEW)
-    assert dead.journal.id in prune(scene.folder, 0)
+    assert dead.journal.id in prune(Home(scene.folder), 0)
 
 
 @pytest.mark.parametrize("then", ["resume", "cancel"])
@@ -333,13 +334,13 @@ async def test_a_restore_that_fails_is_loud_and_stays_owed(scene, then):
     row = rollout.row("app")
     assert (row.outcome, row.attempts, row.needs_attention, results(rollout)[0]) == ("failed", 1, True, "unsettled")
     assert "Terraform version may be left with the wrong value" in row.reason and "planwave cancel" in row.end_with
-    assert prune(scene.folder, 0) == []
+    assert prune(Home(scene.folder), 0) == []
     later = await Rollout(scene.folder, scene.backend, [app]).run()
     assert f"planwave cancel {rollout.journal.id}" in later.row("app").reason and len(scene.simulator.runs()) == 1
 
     refusal.times = 0
     if then == "release":
-        assert release(scene.folder, rollout.journal.header().workspaces[0])
+        assert release(Home(scene.folder), rollout.journal.header().workspaces[0])
     (row,) = (await cancel(scene, rollout)).workspaces
     assert (stored(scene)[0], row.end_with) == (OLD[0] if then == "cancel" else NEW[0], None)
 

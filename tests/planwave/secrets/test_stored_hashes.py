@@ -3,6 +3,7 @@
 import hashlib
 import json
 
+from planwave.fleet_file.home import Home
 from planwave.model.sources import Sources
 from planwave.record.migration import open_record
 from planwave.record.pins import read_pin
@@ -30,7 +31,7 @@ async def test_the_records_of_two_machines_share_no_hash_of_a_secret(tmp_path, m
         monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / f"user on {machine}"))
         await Rollout(home := tmp_path / machine, ScriptedBackend(db=Script(outputs=OUTPUTS)), fleet).run()
         assert PLAIN[:16] not in stored(home)
-        hashes.append(open_record(home).workspace("state of app").success.read["db"]["password"])
+        hashes.append(open_record(Home(home)).workspace("state of app").success.read["db"]["password"])
     assert hashes[0] != hashes[1]
 
 
@@ -62,10 +63,10 @@ def test_a_releases_hashes_are_replaced_and_still_match(tmp_path):
         write_private(tmp_path / path, json.dumps({"format": 1} | document, separators=(",", ":")).encode())
 
     for _ in range(2):
-        assert open_record(tmp_path).workspace("db").success.outputs == hash_outputs(OUTPUTS)
+        assert open_record(Home(tmp_path)).workspace("db").success.outputs == hash_outputs(OUTPUTS)
 
     now = {"db": Sources(settings={"variables": PLAIN})}
-    assert PLAIN[:16] not in stored(tmp_path) and read_pin(Journal(tmp_path, rollout_id), now) == now
+    assert PLAIN[:16] not in stored(tmp_path) and read_pin(Journal(Home(tmp_path), rollout_id), now) == now
 
 
 def test_an_open_runs_hashes_of_credentials_tell_another_machine_nothing(tmp_path, monkeypatch):

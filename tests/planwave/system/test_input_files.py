@@ -5,6 +5,7 @@ import pytest
 
 from planwave.errors import BadInput
 from planwave.fleet_file.encoding import read_text
+from planwave.fleet_file.home import Home
 from planwave.options import Options
 from planwave.prepare.spec import build_spec
 from planwave.report.files import check_report_path
@@ -14,7 +15,7 @@ from planwave.system.input_files import read_limited
 
 
 def test_an_endless_device_is_refused_unread(tmp_path):
-    config = RolloutConfig(Options(operation="apply", approve_from=Path("/dev/zero")), tmp_path, tmp_path)
+    config = RolloutConfig(Options(operation="apply", approve_from=Path("/dev/zero")), tmp_path, Home(tmp_path))
     with pytest.raises(BadInput, match=r"--approve-from /dev/zero: is a device.*limit of 256 MiB"):
         build_spec(config, {}, [])
     with pytest.raises(BadInput, match="is a device"):

@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 from planwave.errors import BadInput
+from planwave.fleet_file.home import Home
 from planwave.record.documents import WorkspaceRecord
 from planwave.record.migration import open_record
 from planwave.report.markdown import render_markdown
@@ -48,7 +49,7 @@ class Estate:
         return json.loads((self.folder / name / "terraform.tfstate").read_text())["outputs"]["v"]["value"]
 
     def forget_edges(self):
-        record = open_record(self.folder / ".planwave")
+        record = open_record(Home(self.folder / ".planwave"))
         for path in record.paths("workspaces/"):
             record.set(record.read(path, WorkspaceRecord).key, edges=())
 
