@@ -16,7 +16,7 @@ from planwave.record.clones import Clone
 from planwave.record.documents import parse
 from planwave.record.record import Record
 from planwave.record.rollout_documents import Document, Header, OfRollout, RunRecord, read_document, write_document
-from planwave.record.shared.allowed import shared_header, shared_run
+from planwave.record.shared.allowed import shared, shared_run
 from planwave.record.shared.fleet_index import index_path
 from planwave.system.files import file_name_for, make_private_folder, write_private
 
@@ -157,7 +157,7 @@ class RolloutFiles:
         self.store.local.write(self.header_path, stored, clone)
         header.revision = stored.revision
         if self.is_shared:
-            self._publish(self.header_path, shared_header(stored, self.store.host))
+            self._publish(self.header_path, shared(stored, self.store.host))
             self.store.publish(index_path(clone, header.fleet, self.id), b"{}")
 
     def read_record(self, workspace: str) -> RunRecord | None:

@@ -19,6 +19,7 @@ from planwave.record.history import applied_in, find_meant, history_of
 from planwave.record.meant_rollout import to_resume
 from planwave.record.migration import open_record, reach_record
 from planwave.record.rollouts import Journal, find_journal, journals
+from planwave.record.shared.allowed import ALLOWED
 from planwave.record.shared.bucket import BucketStore
 from tests.support.repositories import git
 from tests.support.rollouts import Rollout, workspace
@@ -283,3 +284,13 @@ async def test_several_folders_move_into_one_record_and_a_kill_loses_nothing(tea
     assert [each.id for each in journals(cy.home)] == [earlier.journal.id]
     assert applied_in(cy.home, earlier.journal.id) == ["a"]
     assert find_journal(ana.home, planned.journal.id).report().workspaces[0].outcome == "planned"
+
+
+def test_somebody_has_decided_about_each_field():
+    """A new one is not shared until it is allowed. If that is right, add it here."""
+    kept = {name for model, allowed in ALLOWED.items() for name in model.model_fields.keys() - allowed}
+    assert kept <= {
+        *("reason", "warning", "warnings", "waiting_for", "unresolved", "output", "outputs", "policies", "tainted"),
+        *("shape", "digest", "binding", "plan_detail", "resources", "drift", "resource_times", "preview", "is_preview"),
+        *("awaits", "logged", "log_bytes", "last_output_at", "is_stand_in", "is_from_elsewhere"),
+    }

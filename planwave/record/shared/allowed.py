@@ -7,50 +7,72 @@ from pydantic import BaseModel
 from planwave.engine_output.withholding import without_keys
 from planwave.model.report import CheckResult, Row, RunSummary
 from planwave.model.setting_changes import SettingChange, SettingKind
-from planwave.record.rollout_documents import Entry, Header, RunRecord
+from planwave.record.documents import Apply
+from planwave.record.rollout_documents import Entry, Header, OpenAttempt, RunRecord
 from planwave.vocabulary import Phase
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
-SummaryT = TypeVar("SummaryT", bound=RunSummary)
 
-_OF_A_ROW = {
-    *("name", "backend", "state", "wave", "depends_on", "tags"),
-    *("phase", "outcome", "is_finished", "needs_attention", "attempts", "changes", "timings", "timeline"),
-    *("run_id", "url", "end_with", "waiting_run", "approval", "awaits_review", "commit", "dirty", "started_by"),
-    "bypass",
+_OF_A_DOCUMENT = {"format", "revision", "handovers"}
+_OF_A_TURN = {"at", "attempts", "outcome", "commit", "dirty", "approval", "bypass", "changes"}
+# Any other field is left at its default, and a `reason` only says where to look.
+ALLOWED: dict[type[BaseModel], set[str]] = {
+    Header: {
+        *_OF_A_DOCUMENT,
+        *("id", "operation", "status", "started_at", "finished_at", "written_at", "started_by", "fleet", "repository"),
+        *("flags", "has_private_flags", "flow_run_id", "flow_run_url", "runs_may_exist", "checks", "workspaces"),
+        "rollback",
+    },
+    Entry: {
+        *("name", "backend", "identity", "key", "folder_key", "state", "folder", "wave", "depends_on", "tags"),
+        *("only_if_changed", "waiting_run", "commit", "checkout"),
+    },
+    CheckResult: {"wave", "workspaces", "started_at", "finished_at", "passed"},
+    RunRecord: {
+        *_OF_A_DOCUMENT,
+        *("row", "attempt", "partly_applied", "dropped", "is_outdated", "canary_wave", "forgotten", "moved"),
+    },
+    OpenAttempt: {"number", "label", "confirmer", "deadline", "fingerprint", "code", "confirmed", "notes", "read"},
+    Row: {
+        *_OF_A_TURN,
+        *("name", "backend", "state", "wave", "depends_on", "tags", "phase", "is_finished", "needs_attention"),
+        *("timings", "timeline", "run_id", "url", "end_with", "waiting_run", "awaits_review", "started_by"),
+        *("earlier", "settings"),
+    },
+    RunSummary: _OF_A_TURN,
+    Apply: {
+        *_OF_A_TURN,
+        *("workspace", "rollout_id", "turn", "operation", "started_by", "sources", "code", "is_partial"),
+        *("may_have_changed", "rollback_of", "canary_wave", "checked_at", "check_failed_at", "checked_with"),
+    },
 }
 
 
-def shared_run(run: RunRecord, host: str) -> RunRecord:
-    fields = {name: getattr(run.row, name) for name in _OF_A_ROW}
-    earlier = tuple(without_reason(each, host) for each in run.row.earlier)
-    row = Row(**fields, reason=_pointer(run.row.reason, host), earlier=earlier)
-    if run.attempt and run.attempt.confirmed and not row.is_finished:
-        row.phase = Phase.APPLYING  # the last that is shared before its end
-    row.settings = tuple(map(_without_values, run.row.settings))
-    # Instance keys are a plan's values.
-    moved = {without_keys(new): without_keys(old) for new, old in run.moved.items()}
-    run = _but(run, moved=moved, forgotten=sorted(set(map(without_keys, run.forgotten))))
-    return _but(run, row=row, is_from_elsewhere=True, tainted=[], attempt=run.attempt and _but(run.attempt, logged={}))
-
-
-def shared_header(header: Header, host: str) -> Header:
-    checks: list[CheckResult] = [_but(each, output=[], reason=_pointer(each.reason, host)) for each in header.checks]
-    entries: list[Entry] = [_but(each, unresolved=()) for each in header.workspaces]
-    return _but(header, reason=_pointer(header.reason, host), warnings=(), checks=checks, workspaces=entries)
-
-
-def without_reason(summary: SummaryT, host: str) -> SummaryT:
-    return _but(summary, reason=_pointer(summary.reason, host))
-
-
-def _without_values(change: SettingChange) -> SettingChange:
-    return _but(change, old=change.old and "(old)", new="(new)") if change.kind is SettingKind.VARIABLE else change
-
-
-def _pointer(reason: str | None, host: str) -> str | None:
-    return reason and f"see the log of the job that ran it, on {host}"
-
-
-def _but(model: ModelT, **fields: Any) -> ModelT:
+def shared(model: ModelT, host: str) -> ModelT:
+    allowed, fields = ALLOWED[type(model)], dict[str, Any]()
+    for name, field in type(model).model_fields.items():
+        value = getattr(model, name)
+        if name == "reason":
+            fields[name] = value and f"see the log of the job that ran it, on {host}"
+        else:
+            fields[name] = _part(value, host) if name in allowed else field.get_default(call_default_factory=True)
     return model.model_copy(update=fields)
+
+
+def shared_run(run: RunRecord, host: str) -> RunRecord:
+    run = shared(run, host)
+    run.is_from_elsewhere = True
+    # Instance keys are a plan's values.
+    run.moved = {without_keys(new): without_keys(old) for new, old in run.moved.items()}
+    run.forgotten = sorted(set(map(without_keys, run.forgotten)))
+    if run.attempt and run.attempt.confirmed and not run.row.is_finished:
+        run.row.phase = Phase.APPLYING  # the last that is shared before its end
+    return run
+
+
+def _part(value: Any, host: str) -> Any:
+    if isinstance(value, list | tuple):
+        return type(value)(_part(each, host) for each in value)
+    if isinstance(value, SettingChange) and value.kind is SettingKind.VARIABLE:
+        return value.model_copy(update={"old": value.old and "(old)", "new": "(new)"})
+    return shared(value, host) if type(value) in ALLOWED else value

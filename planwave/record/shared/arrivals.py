@@ -17,7 +17,7 @@ from planwave.record.clones import BY_FOLDER, Clone
 from planwave.record.documents import Apply, DamagedRecord, HistoryPage, NameRecord, Stored, WorkspaceRecord, parse
 from planwave.record.record import Record, StoredT, turn_of
 from planwave.record.rollout_documents import Header, RunRecord
-from planwave.record.shared.allowed import shared_header, shared_run, without_reason
+from planwave.record.shared.allowed import shared, shared_run
 from planwave.record.shared.conditional import probe, swap
 from planwave.record.shared.fleet_index import index_path
 from planwave.record.shared.outbox import KINDS_IN_ORDER
@@ -114,7 +114,7 @@ class _Move:
             pages = (self._old.read(self._old.page_path(mine.key, each), HistoryPage) for each in range(mine.pages))
             applies = [*(each for page in pages if page for each in page.applies), *mine.applies]
             given = mine.model_dump(exclude_defaults=True) | {"key": self._key(mine.key), "success": mine.success}
-            given["applies"] = [without_reason(each, record.host) for each in applies]
+            given["applies"] = [shared(each, record.host) for each in applies]
             _merge_workspace(record, WorkspaceRecord.model_validate(given), is_unsent=False)
         elif path.startswith("names/"):
             named = self._parsed(path, data, NameRecord)
@@ -175,13 +175,13 @@ class _Move:
                 record.publish(path, data)
             elif Path(path).name != "cancel.json":
                 try:
-                    shared = shared_run(parse(data, RunRecord, path), record.host).model_dump_json().encode()
+                    part = shared_run(parse(data, RunRecord, path), record.host).model_dump_json().encode()
                 except DamagedRecord:
                     if path.endswith(".progress.json"):
                         continue
-                    shared = b'{"damaged": true}'  # and so it stays, without what it may quote
-                record.publish(path.replace(".progress.json", ".json"), shared)
-        record.publish(f"rollouts/{header.id}.json", shared_header(header, record.host).model_dump_json().encode())
+                    part = b'{"damaged": true}'  # and so it stays, without what it may quote
+                record.publish(path.replace(".progress.json", ".json"), part)
+        record.publish(f"rollouts/{header.id}.json", shared(header, record.host).model_dump_json().encode())
         fleet = Path(self._clone.show(str(header.fleet)))
         record.publish(index_path(self._clone, fleet, header.id), Stored().model_dump_json().encode())
 

@@ -15,7 +15,7 @@ from planwave.fleet_file.home import OWN, Home
 from planwave.fleet_file.record_address import RecordAddress
 from planwave.record.documents import Apply, WorkspaceRecord, parse
 from planwave.record.record import Record, StoredT, edited, turn_of
-from planwave.record.shared.allowed import without_reason
+from planwave.record.shared.allowed import shared
 from planwave.record.shared.conditional import Edit, swap
 from planwave.record.shared.outbox import Outbox, in_parallel
 from planwave.record.store import FolderStore, Store
@@ -83,7 +83,7 @@ class SharedRecord(Record):
     def note_apply(self, key: str, apply: Apply) -> None:
         if (outbox := _outboxes.get(self.unsent)) and (known := outbox.applies_known.get(self.with_host(key))):
             known.add(attempt_of(apply))
-        super().note_apply(key, without_reason(apply, self.host))
+        super().note_apply(key, shared(apply, self.host))
 
     def each(self, call: Callable[[ItemT], ResultT], items: Iterable[ItemT]) -> list[ResultT]:
         return in_parallel(call, items)

@@ -6,10 +6,10 @@ from contextlib import suppress
 
 import pytest
 
-from planwave.fleet_file.home import Home
 from planwave.cleanup.stuck_runs import Liveness
 from planwave.cleanup.sweep import Cleanup
 from planwave.errors import RunEnded
+from planwave.fleet_file.home import Home
 from planwave.model.backend import ApplyStatus, StopLevel
 from planwave.options import CleanupOptions
 from planwave.rollout.stopping.stop import Stop
@@ -122,7 +122,9 @@ async def test_cleanup_knows_our_runs_from_the_records(scene):
 
     async def found(**options):
         backends, flags = {workspace.backend: scene.backend}, CleanupOptions(older_than=0, **options)
-        cleanup = Cleanup(Home(scene.folder), backends, flags, in_scope=lambda _: True, liveness_elsewhere=nothing_known)
+        cleanup = Cleanup(
+            Home(scene.folder), backends, flags, in_scope=lambda _: True, liveness_elsewhere=nothing_known
+        )
         await cleanup.find()
         return cleanup
 

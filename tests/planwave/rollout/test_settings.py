@@ -292,7 +292,9 @@ async def test_after_a_kill(scene, then):
     )
     assert stored(scene, "planning") == (NEW[0], OLD[1])
     assert prune(Home(scene.folder), 0) == []
-    cleanup = Cleanup(Home(scene.folder), {"hcp": scene.backend}, CleanupOptions(), in_scope=bool, liveness_elsewhere=is_dead)
+    cleanup = Cleanup(
+        Home(scene.folder), {"hcp": scene.backend}, CleanupOptions(), in_scope=bool, liveness_elsewhere=is_dead
+    )
     await cleanup.find()
     assert [f"planwave cancel {dead.journal.id}" in each for each in cleanup.report.warnings] == [True, True]
     sim.release("planning"), sim.release("applying")
