@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from planwave.errors import BadInput, RecordError
+from planwave.fleet_file.home import Home
 from planwave.model.setting_changes import SettingResult
 from planwave.options import LAST_ROLLOUT
 from planwave.record.clones import BY_FOLDER, Clone
@@ -47,7 +48,7 @@ def refuse_if_rolled_back(journal: Journal, entries: Iterable[Entry]) -> None:
                 )
 
 
-def find_rollback(home: Path, fleet: Path, rollout_id: str) -> Rollback:
+def find_rollback(home: Home, fleet: Path, rollout_id: str) -> Rollback:
     journal = _last_to_apply(home, fleet) if rollout_id == LAST_ROLLOUT else find_journal(home, rollout_id)
     journal.refuse_if_alive(lambda text: None)
     if journal.header().operation is Operation.DESTROY:
@@ -61,7 +62,7 @@ def find_rollback(home: Path, fleet: Path, rollout_id: str) -> Rollback:
     return found
 
 
-def _last_to_apply(home: Path, fleet: Path) -> Journal:
+def _last_to_apply(home: Home, fleet: Path) -> Journal:
     """After a rollback, the rollout that it undid: the same command again finishes it, and ships nothing bad."""
     wanted = Clone.of(fleet, home).name_of_fleet(fleet).rpartition("//")[2]
     for journal in journals(home):
@@ -147,7 +148,7 @@ def _why_not_put_back(run: RunRecord, journal: Journal) -> str | None:
     return None
 
 
-def _traces(home: Path, entry: Entry, applies: Iterable[Apply]) -> tuple[tuple[str, ...], dict[str, str]]:
+def _traces(home: Home, entry: Entry, applies: Iterable[Apply]) -> tuple[tuple[str, ...], dict[str, str]]:
     forgotten, moved = list[str](), dict[str, str]()
     for rollout_id in dict.fromkeys(each.rollout_id for each in applies if each.may_have_changed):
         with suppress(RecordError):

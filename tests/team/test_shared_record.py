@@ -11,7 +11,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from planwave.errors import BadInput, RecordError
-from planwave.fleet_file.home import Home, home_of
+from planwave.fleet_file.home import home_of
 from planwave.options import Options
 from planwave.prepare import load
 from planwave.record.documents import Apply, Stored
@@ -229,7 +229,7 @@ async def test_repositories_that_share_a_record_keep_their_rollouts_apart(clones
     git(ben.folder, "remote", "set-url", "origin", "../other.git")
     ours, theirs = await apply(ana.home, "a"), await apply(ben.home, "b")
     assert [each.id for each in journals(ana.home)] == [ours.journal.id]
-    for refused in (applied_in, lambda *given: find_meant(Home(*given), "resume", to_resume)):
+    for refused in (applied_in, lambda *given: find_meant(*given, "resume", to_resume)):
         with pytest.raises(BadInput, match="is of the repository other"):
             refused(ana.home, theirs.journal.id)
 

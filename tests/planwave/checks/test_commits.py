@@ -5,6 +5,7 @@ import itertools
 import pytest
 
 from planwave.checks.rules.commits import Commits
+from planwave.fleet_file.home import Home
 from planwave.model.sources import Sources
 from planwave.record.migration import open_record
 from tests.support.repositories import commit_all, git
@@ -12,7 +13,7 @@ from tests.support.repositories import commit_all, git
 
 class Repository:
     def __init__(self, folder, monkeypatch):
-        self.origin, self._record = folder / "origin", open_record(folder / "home", to_write=True)
+        self.origin, self._record = folder / "origin", open_record(Home(folder / "home"), to_write=True)
         self._monkeypatch, self._numbers = monkeypatch, itertools.count()
         self.origin.mkdir()
         self.first = self.commit()

@@ -4,8 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from planwave.fleet_file.schema import RolloutSettings
 from planwave.fleet_file.home import Home
+from planwave.fleet_file.schema import RolloutSettings
 from planwave.modules.code import Comparison
 from planwave.overview.standing import Overview, Standing, Status, add_applies, add_soak
 from planwave.overview.views import render, terminal_lines

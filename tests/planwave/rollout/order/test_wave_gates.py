@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from planwave.fleet_file.home import Home
 from planwave.fleet_file.schema import RolloutSettings
 from planwave.record.migration import open_record
 from planwave.record.periods import periods
@@ -19,7 +20,7 @@ def stages(check=(), **own):
 
 
 def present(site, name):
-    return periods(open_record(site.folder).applies(name))[-1]
+    return periods(open_record(Home(site.folder)).applies(name))[-1]
 
 
 async def test_a_waves_own_check_replaces_the_rollouts_and_may_follow_the_last_wave(tmp_path):
@@ -34,7 +35,7 @@ async def test_a_waves_own_check_replaces_the_rollouts_and_may_follow_the_last_w
 async def test_a_second_job_waits_only_for_the_rest_of_a_soak(tmp_path):
     site, file = site_of(tmp_path, STAGES), stages(dev={"soak": "1h"})
     await site.rollout(file=file, selected=["dev"]).run()
-    record, apply = open_record(tmp_path), present(site, "dev").first
+    record, apply = open_record(Home(tmp_path)), present(site, "dev").first
     record.note_apply(site.fleet[0].key, apply.model_copy(update={"at": apply.at.replace(year=2020)}))
     assert (await site.rollout(file=file).run()).report.status == "succeeded"
     assert present(site, "dev").checked_at
