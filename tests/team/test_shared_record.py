@@ -15,12 +15,14 @@ from planwave.fleet_file.home import home_of
 from planwave.options import Options
 from planwave.prepare import load
 from planwave.record.documents import Apply, Stored
+from planwave.record.fleetwide.freezes import FreezeNotice, Freezes
 from planwave.record.history import applied_in, find_meant, history_of
 from planwave.record.meant_rollout import to_resume
 from planwave.record.migration import open_record, reach_record
 from planwave.record.rollouts import Journal, find_journal, journals
 from planwave.record.shared.allowed import ALLOWED
 from planwave.record.shared.bucket import BucketStore
+from tests.recovery.site import Rollout as SiteRollout
 from tests.support.repositories import git
 from tests.support.rollouts import Rollout, workspace
 from tests.support.scripted import Script, ScriptedBackend
@@ -67,6 +69,14 @@ def test_a_bad_address_is_refused_and_not_quoted(fleet, record, problem):
         with pytest.raises(BadInput, match=problem) as refusal:
             find(fleet)
         assert "hunter2" not in str(refusal.value)
+
+
+def test_a_folder_among_the_code_is_refused(fleet, tofu):
+    (fleet / "main.tf").write_text("")
+    settings = {"record": "records", "tofu": {"binary": str(tofu)}, "workspaces": [{"path": "."}]}
+    (fleet / "planwave.yaml").write_text(json.dumps(settings))
+    with pytest.raises(BadInput, match="lies within the code"):
+        asyncio.run(SiteRollout(fleet, operation="plan").run())
 
 
 def test_the_variable_beats_the_fleet_file_which_may_be_wrong_otherwise(fleet, monkeypatch):
@@ -237,6 +247,7 @@ async def test_repositories_that_share_a_record_keep_their_rollouts_apart(clones
 def old_applies(clone, days):
     record = open_record(home_of(clone.folder), to_write=True)
     record.note_name("a", "state of a", None)
+    Freezes(record, ".").add(FreezeNotice(reason="wait", by=clone.name, at=datetime.now(UTC)), [workspace("b")], None)
     for day in days:
         at = datetime(2020, 1, 1, tzinfo=UTC) + timedelta(days=day)
         fields = {"workspace": "a", "turn": 0, "operation": "apply", "outcome": "failed", "reason": "MARK"}
@@ -279,6 +290,7 @@ async def test_several_folders_move_into_one_record_and_a_kill_loses_nothing(tea
 
     history = history_of(cy.home, "a")[1]
     assert [each.rollout_id for each in history] == [earlier.journal.id, *(f"day-{day}" for day in range(89, -1, -1))]
+    assert [each.by for each in Freezes(cy.record, "infra//.").of([workspace("b")])["b"]] == ["ana", "ben"]
     assert "MARK" not in {each.reason for each in history}
     assert cy.record.workspace("state of a").success == open_record(home_of(ana.folder)).workspace("state of a").success
     assert [each.id for each in journals(cy.home)] == [earlier.journal.id]

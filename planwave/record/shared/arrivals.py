@@ -15,6 +15,8 @@ from planwave.errors import RecordError
 from planwave.fleet_file.home import Home
 from planwave.record.clones import BY_FOLDER, Clone
 from planwave.record.documents import Apply, DamagedRecord, HistoryPage, NameRecord, Stored, WorkspaceRecord, parse
+from planwave.record.fleetwide.drift import note_drift, read_drift
+from planwave.record.fleetwide.freezes import FreezeList
 from planwave.record.record import Record, StoredT, turn_of
 from planwave.record.rollout_documents import Header, RunRecord
 from planwave.record.shared.allowed import shared, shared_run
@@ -26,6 +28,7 @@ from planwave.record.store import FolderStore, Unusable
 from planwave.system.files import write_private
 from planwave.system.locks import is_held, lock_unless_held
 
+_FREEZES = "freezes.json"
 _LONG_AGO = datetime.min.replace(tzinfo=UTC)
 # They go with another document, or never: they are about this machine.
 _MOVED_APART = ("locks/", "damaged/", "owners/", "history/", "had-state/", "runs/", "rollouts/")
@@ -79,8 +82,8 @@ class _Move:
 
     def run(self) -> None:
         home, note = self._record.home, self._record.notes / "moved"
-        folders = [home / "record" / kind for kind in ("workspaces", "rollouts", "leases")]
-        stamp = " ".join(str(each.stat().st_mtime_ns) for each in folders if each.is_dir())
+        folders = [home / "record" / kind for kind in ("workspaces", "rollouts", "leases", _FREEZES)]
+        stamp = " ".join(str(each.stat().st_mtime_ns) for each in folders if each.exists())
         if not stamp or (note.exists() and note.read_text() == stamp):
             return
         ids = [Path(path).stem for path in self._old.paths("rollouts/")]
@@ -106,6 +109,21 @@ class _Move:
         record.each(self._move_fact, [path for path in facts if not path.startswith("names/")])
         record.each(self._move_fact, [path for path in facts if path.startswith("names/")])
         record.each(self._move_rollout, ids)
+        with suppress(DamagedRecord):  # the next drift run finds it again
+            if found := read_drift(self._old):
+                note_drift(record, {self._key(key): each for key, each in found.items()})
+        if is_first and self._old.exists(_FREEZES):
+            self._move_freezes(self._parsed(_FREEZES, self._bytes(_FREEZES), FreezeList))
+
+    def _move_freezes(self, mine: FreezeList) -> None:
+        for freeze in mine.freezes:
+            freeze.fleet = self._name(freeze.fleet)
+            freeze.keys = {name: self._key(key) for name, key in freeze.keys.items()}
+
+        def add(theirs: FreezeList) -> None:
+            theirs.freezes += [each for each in mine.freezes if each not in theirs.freezes]
+
+        self._record.update(_FREEZES, FreezeList(), add)
 
     def _move_fact(self, path: str) -> None:
         record, data = self._record, self._bytes(path)

@@ -91,7 +91,7 @@ async def test_a_canary_shows_its_soak_and_its_check(tmp_path, gate, status):
     await running
     for each, wanted in ((dev, status), (prod, None)):
         row = Standing(name=each.name, backend="scripted")
-        add_soak(row, open_record(tmp_path).workspace(each.key).applies, rollout.config.gate_after)
+        add_soak(row, open_record(Home(tmp_path)).workspace(each.key).applies, rollout.config.gate_after)
         assert next(iter(row.statuses), None) == wanted
 
 
