@@ -30,7 +30,7 @@ async def test_resume_with_since_takes_in_a_canary_that_it_had_left_out(site, fl
     (fleet / "prod.tfvars").write_text('v = "one"\n')
     base = shared_folder(fleet, check="test -e healthy", prod={"var_files": [str(fleet / "prod.tfvars")]})
     (fleet / "prod.tfvars").write_text('v = "two"\n')
-    assert (await site.rollout(since=base).run()).outcomes == {"prod": "skipped"}
+    assert (await site.rollout(since=base).run()).outcomes == {"prod": "held"}
     (fleet / "app/more.tf").write_text('output "more" { value = 1 }\n')
     assert (await site.rollout(since=base).run()).outcomes == {"dev": "applied", "prod": "skipped"}
 

@@ -73,7 +73,7 @@ class WaveGate:
     def note_start(self, name: str) -> None:
         recorder, waves = self._recorders[name], self._waves
         is_followed = recorder.row.wave < waves.last or name in waves.leading
-        recorder.set_canary_wave(recorder.row.wave if is_followed else None)
+        recorder.set_canary_wave(recorder.row.wave if is_followed and not self._spec.options.rollback_of else None)
         self.held.discard(name)
         self._waiting.discard(name)
 
