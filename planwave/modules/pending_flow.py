@@ -9,12 +9,13 @@ from pydantic import JsonValue
 from planwave.hcl import expressions as forms
 from planwave.modules.secret_flow import Body
 
-_KEEP_THE_SHAPE = {"merge", "concat", "flatten", "tolist", "toset", "tomap", "sensitive", "nonsensitive"}
+_KEEP_THE_SHAPE = {"merge", "concat", "tolist", "tomap", "sensitive", "nonsensitive", "try"}
+ITEM = "[]"  # any element of a list
 _DEEPEST = 16
 
 
 class Dependence(NamedTuple):
-    path: tuple[str | None, ...]  # None is any key. A list adds no step, so its elements are not told apart
+    path: tuple[str | None, ...]  # None is any key
     upstream: str
 
 
@@ -28,7 +29,7 @@ def where_unknown(mask: JsonValue, upstream: str) -> Dependences:
     if isinstance(mask, dict):
         return NONE.union(*(under(key, where_unknown(part, upstream)) for key, part in mask.items()))
     if isinstance(mask, list):
-        return NONE.union(*(where_unknown(part, upstream) for part in mask))
+        return under(ITEM, NONE.union(*(where_unknown(part, upstream) for part in mask)))
     return frozenset([Dependence((), upstream)] if mask else [])
 
 
@@ -37,13 +38,17 @@ def under(key: str | None, found: Iterable[Dependence]) -> Dependences:
 
 
 def at(key: object, found: Dependences) -> Dependences:
-    """Those of one element, or of any if the key is None."""
-    if isinstance(key, int):
-        return found
-    inner = (
-        each._replace(path=each.path[1:]) for each in found if key is None or each.path[:1] in ((), (key,), (None,))
-    )
-    return frozenset(inner) | (found if key is None else NONE)
+    """Those of one element, or of any if the key is None. A list may lack its step, as a block or `count` adds none."""
+    kept: set[Dependence] = set(found if key is None else ())
+    for each in found:
+        step, inner = each.path[:1], each._replace(path=each.path[1:])
+        if isinstance(key, int):
+            kept.add(inner if step == (ITEM,) else each)
+        elif key is None or step in ((), (key,), (None,)):
+            kept.add(inner)
+        elif step == (ITEM,):
+            kept |= at(key, frozenset([inner]))
+    return frozenset(kept)
 
 
 def upstreams_at(path: Iterable[object], found: Dependences) -> list[str]:
@@ -52,8 +57,13 @@ def upstreams_at(path: Iterable[object], found: Dependences) -> list[str]:
     return sorted({each.upstream for each in found})
 
 
-def _whole(found: Iterable[Dependence]) -> Dependences:
+def whole(found: Iterable[Dependence]) -> Dependences:
     return frozenset(each._replace(path=()) for each in found)
+
+
+def _of_itself(found: Dependences) -> Dependences:
+    """Those that leave even a collection's length open."""
+    return frozenset(each for each in found if not each.path)
 
 
 @dataclass
@@ -88,31 +98,32 @@ class PendingFlow:
             case forms.Parenthesized(inner) | forms.Template((forms.Expression() as inner,)):
                 return of(inner)
             case forms.TupleOf(items):
-                return of(*items)
-            case forms.FunctionCall(function, items) if function in _KEEP_THE_SHAPE or function == "try":
+                return under(ITEM, of(*items))
+            case forms.FunctionCall(function, items) if function in _KEEP_THE_SHAPE:
                 return of(*items)
             case forms.FunctionCall("lookup", (collection, key, *default), False):
                 return of(forms.Index(collection, key), *default)
             case forms.ObjectOf(pairs):
-                entries = (under(_written(key), of(value)) | _whole(of(key)) for key, value in pairs)
+                entries = (under(_written(key), of(value)) | whole(of(key)) for key, value in pairs)
                 return NONE.union(*entries)
             case forms.Conditional(condition, if_true, if_false):
-                return _whole(of(condition)) | of(if_true, if_false)
+                return whole(of(condition)) | of(if_true, if_false)
             case forms.Splat(collection, each):
-                return of(each, also={forms.SPLAT_ITEM.name: of(collection)})
+                found = of(collection)
+                return under(ITEM, of(each, also={forms.SPLAT_ITEM.name: at(0, found)})) | _of_itself(found)
             case forms.For(loop_names, collection, value, key, condition):
                 found = of(collection)
                 inside = dict.fromkeys(loop_names, NONE) | {loop_names[-1]: at(None, found)}
-                made = of(value, also=inside) if key is None else under(None, of(value, also=inside))
-                return made | _whole(of(key, condition, also=inside)) | {each for each in found if not each.path}
-        return _whole(of(*forms.parts_of(item)))
+                made = under(ITEM if key is None else None, of(value, also=inside))
+                return made | whole(of(key, condition, also=inside)) | _of_itself(found)
+        return whole(of(*forms.parts_of(item)))
 
     def _reference(self, item: forms.Expression, prefix: str, bound: _Names) -> Dependences:
         keys: list[object] = []
         in_keys = NONE
         while isinstance(item, forms.Index):
             keys.insert(0, item.key.value if isinstance(item.key, forms.Constant) else None)
-            in_keys, item = in_keys | _whole(self.trace(item.key, prefix, bound)), item.collection
+            in_keys, item = in_keys | whole(self.trace(item.key, prefix, bound)), item.collection
         if not isinstance(item, forms.Name):
             found = self.trace(item, prefix, bound)
         elif item.name in bound:
@@ -139,7 +150,7 @@ class PendingFlow:
         elif body.kind in ("variable", "local"):
             return found | self._named(prefix, name)
         elif body.kind != "resource" or self.through_resources:
-            found |= _whole(self._named(prefix, name))
+            found |= whole(self._named(prefix, name))
         else:
             found = self._named(prefix, name)
             found |= under("output", at("input", found)) if body.labels[0] == "terraform_data" else NONE
@@ -174,7 +185,7 @@ class PendingFlow:
             if block.kind == "dynamic":
                 written = block.arguments.get("iterator", forms.Name(block.labels[0]))
                 inside = self._iterating(_written(written) or forms.dotted_name(written) or "", block, prefix, bound)
-                repeats = (each for each in self.trace(block.arguments.get("for_each"), prefix, bound) if not each.path)
+                repeats = _of_itself(self.trace(block.arguments.get("for_each"), prefix, bound))
                 parts = (self._in_body(content, prefix, inside) for content in block.blocks)
                 found |= under(block.labels[0], NONE.union(repeats, *parts))
             elif block.kind not in ("provisioner", "connection", "lifecycle"):

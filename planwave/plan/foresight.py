@@ -22,7 +22,7 @@ def not_known(*, sensitive: bool = False) -> Foreseen:
 
 @dataclass(frozen=True)
 class PendingInput:
-    upstream: str
+    upstreams: tuple[str, ...]
     value: Foreseen
 
 
@@ -33,12 +33,18 @@ class ForeseenState:
     upstream: str
     outputs: dict[str, Foreseen] | None  # None if not even their names are known
     is_changed: bool  # in an output that is read
+    read: frozenset[str] | None = None  # the outputs that the workspace reads; None if it may read any
     data_sources: tuple[str, ...] = ()  # the `terraform_remote_state` instances that read it
     unit_folder: Path | None = None  # if a `dependency` block reads it
+    examples: dict[str, JsonValue] = field(default_factory=dict, repr=False)  # of a unit's outputs: today's, or mocks
 
     @property
     def pending(self) -> dict[str, Foreseen] | None:
-        return self.outputs and {name: each for name, each in self.outputs.items() if each.unknown}
+        """Those that are read and not known."""
+        if self.outputs is None:
+            return None
+        unknown = {name: each for name, each in self.outputs.items() if each.unknown}
+        return {name: each for name, each in unknown.items() if self.read is None or name in self.read}
 
 
 @dataclass(frozen=True)

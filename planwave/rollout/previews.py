@@ -1,9 +1,15 @@
 """Works out, in a fleet plan, what a workspace will read once its upstreams' plans have been applied."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from pydantic import JsonValue
 
 from planwave.checks.results import Deferred
 from planwave.errors import RunEnded
+from planwave.grouping import grouped
 from planwave.plan import OutputChange
 from planwave.plan.foresight import Foreseen, ForeseenState, Foresight, PendingInput, not_known
 from planwave.rollout.changed import sources_of
@@ -19,26 +25,25 @@ async def foresee(
     workspace: Workspace, spec: RolloutSpec, upstreams: UpstreamOutputs, redactor: Redactor
 ) -> tuple[Foresight, Outputs] | Deferred | None:
     """With stand-ins for the `inputs` that are not known. None if the workspace can be planned as it is."""
-    if not (awaited := awaited_outputs(workspace, upstreams.pending)):
+    awaited = awaited_outputs(workspace, upstreams.pending)
+    if not (awaited or (workspace.folder and await _reads_a_state_to_come(workspace, upstreams))):
         return None
     if workspace.folder is None:
         return Deferred.until(awaited, "its code runs on HCP Terraform" if isinstance(workspace.spec, HcpSpec) else "")
-    inputs, states, awaits = dict[str, Foreseen](), list[ForeseenState](), list[str]()
+    inputs = dict[str, Foreseen]()
     try:
         for name, source in workspace.inputs.items():
             if str(source) in awaited:
                 inputs[name] = await _input_from(source, upstreams, redactor)
-        for upstream in dict.fromkeys(edge.upstream for edge in workspace.edges if edge.reads_state):
-            edges = [edge for edge in workspace.edges if edge.reads_state and edge.upstream == upstream]
-            states.append(await _state_of(spec.workspaces[upstream], edges, upstreams, redactor))
+        states = await _states_read_by(workspace, spec, upstreams, redactor)
     except RunEnded as error:
-        return Deferred.until(awaited, error.reason)
+        return Deferred.until(awaited, error.reason) if awaited else None
     sources = {name: workspace.inputs[name] for name in inputs if name not in spec.config.overrides.var}
-    awaits += map(str, sources.values())
+    awaits = list(map(str, sources.values()))
     awaits += (f"{each.upstream}.{name}" for each in states for name in ("*" if each.pending is None else each.pending))
     foresight = Foresight(
-        {name: PendingInput(source.workspace, inputs[name]) for name, source in sources.items()},
-        tuple(states) if any(each.is_changed for each in states) else (),
+        {name: PendingInput((source.workspace,), inputs[name]) for name, source in sources.items()},
+        tuple(states) if any(each.is_changed or each.unit_folder for each in states) else (),
         tuple(dict.fromkeys(awaits)),
     )
     return foresight, {name: Output(None, each.output.sensitive) for name, each in inputs.items()}
@@ -48,6 +53,15 @@ def outputs_read_by(workspace: Workspace) -> list[str]:
     """As WORKSPACE.OUTPUT, for a deferral that names none of them."""
     read = sources_of(workspace) or dict.fromkeys(workspace.upstreams)
     return [f"{upstream}.{name}" for upstream, names in read.items() for name in sorted(names or "*")]
+
+
+async def _reads_a_state_to_come(workspace: Workspace, upstreams: UpstreamOutputs) -> bool:
+    """The engine fails on a state that does not exist, even if none of the outputs that it will have is read."""
+    for edge in workspace.edges:
+        with suppress(RunEnded):
+            if edge.reads_state and upstreams.pending.get(edge.upstream) and not await upstreams.current(edge.upstream):
+                return True
+    return False
 
 
 async def _input_from(source: OutputRef, upstreams: UpstreamOutputs, redactor: Redactor) -> Foreseen:
@@ -64,40 +78,55 @@ async def _input_from(source: OutputRef, upstreams: UpstreamOutputs, redactor: R
     return _foreseen(change, current)
 
 
-async def _state_of(
-    upstream: Workspace, edges: list[Edge], upstreams: UpstreamOutputs, redactor: Redactor
-) -> ForeseenState:
-    changes, current = upstreams.pending.get(upstream.name, {}), await upstreams.current(upstream.name)
-    read = None if any(edge.outputs is None for edge in edges) else {name for e in edges for name in e.outputs or ()}
-    if changes is None and read is not None:
+async def _states_read_by(
+    workspace: Workspace, spec: RolloutSpec, upstreams: UpstreamOutputs, redactor: Redactor
+) -> list[ForeseenState]:
+    edges = grouped((edge.upstream, edge) for edge in workspace.edges if edge.reads_state)
+    states = {name: await _state_of(name, each, upstreams, redactor) for name, each in edges.items()}
+    # Terragrunt may evaluate a dependency's own dependencies too.
+    readers, mocks = [workspace], dict[Path, dict[str, JsonValue]]()
+    for reader in readers:
+        for folder, given in _mocks_in(reader):
+            mocks[folder] = given | mocks.get(folder, {})
+        names = dict.fromkeys(edge.upstream for edge in reader.edges if edge.origin is Origin.DEPENDENCY)
+        readers += [spec.workspaces[name] for name in names if all(each.name != name for each in readers)]
+    for unit in readers[1:]:
+        if upstreams.pending.get(unit.name, {}) is None:
+            raise RunEnded(f"Terragrunt must evaluate {unit.name}, which has none")
+        if upstreams.pending.get(unit.name) and unit.folder:
+            state = states.get(unit.name) or await _state_of(unit.name, [], upstreams, redactor)
+            today = {name: each.value for name, each in (await upstreams.current(unit.name)).items()}
+            states[unit.name] = replace(state, unit_folder=unit.folder, examples=mocks.get(unit.folder, {}) | today)
+    return list(states.values())
+
+
+def _mocks_in(workspace: Workspace) -> Iterator[tuple[Path, dict[str, JsonValue]]]:
+    if workspace.unit and (rendered := workspace.unit.rendered):
+        for block in rendered.dependencies:
+            mocks = (rendered.document.get("dependency") or {}).get(block.name, {}).get("mock_outputs")
+            yield block.folder, mocks if isinstance(mocks, dict) else {}
+
+
+async def _state_of(name: str, edges: list[Edge], upstreams: UpstreamOutputs, redactor: Redactor) -> ForeseenState:
+    read = None if any(e.outputs is None for e in edges) else frozenset(key for e in edges for key in e.outputs or ())
+    if (changes := upstreams.pending.get(name, {})) is None and read is not None:
         changes = dict.fromkeys(read, OutputChange())
-    changes = changes and {name: each for name, each in changes.items() if read is None or name in read}
-    if changes != {} and (unfit := next((edge for edge in edges if not _can_be_redirected(edge)), None)):
+    current = await upstreams.current(name)
+    is_changed = changes is None or bool(changes if read is None or (edges and not current) else changes.keys() & read)
+    if is_changed and (unfit := next((edge for edge in edges if not _can_be_redirected(edge)), None)):
         raise RunEnded(f"planwave cannot give it other outputs than those that its {unfit.origin} fetches")
-    outputs = None if changes is None else _after(changes, current, read)
-    secrets = {name: each.output for name, each in (outputs or {}).items() if each.output.sensitive}
-    secrets_now = {name: each for name, each in current.items() if each.sensitive}
-    redactor.add([each.value for each in (*secrets.values(), *secrets_now.values())])
-    redactor.secret_outputs |= {*secrets, *secrets_now}
-    return ForeseenState(
-        upstream.name,
-        outputs,
-        is_changed=changes != {},
-        data_sources=tuple(sorted({address for edge in edges for address in edge.data_sources})),
-        unit_folder=upstream.folder if any(edge.origin is Origin.DEPENDENCY for edge in edges) else None,
-    )
+    after = {key: OutputChange(each) for key, each in current.items()} | dict(changes or {})
+    outputs = {key: _foreseen(change, current.get(key)) for key, change in after.items() if not change.is_removed}
+    for key, output in (*current.items(), *((key, each.output) for key, each in outputs.items())):
+        if output.sensitive:
+            redactor.add(output.value)
+            redactor.secret_outputs.add(key)
+    data_sources = tuple(sorted({address for edge in edges for address in edge.data_sources}))
+    return ForeseenState(name, None if changes is None else outputs, is_changed, read, data_sources)
 
 
 def _can_be_redirected(edge: Edge) -> bool:
-    return edge.origin is Origin.REMOTE_STATE and bool(edge.data_sources)
-
-
-def _after(changes: Mapping[str, OutputChange], current: Outputs, read: Iterable[str] | None) -> dict[str, Foreseen]:
-    kept = {
-        name: OutputChange(each) for name, each in current.items() if not each.withheld or name in (read or current)
-    }
-    outputs = {**kept, **changes}.items()
-    return {name: _foreseen(change, current.get(name)) for name, change in outputs if not change.is_removed}
+    return edge.origin is Origin.DEPENDENCY or (edge.origin is Origin.REMOTE_STATE and bool(edge.data_sources))
 
 
 def _foreseen(change: OutputChange, current: Output | None) -> Foreseen:

@@ -69,10 +69,7 @@ async def fetched_for(
     if in_files(configurations_among(unit.read_files), "dependency"):
         settled = {}  # they may have been rendered with mocks
     scopes = scopes_of(unit.config_files, unit.read_files, env, settled)
-    known = list(_rendered_blocks(unit, rendered, by_command))
-    merged, count = {block.name for block in known}, len(unit.config_files)
-    included = [scope for scope in scopes[1:count] if scope.file.name != AUTOINCLUDE_FILE]
-    known += [*(block for block in _read_blocks(included) if block.name not in merged), *_read_blocks(scopes[count:])]
+    known = blocks_in(unit, rendered, scopes)
     others = [each for each in seen if not any(_is_of(each, block.folder) for block in known)]
     blocks: list[tuple[MockSettings, Values | None]] = []
     for block in known:
@@ -95,6 +92,17 @@ async def fetched_for(
         unknown = MockSettings(name, None, merge_strategy="shallow")
         blocks += [(unknown, _values(each.outputs)) for each in others]
     return Fetched(unit, blocks, references)
+
+
+def blocks_in(unit: UnitSpec, rendered: RenderedUnit, scopes: Sequence[ConfigScope]) -> list[MockSettings]:
+    known = list(_rendered_blocks(unit, rendered, CommandUse.of(unit)))
+    merged, count = {block.name for block in known}, len(unit.config_files)
+    included = [scope for scope in scopes[1:count] if scope.file.name != AUTOINCLUDE_FILE]
+    return [
+        *known,
+        *(each for each in _read_blocks(included) if each.name not in merged),
+        *_read_blocks(scopes[count:]),
+    ]
 
 
 def refuse_missing(unit: UnitSpec, seen: Sequence[OutputsSeen], error: str) -> None:

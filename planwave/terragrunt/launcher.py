@@ -3,9 +3,11 @@
 import contextlib
 import time
 from collections.abc import AsyncIterator
+from dataclasses import replace
 
 from planwave.errors import RunEnded
-from planwave.model.backend import Run
+from planwave.model.backend import PlanRequest, Run
+from planwave.modules.pending_flow import NONE, Dependences
 from planwave.plan import Plan
 from planwave.system.files import write_private
 from planwave.terragrunt.as_by_hand import as_for_command, refuse_unless_as_planned, unit_problem
@@ -14,6 +16,7 @@ from planwave.terragrunt.call import TerragruntCall, TerragruntCalls
 from planwave.terragrunt.config.by_command import command_for
 from planwave.terragrunt.planned_files import note_planned_files
 from planwave.terragrunt.preparation import APPLY_MARKER, UnitPreparer, UnitSetup
+from planwave.terragrunt.preview.stand_ins import answers_for, pending_inputs, refuse_other_outputs, with_pending_inputs
 from planwave.terragrunt.working_folder import folder_with_errored_state
 from planwave.tofu.apply import finish_apply, start_apply
 from planwave.tofu.plan import finish_plan, start_plan
@@ -30,6 +33,7 @@ class UnitLauncher:
         self._setup, self._run, self._calls, self._run_dir = setup, run, calls, calls.run_dir
         self._planned = self._run_dir.folder / "terragrunt-planned"  # with no mock, and its hooks succeeded
         self._preparer: UnitPreparer | None = None
+        self._pending: Dependences | None = None
 
     @property
     def is_ready(self) -> bool:
@@ -55,6 +59,7 @@ class UnitLauncher:
         await lead_to_real_cache(
             spec_of(unit.workspace), unit.launch.engine.path if request.operation.applies else None
         )
+        self._pending_inputs(unit)  # it may rule a preview out, before Terragrunt acts on a stand-in
         await unit.fetch_again()
         # Once for each rollout, so that a retry or a resume keeps its versions.
         marker = data_dir_of(self._setup.home, unit.workspace) / "upgraded-by"
@@ -77,7 +82,7 @@ class UnitLauncher:
                 await self._start_plan(unit, "plan-again")
             target = await unit.target("plan-again")
         async with self._with_hooks(self._calls[unit.last_plan]), unit.turn(unit.last_plan):
-            plan = (await finish_plan(target, self._run.request.plan)).plan
+            plan = (await finish_plan(*self._to_plan(unit, target))).plan
             await unit.note_outputs(target)
         self._planned.touch(0o600)
         return plan
@@ -102,7 +107,23 @@ class UnitLauncher:
             self._preparer = await UnitPreparer.of(
                 self._setup, workspace, self._calls, request.inputs, request.text_vars
             )
+            if request.plan.foresight:
+                launch, answers = self._preparer.launch, list(answers_for(request.plan.foresight))
+                self._preparer.launch = replace(launch, known=lambda: [*answers, *launch.known()])
         return self._preparer
+
+    def _pending_inputs(self, unit: UnitPreparer) -> Dependences:
+        if self._pending is None and (foresight := self._run.request.plan.foresight):
+            self._pending = pending_inputs(unit.unit, unit.unit.rendered, unit.launch.env, foresight)
+        return self._pending or NONE
+
+    def _to_plan(self, unit: UnitPreparer, target: Target) -> tuple[Target, PlanRequest]:
+        request = self._run.request.plan
+        if request.foresight is None:
+            return target, request
+        refuse_other_outputs(request.foresight, self._calls["plan"].outputs_seen())
+        target, foresight = with_pending_inputs(target, request.foresight, self._pending_inputs(unit))
+        return target, replace(request, foresight=foresight)
 
     async def _start_plan(self, unit: UnitPreparer, name: str) -> Target:
         request = self._run.request.plan
@@ -117,7 +138,7 @@ class UnitLauncher:
             target = await as_for_command(unit, name, handed, rendered, request.operation)
             unit.note_place(name, rendered)
             note_planned_files(target, unit.unit, rendered, command, was_rehearsed=target is not handed)
-            await start_plan(target, request, name=name)
+            await start_plan(*self._to_plan(unit, target), name=name)
         return target
 
     async def _start_apply(self, unit: UnitPreparer) -> None:

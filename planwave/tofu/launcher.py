@@ -97,7 +97,7 @@ class ModuleLauncher:
         if problem := await terraform_problem(target.module, target.engine):
             raise RunEnded(problem)
         if foresight := run.request.plan.foresight:
-            refuse_a_pending_backend(target, foresight)
+            refuse_a_pending_backend(target.spec.path, foresight)
         if run.request.attempt:  # only then does it hold the workspace
             await forget_moving_modules(target)
         run.add_timing("init", (await init(target, upgrade_for=upgrade_for(run))).seconds)

@@ -61,6 +61,7 @@ async def start_plan(target: Target, request: PlanRequest, log: LogStream | None
     # Not sooner: init gives the engine's own diagnostic for a file that is really broken.
     if target.variables.refusals:
         raise RunEnded(" ".join(target.variables.refusals))
+    assert request.operation is Operation.PLAN or not request.foresight, "no apply may follow such a plan"
     asked = Asked.for_plan(request)
     target.given.refuse(asked, target.pacing_arguments)
     make_private_folder(target.run_dir.inputs)

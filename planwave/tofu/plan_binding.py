@@ -33,6 +33,8 @@ def bound(plan: Plan, target: Target, request: PlanRequest, document: Document, 
     lineage = (before.resources and before.lineage) or ""
     if PORTABLE_DIGEST in binding:
         document = json.loads(_portable(plan_json, target), parse_float=parse_number)
+    if request.refresh_only:  # what it would apply is its drift
+        document = {**document, "resource_changes": document.get("resource_drift")}
     if reviewed:
         plan = replace(plan, beyond_preview=tuple(map(redactor, beyond(document, reviewed.changes, lineage))))
     elif foresight:
@@ -49,8 +51,8 @@ def _hash_for_preview(target: Target, document: Document, pending: Collection[st
 
     A secret that goes into a resource counts too. An ordinary plan's digest has it, but a pending value may hide it.
     """
-    inputs, flags = target.given.workspace.inputs, target.given.text_vars
-    sources = {name: ["--var" if name in flags else str(inputs.get(name))] for name in pending}
+    workspace, flags = target.given.workspace, target.given.text_vars
+    sources = {name: [name in flags, str(workspace.inputs.get(name, name in workspace.vars))] for name in pending}
     settings = _settings_among_variables(target, document) | sources
     others = {
         name: each.get("value") for name, each in (document.get("variables") or {}).items() if name not in settings

@@ -47,7 +47,9 @@ class _Edits:
         replacements = {reference: f"local.{name}" for reference, name in names.items()}
         variables = [reference[1] for reference in names if reference[0] == "var"]
         for file in {*code_files(folder), *code_files(folder, tofu_files=False)} if names else ():
-            yield file, rewrite(file.read_bytes(), replacements, variables, is_json=file.suffix == ".json")
+            content, is_json = file.read_bytes(), file.suffix == ".json"
+            if is_json or any(reference[-1].encode() in content for reference in names):
+                yield file, rewrite(content, replacements, variables, is_json=is_json)
 
 
 def foreseeing_files(target: Target, foresight: Foresight) -> dict[Path, bytes]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection
+from pathlib import Path
 
 from planwave.engine_output.withholding import without_keys
 from planwave.errors import RunEnded
@@ -25,9 +26,8 @@ def pending_outputs(state: ForeseenState) -> Dependences:
     return where_unknown({name: each.unknown for name, each in state.pending.items()}, state.upstream)
 
 
-def refuse_a_pending_backend(target: Target, foresight: Foresight) -> None:
+def refuse_a_pending_backend(folder: Path, foresight: Foresight) -> None:
     """Before `init`, which would open another state."""
-    folder = target.spec.path
     if foresight.variables and (backend := read_definitions(folder).backend):
         try:
             flow = PendingFlow({"": bodies_by_name(folder)}, _sources(foresight))
@@ -75,7 +75,7 @@ def applied(upstreams: list[str]) -> str:
 def _sources(foresight: Foresight) -> dict[str, Dependences]:
     sources = defaultdict[str, Dependences](lambda: NONE)
     for name, each in foresight.variables.items():
-        sources[f"var.{name}"] = where_unknown(each.value.unknown, each.upstream)
+        sources[f"var.{name}"] = NONE.union(*(where_unknown(each.value.unknown, up) for up in each.upstreams))
     for state in foresight.states:
         for address in state.data_sources:
             sources[without_keys(address)] |= under("outputs", pending_outputs(state))

@@ -5,7 +5,12 @@ import shutil
 from pathlib import Path
 
 import pytest
+from pydantic import TypeAdapter
 
+from planwave.model.backend import PlanRequest
+from planwave.plan import OutputChange, Plan
+from planwave.plan.foresight import Foreseen, ForeseenState, Foresight, PendingInput, Preview, PreviewedChange
+from planwave.vocabulary import Output
 from tests.support.previews import NETWORK, approved, diff_of, fleet_of, reads, reviewed, write
 from tests.support.units import rolled
 
@@ -71,7 +76,7 @@ def pair(root, engine, code, **sections):
     return fleet_of(root, engine, {"network": {}, "app": {"inputs": {"vpc": "network.id"}}}, **sections)
 
 
-@pytest.mark.parametrize("engine", ["tofu", "terraform"])
+@pytest.mark.parametrize("engine", ["tofu", pytest.param("terraform", marks=pytest.mark.extended)])
 @pytest.mark.parametrize("way", ["inputs", "remote state"])
 async def test_a_chain_goes_from_nothing_to_applied_in_another_clone_with_one_review(tmp_path, request, engine, way):
     fleet = chain(tmp_path / "laptop", request.getfixturevalue(engine), way)
@@ -132,7 +137,8 @@ async def test_a_reader_of_known_values_gets_an_ordinary_plan_also_in_a_child_mo
         """,
     )
     write(tmp_path / "app", 'module "child" { source = "../child" }')
-    fleet = fleet_of(tmp_path, tofu, {"a": {}, "b": {}, "app": {}})
+    write(tmp_path / "wary", reads("a") + 'output "id" { value = try(data.terraform_remote_state.a.outputs.id, 1) }')
+    fleet = fleet_of(tmp_path, tofu, {"a": {}, "b": {}, "app": {}, "wary": {}})
 
     app = (await reviewed(fleet)).rows["app"]
 
@@ -243,6 +249,35 @@ async def test_a_pending_value_must_come_from_a_reviewed_apply(tmp_path, tofu):
     assert app.outcome == "held"
     assert "counted on a reviewed apply of network" in app.reason
     assert (await approved(fleet, auto_approve=True)).outcomes["app"] == "applied"
+
+
+@pytest.mark.extended
+async def test_a_preview_does_not_approve_drift_that_it_never_showed(tmp_path, tofu, mirror, monkeypatch):
+    monkeypatch.setenv("TF_CLI_CONFIG_FILE", str(mirror))
+    fleet = pair(tmp_path, tofu, 'resource "local_file" "main" {\n filename = "../made"\n content = var.vpc\n}')
+    await rolled(fleet)
+    write(tmp_path / "network", "generation = 2", "terraform.tfvars")
+    await reviewed(fleet)
+    await approved(fleet, select=("network",))
+    (tmp_path / "made").unlink()
+
+    app = (await approved(fleet, select=("app",), refresh_only=True)).rows["app"]
+
+    assert app.outcome == "held"
+    assert "local_file.main: it would delete" in app.reason
+
+
+def test_what_a_preview_takes_and_gives_reaches_a_worker_whole():
+    partly = Foreseen(Output({"ids": [None]}), {"ids": [True]})
+    state = ForeseenState("net", {"all": partly}, True, frozenset(["all"]), ("data.a.b",), Path("/net"), {"all": 1})
+    preview = Preview(variables=("a",), changes={"1": PreviewedChange(steps=("create",), after={"a": [None, "2"]})})
+    foresight = Foresight({"a": PendingInput(("net",), partly)}, (state,), ("net.all",))
+    plan = Plan(True, outputs={"all": OutputChange(outline=partly)}, preview=preview, beyond_preview=())
+
+    for each in (PlanRequest(foresight=foresight, reviewed_preview=preview), plan):
+        adapter = TypeAdapter(type(each))
+        assert (copy := adapter.validate_json(adapter.dump_json(each))) == each
+    assert copy.outputs["all"].outline == partly
 
 
 async def test_policies_judge_the_preview_and_the_real_plan(tmp_path, tofu):

@@ -1,0 +1,1 @@
+"""Previews of a unit that reads a `dependency`."""
