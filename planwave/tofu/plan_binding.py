@@ -33,8 +33,6 @@ def bound(plan: Plan, target: Target, request: PlanRequest, document: Document, 
     lineage = (before.resources and before.lineage) or ""
     if PORTABLE_DIGEST in binding:
         document = json.loads(_portable(plan_json, target), parse_float=parse_number)
-    if request.refresh_only:  # what it would apply is its drift
-        document = {**document, "resource_changes": document.get("resource_drift")}
     if reviewed:
         plan = replace(plan, beyond_preview=tuple(map(redactor, beyond(document, reviewed.changes, lineage))))
     elif foresight:

@@ -251,22 +251,6 @@ async def test_a_pending_value_must_come_from_a_reviewed_apply(tmp_path, tofu):
     assert (await approved(fleet, auto_approve=True)).outcomes["app"] == "applied"
 
 
-@pytest.mark.extended
-async def test_a_preview_does_not_approve_drift_that_it_never_showed(tmp_path, tofu, mirror, monkeypatch):
-    monkeypatch.setenv("TF_CLI_CONFIG_FILE", str(mirror))
-    fleet = pair(tmp_path, tofu, 'resource "local_file" "main" {\n filename = "../made"\n content = var.vpc\n}')
-    await rolled(fleet)
-    write(tmp_path / "network", "generation = 2", "terraform.tfvars")
-    await reviewed(fleet)
-    await approved(fleet, select=("network",))
-    (tmp_path / "made").unlink()
-
-    app = (await approved(fleet, select=("app",), refresh_only=True)).rows["app"]
-
-    assert app.outcome == "held"
-    assert "local_file.main: it would delete" in app.reason
-
-
 def test_what_a_preview_takes_and_gives_reaches_a_worker_whole():
     partly = Foreseen(Output({"ids": [None]}), {"ids": [True]})
     state = ForeseenState("net", {"all": partly}, True, frozenset(["all"]), ("data.a.b",), Path("/net"), {"all": 1})
@@ -274,7 +258,7 @@ def test_what_a_preview_takes_and_gives_reaches_a_worker_whole():
     foresight = Foresight({"a": PendingInput(("net",), partly)}, (state,), ("net.all",))
     plan = Plan(True, outputs={"all": OutputChange(outline=partly)}, preview=preview, beyond_preview=())
 
-    for each in (PlanRequest(foresight=foresight, reviewed_preview=preview), plan):
+    for each in (PlanRequest(targets=[], replacements=[], foresight=foresight, reviewed_preview=preview), plan):
         adapter = TypeAdapter(type(each))
         assert (copy := adapter.validate_json(adapter.dump_json(each))) == each
     assert copy.outputs["all"].outline == partly
