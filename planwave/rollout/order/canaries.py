@@ -124,6 +124,11 @@ class Canaries:
     def unchecked_canary(self, name: str) -> Apply | None:
         return None if (period := self._present(name)) and period.checked_at else self.canary(name)
 
+    def changed_by(self, name: str) -> str | None:
+        """The id of the rollout that last changed it."""
+        changes = (period.first for period in reversed(self._periods.get(name, [])) if period.first.may_have_changed)
+        return next((each.rollout_id for each in changes), None)
+
     async def ask(self, names: Iterable[str]) -> None:
         """A workspace whose plan is empty runs this code."""
         slots = asyncio.Semaphore(self._spec.options.concurrency)

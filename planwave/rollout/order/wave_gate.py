@@ -291,7 +291,7 @@ class WaveGate:
         members = {member.name: member for each in due for member in each.wave.members}
         in_change = {name for name, member in members.items() if member.is_in_change}
         told = [name for name in members if not in_change or name in in_change or name in before]
-        rollouts = {each.rollout_id for each in map(canaries.unchecked_canary, names) if each} - {self._id}
+        rollouts = set(filter(None, map(canaries.changed_by, names))) - {self._id}
         failure = await self._check.run(gate, wave.number, told) if gate.check else None
         canaries.note_check(before, gate, now, passed=failure is None)
         return failure and f"{failure} after wave {wave.number}" + (f" of rollout {max(rollouts)}" if rollouts else "")
