@@ -1,5 +1,6 @@
 """What of a rollout leaves its machine. All else may quote a plan, an engine, a policy or a check."""
 
+from functools import cache
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
@@ -49,13 +50,12 @@ ALLOWED: dict[type[BaseModel], set[str]] = {
 
 
 def shared(model: ModelT, host: str) -> ModelT:
-    allowed, fields = ALLOWED[type(model)], dict[str, Any]()
-    for name, field in type(model).model_fields.items():
-        value = getattr(model, name)
-        if name == "reason":
-            fields[name] = value and f"see the log of the job that ran it, on {host}"
-        else:
-            fields[name] = _part(value, host) if name in allowed else field.get_default(call_default_factory=True)
+    kind = type(model)
+    fields = _defaults_of(kind) | {
+        name: _part(getattr(model, name), host) for name in kind.model_fields.keys() & ALLOWED[kind]
+    }
+    if getattr(model, "reason", None):
+        fields["reason"] = f"see the log of the job that ran it, on {host}"
     return model.model_copy(update=fields)
 
 
@@ -68,6 +68,12 @@ def shared_run(run: RunRecord, host: str) -> RunRecord:
     if run.attempt and run.attempt.confirmed and not run.row.is_finished:
         run.row.phase = Phase.APPLYING  # the last that is shared before its end
     return run
+
+
+@cache
+def _defaults_of(kind: type[BaseModel]) -> dict[str, Any]:
+    kept = {name: field for name, field in kind.model_fields.items() if name not in ALLOWED[kind]}
+    return {name: field.get_default(call_default_factory=True) for name, field in kept.items()}
 
 
 def _part(value: Any, host: str) -> Any:
