@@ -11,7 +11,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from planwave.errors import BadInput
+from planwave.fleet.name_list import read_names
 from planwave.fleet.resolve import Resolved, resolve
+from planwave.fleet.selection import narrow, widen
+from planwave.fleet.slips import Slip
+from planwave.fleet.sources.hcp import add_projects_and_tags
 from planwave.fleet_file.load import Fleet
 from planwave.model.backend import Backend
 from planwave.model.graph import dependency_order, reachable, upstream_map
@@ -67,14 +71,19 @@ class OldCode:
     today: Mapping[str, Workspace] = field(default_factory=dict)
 
     async def resolve(self, selection: Selection, opened: OpenBackends) -> Resolved:
-        at, everything = self.config.options.at, Selection(no_infer=selection.no_infer)
-        now = await resolve(self.fleet, everything if at else selection, opened.catalog, self.config.overrides.var)
+        at = self.config.options.at
+        now = await resolve(
+            self.fleet, self._everything if at else selection, opened.catalog, self.config.overrides.var
+        )
         self.today = now.workspaces
         if at:
-            whole = await self._resolve_at(at, selection, opened)
+            whole = await self._resolve_at(at, opened)
             workspaces = {name: self._on_todays_state(each) for name, each in whole.workspaces.items()}
+            chosen = await _chosen(workspaces, selection, opened)
             numbers = {name: now.entry_numbers.get(name, 0) for name in workspaces}
-            return replace(whole, workspaces=workspaces, entry_numbers=numbers)
+            selected = [name for name in whole.selected if name in chosen]
+            slips = _slips_of(now, whole, now.workspaces.keys() | workspaces.keys())
+            return replace(whole, workspaces=workspaces, selected=selected, entry_numbers=numbers, slips=slips)
         merged = replace(now, workspaces=dict(now.workspaces), modules=dict(now.modules))
         wanted = {name: self.commits[name] for name in now.selected if name in self.commits}
         for commit in dict.fromkeys(wanted.values()):
@@ -82,7 +91,7 @@ class OldCode:
             if find_commit(self.checkouts.top, commit) is None:
                 fix = how_to_get_a_commit(self.checkouts.top, f"Run `git fetch origin {commit}`.")
                 raise BadInput(f"This clone lacks commit {commit[:12]}, the code for {some(sorted(names))}. {fix}")
-            merged = self._merged(merged, await self._resolve_at(commit, everything, opened), names, commit)
+            merged = self._merged(merged, await self._resolve_at(commit, opened), names, commit)
         chosen = set(now.selected)
         return replace(merged, selected=[name for name in dependency_order(merged.workspaces) if name in chosen])
 
@@ -120,7 +129,11 @@ class OldCode:
         if problems:
             raise BadInput(*problems)
 
-    async def _resolve_at(self, commit: str, selection: Selection, opened: OpenBackends) -> Resolved:
+    @property
+    def _everything(self) -> Selection:
+        return Selection(no_infer=self.config.options.no_infer)
+
+    async def _resolve_at(self, commit: str, opened: OpenBackends) -> Resolved:
         states = [Path(file) for each in self.today.values() if (file := local_file_of(each.place or ""))]
         try:
             fleet = await asyncio.to_thread(
@@ -128,7 +141,7 @@ class OldCode:
             )
             if fleet.uses_hcp and opened.catalog is None:
                 raise BadInput("It has HCP Terraform workspaces, and today's fleet file has none. Put them back.")
-            found = await resolve(fleet, selection, opened.catalog, self.config.overrides.var)
+            found = await resolve(fleet, self._everything, opened.catalog, self.config.overrides.var)
             for name, workspace in found.workspaces.items():
                 if isinstance(spec := workspace.spec, TofuSpec):
                     found.workspaces[name] = replace(workspace, spec=self._with_engine(name, spec, fleet.tofu))
@@ -151,10 +164,7 @@ class OldCode:
             entry_numbers=dict.fromkeys(gone, 0) | into.entry_numbers,
             unresolved=[each for each in into.unresolved if each.workspace not in taken]
             + [each for each in then.unresolved if each.workspace in taken],
-            slips=[
-                each._replace(workspaces=left) for each in into.slips if (left := set(each.workspaces or ()) - names)
-            ]
-            + [each for each in then.slips if names.intersection(each.workspaces or ())],
+            slips=_slips_of(into, then, names),
         )
 
     def _with_engine(self, name: str, spec: TofuSpec, of_fleet: EngineSettings) -> TofuSpec:
@@ -183,6 +193,22 @@ class OldCode:
         if _have_one_state(then, now):
             then = replace(then, identity=now.identity, record_key=now.record_key, folder_key=now.folder_key)
         return replace(then, tags=now.tags)
+
+
+async def _chosen(workspaces: dict[str, Workspace], selection: Selection, opened: OpenBackends) -> set[str]:
+    """By today's tags, as the waves are."""
+    if opened.catalog:
+        await add_projects_and_tags(workspaces, opened.catalog, selection)
+    listed = read_names(selection.workspaces_from) if selection.workspaces_from else None
+    return widen(workspaces, selection, narrow(workspaces, selection, listed))
+
+
+def _slips_of(now: Resolved, then: Resolved, names: set[str]) -> list[Slip]:
+    """Those of the whole fleet, such as a wave's unknown tag, are today's. Those of the named ones are the commit's."""
+    of_fleet = [each for each in now.slips if not each.workspaces]
+    of_others = [each._replace(workspaces=left) for each in now.slips if (left := set(each.workspaces or ()) - names)]
+    of_named = [each for each in then.slips if names.intersection(each.workspaces or ())]
+    return [*of_fleet, *of_others, *(each._replace(message=_IN_A_MESSAGE.sub("", each.message)) for each in of_named)]
 
 
 def _have_one_state(then: Workspace, now: Workspace) -> bool:

@@ -188,3 +188,16 @@ def test_a_checkout_has_submodules_filtered_and_export_ignored_files_and_links_o
 
     assert [(copy / name).read_text() for name in ("shared/main.tf", "coded", "link")] == ["one", "plain", "plain"]
     assert git(copy, "rev-parse", "HEAD", "--show-toplevel").split() == [first, str(copy)]
+
+
+async def test_the_waves_and_the_check_are_todays(repository):
+    entries = [{"path": "app", "name": name, "workspace": name} for name in ("dev", "prod")]
+    first = repository.commit({"planwave.yaml": {"workspaces": entries}, "app/main.tf": module("one")})
+    rollout = {"waves": [{"tags": ["dev"]}, {"tags": ["prod"]}], "check": ["test", "-e", "healthy"]}
+    tagged = [entry | {"tags": [entry["name"]]} for entry in entries]
+    repository.commit({"planwave.yaml": {"rollout": rollout, "workspaces": tagged}, "app/main.tf": module("two")})
+
+    assert await repository.run(at=first) == {"dev": "applied", "prod": "skipped"}
+    assert await repository.run(at=first, select=["prod"]) != {"prod": "applied"}
+    repository.write({"healthy": ""})
+    assert await repository.run(at=first, tag=["prod"]) == {"prod": "applied"}
