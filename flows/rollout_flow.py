@@ -135,5 +135,5 @@ async def run(prepared: PreparedRollout, journal: Journal, supervisor: Superviso
 
     report = await roll(prepared, journal, ran_before=ran_before)
     await roll_back_if_due(prepared, journal, report, supervisor.hooks, roll_back)
-    supervisor.publish(report)
+    await supervisor.publish(report)
     return report

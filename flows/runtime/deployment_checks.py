@@ -17,6 +17,8 @@ from flows.runtime.heartbeat import liveness_of
 from flows.runtime.served_root import VERSION_PREFIX, ServedRoot
 from planwave.cleanup.stuck_runs import Liveness
 from planwave.errors import BadInput, PlanwaveError
+from planwave.fleet_file.load import notifications_in
+from planwave.fleet_file.schema import Notification
 from planwave.options import Options
 from planwave.prepare import LoadedFleet, load
 from planwave.vocabulary import Operation
@@ -36,15 +38,23 @@ async def load_for(flow_run: FlowRun, flags: Options) -> LoadedFleet:
     if flow_run.deployment_id is None:
         return load(flags)
     served = ServedRoot.from_environment()
-    if flags.operation is Operation.DESTROY and _is_scheduled(flow_run):
+    if flags.operation is Operation.DESTROY and is_scheduled(flow_run):
         raise BadInput("A destroy cannot be scheduled, so nothing was destroyed. Delete the schedule.")
     version = flow_run.deployment_version or ""
     if version.startswith(VERSION_PREFIX) and version != served.version:
         raise BadInput(f"This run was created for another fleet than {served.root}, which is served now. Start anew.")
     await _refuse_overrides(flow_run, flags)
-    if _is_scheduled(flow_run) and (earlier := await _earlier_run(flow_run)):
+    if is_scheduled(flow_run) and (earlier := await _earlier_run(flow_run)):
         raise StillRunning(f"Left out, as this schedule's run {earlier.name!r} has not ended.")
     return load(served.confine(flags), within=served.root)
+
+
+def notifications_for(flow_run: FlowRun) -> tuple[Notification, ...]:
+    """Of a deployment's run that was refused, perhaps before its fleet was loaded."""
+    with suppress(PlanwaveError, ValueError):
+        flags = Options.model_validate({"fleet": flow_run.parameters.get("fleet") or "."})
+        return notifications_in(ServedRoot.from_environment().confine(flags).fleet)
+    return ()
 
 
 async def take_confirmation(flow_run: FlowRun, typed: str) -> bool:
@@ -62,7 +72,7 @@ async def take_confirmation(flow_run: FlowRun, typed: str) -> bool:
     return True
 
 
-def _is_scheduled(run: FlowRun) -> bool:
+def is_scheduled(run: FlowRun) -> bool:
     return run.auto_scheduled or (run.created_by is not None and run.created_by.type == "SCHEDULE")
 
 
@@ -99,7 +109,7 @@ async def _earlier_run(flow_run: FlowRun) -> FlowRun | None:
     with suppress(Exception):
         async with asyncio.timeout(_ASKING_SECONDS), get_client() as client:
             runs = await client.read_flow_runs(flow_run_filter=going)
-    alike = (run for run in runs if _is_scheduled(run) and _schedule_of(run) == _schedule_of(flow_run))
+    alike = (run for run in runs if is_scheduled(run) and _schedule_of(run) == _schedule_of(flow_run))
     return next((run for run in alike if _turn(run) < _turn(flow_run) and liveness_of(run) is Liveness.ALIVE), None)
 
 

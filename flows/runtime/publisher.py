@@ -14,7 +14,7 @@ from flows.runtime.live_overview import LiveOverview
 from planwave.fleet_diff.review import NO_DIFF
 from planwave.model.report import Report, Row
 from planwave.prepare import PreparedRollout
-from planwave.report.facts.summary import drifted_names
+from planwave.report.facts.ending import drifted_names
 from planwave.rollout.stopping.stop import Stop
 from planwave.ui import Observer
 from planwave.vocabulary import LogLine, Operation

@@ -17,7 +17,9 @@ from prefect.settings import get_current_settings
 from prefect.utilities.urls import url_for
 
 from flows.runtime.approval import UiApprover
-from flows.runtime.heartbeat import PAUSED, cancelled_in_prefect, heartbeat, name_after_rollout
+from flows.runtime.deployment_checks import StillRunning, is_scheduled, notifications_for
+from flows.runtime.heartbeat import cancelled_in_prefect, heartbeat, name_after_rollout
+from flows.runtime.messenger import Messenger
 from flows.runtime.publisher import Publisher
 from flows.runtime.run_log import entries_about, introduce, log_summary
 from flows.server.cloud_limits import STARTER, stated_limits
@@ -27,6 +29,7 @@ from planwave.exit_codes import EXIT_CANCELLED
 from planwave.model.report import Report, Status
 from planwave.prepare import PreparedRollout
 from planwave.record.rollouts import Journal
+from planwave.report.facts.ending import PAUSED_IN_PREFECT
 from planwave.rollout.attempt.steps import Attempt
 from planwave.rollout.hooks import Hooks
 from planwave.rollout.stopping.signals import stopping_on_signals
@@ -45,9 +48,11 @@ class Supervisor:
     hooks: Hooks
     url: str | None  # of the flow run, if the server has a UI
     _publisher: Publisher
+    messenger: Messenger
     report: Report | None = None
     task_runs: int = 0
     _events_an_attempt: int = 0
+    _has_begun: bool = False
 
     @property
     def started_by(self) -> str | None:
@@ -55,6 +60,7 @@ class Supervisor:
 
     async def announce(self, prepared: PreparedRollout, journal: Journal) -> None:
         await self._show(prepared, journal)
+        self.messenger.addresses, self._has_begun = prepared.fleet.notify, True
         introduce(prepared, journal, self.url, self.hooks)
 
     async def return_to(self, prepared: PreparedRollout, journal: Journal, report: Report) -> None:
@@ -79,17 +85,29 @@ class Supervisor:
                     await run_task(task, attempt)
             except Pause:
                 # After the UI's Pause, Prefect raises this around every task. Runs must still be seen to their end.
-                self.hooks.stop.pause(PAUSED)
+                self.hooks.stop.pause(PAUSED_IN_PREFECT)
                 if attempt.result is None:
                     await getattr(attempt, task.name)()
 
         return step
 
-    def publish(self, report: Report) -> None:
+    async def publish(self, report: Report) -> None:
         self.report = report
         self._publisher.events.finished(report)
         if report.status is not Status.CANCELLED and not self.flow_run.parent_task_run_id:
             ignore_suspension()  # Nothing is left for Resume to do.
+        await self.messenger.finished(report)
+
+    async def tell_of(self, error: Exception) -> None:
+        """Whoever starts a rollout sees it refused. Nobody watches a schedule."""
+        cause = (
+            str(error) if isinstance(error, PlanwaveError) else f"planwave met an unexpected {type(error).__name__}."
+        )
+        if self._has_begun:
+            await self.messenger.broke_off("A rollout broke off", cause, self.url)
+        elif is_scheduled(self.flow_run) and not isinstance(error, StillRunning):
+            self.messenger.addresses = notifications_for(self.flow_run)
+            await self.messenger.broke_off("A scheduled rollout did not start", cause, self.url)
 
 
 @asynccontextmanager
@@ -97,7 +115,8 @@ async def supervised(hooks: Hooks, *, has_ui: bool = True) -> AsyncIterator[Supe
     """The supervisor's hooks are the caller's, with Prefect's added."""
     flow_run, stop = current_flow_run(), hooks.stop
     publisher = Publisher(hooks.observer, stop, flow_run, has_ui=has_ui)
-    supervisor = Supervisor(flow_run, hooks, url_for(flow_run) if has_ui else None, publisher)
+    messenger = Messenger(publisher.events, stop, lambda text: supervisor.hooks.say(text, logging.WARNING))
+    supervisor: Supervisor = Supervisor(flow_run, hooks, url_for(flow_run) if has_ui else None, publisher, messenger)
     refusal = None
     _keep_to_limits()
     async with AsyncExitStack() as stack:
@@ -105,7 +124,7 @@ async def supervised(hooks: Hooks, *, has_ui: bool = True) -> AsyncIterator[Supe
         hooks = replace(hooks, observer=publisher, log=await stack.enter_async_context(prefect_log()))
         if flow_run.deployment_id:
             stack.callback(_exit_in_time, stop)
-            approver = UiApprover(flow_run.id, hooks.say, publisher.events.asked)
+            approver = UiApprover(flow_run.id, hooks.say, messenger.asked)
             stack.push_async_callback(approver.close)
             hooks = replace(hooks, approver=approver)
         supervisor.hooks, warn = hooks, partial(hooks.say, level=logging.WARNING)
@@ -114,7 +133,10 @@ async def supervised(hooks: Hooks, *, has_ui: bool = True) -> AsyncIterator[Supe
         await stack.enter_async_context(publisher)
         try:
             yield supervisor
-        except PlanwaveError as error:
+        except Exception as error:
+            await supervisor.tell_of(error)
+            if not isinstance(error, PlanwaveError):
+                raise
             refusal = error  # kept from the services, which then close in order and send what they hold
     if supervisor.report:
         await log_summary(flow_run.id, supervisor.report)

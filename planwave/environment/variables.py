@@ -8,6 +8,7 @@ from pydantic import JsonValue
 
 from planwave.environment.arguments import CLI_ARGS, arguments_in, passed_on
 from planwave.environment.settings_table import Treatment, row_of_variable
+from planwave.secrets.declared import SECRET_VARIABLES
 from planwave.system.files import cache_folder
 
 PROVIDER_CACHE = "TF_PLUGIN_CACHE_DIR"
@@ -54,4 +55,5 @@ def credentials_in(settings: Mapping[str, JsonValue]) -> list[JsonValue]:
     nested = [each for value in settings.values() if isinstance(value, dict) for each in credentials_in(value)]
     for text in (str(value) for name, value in settings.items() if name.startswith(CLI_ARGS)):
         nested += [each for argument in arguments_in(text) for each in credentials_in(argument.backend_access)]
-    return nested + [value for name, value in settings.items() if _CREDENTIAL.search(name) and len(str(value)) >= 8]
+    named = (value for name, value in settings.items() if _CREDENTIAL.search(name) or name in SECRET_VARIABLES)
+    return nested + [value for value in named if len(str(value)) >= 8]

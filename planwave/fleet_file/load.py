@@ -1,6 +1,7 @@
 """From a file, a folder or an organization's name to a `Fleet`. Nothing here looks at a module or a network."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
@@ -17,12 +18,15 @@ from planwave.fleet_file.schema import (
     DiscoverEntry,
     FleetEntry,
     FleetFile,
+    FromEnv,
     HcpEntry,
+    Notification,
     RolloutSettings,
     TerragruntEntry,
 )
 from planwave.fleet_file.schema_errors import validate
 from planwave.fleet_file.yaml_reader import Table, line_of, read_document
+from planwave.secrets.declared import SECRET_VARIABLES
 from planwave.specs.backend_settings import EngineSettings, HcpSettings, TerragruntSettings
 from planwave.system.files import real_path
 
@@ -43,6 +47,7 @@ class Fleet:
     document: object = field(default=None, repr=False, compare=False)
     terragrunt: TerragruntSettings = field(default_factory=TerragruntSettings)
     policies: tuple[Policy, ...] = ()
+    notify: tuple[Notification, ...] = ()
     within: Path | None = None  # the served folder, for a run of a deployment
 
     @property
@@ -75,6 +80,14 @@ def load_fleet(location: Path, *, organization: str | None = None, within: Path 
     return Fleet(
         root, root, home_with(root, None), entries=(DiscoverEntry(discover="**"), TerragruntEntry(terragrunt="**"))
     )
+
+
+def notifications_in(location: Path) -> tuple[Notification, ...]:
+    """Also where the rest of the file is wrong, as that is what they are to be told."""
+    with suppress(BadInput, OSError, ValueError, TypeError):
+        if (file := _find_file(location)) and isinstance(document := read_document(read_text(file), str(file)), Table):
+            return tuple(map(Notification.model_validate, document.get("notify", ())))
+    return ()
 
 
 def beside(root: Path, path: str | Path) -> Path:
@@ -127,7 +140,8 @@ def _load_file(file: Path, organization: str | None) -> Fleet:
         root, file, home, content.workspaces, tofu, hcp, content.rollout, content.defaults, schedules, document
     )
     _check_whole(fleet, organization)
-    return replace(fleet, terragrunt=terragrunt, policies=content.policies)
+    SECRET_VARIABLES.update(each.url.from_env for each in content.notify if isinstance(each.url, FromEnv))
+    return replace(fleet, terragrunt=terragrunt, policies=content.policies, notify=content.notify)
 
 
 def _with_absolute_binary(settings: _ProgramSettings, root: Path) -> _ProgramSettings:

@@ -2,6 +2,7 @@
 
 import json
 import os
+from enum import StrEnum
 from functools import reduce
 from operator import or_
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
@@ -62,6 +63,21 @@ _Variable = Annotated[
     Annotated[EnvironmentText, Tag("<text>")] | Annotated[FromEnv, Tag("<from_env>")], Discriminator(_kind_of_variable)
 ]
 Environment = Annotated[dict[str, _Variable], AfterValidator(check_environment)]
+
+
+class Occasion(StrEnum):
+    FAILED = "failed"
+    AWAITS_REVIEW = "awaits_review"
+    SUCCEEDED = "succeeded"
+    DRIFTED = "drifted"
+    ROLLED_BACK = "rolled_back"
+
+
+class Notification(Settings):
+    """An Apprise address, and the ends of a rollout that it is told of."""
+
+    url: _Variable = Field(repr=False)
+    when: tuple[Occasion, ...] = Field(tuple(each for each in Occasion if each is not Occasion.SUCCEEDED), min_length=1)
 
 
 class OwnEngine(Settings):
@@ -238,6 +254,7 @@ class FleetFile(Settings):
     workspaces: tuple[_TaggedEntry, ...]
     schedules: tuple[Schedule, ...] = ()
     policies: tuple[Policy, ...] = ()
+    notify: tuple[Notification, ...] = ()
 
     @field_validator("policies")
     @classmethod

@@ -24,6 +24,7 @@ _SECTIONS: dict[str, type[Settings]] = {
     "waves": WaveSelection,
     "defaults": schema.Defaults,
     "schedules": Schedule,
+    "notify": schema.Notification,
     **{f"<{kind}>": entry for kind, entry in schema.ENTRY_KINDS.items()},
     "<selector>": schema.HcpSelector,
     "<from_env>": schema.FromEnv,

@@ -14,6 +14,7 @@ from planwave.model.backend import Backend
 from planwave.model.graph import reachable
 from planwave.model.matching import is_named
 from planwave.model.report import Status
+from planwave.notify.sending import address_problems
 from planwave.option_parsing import misplaced_options
 from planwave.options import Options, Overrides, Selection
 from planwave.prepare.adoption import keep_adopted, keep_waiting
@@ -99,6 +100,8 @@ class PreparedRollout:
             self.collisions
             + self._slips()
             + self._record_among_sources()
+            # A pull request's plan is given no secrets, and has nobody to tell.
+            + address_problems(self.fleet.notify, may_be_unset=self.spec.options.operation is Operation.PLAN)
             + check_states(self.fleet, self.resolved, self.spec)
         )
 

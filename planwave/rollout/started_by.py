@@ -20,9 +20,13 @@ def local_user() -> str:
 
 def this_job() -> str:
     """Who it is, and where to look for it."""
+    return f"{local_user()}, {url}" if (url := job_url()) else local_user()
+
+
+def job_url() -> str | None:
     github = [os.environ.get(f"GITHUB_{name}") for name in ("SERVER_URL", "REPOSITORY", "RUN_ID")]
     url = "{}/{}/actions/runs/{}".format(*github) if all(github) else os.environ.get("CI_JOB_URL")
-    return f"{local_user()}, {_as_text(url)}" if url else local_user()
+    return _as_text(url) if url else None
 
 
 def _as_text(text: str) -> str:

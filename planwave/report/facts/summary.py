@@ -10,6 +10,7 @@ from planwave.grouping import grouped
 from planwave.model.report import Report, Row, Status
 from planwave.plan import Action, Counts
 from planwave.report.facts.causes import Cause, group_by_cause
+from planwave.report.facts.ending import drifted_names
 from planwave.vocabulary import Operation, Outcome, Phase
 from planwave.wording.durations import format_duration
 from planwave.wording.text import count
@@ -72,10 +73,6 @@ def count_shown_states(report: Report) -> dict[str, int]:
     """Drift comes first, as a card may cut the line short."""
     counts = [(_shown(state, report.operation), number) for state, number in count_states(report).items()]
     return dict(sorted(counts, key=lambda pair: pair[0] != _DRIFTED))
-
-
-def drifted_names(report: Report) -> list[str]:
-    return [row.name for row in report.workspaces if shown_state(row, report.operation) == _DRIFTED]
 
 
 def failures_first(rows: Sequence[Row]) -> list[Row]:

@@ -18,6 +18,7 @@ from planwave.rollout.check_command import run_check
 from planwave.rollout.outputs import UpstreamOutputs
 from planwave.rollout.recorder import WorkspaceRecorder
 from planwave.rollout.spec import RolloutSpec
+from planwave.secrets.declared import declared_secrets
 from planwave.secrets.redaction import Redactor
 from planwave.system.files import write_private
 from planwave.vocabulary import SENSITIVE, Operation, Outcome
@@ -43,6 +44,7 @@ class WaveCheck:
     async def run(self, gate: Gate, wave: int, names: list[str]) -> str | None:
         """Why it failed; None if it passed."""
         redactors = [Redactor(), *(each.redactor for each in self.recorders.values() if each.redactor)]
+        redactors[0].add([*declared_secrets()])
         outputs = {name: await self._outputs_of(name, redactors[0]) for name in names}
         result = CheckResult(wave=wave, workspaces=names, started_at=datetime.now(UTC))
         self.header.checks.append(result)

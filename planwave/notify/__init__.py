@@ -1,0 +1,1 @@
+"""Tells people how a rollout ended, at the addresses under `notify`."""
