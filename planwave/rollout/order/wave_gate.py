@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from planwave.checks.results import Hold, PlanAgain
 from planwave.errors import RecordError
 from planwave.model.report import ApprovalKind
-from planwave.options import Gate
+from planwave.options import Gate, share_of
 from planwave.rollout.order.canaries import Canaries, Standing
 from planwave.rollout.order.scheduler import Scheduler
 from planwave.rollout.order.wave_check import WaveCheck
@@ -70,9 +70,15 @@ class WaveGate:
         stages = self._waves.whole_fleet
         return self._is_on and any(stages.get(name, 1) > 1 for name in self.scheduler.upcoming)
 
+    @property
+    def _fewest_waves(self) -> int:
+        """A selection may fit in the first wave by size, though the fleet that is to follow it does not."""
+        first, total = next(iter(self._spec.options.waves), "100%"), len(self._spec.workspaces)
+        return 2 if isinstance(first, int | str) and share_of(first, total) < total else 1
+
     def note_start(self, name: str) -> None:
         recorder, waves = self._recorders[name], self._waves
-        is_followed = recorder.row.wave < waves.last or name in waves.leading
+        is_followed = recorder.row.wave < max(waves.last, self._fewest_waves) or name in waves.leading
         recorder.set_canary_wave(recorder.row.wave if is_followed and not self._spec.options.rollback_of else None)
         self.held.discard(name)
         self._waiting.discard(name)
