@@ -1,7 +1,7 @@
 """How a rollout tells people what happens, and asks them."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from planwave.fleet_diff.review import NO_DIFF, FleetDiff
@@ -31,8 +31,10 @@ class Question:
     diff: Callable[[str], str]  # a workspace's name to the readable diff of its plan
     key: str  # differs whenever the plans do, so that an old answer cannot be taken for a new one
     timeout: float  # seconds until the last of these plans expires; `ask` is cancelled by then
-    fleet_diff: FleetDiff = NO_DIFF  # of these plans; a standing approval covers what it shows
+    fleet_diff: FleetDiff = NO_DIFF  # of these plans, with outliers judged against the whole fleet
     no_diffs: bool = False  # values must not be published
+    refused: tuple[str, ...] = ()  # the workspaces that a person has left out earlier in this rollout
+    not_covered: Mapping[str, Sequence[str]] = field(default_factory=dict)  # how each differs from a standing approval
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class Answer:
     """Plans that are not approved are held."""
 
     approved: frozenset[str] = frozenset()  # names of workspaces
-    standing: frozenset[str] = frozenset()  # shapes approved for the rest of the rollout; see `StandingApprovals`
+    standing: frozenset[str] = frozenset()  # shapes whose approved values hold for the rest of the rollout
 
 
 class Approver(Protocol):

@@ -12,6 +12,7 @@ from planwave.wording.durations import format_duration
 from planwave.wording.text import count, one_line
 
 _CHANGE_COLUMNS, _NAME_COLUMNS = 90, 50
+_STANDING = "Only with the values of the plans that you approve now. Any other is asked about."
 
 
 class ContradictoryReply(ValueError):
@@ -20,7 +21,9 @@ class ContradictoryReply(ValueError):
 
 class DialogReply(BaseModel):
     question: str
-    approve: Literal["none", "selected", "all", "except"] | None = None  # None if the run was forced out of its pause
+    approve: Literal["none", "selected", "all", "except", "usual"] | None = (
+        None  # None if it was forced out of its pause
+    )
     shapes: list[str] | None = None
     workspaces: list[str] | None = None
     standing: list[str] | None = None
@@ -37,6 +40,8 @@ def schema_for(question: Question, key: str) -> dict[str, Any]:
         "all": f"Everything: apply {plans}",
         "except": "Everything except what I select below",
     }
+    if 0 < len(odd := shown_diff(question).odd_names) < len(question.rows):
+        decisions["usual"] = f"The usual ones: leave out {count(len(odd), 'outlier')}"
     standing = [group for group in groups if group.can_approve_in_advance and not question.no_diffs]
     expiry = format_duration(round(question.timeout))
     fields = {
@@ -48,7 +53,7 @@ def schema_for(question: Question, key: str) -> dict[str, Any]:
         },
         "shapes": _any_of("Selected shapes: plans with the same change", _shape_labels(groups)),
         "workspaces": _any_of("Selected workspaces", _workspace_labels(question)),
-        "standing": _any_of("Shapes to approve for the rest of the rollout", _shape_labels(standing)),
+        "standing": _any_of("Shapes to approve for the rest of the rollout", _shape_labels(standing), _STANDING),
         # The server hands a reply to whichever pause is current, even one from a dialog that was opened earlier.
         "question": {
             "title": "Question (leave it as it is)",
@@ -65,8 +70,8 @@ def _one_of(labels: Mapping[str, str]) -> dict[str, Any]:
     return {"type": "string", "enum": list(labels), "x-enum-varnames": list(labels.values())}
 
 
-def _any_of(title: str, labels: Mapping[str, str]) -> dict[str, Any]:
-    return {"title": title, "type": "array", "items": _one_of(labels)} if labels else {}
+def _any_of(title: str, labels: Mapping[str, str], description: str = "") -> dict[str, Any]:
+    return {"title": title, "description": description, "type": "array", "items": _one_of(labels)} if labels else {}
 
 
 def _shape_labels(groups: Sequence[ShapeGroup]) -> dict[str, str]:
@@ -78,9 +83,13 @@ def _shape_labels(groups: Sequence[ShapeGroup]) -> dict[str, str]:
 
 
 def _workspace_labels(question: Question) -> dict[str, str]:
-    outliers = {name for outlier in shown_diff(question).outliers for name in outlier.names}
+    marks = {
+        "may delete": {row.name for row in question.rows if may_delete(row)},
+        "outlier": shown_diff(question).odd_names,
+        "refused before": set(question.refused),
+    }
     return {
-        row.name: one_line(row.name) + " (may delete)" * may_delete(row) + " (outlier)" * (row.name in outliers)
+        row.name: one_line(row.name) + "".join(f" ({mark})" for mark, names in marks.items() if row.name in names)
         for row in question.rows
     }
 
@@ -95,13 +104,21 @@ def answer_from(reply: DialogReply, question: Question, key: str) -> Answer:
         raise ContradictoryReply("you selected some plans, but chose to approve nothing.")
     if reply.approve == "all" and (names or shapes):
         raise ContradictoryReply("you selected some plans, but chose to approve everything.")
+    if reply.approve == "usual" and (names or shapes):
+        raise ContradictoryReply("you selected some plans, but chose to approve the usual ones.")
     everything = frozenset(row.name for row in question.rows)
+    usual = everything - shown_diff(question).odd_names
     selected = frozenset(row.name for row in question.rows if row.name in names or row.shape in shapes)
-    in_advance = frozenset(row.name for row in question.rows if row.shape in standing)
-    if reply.approve == "selected" and not (selected or in_advance):
-        raise ContradictoryReply("you chose to approve a selection, but selected nothing.")
     if reply.approve == "except" and not selected:
         raise ContradictoryReply("you chose to make exceptions, but selected none.")
-    if reply.approve == "except" and selected & in_advance:
-        raise ContradictoryReply("you left out a plan, but approved its shape for the rest of the rollout.")
-    return Answer(everything - selected if reply.approve in ("all", "except") else selected | in_advance, standing)
+    groups = [frozenset(group.names) for group in group_by_shape(question.rows) if group.shape in standing]
+    if reply.approve == "selected":
+        # A standing shape stands for its usual plans, unless some of its plans were picked.
+        approved = selected.union(*(group & usual - set(question.refused) for group in groups if not group & selected))
+    else:
+        approved = {"none": frozenset[str](), "usual": usual}.get(reply.approve, everything - selected)
+    if any(not group & approved for group in groups):
+        raise ContradictoryReply("you approved a shape for the rest of the rollout, but none of its plans.")
+    if reply.approve == "selected" and not approved:
+        raise ContradictoryReply("you chose to approve a selection, but selected nothing.")
+    return Answer(approved, standing)

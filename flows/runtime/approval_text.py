@@ -1,20 +1,25 @@
 """What a person reads before approving: a few lines in Prefect's dialog, and everything in the artifact it links to.
 
-The dialog is 440 px wide and puts its form below the text, so the text has a fixed budget of lines and columns.
+The dialog is 440 px wide and puts its form below the text, so a question about many changes has a fixed budget of
+lines and columns. One about a few shows their values, even if the form is then out of sight.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from itertools import takewhile, zip_longest
 from typing import NamedTuple
 
 from rich.cells import cell_len, set_cell_size
 
+from planwave.fleet_diff.lines import shape_lines
+from planwave.fleet_diff.merge import ShapeDiff
 from planwave.fleet_diff.outliers import Outlier
 from planwave.fleet_diff.review import NO_DIFF, FleetDiff
 from planwave.fleet_diff.shapes import ShapeGroup, group_by_shape
+from planwave.grouping import grouped
 from planwave.model.report import Report, Status
+from planwave.report.facts.questions import earlier_answers
 from planwave.report.facts.sections import origin_section, policy_sections
 from planwave.report.facts.settings import setting_changes
 from planwave.report.facts.summary import delete_warning
@@ -25,6 +30,7 @@ from planwave.vocabulary import Operation
 from planwave.wording.text import count, one_line
 
 _MOST_POINTS = 4  # of two lines each
+_FEW_SHAPES, _FEW_PLANS, _MOST_DIFF_LINES = 3, 6, 48
 _COLUMNS = 57
 _LEAD_IN = 8  # characters before the place at which an outlier's value differs
 _OWN_DIFF_CHARACTERS = 200_000
@@ -35,31 +41,54 @@ class _Point(NamedTuple):
     label: str
     names: Sequence[str]
     detail: str
+    in_full: Sequence[str] = ()  # where there is room for it
 
-    def lines(self, waiting: Sequence[str]) -> tuple[str, str]:
+    def lines(self, waiting: Sequence[str], *, has_room: bool) -> list[str]:
         where = f"in {len(self.names):,}:" if len(self.names) > 1 else "in"
         names = _brief_names(self.names, waiting, _COLUMNS - len(f"{self.label} {where}"))
-        return f"**{self.label}** {where} {code(names)}", code(shortened(self.detail, _COLUMNS))
+        details = self.in_full if has_room and self.in_full else [shortened(self.detail, _COLUMNS)]
+        return [f"**{self.label}** {where} {code(names)}", *map(_indented, details)]
 
 
 def describe(question: Question, diffs_url: str | None, notice: str | None = None) -> str:
-    groups = group_by_shape(question.rows)
+    groups, merged = group_by_shape(question.rows), shown_diff(question).shapes
     kinds = _points_by_kind(question, groups)
+    has_room = bool(merged) and (len(groups) <= _FEW_SHAPES or len(question.rows) <= _FEW_PLANS)
+    if has_room:
+        del kinds["other shape"]
     # One of each kind before a second of any, so that many deletes do not hide the only outlier.
     in_turn = [point for points in zip_longest(*kinds.values()) for point in points if point]
-    least = kinds["other shape"][1:]  # all but the commonest
-    shown = sorted(in_turn, key=lambda point: point in least)[: _MOST_POINTS - bool(notice)]
-    left_out = {kind: sum(point not in shown for point in points) for kind, points in kinds.items()}
+    least = kinds.get("other shape", [])[1:]  # all but the commonest
+    most = 2 * _MOST_POINTS if has_room else _MOST_POINTS - bool(notice)
+    chosen = sorted(in_turn, key=lambda point: point in least)[:most]
+    shown = [point for points in kinds.values() for point in points if point in chosen]
+    left_out = {kind: sum(point not in chosen for point in points) for kind, points in kinds.items()}
+    if has_room:
+        shown += [_with_values(group, merged, _MOST_DIFF_LINES // len(groups)) for group in groups]
+    else:
+        left_out["diff line"] = sum(len(shape_lines(diff)) for diff in merged.values())
     more = ", ".join(count(number, kind) for kind, number in left_out.items() if number)
     waiting = [row.name for row in question.rows]
     lines = [
         f"**Nothing was approved yet: {notice}**" if notice else "",
         _headline(question, groups),
-        *(line for points in kinds.values() for point in points if point in shown for line in point.lines(waiting)),
+        *(line for point in shown for line in point.lines(waiting, has_room=has_room)),
         f"Not shown: {more}." if more else "",
         _link(diffs_url, no_diffs=question.no_diffs),
     ]
     return "  \n".join(filter(None, lines))
+
+
+def _with_values(group: ShapeGroup, merged: Mapping[str, ShapeDiff], most: int) -> _Point:
+    diff = merged.get(group.shape)
+    return _Point("Change", group.names, _change(group), shape_lines(diff, most) if diff else ())
+
+
+def _indented(line: str) -> str:
+    """Inline code wraps, where a code block would hide the end of a value. It has no indentation of its own."""
+    body = line.lstrip("! ")
+    mark = "**!**" if line.startswith("!") else ""
+    return mark + "\N{EN SPACE}" * ((len(line) - len(body)) // 2 - bool(mark)) + code(body, len(body))
 
 
 def render_diffs(question: Question) -> str:
@@ -125,12 +154,19 @@ def _points_by_kind(question: Question, groups: Sequence[ShapeGroup]) -> dict[st
     deleting = [group for group in groups if group.is_destructive]
     others = sorted((group for group in groups if not group.is_destructive), key=lambda group: -len(group.rows))
     warned, passed = policy_sections(question.rows)
+    refused, not_covered = earlier_answers(question)
+    outliers = _telling_outliers(question, groups)
     settings = setting_changes(question.rows, with_values=not question.no_diffs)
     return {
         "deleting shape": [
             _Point(delete_warning(group).capitalize(), group.names, _change(group)) for group in deleting
         ],
-        "outlier": [_Point("Outlier", each.names, _oddity(each)) for each in _telling_outliers(question, groups)],
+        "refusal": [_Point("Refused before", note.names, note.text) for note in refused.notes],
+        "outlier": [_Point("Outlier", each.names, _oddity(each), [each.finding]) for each in outliers],
+        "new value": [
+            _Point("Not yet approved", note.names, note.text, [note.text])
+            for note in (() if question.no_diffs else not_covered.notes)
+        ],
         "warning": [_Point("Warning", note.names, note.text) for note in warned.notes],
         "setting": [_Point("Setting", names, words) for words, names in settings.items()],
         "other shape": [_Point("Change", group.names, _change(group)) for group in others],
@@ -139,20 +175,21 @@ def _points_by_kind(question: Question, groups: Sequence[ShapeGroup]) -> dict[st
     }
 
 
-def _telling_outliers(question: Question, groups: Sequence[ShapeGroup]) -> Iterator[Outlier]:
-    """One for each set of workspaces, leaving out what only repeats a delete.
+def _telling_outliers(question: Question, groups: Sequence[ShapeGroup]) -> list[Outlier]:
+    """Without what only repeats a delete.
 
-    Odd values come before rare shapes, since the list of shapes does not give them away.
+    One for each set of workspaces comes before a second for any. Odd values come before rare shapes, since the list
+    of shapes does not give them away.
     """
-    seen: set[tuple[str, ...]] = set()
     deletes = {row.name: [change.address for change in row.resources if change.deletes] for row in question.rows}
     shapes = {frozenset(group.names) for group in groups}
     ranked = sorted(shown_diff(question).outliers, key=lambda each: (each.is_minor, frozenset(each.names) in shapes))
-    for outlier in ranked:
-        repeats = any(address in outlier.line for address in deletes.get(outlier.names[0], ()))
-        if not repeats and outlier.names not in seen:
-            seen.add(outlier.names)
-            yield outlier
+    telling = grouped(
+        (each.names, each)
+        for each in ranked
+        if each.address or not any(f" {address} (" in each.text for address in deletes.get(each.names[0], ()))
+    )
+    return [each for in_turn in zip_longest(*telling.values()) for each in in_turn if each]
 
 
 def _change(group: ShapeGroup) -> str:
@@ -179,12 +216,14 @@ def _link(url: str | None, *, no_diffs: bool) -> str:
         return "Each diff is in its `await_plan` task's log."
     # Prefect's V2 UI strips a link's `target`.
     label = "List all changes" if no_diffs else "Read the fleet diff"
-    return f"[{label}]({url}) (Ctrl- or ⌘-click, to keep this form open)"
+    hidden = "  \nValues are left out here. Each diff is in its `await_plan` task's log." if no_diffs else ""
+    return f"[{label}]({url}) (Ctrl- or ⌘-click, to keep this form open){hidden}"
 
 
 def _own_diffs(question: Question, groups: Sequence[ShapeGroup]) -> Iterator[str]:
-    """One of each shape first, so that a long list loses only repeats."""
-    rows = [group.rows[0] for group in groups] + [row for group in groups for row in group.rows[1:]]
+    """Outliers and one of each shape first, so that a long list loses only repeats."""
+    first = question.fleet_diff.odd_names | {group.names[0] for group in groups}
+    rows = sorted((row for group in groups for row in group.rows), key=lambda row: row.name not in first)
     room = _OWN_DIFF_CHARACTERS
     for shown, row in enumerate(rows):
         if room <= 0:

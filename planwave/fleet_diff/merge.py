@@ -38,7 +38,7 @@ class MergedValue:
 
     @property
     def is_collection(self) -> bool:
-        return self.name.endswith((_ELEMENTS, _LINES))
+        return is_collection(self.name)
 
     @property
     def varies(self) -> bool:
@@ -80,6 +80,10 @@ def merge(plans: Mapping[str, WorkspaceChanges], *, guess_patterns: bool = False
         return ShapeDiff(tuple(plans), tuple(resources))
     (own,) = labels.values()
     return ShapeDiff(tuple(plans), tuple(_with_likely_patterns(resource, own) for resource in resources), own)
+
+
+def is_collection(name: str) -> bool:
+    return name.endswith((_ELEMENTS, _LINES))
 
 
 def kind_of(resource: ResourceDiff) -> Kind:
@@ -190,7 +194,7 @@ def _merge_value(
         return spread_of([names[index] for index in among], values, [labels[index] for index in among])
 
     everyone = range(len(plans))
-    return MergedValue(name, spread(0, everyone if name.endswith((_ELEMENTS, _LINES)) else having), spread(1, everyone))
+    return MergedValue(name, spread(0, everyone if is_collection(name) else having), spread(1, everyone))
 
 
 def _with_likely_patterns(resource: MergedResource, labels: Labels) -> MergedResource:

@@ -33,13 +33,17 @@ class Outlier(NamedTuple):
 
     @property
     def line(self) -> str:
-        return ": ".join(filter(None, (some(self.names), self.address, self.text))) + f"  ({self.others})"
+        return f"{some(self.names)}: {self.finding}"
+
+    @property
+    def finding(self) -> str:
+        return ": ".join(filter(None, (self.address, self.text))) + f"  ({self.others})"
 
 
 def in_values(diff: ShapeDiff) -> Iterator[Outlier]:
     for resource in diff.resources:
         for variant in _odd(resource.heading):
-            yield Outlier(variant.names, "", _items(variant), _others(resource.heading, variant))
+            yield Outlier(variant.names, "", spell(variant), _others(resource.heading, variant))
         yield from in_resource_values(resource)
 
 
@@ -108,18 +112,18 @@ def _in_value(resource: MergedResource, value: MergedValue, written: _Written) -
         if variant.items == (NULL,):
             text = f"removes {name}"
         elif value.is_collection and set(variant.items) < set(usual.items) and not value.after.all_differ:
-            text = f"does not add {_items(usual, variant)} to {name}"
+            text = f"does not add {spell(usual, variant)} to {name}"
         else:
-            shown = _items(variant, usual, value.before)
+            shown = spell(variant, usual, value.before)
             text = f"{name} = {shown}" if variant.items else f"does not {verb} {name}"
-            telling = from_difference(shown, _items(usual, variant, value.before)) if variant.items else ""
+            telling = from_difference(shown, spell(usual, variant, value.before)) if variant.items else ""
         is_blank = text.endswith(_BLANKS) and not usual.items  # false where the others have true is no blank
         yield Outlier(variant.names, address, text, _others(value.after, variant, value.before), is_blank, telling)
     for variant in _odd(value.before):
         if names := tuple(each for each in variant.names if each not in flagged):
-            was = _items(variant, usual := value.before.variants[-1])
+            was = spell(variant, usual := value.before.variants[-1])
             text = f"removes {was} from {name}" if value.is_collection else f"{name} was {was}"
-            telling = text[text.index(was) + len(was) - len(from_difference(was, _items(usual, variant))) :]
+            telling = text[text.index(was) + len(was) - len(from_difference(was, spell(usual, variant))) :]
             yield Outlier(names, address, text, _others(value.before, variant), not value.is_collection, telling)
 
 
@@ -151,13 +155,13 @@ def _others(spread: Spread, odd: Variant, before: Spread | None = None) -> str:
     if len(usual.names) == 1:
         rest = [set(variant.items) for variant in spread.variants if not variant.is_outlier]
         if lacks := [item for item in usual.items if item not in odd.items and all(item in each for each in rest)]:
-            return f"the others have {_items(Variant(tuple(lacks), ()), odd)}"
+            return f"the others have {spell(Variant(tuple(lacks), ()), odd)}"
         return f"each of the others has {len(usual.items)} of its own" if usual.items else "no other has it"
     others = count(len(usual.names), "other")
-    return f"{others}: {_items(usual, odd, before)}" if usual.items else f"{_NOT_IN}{others}"
+    return f"{others}: {spell(usual, odd, before)}" if usual.items else f"{_NOT_IN}{others}"
 
 
-def _items(variant: Variant, other: Variant | None = None, before: Spread | None = None) -> str:
+def spell(variant: Variant, other: Variant | None = None, before: Spread | None = None) -> str:
     """Cut down to where it differs from the other, and from the old value."""
 
     def besides(items: Items, known: Items) -> str:

@@ -1,5 +1,6 @@
 """The values that workspaces have in one place, grouped, and which of the groups stand out."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,11 @@ from planwave.fleet_diff.patterns import Labels, fold
 from planwave.grouping import grouped
 
 MOST_LISTED = 8
+# What each workspace tends to have its own of: a UUID, a private address, a generated id or a serial number.
+_IDENTIFIER = re.compile(
+    r"\b[0-9a-f-]{36}\b|\b(10\.\d+|172\.(1[6-9]|2\d|3[01])|192\.168)\.\d+\.\d+|\b(?=[^\W\d]*\d)\w{6,40}\b|(?<=\w-)[0-9a-f]+\b"
+)
+_WORD = re.compile(r"[^\W_]+")
 
 Items = tuple[str, ...]  # one value, or the elements of a list, or the lines of a text; empty if nothing changes
 
@@ -59,6 +65,8 @@ def spread_of(names: Sequence[str], values: Sequence[Items], labels: Sequence[La
         lengths[len(items)] += len(each)
     rare_length = largest_rare(list(lengths.values()))
     lacking = _lacking_a_usual_item(holders)
+    if len(names) == 3 and _are_identifiers(values, names):
+        rare, lacking = 0, set()  # if two of three share an id, they may be the ones that are wrong
     variants = [
         Variant(
             items,
@@ -90,6 +98,18 @@ def largest_rare(sizes: Sequence[int]) -> int:
         if sizes[index + 1] >= 2 * size and len(sizes) - index - 1 <= isqrt(total):
             largest = size
     return largest
+
+
+def _are_identifiers(values: Sequence[Items], names: Sequence[str]) -> bool:
+    """Whether the values differ only in ids, or in the words by which the workspaces' names differ."""
+    words = [set(_WORD.findall(name)) for name in names]
+    telling = set.union(*words) - set.intersection(*words)
+
+    def form(item: str) -> str:
+        return _WORD.sub(lambda word: "#" if word[0] in telling else word[0], _IDENTIFIER.sub("#", item))
+
+    forms = {tuple(map(form, items)) for items in values}
+    return len(forms) == 1 and len({tuple(sorted(items)) for items in values}) > 1
 
 
 def _lacking_a_usual_item(holders: Mapping[Items, Sequence[str]]) -> set[Items]:

@@ -12,6 +12,7 @@ from typing import TypeVar
 
 from planwave.errors import BadInput, RecordError
 from planwave.fleet_diff.changes import WorkspaceChanges, read_changes
+from planwave.fleet_diff.known import read_outliers
 from planwave.fleet_diff.review import FleetDiff, fleet_diff
 from planwave.fleet_file.home import OWN, Home
 from planwave.model.report import Report, Row, Status
@@ -199,8 +200,12 @@ class Journal(RolloutFiles):
             row.log_bytes = self.files(entry.name).log_size()
             return RunRecord(row=row, is_stand_in=True)
 
-    def fleet_diff(self, rows: Iterable[Row], *, guess_patterns: bool = False) -> FleetDiff:
-        return fleet_diff(rows, self.changes_of, self.diff_of, guess_patterns=guess_patterns)
+    @property
+    def known_outliers(self) -> Path:
+        return self.folder / "outliers.json"
+
+    def fleet_diff(self, rows: Sequence[Row]) -> FleetDiff:
+        return fleet_diff(rows, self.changes_of, self.diff_of, read_outliers(self.known_outliers, rows))
 
     def changes_of(self, workspace: str) -> WorkspaceChanges | None:
         return read_changes(self.files(workspace).changes)

@@ -1,7 +1,7 @@
 """What a line typed at the approval prompt means."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -15,6 +15,7 @@ _SHAPES = ("shape", "shapes", "s")
 _WORKSPACES = ("only", "workspace", "workspaces", "w")
 _ALWAYS = ("always", "extend")
 _DIFF = ("diff", "d", "show")
+_EXCEPT, _OUTLIERS = "except", "outliers"
 
 
 class UnclearAnswer(Exception):
@@ -26,8 +27,10 @@ class ShowDiff:
     rows: tuple[Row, ...]  # a shape's, or those that a name matches
 
 
-def interpret(line: str, rows: Sequence[Row], shapes: Sequence[ShapeGroup]) -> Answer | ShowDiff:
-    """Shapes are numbered from 1. Answers joined by ";" add up."""
+def interpret(
+    line: str, rows: Sequence[Row], shapes: Sequence[ShapeGroup], odd: Collection[str] = ()
+) -> Answer | ShowDiff:
+    """Shapes are numbered from 1. Answers joined by ";" add up, and an exception holds for them all."""
     try:
         clauses = [words for part in line.split(";") if (words := shlex.split(part))]
     except ValueError:
@@ -39,11 +42,28 @@ def interpret(line: str, rows: Sequence[Row], shapes: Sequence[ShapeGroup]) -> A
             return Answer()
         case [[word, *subjects]] if word.lower() in _DIFF:
             return ShowDiff(_diff_subject(subjects, rows, shapes))
-    answers = [_approval(verb.lower(), subjects, rows, shapes) for verb, *subjects in clauses]
-    return Answer(
-        frozenset(name for answer in answers for name in answer.approved),
-        frozenset(shape for answer in answers for shape in answer.standing),
-    )
+    approved, standing, left_out = set[str](), set[str](), set[str]()
+    for words in clauses:
+        at = next((at for at, word in enumerate(words) if word.lower() == _EXCEPT), len(words))
+        if at < len(words):
+            left_out |= _exceptions(words[at + 1 :], rows, odd)
+        if at or len(clauses) == 1:
+            answer = _approval(words[0].lower(), words[1:at], rows, shapes)
+            approved |= answer.approved
+            standing |= answer.standing
+    return Answer(frozenset(approved - left_out), frozenset(standing))
+
+
+def _exceptions(subjects: Sequence[str], rows: Sequence[Row], odd: Collection[str]) -> set[str]:
+    if not subjects:
+        raise UnclearAnswer("Say which to leave out, as in `all except NAME`.")
+    names = set[str]()
+    for subject in subjects:
+        if subject == _OUTLIERS and odd:
+            names |= {*odd, subject}  # also a workspace of that name
+        else:
+            names |= {row.name for row in _named(subject, rows)}
+    return names
 
 
 def _approval(verb: str, subjects: list[str], rows: Sequence[Row], shapes: Sequence[ShapeGroup]) -> Answer:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 from importlib.resources import files
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
@@ -70,7 +70,7 @@ def render_html(report: Report, diff: FleetDiff = NO_DIFF) -> str:
         report=report,
         summary=summary,
         sections=list_sections(report, summary, with_values=diff is not NO_DIFF),
-        outliers=outlier_lines(diff.outliers, _MOST_LINES),
+        outliers=list(zip_longest(outlier_lines(diff.outliers, _MOST_LINES), diff.outliers[:_MOST_LINES])),
         merged={shape: shape_lines(merged, _MOST_LINES, wide=True) for shape, merged in diff.shapes.items()},
         own_diffs=_own_diffs(report, diff),
         anchors={row.name: f"w{index}" for index, row in enumerate(report.workspaces)},

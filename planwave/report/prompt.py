@@ -14,6 +14,7 @@ from planwave.fleet_diff.lines import shape_lines
 from planwave.fleet_diff.shapes import ShapeGroup, group_by_shape
 from planwave.report.answers import ShowDiff, UnclearAnswer, interpret
 from planwave.report.console import console_for, make_console, unread_bytes
+from planwave.report.facts.questions import earlier_answers
 from planwave.report.facts.sections import origin_section, policy_sections, setting_section
 from planwave.report.facts.summary import brief_counts, delete_warning
 from planwave.report.live import View
@@ -38,7 +39,8 @@ _CHOICES = {
     "all, none": "every plan above, or none of them; plans that you leave out are held",
     "shape 1 2": "these shapes",
     "only NAME...": "these workspaces; * matches",
-    "always 1": "this shape with the values shown, now and for the rest of the rollout",
+    "always 1": "this shape with the values that you approve, now and for the rest of the rollout",
+    "… except NAME": "leave these out, as in `all except NAME` or `always 1 except outliers`",
     "diff 1|NAME": "show a full diff first",
 }
 
@@ -95,7 +97,7 @@ async def _show_and_ask(question: Question, shapes: Sequence[ShapeGroup], consol
             return Answer(frozenset(row.name for row in question.rows))
     else:
         reply = await _ask(f"Apply {count(total, 'plan')}? [none]:", console)
-    meaning = interpret(reply, question.rows, shapes)
+    meaning = interpret(reply, question.rows, shapes, question.fleet_diff.odd_names)
     if isinstance(meaning, ShowDiff):
         print_lines(_diff_lines(question, meaning), console)
         return None
@@ -127,7 +129,12 @@ def _overview(question: Question, shapes: Sequence[ShapeGroup]) -> list[Line]:
     # The outliers may have scrolled away by the time that the question is on the screen.
     reminder = outliers if len(diffs) + len(table) > _SCREEN_LINES else []
     settings = list(note_lines(setting_section(question.rows), whole=True))
-    sections = [line for section in (outliers, diffs, table, settings, reminder) if section for line in ([], *section)]
+    again = [
+        line for each in earlier_answers(question) for line in note_lines(each, whole=len(each.notes) <= _SCREEN_LINES)
+    ]
+    sections = [
+        line for section in (outliers, diffs, table, settings, reminder, again) if section for line in ([], *section)
+    ]
     return [[], [(title, "bold")], *sections[1:]]
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from planwave.fleet_diff.lines import shape_lines
+from planwave.fleet_diff.outliers import Outlier
 from planwave.fleet_diff.review import NO_DIFF, FleetDiff
 from planwave.fleet_diff.shapes import ShapeGroup, first_and_commonest
 from planwave.grouping import grouped
@@ -148,7 +149,13 @@ class RolloutPage:
 
     def _outliers(self) -> str:
         outliers, most = self._diff.outliers, self._room.groups
-        items = [f"- {wrapped(outlier.line, MOST_BYTES // 40)}" for outlier in outliers[:most]]
+
+        def item(outlier: Outlier) -> str:
+            logs = {name: self._around.logs_of(name).get("plan") for name in outlier.names[:_OPEN_UP_TO]}
+            links = [f"[plan of {wrapped(name, 200)}]({url})" for name, url in logs.items() if url]
+            return " · ".join([f"- {wrapped(outlier.line, MOST_BYTES // 40)}", *links])
+
+        items = list(map(item, outliers[:most]))
         first, rest = items[:_OPEN_OUTLIERS], items[_OPEN_OUTLIERS:]
         further = folded(count(len(rest), "further outlier"), "\n".join(rest))
         more = self._more(len(outliers) - most, "outlier")

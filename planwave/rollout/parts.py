@@ -13,6 +13,7 @@ from planwave.record.rollout_documents import Entry, Header
 from planwave.record.rollouts import Journal
 from planwave.rollout.attempt.approvals import ApprovalQueue
 from planwave.rollout.attempt.cancellation import Cancellation
+from planwave.rollout.attempt.peers import Peers
 from planwave.rollout.attempt.run import AttemptRun
 from planwave.rollout.attempt.settings import AttemptSettings
 from planwave.rollout.attempt.state_guard import StateGuard
@@ -30,6 +31,7 @@ from planwave.rollout.slots import Slots
 from planwave.rollout.spec import RolloutSpec
 from planwave.rollout.stopping.watchdog import Watchdog
 from planwave.rollout.workspace_runner import WorkspaceRunner
+from planwave.vocabulary import Confirmer
 
 
 @dataclass(kw_only=True)
@@ -42,7 +44,7 @@ class Parts:
     recorders: Mapping[str, WorkspaceRecorder]
     active: Collection[str]  # the workspaces that have started and not finished
     slots: Slots
-    approvals: ApprovalQueue | None
+    more_plans_coming: Callable[[], bool]
     warn: Callable[[str], None]
     on_record_error: Callable[[RecordError], None]
 
@@ -56,6 +58,10 @@ class Parts:
         check = WaveCheck(spec, journal, self.header, recorders, self.upstream_outputs, say)
         self.gate = WaveGate(spec, journal.id, recorders, canaries, check, say)
         self._records = {name: recorder.record for name, recorder in recorders.items()}
+        self.peers = Peers(spec, journal, self._records, self.pin)
+        self.approvals = None
+        if spec.options.confirmer is Confirmer.PERSON and (approver := self.hooks.approver):
+            self.approvals = ApprovalQueue(approver, spec.options, journal, self.peers, self.more_plans_coming)
         self._last_states = LastStates(journal.home, spec.config.flags.fleet)
         self._commits = Commits(journal.store, spec.config.fleet)
 

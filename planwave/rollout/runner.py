@@ -17,7 +17,6 @@ from planwave.model.report import ApprovalKind, Report, Status
 from planwave.record.owners import TIMES
 from planwave.record.rollout_documents import Header
 from planwave.record.rollouts import Journal, make_report
-from planwave.rollout.attempt.approvals import ApprovalQueue
 from planwave.rollout.changed import source_map
 from planwave.rollout.hooks import Hooks
 from planwave.rollout.order.cycles import MOST_TURNS
@@ -28,7 +27,7 @@ from planwave.rollout.slots import Slots
 from planwave.rollout.spec import RolloutSpec
 from planwave.rollout.stopping.stop import Stopped, unless_stopped
 from planwave.rollout.waves import Waves
-from planwave.vocabulary import Confirmer, Operation, Outcome
+from planwave.vocabulary import Operation, Outcome
 from planwave.wording.text import some
 
 _POLL_SECONDS = 0.25
@@ -60,9 +59,6 @@ class RolloutRunner:
             for name, entry in self._entries.items()
         }
         self._slots = Slots(spec.options.concurrency, self._wake.set)
-        self._approvals = None
-        if spec.options.confirmer is Confirmer.PERSON and hooks.approver:
-            self._approvals = ApprovalQueue(hooks.approver, spec.options, journal, self._more_plans_coming)
         self._parts = parts = Parts(
             spec=spec,
             backends=backends,
@@ -72,7 +68,7 @@ class RolloutRunner:
             recorders=self._recorders,
             active=self._active,
             slots=self._slots,
-            approvals=self._approvals,
+            more_plans_coming=self._more_plans_coming,
             warn=self._warn,
             on_record_error=self._on_record_error,
         )
@@ -98,11 +94,13 @@ class RolloutRunner:
         self._hooks.observer.started(self._report)
         async with asyncio.TaskGroup() as self._tasks:
             helpers = [self._spawn(self._save_progress()), self._spawn(self._poll_for_stop())]
-            if self._approvals:
-                helpers.append(self._spawn(self._approvals.serve()))
+            if self._parts.approvals:
+                helpers.append(self._spawn(self._parts.approvals.serve()))
             with self._stop.waking(self._wake):
                 await self._run_until_done()
                 await self._pass_last_gate()
+            if not self._stop.cancelled:
+                await self._parts.peers.judge()
             for helper in (*helpers, self._passing):
                 if helper:
                     helper.cancel()

@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from planwave.checks.results import Hold
@@ -12,6 +12,7 @@ from planwave.fleet_diff.standing import StandingApprovals
 from planwave.model.report import ApprovalKind, Row
 from planwave.options import Options
 from planwave.record.rollouts import Journal
+from planwave.rollout.attempt.peers import Peers
 from planwave.rollout.attempt.settings import AttemptSettings
 from planwave.rollout.run_handles import RecordedRun
 from planwave.ui import Answer, Approver, Question
@@ -29,7 +30,10 @@ class _WaitingPlan:
 
 
 class ApprovalQueue:
-    def __init__(self, approver: Approver, options: Options, journal: Journal, more_coming: Callable[[], bool]) -> None:
+    def __init__(
+        self, approver: Approver, options: Options, journal: Journal, peers: Peers, more_coming: Callable[[], bool]
+    ) -> None:
+        self._peers = peers
         self._approver = approver
         self._options = options
         self._journal = journal
@@ -84,10 +88,19 @@ class ApprovalQueue:
     async def _show_and_ask(self, question: Question) -> Answer:
         # A plan may expire, and its row change, while the question is open.
         rows = [row.model_copy() for row in question.rows]
-        shown = await asyncio.to_thread(self._journal.fleet_diff, rows, guess_patterns=True)
-        answer = await self._approver.ask(replace(question, fleet_diff=shown))
-        self._standing.add(answer.standing, rows, shown)
+        question = await asyncio.to_thread(self._with_values, question, await self._peers.judge())
+        answer = await self._approver.ask(question)
+        self._standing.add(answer.approved, answer.standing, rows, question.fleet_diff)
         return answer
+
+    def _with_values(self, question: Question, everyone: Sequence[Row]) -> Question:
+        rows, journal, standing = question.rows, self._journal, self._standing
+        return replace(
+            question,
+            fleet_diff=journal.fleet_diff(everyone).about({row.name for row in rows}, journal.changes_of),
+            refused=tuple(row.name for row in rows if standing.was_refused(row)),
+            not_covered={row.name: found for row in rows if (found := standing.why_not(row))},
+        )
 
     def _question(self, batch: list[_WaitingPlan]) -> Question:
         self._questions += 1

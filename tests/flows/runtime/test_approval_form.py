@@ -30,6 +30,8 @@ QUESTION = Question(Operation.APPLY, ROWS, lambda name: f"+ {name}", "plans", 60
         ({"approve": "selected", "shapes": ["adds"], "workspaces": None}, "ab", ()),
         ({"approve": "selected", "shapes": ["deletes"], "workspaces": ["a", "stranger"]}, "ac", ()),
         ({"approve": "selected", "standing": ["adds"]}, "ab", ["adds"]),
+        ({"approve": "selected", "workspaces": ["a"], "standing": ["adds"]}, "a", ["adds"]),
+        ({"approve": "except", "workspaces": ["a"], "standing": ["adds"]}, "bc", ["adds"]),
         ({"approve": "except", "workspaces": ["a"]}, "bc", ()),
         ({"approve": "except", "shapes": ["deletes"], "workspaces": ["b"]}, "a", ()),
         ({"approve": "except", "shapes": ["deletes"], "standing": ["adds"]}, "ab", ["adds"]),
@@ -52,7 +54,8 @@ def test_replies(reply, approved, standing):
         {"approve": "except"},
         {"approve": "except", "workspaces": ["stranger"]},
         {"approve": "except", "standing": ["adds"]},
-        {"approve": "except", "workspaces": ["a"], "standing": ["adds"]},
+        {"approve": "except", "shapes": ["adds"], "standing": ["adds"]},
+        {"approve": "usual", "workspaces": ["a"]},
     ],
 )
 def test_a_reply_that_is_stale_or_contradicts_itself_approves_nothing(reply):
