@@ -1,6 +1,6 @@
 """Compares one plan with a merged diff: for a standing approval, and for a plan in a shape of its own."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from typing import NamedTuple
 
 from planwave.fleet_diff.alignment import renumbered
@@ -21,15 +21,18 @@ class Difference(NamedTuple):
     telling: str = ""  # the end of the text, from where its value first differs
 
 
-def differences(plan: WorkspaceChanges, diff: ShapeDiff) -> Iterator[Difference]:
-    """Whatever the plan does that the diff does not show, and the other way round."""
+def differences(plan: WorkspaceChanges, diff: ShapeDiff, among: Set[str] | None = None) -> Iterator[Difference]:
+    """Whatever the plan does that the diff does not show, and the other way round. Only the values of `among` count."""
+    among = frozenset(diff.names) if among is None else among
     labels = Labels([*plan.labels, *(diff.guessed_from.pairs if diff.guessed_from else ())])
     unpaired = grouped((merged.kind, merged) for merged in diff.resources)
     for resource in plan.resources:
         alike = unpaired.get(kind_of(resource), [])
-        at = next((at for at, each in enumerate(alike) if _shows(each.heading, (resource.heading,), labels)), None)
+        at = next(
+            (at for at, each in enumerate(alike) if _shows(each.heading, (resource.heading,), labels, among)), None
+        )
         if at is not None:
-            yield from _in_values(resource, alike.pop(at), labels)
+            yield from _in_values(resource, alike.pop(at), labels, among)
             continue
         yield Difference("", resource.heading)
         if resource.action != "delete":
@@ -40,7 +43,7 @@ def differences(plan: WorkspaceChanges, diff: ShapeDiff) -> Iterator[Difference]
             yield Difference("", f"does not {action} {address}", is_omission=True)
 
 
-def _in_values(resource: ResourceDiff, merged: MergedResource, labels: Labels) -> Iterator[Difference]:
+def _in_values(resource: ResourceDiff, merged: MergedResource, labels: Labels, among: Set[str]) -> Iterator[Difference]:
     own = sides_by_name(list(renumbered(resource.values, merged.typical)))
     for value in merged.values:
         if value.name == OTHER_KEYS:
@@ -48,10 +51,10 @@ def _in_values(resource: ResourceDiff, merged: MergedResource, labels: Labels) -
         name = next((name for name in labels.fill_in(value.name) if name in own), readable(value.name))
         before, after = own.pop(name, NO_SIDES)
         # Old values that were shown only as "differs in each" are no part of what is being written.
-        sizes = {len(variant.whole) for variant in value.before.variants}
+        sizes = {len(variant.whole) for variant in value.before.variants if not among.isdisjoint(variant.names)}
         knows_before = (value.before.all_differ and len(before) in sizes) or not (before or value.is_collection)
-        odd = [] if knows_before or _shows(value.before, before, labels) else [value.before]
-        odd += [] if _shows(value.after, after, labels) else [value.after]
+        odd = [] if knows_before or _shows(value.before, before, labels, among) else [value.before]
+        odd += [] if _shows(value.after, after, labels, among) else [value.after]
         if odd:
             is_unlisted = all(each.all_differ or len(each.listed) < len(each.variants) for each in odd)
             usual = value.after.variants[-1].whole if value.after.variants else value.after.common
@@ -61,7 +64,7 @@ def _in_values(resource: ResourceDiff, merged: MergedResource, labels: Labels) -
         yield _difference(resource.address, name, before, after)._replace(is_unlisted=is_unlisted)
 
 
-def _shows(spread: Spread, items: Items, labels: Labels) -> bool:
+def _shows(spread: Spread, items: Items, labels: Labels, among: Set[str]) -> bool:
     rest, matched = [], 0
     for item in items:
         if matched < len(spread.common) and item in labels.fill_in(spread.common[matched]):
@@ -69,7 +72,8 @@ def _shows(spread: Spread, items: Items, labels: Labels) -> bool:
         else:
             rest.append(item)
     # Where an element holds the workspace's name, its place in a sorted list varies.
-    seen = [each.items for each in spread.listed if each.whole == items or any(map(is_pattern, each.whole))]
+    listed = (each for each in spread.listed if not among.isdisjoint(each.names))
+    seen = [each.items for each in listed if each.whole == items or any(map(is_pattern, each.whole))]
     options = seen if spread.variants else [()]
     return matched == len(spread.common) and any(
         len(option) == len(rest) and all(item in labels.fill_in(each) for item, each in zip(rest, option, strict=True))

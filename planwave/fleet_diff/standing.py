@@ -1,6 +1,6 @@
 """Approvals that last for the rest of a rollout."""
 
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import NamedTuple
 
 from planwave.fleet_diff.changes import ReadChanges, WorkspaceChanges
@@ -13,10 +13,10 @@ from planwave.model.report import ApprovalKind, Row
 
 class _Standing(NamedTuple):
     shown: ShapeDiff
-    approved: ShapeDiff  # of those plans alone that the same answer approved
+    approved: frozenset[str]  # by the same answer
 
     def lacks(self, plan: WorkspaceChanges) -> list[str]:
-        found = list(differences(plan, self.approved)) or differences(plan, self.shown)
+        found = differences(plan, self.shown, self.approved)
         return [": ".join(filter(None, (each.address, each.text))) for each in found]
 
 
@@ -41,8 +41,8 @@ class StandingApprovals:
                 self._refused_values.pop(_values_of(plans[row.name]), None)
         self._plans |= {(row.name, row.shape, row.digest) for row in kept if row.shape in shapes and row.digest}
         for shape in shown.shapes.keys() & shapes:
-            if own := {row.name: plans[row.name] for row in kept if row.shape == shape and row.name in plans}:
-                self._standing.setdefault(shape, []).append(_standing(own, shown.shapes[shape]))
+            if names := frozenset(shown.shapes[shape].names).intersection(approved):
+                self._standing.setdefault(shape, []).append(_Standing(shown.shapes[shape], names))
 
     def was_refused(self, row: Row) -> bool:
         """In this rollout, also before a `resume`."""
@@ -73,10 +73,6 @@ class StandingApprovals:
         if not nearest and self._refused_values and (other := self._refused_values.get(_values_of(plan))):
             return [f"it has the values of {other}, which was left out"]
         return nearest
-
-
-def _standing(approved: Mapping[str, WorkspaceChanges], shown: ShapeDiff) -> _Standing:
-    return _Standing(shown, shown if len(approved) == len(shown.names) else merge(approved, guess_patterns=True))
 
 
 def _values_of(plan: WorkspaceChanges) -> Hashable:

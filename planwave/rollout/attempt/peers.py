@@ -81,7 +81,7 @@ class Peers:
         """Back to the latest apply that failed, or whose values are on another machine."""
         history: list[WorkspaceChanges] = []
         for apply in reversed([each for each in record.applies if each.may_have_changed][-_MOST_APPLIES:]):
-            plan = Journal(self._journal.home, apply.rollout_id).changes_of(apply.workspace)
+            plan = Journal(self._spec.config.home, apply.rollout_id).changes_of(apply.workspace)
             if plan is None or apply.outcome is not Outcome.APPLIED:
                 break
             history.insert(0, plan)

@@ -65,7 +65,7 @@ async def applying(home, plans, person, fields=None, **flags):
 @pytest.mark.parametrize("odd", ["app-0", "app-7"])
 async def test_the_canary_is_judged_by_the_fleet_file_and_a_straggler_by_earlier_waves(tmp_path, odd):
     fields = {name: {"vars": {"network": OPEN if name == odd else SAFE, "token": "hush"}} for name in NAMES}
-    await applying(tmp_path, networks(odd), person := Person(), fields, waves="1,6,100%")
+    await applying(tmp_path, networks(odd), person := Person(), fields, waves="1,7,100%")
     for question in person.questions:
         is_odd = question.rows[0].name == odd
         assert question.fleet_diff.odd_names == ({odd} if is_odd else set())
@@ -87,7 +87,8 @@ async def test_a_lone_change_is_judged_by_what_the_others_run_but_a_canary_is_no
     await roll_out(tmp_path, dict.fromkeys(NAMES, resource(old)), operation="apply")
     backend = ScriptedBackend(**dict.fromkeys(NAMES, Script(plan=NO_CHANGES)))
     backend.scripts["app-0"] = [Script(plan=plan_with(resource(new, old)))]
-    fleet, expected = list(map(workspace, NAMES)), [f'app-0: fw.main: {name} = "{OPEN}"  (7 others run "{SAFE}" now)']
+    fleet, running = list(map(workspace, NAMES)), json.dumps(old["cidr"]).strip("[]")
+    expected = [f'app-0: fw.main: {name} = "{OPEN}"  (7 others run {running} now)']
     plan = await Rollout(tmp_path, backend, fleet, operation="plan").run()
     assert [each.line for each in plan.journal.fleet_diff(plan.report.workspaces).outliers] == expected
     await Rollout(tmp_path, backend, fleet, person=(person := Person(nothing)), waves="1,100%").run()
@@ -214,7 +215,7 @@ def test_no_answers_apply_a_value_that_was_not_both_shown_and_approved(seed):
             for row in filter(standing.covers, batch):
                 covered += 1
                 assert row.name not in refused
-                assert all(either & granted for either in forms(row.name))
+                assert [either for either in forms(row.name) if not either & granted] == []
             if not (asked := tuple(row for row in batch if not standing.covers(row))):
                 continue
             diff = fleet_diff(rows, read).about({row.name for row in asked}, read)
