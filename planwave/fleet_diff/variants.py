@@ -65,7 +65,7 @@ def spread_of(names: Sequence[str], values: Sequence[Items], labels: Sequence[La
         lengths[len(items)] += len(each)
     rare_length = largest_rare(list(lengths.values()))
     lacking = _lacking_a_usual_item(holders)
-    if len(names) == 3 and _are_identifiers(values, names):
+    if len(names) == 3 and _are_identifiers(folded, names):
         rare, lacking = 0, set()  # if two of three share an id, they may be the ones that are wrong
     variants = [
         Variant(
