@@ -27,14 +27,15 @@ class Observer:
 @dataclass(frozen=True)
 class Question:
     operation: Operation
-    rows: tuple[Row, ...]  # plans that wait, with their shapes
+    rows: tuple[Row, ...]  # plans that wait, and then any previews, with their shapes
     diff: Callable[[str], str]  # a workspace's name to the readable diff of its plan
     key: str  # differs whenever the plans do, so that an old answer cannot be taken for a new one
     timeout: float  # seconds until the last of these plans expires; `ask` is cancelled by then
     fleet_diff: FleetDiff = NO_DIFF  # of these plans, with outliers judged against the whole fleet
     no_diffs: bool = False  # values must not be published
     refused: tuple[str, ...] = ()  # the workspaces that a person has left out earlier in this rollout
-    not_covered: Mapping[str, Sequence[str]] = field(default_factory=dict)  # how each differs from a standing approval
+    not_covered: Mapping[str, Sequence[str]] = field(default_factory=dict)  # how each differs from what was approved
+    previews: tuple[str, ...] = ()  # readers of the plans; an approved one is applied unasked if its plan lies within
 
 
 @dataclass(frozen=True)

@@ -87,6 +87,7 @@ def _workspace_labels(question: Question) -> dict[str, str]:
         "may delete": {row.name for row in question.rows if may_delete(row)},
         "outlier": shown_diff(question).odd_names,
         "refused before": set(question.refused),
+        "preview": set(question.previews),
     }
     return {
         row.name: one_line(row.name) + "".join(f" ({mark})" for mark, names in marks.items() if row.name in names)

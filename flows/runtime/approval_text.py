@@ -19,7 +19,7 @@ from planwave.fleet_diff.review import NO_DIFF, FleetDiff
 from planwave.fleet_diff.shapes import ShapeGroup, group_by_shape
 from planwave.grouping import grouped
 from planwave.model.report import Report, Status
-from planwave.report.facts.questions import earlier_answers
+from planwave.report.facts.questions import question_sections
 from planwave.report.facts.sections import origin_section, policy_sections
 from planwave.report.facts.settings import setting_changes
 from planwave.report.facts.summary import delete_warning
@@ -146,7 +146,8 @@ def _headline(question: Question, groups: Sequence[ShapeGroup]) -> str:
     is_certain = all(delete_warning(group) == "deletes" for group in deleting)
     number = count(sum(len(group.rows) for group in deleting), "plan")
     deletes = f"{number} {'will' if is_certain else 'may'} delete." if deleting else "No plan deletes."
-    return f"**Apply {plans}?** {deletes}"
+    previews = f" Previews: {len(question.previews):,}." if question.previews else ""
+    return f"**Apply {plans}?** {deletes}{previews}"
 
 
 def _points_by_kind(question: Question, groups: Sequence[ShapeGroup]) -> dict[str, list[_Point]]:
@@ -154,7 +155,7 @@ def _points_by_kind(question: Question, groups: Sequence[ShapeGroup]) -> dict[st
     deleting = [group for group in groups if group.is_destructive]
     others = sorted((group for group in groups if not group.is_destructive), key=lambda group: -len(group.rows))
     warned, passed = policy_sections(question.rows)
-    refused, not_covered = earlier_answers(question)
+    refused, not_covered, previews = question_sections(question)
     outliers = _telling_outliers(question, groups)
     settings = setting_changes(question.rows, with_values=not question.no_diffs)
     return {
@@ -167,6 +168,7 @@ def _points_by_kind(question: Question, groups: Sequence[ShapeGroup]) -> dict[st
             _Point("Not yet approved", note.names, note.text, [note.text])
             for note in (() if question.no_diffs else not_covered.notes)
         ],
+        "preview": [_Point("Preview", note.names, note.text) for note in previews.notes],
         "warning": [_Point("Warning", note.names, note.text) for note in warned.notes],
         "setting": [_Point("Setting", names, words) for words, names in settings.items()],
         "other shape": [_Point("Change", group.names, _change(group)) for group in others],

@@ -30,10 +30,17 @@ class StandingApprovals:
         self._refused: set[str] = set()
         self._refused_values: dict[Hashable, str] = {}  # each with a workspace that had them
 
-    def add(self, approved: Collection[str], shapes: Collection[str], rows: Sequence[Row], shown: FleetDiff) -> None:
-        """Every answer counts: what it leaves out is taken from the earlier ones too."""
+    def add(
+        self,
+        approved: Collection[str],
+        shapes: Collection[str],
+        rows: Sequence[Row],
+        shown: FleetDiff,
+        read: ReadChanges,
+    ) -> None:
+        """Every answer counts: what it leaves out is taken from the earlier ones too. `read` knows previews."""
         kept = [row for row in rows if row.name in approved]
-        plans = {row.name: plan for row in rows if (plan := self._read(row.name))}
+        plans = {row.name: plan for row in rows if (plan := read(row.name))}
         self._refused = (self._refused | {row.name for row in rows}) - set(approved)
         self._refused_values |= {_values_of(plan): name for name, plan in plans.items() if name not in approved}
         for row in kept if self._refused_values else ():

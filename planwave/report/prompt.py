@@ -14,7 +14,7 @@ from planwave.fleet_diff.lines import shape_lines
 from planwave.fleet_diff.shapes import ShapeGroup, group_by_shape
 from planwave.report.answers import ShowDiff, UnclearAnswer, interpret
 from planwave.report.console import console_for, make_console, unread_bytes
-from planwave.report.facts.questions import earlier_answers
+from planwave.report.facts.questions import question_sections
 from planwave.report.facts.sections import origin_section, policy_sections, setting_section
 from planwave.report.facts.summary import brief_counts, delete_warning
 from planwave.report.live import View
@@ -130,7 +130,9 @@ def _overview(question: Question, shapes: Sequence[ShapeGroup]) -> list[Line]:
     reminder = outliers if len(diffs) + len(table) > _SCREEN_LINES else []
     settings = list(note_lines(setting_section(question.rows), whole=True))
     again = [
-        line for each in earlier_answers(question) for line in note_lines(each, whole=len(each.notes) <= _SCREEN_LINES)
+        line
+        for each in question_sections(question)
+        for line in note_lines(each, whole=len(each.notes) <= _SCREEN_LINES)
     ]
     sections = [
         line for section in (outliers, diffs, table, settings, reminder, again) if section for line in ([], *section)

@@ -14,6 +14,7 @@ from planwave.record.rollouts import Journal
 from planwave.rollout.attempt.approvals import ApprovalQueue
 from planwave.rollout.attempt.cancellation import Cancellation
 from planwave.rollout.attempt.peers import Peers
+from planwave.rollout.attempt.readers import Readers, RunPlan
 from planwave.rollout.attempt.run import AttemptRun
 from planwave.rollout.attempt.settings import AttemptSettings
 from planwave.rollout.attempt.state_guard import StateGuard
@@ -45,12 +46,15 @@ class Parts:
     active: Collection[str]  # the workspaces that have started and not finished
     slots: Slots
     more_plans_coming: Callable[[], bool]
+    run_plan: RunPlan
     warn: Callable[[str], None]
     on_record_error: Callable[[RecordError], None]
 
     def __post_init__(self) -> None:
         spec, journal, recorders, say = self.spec, self.journal, self.recorders, self.hooks.say
         self.upstream_outputs = UpstreamOutputs(spec, self.backends, journal)
+        for name, (plan, redactor) in spec.planned.items():
+            self.upstream_outputs.add_planned(name, plan.outputs, redactor)
         self.cycles = Cycles(spec, recorders)
         self.late_order = LateOrder(spec, recorders, self.cycles, self.upstream_outputs)
         self.pin = CodePin(spec.workspaces, spec.entries, spec.options, spec.config.root, self.backends, journal)
@@ -61,7 +65,8 @@ class Parts:
         self.peers = Peers(spec, journal, self._records, self.pin)
         self.approvals = None
         if spec.options.confirmer is Confirmer.PERSON and (approver := self.hooks.approver):
-            self.approvals = ApprovalQueue(approver, spec.options, journal, self.peers, self.more_plans_coming)
+            readers = Readers(spec, recorders, self.header.started_at, self.run_plan, say)
+            self.approvals = ApprovalQueue(approver, spec.options, journal, self.peers, readers, self.more_plans_coming)
         self._last_states = LastStates(journal.home, spec.config.flags.fleet)
         self._commits = Commits(journal.store, spec.config.fleet)
 

@@ -17,6 +17,7 @@ from planwave.model.report import ApprovalKind, Report, Status
 from planwave.record.owners import TIMES
 from planwave.record.rollout_documents import Header
 from planwave.record.rollouts import Journal, make_report
+from planwave.rollout.attempt.readers import RunPlan
 from planwave.rollout.changed import source_map
 from planwave.rollout.hooks import Hooks
 from planwave.rollout.order.cycles import MOST_TURNS
@@ -43,6 +44,7 @@ class RolloutRunner:
         journal: Journal,
         header: Header,
         hooks: Hooks,
+        run_plan: RunPlan,
     ) -> None:
         self._spec = spec
         self._journal = journal
@@ -69,6 +71,7 @@ class RolloutRunner:
             active=self._active,
             slots=self._slots,
             more_plans_coming=self._more_plans_coming,
+            run_plan=run_plan,
             warn=self._warn,
             on_record_error=self._on_record_error,
         )

@@ -12,11 +12,13 @@ from planwave.fleet_file.policies import Policy
 from planwave.model.report import Row
 from planwave.model.waiting_runs import WaitingRun
 from planwave.options import Gate, Limits, Options, Overrides, Pacing, Settings, WaveSelection, share_of
+from planwave.plan import Plan
 from planwave.record.clones import Clone
 from planwave.record.fleetwide.freezes import Freezes
 from planwave.record.migration import open_record
 from planwave.record.rollout_documents import Entry
 from planwave.rollout.waves import Waves
+from planwave.secrets.redaction import Redactor
 from planwave.workspace import HcpSpec, Workspace
 
 
@@ -78,6 +80,8 @@ class RolloutSpec:
     waves: Waves
     reviewed: Mapping[str, Row] | None = None
     warnings: tuple[str, ...] = ()  # about the selection, for whoever reads the report
+    # In a plan of their readers: another rollout's plans, each with its secrets.
+    planned: Mapping[str, tuple[Plan, Redactor]] = field(default_factory=dict)
 
     @cached_property
     def names(self) -> set[str]:

@@ -11,6 +11,7 @@ from planwave.model.report import Report
 from planwave.options import Approval, Options, Overrides
 from planwave.record.rollout_documents import Header, PrivateFlags
 from planwave.record.rollouts import CancelRequest, Journal
+from planwave.rollout.attempt.readers import RunPlan
 from planwave.rollout.drift import record_drift
 from planwave.rollout.hooks import Hooks
 from planwave.rollout.runner import RolloutRunner
@@ -48,7 +49,7 @@ async def roll_out(
         recorded = {entry.name for entry in header.workspaces}
         header.workspaces += [entry for entry in spec.entries if entry.name not in recorded]
         header.runs_may_exist |= is_new and ran_before
-        report = await RolloutRunner(spec, backends, journal, header, hooks).run()
+        report = await RolloutRunner(spec, backends, journal, header, hooks, _planning_with(backends)).run()
     if spec.options.operation is Operation.DRIFT and (warning := await record_drift(report, spec)):
         hooks.say(warning, logging.WARNING)
     return report
@@ -71,7 +72,11 @@ async def cancel_dead(
             waves=Waves(names, (len(names),)),
         )
         hooks.stop.cancel("cancelled with `planwave cancel`", drain=request.drain, force=request.force)
-        return await RolloutRunner(spec, backends, journal, header, hooks).run()
+        return await RolloutRunner(spec, backends, journal, header, hooks, _planning_with(backends)).run()
+
+
+def _planning_with(backends: Mapping[str, Backend]) -> RunPlan:
+    return lambda spec, journal, stop: roll_out(spec, backends, journal, Hooks(stop=stop))
 
 
 @asynccontextmanager

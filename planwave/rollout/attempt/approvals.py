@@ -4,15 +4,20 @@ import asyncio
 import hashlib
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from planwave.checks.results import Hold
 from planwave.checks.rules.review import offers_a_plan, offers_a_preview
+from planwave.fleet_diff.changes import WorkspaceChanges
+from planwave.fleet_diff.known import read_outliers
+from planwave.fleet_diff.review import fleet_diff
 from planwave.fleet_diff.standing import StandingApprovals
 from planwave.model.report import ApprovalKind, Row
 from planwave.options import Options
+from planwave.plan import Plan
 from planwave.record.rollouts import Journal
 from planwave.rollout.attempt.peers import Peers
+from planwave.rollout.attempt.readers import ReaderPreview, Readers
 from planwave.rollout.attempt.settings import AttemptSettings
 from planwave.rollout.run_handles import RecordedRun
 from planwave.ui import Answer, Approver, Question
@@ -25,15 +30,24 @@ _LINGER = 30.0  # how long after the last plan came in we still wait for slower 
 @dataclass(frozen=True)
 class _WaitingPlan:
     row: Row
+    plan: Plan
     refusal: asyncio.Future[Hold | None]
     expires: float
 
 
 class ApprovalQueue:
     def __init__(
-        self, approver: Approver, options: Options, journal: Journal, peers: Peers, more_coming: Callable[[], bool]
+        self,
+        approver: Approver,
+        options: Options,
+        journal: Journal,
+        peers: Peers,
+        readers: Readers,
+        more_coming: Callable[[], bool],
     ) -> None:
+        self.readers = readers
         self._peers = peers
+        self._previews: dict[str, ReaderPreview] = {}  # of the open question
         self._approver = approver
         self._options = options
         self._journal = journal
@@ -46,20 +60,26 @@ class ApprovalQueue:
     def covers(self, row: Row) -> bool:
         return self._standing.covers(row)
 
-    async def ask_about(self, row: Row, run: RecordedRun, settings: AttemptSettings, timeout: float) -> Hold | None:
+    async def ask_about(
+        self, row: Row, plan: Plan, run: RecordedRun, settings: AttemptSettings, timeout: float
+    ) -> Hold | None:
         """Waits for the answer: None if the plan is approved."""
         if self.covers(row):
             run.say(f"Shape {row.shape}, with these values, was approved for the rest of the rollout.")
             return None
+        if self.readers.differences(row, plan) == [] and not self._standing.was_refused(row):
+            run.say("The plan lies within its approved preview.")
+            return None
         await settings.withdraw(run)
         run.report(Phase.AWAITING_APPROVAL, waiting_for="approval")
-        return await settings.while_a_person_decides(run, self._refusal(row, timeout))
+        return await settings.while_a_person_decides(run, self._refusal(row, plan, timeout))
 
-    async def _refusal(self, row: Row, timeout: float) -> Hold | None:
+    async def _refusal(self, row: Row, plan: Plan, timeout: float) -> Hold | None:
         self._last_arrival = now = time.monotonic()
-        plan = self._waiting[row.name] = _WaitingPlan(row, asyncio.get_running_loop().create_future(), now + timeout)
+        refusal: asyncio.Future[Hold | None] = asyncio.get_running_loop().create_future()
+        self._waiting[row.name] = _WaitingPlan(row, plan, refusal, now + timeout)
         try:
-            return await plan.refusal
+            return await refusal
         finally:
             del self._waiting[row.name]
 
@@ -71,7 +91,7 @@ class ApprovalQueue:
                 await self._ask(batch)
 
     async def _ask(self, batch: list[_WaitingPlan]) -> None:
-        asking = asyncio.create_task(self._show_and_ask(self._question(batch)))
+        asking = asyncio.create_task(self._show_and_ask(batch))
         try:
             while not asking.done():
                 if all(plan.refusal.done() for plan in batch):
@@ -80,35 +100,50 @@ class ApprovalQueue:
         finally:
             if asking.cancel():
                 await asyncio.gather(asking, return_exceptions=True)
+            self._previews = {}
         if error := asking.exception():
             self._distribute(batch, Answer(), Hold(f"nobody could be asked for approval: {error}"))
         else:
             self._distribute(batch, asking.result(), Hold("approval was refused", is_declined=True))
 
-    async def _show_and_ask(self, question: Question) -> Answer:
+    async def _show_and_ask(self, batch: list[_WaitingPlan]) -> Answer:
         # A plan may expire, and its row change, while the question is open.
-        rows = [row.model_copy() for row in question.rows]
-        question = await asyncio.to_thread(self._with_values, question, await self._peers.judge())
+        rows = sorted((each.row.model_copy() for each in batch), key=lambda row: row.name)
+        self._previews = await self.readers.preview({each.row.name: each.plan for each in batch})
+        rows += [each.row for each in self._previews.values()]
+        question = await asyncio.to_thread(self._question, batch, rows, await self._peers.judge())
         answer = await self._approver.ask(question)
-        self._standing.add(answer.approved, answer.standing, rows, question.fleet_diff)
+        self._standing.add(answer.approved, answer.standing, rows, question.fleet_diff, self._changes_of)
+        self.readers.approved |= {name: each.row for name, each in self._previews.items() if name in answer.approved}
         return answer
 
-    def _with_values(self, question: Question, everyone: Sequence[Row]) -> Question:
-        rows, journal, standing = question.rows, self._journal, self._standing
-        return replace(
-            question,
-            fleet_diff=journal.fleet_diff(everyone).about({row.name for row in rows}, journal.changes_of),
-            refused=tuple(row.name for row in rows if standing.was_refused(row)),
-            not_covered={row.name: found for row in rows if (found := standing.why_not(row))},
+    def _question(self, batch: list[_WaitingPlan], rows: Sequence[Row], everyone: Sequence[Row]) -> Question:
+        self._questions += 1
+        plans = repr([self._questions, *((row.name, row.attempts, row.run_id, row.digest) for row in rows)])
+        known = list({row.name: row for row in (*everyone, *rows)}.values())
+        diff = fleet_diff(known, self._changes_of, self._diff_of, read_outliers(self._journal.known_outliers, known))
+        return Question(
+            self._options.operation,
+            tuple(rows),
+            self._diff_of,
+            key=hashlib.sha256(plans.encode()).hexdigest()[:16],
+            timeout=max(each.expires for each in batch) - time.monotonic(),
+            fleet_diff=diff.about({row.name for row in rows}, self._changes_of),
+            no_diffs=self._options.no_diffs,
+            refused=tuple(row.name for row in rows if self._standing.was_refused(row)),
+            not_covered={
+                each.row.name: found
+                for each in batch
+                if (found := self.readers.differences(each.row, each.plan) or self._standing.why_not(each.row))
+            },
+            previews=tuple(self._previews),
         )
 
-    def _question(self, batch: list[_WaitingPlan]) -> Question:
-        self._questions += 1
-        rows = tuple(sorted((plan.row for plan in batch), key=lambda row: row.name))
-        plans = repr([self._questions, *((row.name, row.attempts, row.run_id, row.digest) for row in rows)])
-        timeout = max(plan.expires for plan in batch) - time.monotonic()
-        key, options = hashlib.sha256(plans.encode()).hexdigest()[:16], self._options
-        return Question(options.operation, rows, self._journal.diff_of, key, timeout, no_diffs=options.no_diffs)
+    def _changes_of(self, name: str) -> WorkspaceChanges | None:
+        return preview.changes if (preview := self._previews.get(name)) else self._journal.changes_of(name)
+
+    def _diff_of(self, name: str) -> str:
+        return preview.diff if (preview := self._previews.get(name)) else self._journal.diff_of(name)
 
     def _distribute(self, batch: list[_WaitingPlan], answer: Answer, refusal: Hold) -> None:
         for plan in batch:

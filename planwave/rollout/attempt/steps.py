@@ -159,9 +159,8 @@ class Attempt:
         if ending := await self._open_or_take_over():
             return ending
         run = self._run
-        asked = replace(
-            run.request.plan, foresight=foresight, reviewed_preview=seen.preview if (seen := self.facts.seen) else None
-        )
+        seen = self._approvals.readers.approved.get(workspace.name) if self._approvals else self.facts.seen
+        asked = replace(run.request.plan, foresight=foresight, reviewed_preview=seen.preview if seen else None)
         run.request = replace(run.request, inputs=inputs, plan=asked)
         run.keep_secrets()
         state = await self.state_guard.before_plan(run) if runs.is_first_look else None
@@ -242,8 +241,10 @@ class Attempt:
         recorder, queue, timeout = self.recorder, self._approvals, self._limits.approval_timeout
         if recorder.is_confirmed or self._options.confirmer is Confirmer.MANUAL:
             return Continue()
+        plan = self.facts.plan
+        assert plan is not None, "`await_plan` comes first"
         kind = approval_due(recorder.row, queue, self.facts.seen)
-        ask_person = partial(queue.ask_about, recorder.row, self._run, self.settings, timeout) if queue else None
+        ask_person = partial(queue.ask_about, recorder.row, plan, self._run, self.settings, timeout) if queue else None
         sources = self._unreviewed_sources()
         if objection := await self._check(Moment.APPROVAL, ask_person=ask_person, unreviewed_sources=sources):
             return objection

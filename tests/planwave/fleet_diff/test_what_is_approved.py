@@ -235,5 +235,5 @@ def test_no_answers_apply_a_value_that_was_not_both_shown_and_approved(seed):
                     form for name in answer.approved for each in forms(name) for form in each if form[1] in seen
                 }
             refused = (refused | {row.name for row in asked}) - answer.approved
-            standing.add(answer.approved, answer.standing, asked, diff)
+            standing.add(answer.approved, answer.standing, asked, diff, read)
     assert covered > 10
