@@ -25,17 +25,19 @@ async def check(facts: Facts) -> Hold | None:
         return None
     # Its lease is ours, so this includes whatever the job that we waited for has applied.
     history = periods(commits.record.hints(workspace.key).applies)
-    applied = history[-1].first if history else None
-    theirs = applied.commit if applied else None
-    is_older = await asyncio.to_thread(commits.is_older, top, commit, theirs) if theirs else False
-    if applied and theirs and is_older:
+    turns = history[-1].turns if history else ()
+    for applied in turns:
+        # A later commit that changed nothing, such as a revert, outdates only the commits that lead to it.
+        is_older = commits.is_older if applied is turns[0] else commits.is_ancestor
+        if not ((theirs := applied.commit) and await asyncio.to_thread(is_older, top, commit, theirs)):
+            continue
         code = applied.code if applied.operation is Operation.APPLY else None
         if not (code and (await asyncio.to_thread(facts.pin.code.compare, code, workspace, sources)).is_same):
             return Hold(
                 f"commit {commit[:12]} would undo the newer commit {theirs[:12]}, which rollout "
                 f"{applied.rollout_id} applied; {_ADVICE}"
             )
-    if options.at or (commits.record.is_shared and theirs):
+    if options.at or (commits.record.is_shared and turns and turns[0].commit):
         return None
     if tip := await asyncio.to_thread(commits.newer_upstream, top, commit, sources):
         return Hold(

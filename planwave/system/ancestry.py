@@ -8,6 +8,7 @@ from pathlib import Path
 from planwave.system.git import run_git
 
 _TIMEOUT, _REMOTE_TIMEOUT = 60.0, 20.0
+_ONLY_OBJECTS = ("--refmap=", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-auto-gc")
 _NEVER_ASK = {
     "GIT_TERMINAL_PROMPT": "0",
     "GCM_INTERACTIVE": "never",
@@ -38,22 +39,25 @@ def ancestors(top: Path, commit: str, most: int) -> list[str]:
     return list(dict.fromkeys([*parents, *earlier]))
 
 
-def is_detached(top: Path) -> bool:
-    return _git(top, "symbolic-ref", "--quiet", "HEAD") is None
+def deepen(top: Path) -> None:
+    """Fetches the history that a shallow clone lacks."""
+    _git(top, "fetch", "--quiet", "--unshallow", *_ONLY_OBJECTS, "--", "origin", "HEAD")
 
 
 def upstream_tip(top: Path) -> str | None:
-    """Of the branch that HEAD's follows; None if it follows none."""
+    """Of the branch that HEAD's follows, or else of origin's of that name. GitLab only names the branch of a job."""
     branch = _git(top, "symbolic-ref", "--quiet", "HEAD")
     fields = "--format=%(upstream:remotename) %(upstream:remoteref) %(upstream)"
     upstream = ((branch and _git(top, "for-each-ref", fields, branch)) or "").split()
-    return _tip(top, *upstream) if len(upstream) == 3 else None
+    if len(upstream) == 3:
+        return _tip(top, *upstream)
+    name = branch.removeprefix("refs/heads/") if branch else os.environ.get("CI_COMMIT_BRANCH")
+    return _tip(top, "origin", f"refs/heads/{name}", f"refs/remotes/origin/{name}") if name else None
 
 
 def default_tip(top: Path) -> str | None:
     """Of the default branch of `origin`."""
-    has_origin = _git(top, "config", "remote.origin.url")
-    return _tip(top, "origin", "HEAD", "refs/remotes/origin/HEAD") if has_origin else None
+    return _tip(top, "origin", "HEAD", "refs/remotes/origin/HEAD")
 
 
 def changed_since(top: Path, commit: str, tip: str) -> set[str]:
@@ -66,11 +70,12 @@ def changed_since(top: Path, commit: str, tip: str) -> set[str]:
 
 def _tip(top: Path, remote: str, ref: str, last_fetched: str) -> str | None:
     """Asks the remote, since an old job's clone believes that it is current. It fetches objects, and moves no ref."""
+    if remote == "origin" and not _git(top, "config", "remote.origin.url"):
+        return None
     listed = (_git(top, "ls-remote", "--", remote, ref, timeout=_REMOTE_TIMEOUT) or "").splitlines()
     tip = next((line.split()[0] for line in listed if line.endswith(f"\t{ref}")), None)
     if tip and committed_at(top, tip) is None:
-        only_objects = ("--refmap=", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-auto-gc")
-        _git(top, "fetch", "--quiet", *only_objects, "--", remote, ref)
+        _git(top, "fetch", "--quiet", *_ONLY_OBJECTS, "--", remote, ref)
     is_here = tip and committed_at(top, tip) is not None
     return tip if is_here else _git(top, "rev-parse", "--verify", "--quiet", last_fetched)
 

@@ -122,3 +122,14 @@ async def test_an_old_clone_does_not_undo_a_newer_commit(ci):
     held = (await ci.job(old)).rows["app"]
     assert (held.outcome, f"newer commit {newer[:12]}" in held.reason) == ("held", True)
     assert (await ci.job(old, bypass="v2 is broken")).outcomes == {"app": "applied"}
+
+
+@pytest.mark.parametrize("record", extended([SHARED, ALONE]))
+async def test_a_late_job_does_not_apply_what_has_been_reverted(ci):
+    commits = []
+    for version in ("good", "bad", "good"):
+        commits.append(ci.push([ci.entry("app", "app")], {"app": code(version)}))
+        if version == "good":
+            await ci.job()
+    held = (await ci.job(ci.clone(at=commits[1]))).rows["app"]
+    assert (held.outcome, f"newer commit {commits[2][:12]}" in held.reason) == ("held", True)

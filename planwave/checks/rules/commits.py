@@ -33,6 +33,7 @@ class Commits:
         self._note, self._is_older = cache(self._write), cache(self._compare)
         self._upstream_tip, self._default_tip = cache(ancestry.upstream_tip), cache(ancestry.default_tip)
         self._missing = cache(self._missing_changes)
+        self._known, self._precedes = cache(self._read), cache(self._leads_to)
 
     def note(self, top: Path, commit: str) -> None:
         with self._asking:
@@ -41,6 +42,10 @@ class Commits:
     def is_older(self, top: Path, commit: str, applied: str) -> bool:
         with self._asking:
             return commit != applied and self._is_older(top, commit, applied)
+
+    def is_ancestor(self, top: Path, commit: str, other: str) -> bool:
+        with self._asking:
+            return commit != other and self._precedes(top, commit, other)
 
     def newer_upstream(self, top: Path, commit: str, sources: Sources) -> str | None:
         """The upstream branch's commit, if the clone lacks changes of it to these sources."""
@@ -65,24 +70,34 @@ class Commits:
         """A squash, a rebase and an amendment do not descend from what was applied, but each is made after it."""
         if ancestry.is_ancestor(top, applied, commit):
             return False
-        known = AppliedCommit()
-        with suppress(RecordError):
-            known = self.record.read(_path_of(applied), AppliedCommit) or known
-        if commit[:_DIGITS] in known.ancestors or ancestry.is_ancestor(top, commit, applied):
+        if self._precedes(top, commit, applied):
             return True
-        ours, theirs = ancestry.committed_at(top, commit), known.committed_at or ancestry.committed_at(top, applied)
+        ours = ancestry.committed_at(top, commit)
+        theirs = self._known(applied).committed_at or ancestry.committed_at(top, applied)
         if ours and theirs and ours < theirs:
             return True
         # A later commit on a branch that left the default one before that was applied.
-        tip = None if ancestry.is_shallow(top) else self._default_tip(top)
-        return tip is not None and ancestry.is_ancestor(top, applied, tip)
+        if (tip := self._default_tip(top)) is None:
+            return False
+        if ancestry.is_shallow(top) and not ancestry.is_ancestor(top, commit, tip):
+            ancestry.deepen(top)
+        if ancestry.is_shallow(top) or ancestry.is_ancestor(top, applied, commit):
+            return False
+        return ancestry.is_ancestor(top, applied, tip)
+
+    def _leads_to(self, top: Path, commit: str, other: str) -> bool:
+        return commit[:_DIGITS] in self._known(other).ancestors or ancestry.is_ancestor(top, commit, other)
+
+    def _read(self, commit: str) -> AppliedCommit:
+        with suppress(RecordError):
+            return self.record.read(_path_of(commit), AppliedCommit) or AppliedCommit()
+        return AppliedCommit()
 
     def _missing_changes(self, top: Path, commit: str) -> tuple[str | None, set[str]]:
-        """CI checks out no branch, and is behind if the default one has gone on from its commit."""
-        if not ancestry.is_detached(top):
-            tip = self._upstream_tip(top)
-        elif (tip := self._default_tip(top)) and not ancestry.is_ancestor(top, commit, tip):
-            tip = None
+        """With no branch to follow, a clone is behind if the default one has gone on from its commit."""
+        tip = self._upstream_tip(top)
+        if tip is None and (default := self._default_tip(top)) and ancestry.is_ancestor(top, commit, default):
+            tip = default
         return tip, ancestry.changed_since(top, commit, tip) if tip else set()
 
 

@@ -43,6 +43,7 @@ class Repository:
 
 @pytest.fixture
 def repository(tmp_path, monkeypatch):
+    monkeypatch.delenv("CI_COMMIT_BRANCH", raising=False)
     return Repository(tmp_path, monkeypatch)
 
 
@@ -69,12 +70,35 @@ def test_a_squash_merge_is_not_older_and_nor_is_a_revert_of_it(repository, optio
     assert not repository.is_older(repository.clone(*options), applied)
 
 
-def test_a_new_commit_on_a_stale_branch_is_older(repository):
-    stale = repository.clone()
+@pytest.mark.parametrize("options", [(), ("--depth=1",)], ids=["full", "shallow"])
+def test_a_new_commit_on_a_stale_branch_is_older(repository, options):
     repository.commit()
     applied = repository.applied(repository.origin)
-    repository.commit(stale, "other", later=True)
-    assert repository.is_older(stale, applied)
+    for branch, start in {"stale": repository.first, "fresh": applied}.items():
+        git(repository.origin, "checkout", "-b", branch, start)
+        repository.commit(name="other", later=True)
+    git(repository.origin, "checkout", "main")
+    assert repository.is_older(repository.clone("--branch=stale", *options), applied)
+    assert not repository.is_older(repository.clone("--branch=fresh", *options), applied)
+
+
+@pytest.mark.parametrize("branch", ["main", "unknown-to-origin"])
+def test_a_branch_that_follows_nothing_can_be_behind(repository, branch):
+    clone = repository.clone("--depth=1")
+    git(clone, "branch", "--unset-upstream")
+    git(clone, "branch", "--move", branch)
+    tip = repository.commit()
+    assert repository.newer_upstream(clone) == tip
+
+
+def test_a_detached_job_of_an_environments_branch_is_not_behind_the_default_one(repository, monkeypatch):
+    git(repository.origin, "branch", "production")
+    git(clone := repository.clone("--depth=1"), "checkout", "--detach")
+    tip = repository.commit()
+    monkeypatch.setenv("CI_COMMIT_BRANCH", "production")
+    assert repository.newer_upstream(clone) is None
+    git(repository.origin, "branch", "--force", "production")
+    assert repository.newer_upstream(clone) == tip
 
 
 @pytest.mark.parametrize("options", [(), ("--depth=1",)], ids=["full", "shallow"])
