@@ -24,7 +24,7 @@ from planwave.report.facts.sections import origin_section, policy_sections
 from planwave.report.facts.settings import setting_changes
 from planwave.report.facts.summary import delete_warning
 from planwave.report.markdown import code, fenced_diff
-from planwave.report.rollout_page import RolloutPage, Surroundings
+from planwave.report.rollout_page import RolloutPage, Surroundings, wrapped
 from planwave.ui import Question
 from planwave.vocabulary import Operation
 from planwave.wording.text import count, one_line
@@ -32,6 +32,7 @@ from planwave.wording.text import count, one_line
 _MOST_POINTS = 4  # of two lines each
 _FEW_SHAPES, _FEW_PLANS, _MOST_DIFF_LINES = 3, 6, 48
 _COLUMNS = 57
+_LONGEST_WORD = 38  # that fits the dialog on a phone
 _LEAD_IN = 8  # characters before the place at which an outlier's value differs
 _OWN_DIFF_CHARACTERS = 200_000
 _MODULES = re.compile(r"^(module\.[\w-]+(\[.*?\])?\.)+")
@@ -46,8 +47,9 @@ class _Point(NamedTuple):
     def lines(self, waiting: Sequence[str], *, has_room: bool) -> list[str]:
         where = f"in {len(self.names):,}:" if len(self.names) > 1 else "in"
         names = _brief_names(self.names, waiting, _COLUMNS - len(f"{self.label} {where}"))
-        details = self.in_full if has_room and self.in_full else [shortened(self.detail, _COLUMNS)]
-        return [f"**{self.label}** {where} {code(names)}", *map(_indented, details)]
+        is_in_full = has_room and self.in_full
+        details = map(_indented, self.in_full) if is_in_full else [code(shortened(self.detail, _COLUMNS))]
+        return [f"**{self.label}** {where} {code(names)}", *details]
 
 
 def describe(question: Question, diffs_url: str | None, notice: str | None = None) -> str:
@@ -88,7 +90,11 @@ def _indented(line: str) -> str:
     """Inline code wraps, where a code block would hide the end of a value. It has no indentation of its own."""
     body = line.lstrip("! ")
     mark = "**!**" if line.startswith("!") else ""
-    return mark + "\N{EN SPACE}" * ((len(line) - len(body)) // 2 - bool(mark)) + code(body, len(body))
+    return (
+        mark
+        + "\N{EN SPACE}" * ((len(line) - len(body)) // 2 - bool(mark))
+        + wrapped(body, 2 * len(body), _LONGEST_WORD)
+    )
 
 
 def render_diffs(question: Question) -> str:
@@ -163,7 +169,9 @@ def _points_by_kind(question: Question, groups: Sequence[ShapeGroup]) -> dict[st
             _Point(delete_warning(group).capitalize(), group.names, _change(group)) for group in deleting
         ],
         "refusal": [_Point("Refused before", note.names, note.text) for note in refused.notes],
-        "outlier": [_Point("Outlier", each.names, _oddity(each), [each.finding]) for each in outliers],
+        "outlier": [
+            _Point("Outlier", each.names, _oddity(each), [each.finding, f"    ({each.others})"]) for each in outliers
+        ],
         "new value": [
             _Point("Not yet approved", note.names, note.text, [note.text])
             for note in (() if question.no_diffs else not_covered.notes)

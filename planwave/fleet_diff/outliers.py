@@ -33,11 +33,11 @@ class Outlier(NamedTuple):
 
     @property
     def line(self) -> str:
-        return f"{some(self.names)}: {self.finding}"
+        return f"{some(self.names)}: {self.finding}  ({self.others})"
 
     @property
     def finding(self) -> str:
-        return ": ".join(filter(None, (self.address, self.text))) + f"  ({self.others})"
+        return ": ".join(filter(None, (self.address, self.text)))
 
 
 def in_values(diff: ShapeDiff) -> Iterator[Outlier]:

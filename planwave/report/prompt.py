@@ -83,7 +83,7 @@ class TerminalApprover:
                     print_lines([[(str(problem), "yellow")], *_choice_lines(shapes)], console)
                     continue
                 if answer is not None:
-                    held = len(question.rows) - len(answer.approved)
+                    held = len(question.rows) - len(answer.approved.union(question.previews))
                     print_lines([[f"{len(answer.approved):,} approved, {held:,} held."], []], console)
                     return answer
 

@@ -218,10 +218,10 @@ class RolloutPage:
         return f"And {count(number, f'more {noun}')}. {self._around.where_the_rest_is}" if number > 0 else ""
 
 
-def wrapped(text: str, most: int = 1000) -> str:
+def wrapped(text: str, most: int = 1000, longest_word: int = _LONGEST_WORD) -> str:
     """Inline code, which wraps where a code block would scroll. A word that is wider than the page is split."""
     text = clip(one_line(text), most)
-    cuts = [match.end() for match in re.finditer(rf"[^ -]{{{_LONGEST_WORD}}}(?=[^ ])", text)]
+    cuts = [match.end() for match in re.finditer(rf"[^ -]{{{longest_word}}}(?=[^ ])", text)]
     return " ".join(code(text[start:end], most) for start, end in zip([0, *cuts], [*cuts, None], strict=True))
 
 

@@ -1,12 +1,29 @@
-"""A question that has too much of everything for one screen."""
+"""Questions about made-up plans."""
 
+from planwave.fleet_diff.changes import WorkspaceChanges
 from planwave.fleet_diff.outliers import Outlier
-from planwave.fleet_diff.review import FleetDiff
+from planwave.fleet_diff.review import FleetDiff, fleet_diff
 from planwave.model.report import PolicyResult
 from planwave.plan import Action, Change
 from planwave.ui import Question
 from planwave.vocabulary import Operation
+from tests.support.fleet_diffs import plan_with, resource
 from tests.support.reports import make_row
+
+
+def question_about(size):
+    """One change to that many workspaces of 1,000 at most. The first has two odd values."""
+
+    def plan(number, name):
+        after = {"cidr": "10.0.0.0/16", "port": 443} if number else {"cidr": "0.0.0.0/0", "port": 22}
+        after["role"] = f"arn:aws:iam::123456789012:role/platform/network/security_group_{name}_flow_logs"
+        return plan_with(resource(after, {"cidr": "10.0.0.0/8", "port": 80}, "module.network.aws_security_group.web"))
+
+    plans = {(name := f"app-{number:03}"): plan(number, name) for number in range(max(size, 3))}
+    read = {name: WorkspaceChanges((("workspace", name),), each.resource_diffs) for name, each in plans.items()}.get
+    rows = tuple(make_row(name, None, *each.changes) for name, each in plans.items())
+    diff = fleet_diff(rows, read).about(list(plans)[:size], read)
+    return Question(Operation.APPLY, rows[:size], str, "plans", 86_400, diff)
 
 
 def crowded_question():

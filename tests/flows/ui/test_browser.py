@@ -8,12 +8,12 @@ from playwright.sync_api import expect
 
 from flows.runtime.approval_form import schema_for
 from flows.runtime.approval_text import describe
-from planwave.simulator import Script
+from planwave.simulator import Change, Script
 from tests.flows.deployed.serving import Run, call, outcomes
 from tests.flows.ui.large_fleet import CAUSE, DELETING, FAILING, LOCAL, NAMES, OUTLIER, SECRET, add_large_fleet
 from tests.support import prefect_api as stored
 from tests.support.modules import blocked_until, module
-from tests.support.questions import crowded_question
+from tests.support.questions import crowded_question, question_about
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.extended
@@ -145,10 +145,7 @@ def test_sixty_workspaces_from_the_form_to_a_failures_cause(page, screenshot, se
     expect(page.get_by_text(CAUSE).first).to_be_visible()
 
 
-def test_the_decision_is_in_sight_with_a_thousand_workspaces(page, screenshot, served):
-    """The longest text that a dialog can have, in a run that only holds it."""
-    question = crowded_question()
-    notice = "you left out a plan, but approved its shape for the rest of the rollout."
+def go_to_a_run_that_only_asks(page, served, question, notice=None):
     inputs = {"description": describe(question, served.ui, notice), "schema": schema_for(question, "key")}
     flow = call(served.api, "POST", "/flows/", {"name": "crowded"})
     run = call(served.api, "POST", "/flow_runs/", {"flow_id": flow["id"], "state": {"type": "RUNNING"}})
@@ -156,10 +153,79 @@ def test_the_decision_is_in_sight_with_a_thousand_workspaces(page, screenshot, s
     call(served.api, "POST", f"/flow_runs/{run['id']}/set_state", {"state": paused})
     for key, value in inputs.items():
         call(served.api, "POST", f"/flow_runs/{run['id']}/input", {"key": key, "value": json.dumps(value)})
-
     page.goto(f"{served.ui}/runs/flow-run/{run['id']}")
+
+
+def open_a_dialog_with_values(page):
+    choose_in_the_menu(page, "Resume")
+    dialog = page.get_by_role("dialog", name="Resume Flow Run")
+    expect(dialog.locator(".prose").get_by_role("link")).to_be_attached()
+    return dialog
+
+
+def test_the_decision_is_in_sight_with_a_thousand_workspaces(page, screenshot, served):
+    """The longest text that a dialog about many changes can have."""
+    notice = "you approved a shape for the rest of the rollout, but none of its plans."
+    go_to_a_run_that_only_asks(page, served, crowded_question(), notice)
     expect(open_the_dialog(page)).to_contain_text("Apply 1,000 plans in 100 shapes?")
     screenshot("crowded")
+
+
+def test_odd_values_are_in_sight_at_any_size_and_width(page, screenshot, served):
+    for size in (1, 3, 40, 1000):
+        page.set_viewport_size({"width": 1280, "height": 800})
+        go_to_a_run_that_only_asks(page, served, question_about(size))
+        text = open_a_dialog_with_values(page).locator(".prose")
+        for width in (1280, 390):
+            page.set_viewport_size({"width": width, "height": 800})
+            screenshot(f"values-{size}-{width}")
+            for value in ('cidr = "0.0.0.0/0"', "port = 22"):
+                expect(text.get_by_text(value).first).to_be_in_viewport(ratio=1)
+            assert text.evaluate("text => text.scrollWidth <= text.clientWidth")
+
+
+def test_the_usual_ones_from_now_on_and_a_refusal_after_retry(page, screenshot, served, folder):
+    names, odd = [f"net-{number}" for number in range(8)], ("net-1", "net-5")
+    for name in names:
+        cidr = "0.0.0.0/0" if name in odd else "10.0.0.0/16"
+        served.simulator.add_workspace(name, Script([Change("aws_security_group.web", after={"cidr": cidr})]))
+    served.hcp_fleet(folder, *names)
+    run = served.run("apply", fleet=folder.name, waves="4,100%")
+    link = f"{served.ui}/runs/flow-run/{run.id}"
+
+    first = run.question()
+    page.goto(link)
+    dialog = open_a_dialog_with_values(page)
+    pick(page, "Approve", "The usual ones: leave out 1 outlier")
+    pick(page, "Shapes to approve for the rest of the rollout", "4 plans: create aws_security_group.web")
+    screenshot("usual")
+    dialog.get_by_role("button", name="Resume").click()
+    expect(dialog).to_be_hidden()
+
+    second = run.question(after=first)
+    page.goto(link)
+    dialog = open_a_dialog_with_values(page)
+    expect(dialog).to_contain_text(
+        re.compile(r'Not yet approved in net-5\s+aws_security_group.web: \+ cidr = "0.0.0.0/0"')
+    )
+    screenshot("not-covered")
+    assert run.answer(second, approve="none") == "ACCEPT"
+    assert run.end() == ("FAILED", "6 applied, 2 held")
+
+    page.goto(link)
+    choose_in_the_menu(page, "Retry")
+    page.get_by_role("alertdialog").or_(page.get_by_role("dialog")).get_by_role("button", name="Retry").click()
+    wait_until(lambda: run.now["state_type"] != "FAILED", "the retry")
+    third = run.question(after=second)
+    page.goto(link)
+    expect(open_a_dialog_with_values(page)).to_contain_text(
+        re.compile(r'Refused before in net-1.*Outlier in net-1.*"0.0.0.0/0"', re.DOTALL)
+    )
+    screenshot("refused")
+    assert run.answer(third, approve="none") == "ACCEPT"
+    assert run.answer(run.question(after=third), approve="none") == "ACCEPT"
+    assert run.end()[0] == "FAILED"
+    assert [name for name in names if not served.simulator.applies(name)] == list(odd)
 
 
 def test_cancel_while_paused_leaves_no_run(page, served, folder):
