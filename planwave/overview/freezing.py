@@ -8,7 +8,7 @@ from planwave.errors import BadInput, RecordError
 from planwave.option_parsing import is_text
 from planwave.options import Options
 from planwave.prepare import PreparedRollout
-from planwave.record.fleetwide.freezes import FreezeNotice
+from planwave.record.fleetwide.freezes import WHOLE_FLEET, FreezeNotice, Scope
 from planwave.wording.durations import parse_duration
 from planwave.wording.text import count, one_line, some
 from planwave.workspace import Workspace
@@ -33,16 +33,19 @@ def notice_from(reason: str, until: str | None, by: str) -> FreezeNotice:
 
 def freeze(prepared: PreparedRollout, notice: FreezeNotice) -> FreezeResult:
     spec, chosen = prepared.spec, _chosen(prepared)
-    is_whole = not _picks_some(spec.options)
-    if not (chosen or is_whole):
+    scope = _scope_of(spec.options)
+    if not (chosen or scope == WHOLE_FLEET):
         raise BadInput("The selection is empty, so nothing was frozen. `planwave list` shows what it means.")
     names = [each.name for each in chosen]
-    spared = sorted(spec.names.difference(names))
+    in_scope = {name for name, each in spec.workspaces.items() if scope and scope.covers(each)}
+    spared = sorted(in_scope.difference(names)) if scope else None
     try:
-        spec.config.freezes.add(notice, chosen, spared if is_whole else None)
+        spec.config.freezes.add(notice, chosen, spared, scope or WHOLE_FLEET)
     except RecordError as error:
         raise BadInput(f"Nothing was frozen. {error}") from None
-    what = f"{count(len(names), 'workspace')} ({some(names)})" + ", and any that the fleet gains," * is_whole
+    what = f"{count(len(names), 'workspace')} ({some(names)})" + (
+        ", and any that the selection gains," if scope else ""
+    )
     return FreezeResult(names, f"{what} now {notice}", notice)
 
 
@@ -52,7 +55,9 @@ def unfreeze(prepared: PreparedRollout) -> FreezeResult:
     with suppress(RecordError):  # `end` says what is wrong, or mends it
         names = list(freezes.of(chosen))
     try:
-        was_damaged = freezes.end(chosen, is_whole_fleet=not (_picks_some(spec.options) or spec.options.exclude))
+        was_damaged = freezes.end(
+            chosen, None if spec.options.exclude else _scope_of(spec.options), spec.workspaces.values()
+        )
     except RecordError as error:
         raise BadInput(f"Nothing was unfrozen. {error}") from None
     if was_damaged:
@@ -71,9 +76,11 @@ def _chosen(prepared: PreparedRollout) -> list[Workspace]:
     return [spec.workspaces[name] for name in (spec.after if is_compared else prepared.resolved.selected)]
 
 
-def _picks_some(options: Options) -> bool:
-    names = ("select", "tag", "project", "workspaces_from", "changed", "applied_in", "since")
-    return any(getattr(options, name) for name in names)
+def _scope_of(options: Options) -> Scope | None:
+    """None for a selection that means only what it finds today."""
+    if options.workspaces_from or options.changed or options.applied_in or options.since:
+        return None
+    return Scope(select=frozenset(options.select), tags=frozenset(options.tag), project=options.project)
 
 
 def _end(text: str, now: datetime) -> datetime:

@@ -6,8 +6,10 @@ from datetime import UTC, datetime
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from planwave.errors import RecordError
+from planwave.model.matching import is_in_project, matches
 from planwave.record.documents import DamagedRecord, Stored
 from planwave.record.record import Record
+from planwave.vocabulary import Frozen
 from planwave.wording.durations import format_moment
 from planwave.workspace import Workspace
 
@@ -27,6 +29,20 @@ class FreezeNotice(BaseModel):
         return f"frozen by {self.by} on {format_moment(self.at)}{end}: {self.reason}"
 
 
+class Scope(Frozen):
+    """What a freeze was asked to hold. With no field set, the whole fleet."""
+
+    select: frozenset[str] = frozenset()
+    tags: frozenset[str] = frozenset()
+    project: str | None = None
+
+    def covers(self, workspace: Workspace) -> bool:
+        return matches(workspace, select=self.select, tags=self.tags) and is_in_project(workspace, self.project)
+
+
+WHOLE_FLEET = Scope()
+
+
 class Freeze(BaseModel):
     """Holds a workspace by its state and by its name, as either may change."""
 
@@ -35,7 +51,8 @@ class Freeze(BaseModel):
     notice: FreezeNotice
     fleet: str
     keys: dict[str, str]  # by name
-    all_but: list[str] | None = None  # if it is of the whole fleet, with what is added later: the names left out
+    all_but: list[str] | None = None  # if it also holds what comes into its scope later: the names left out
+    scope: Scope = WHOLE_FLEET
 
 
 class FreezeList(Stored):
@@ -61,9 +78,15 @@ class Freezes:
                 found.setdefault(workspace.name, []).append(freeze.notice)
         return found
 
-    def add(self, notice: FreezeNotice, workspaces: Collection[Workspace], all_but: list[str] | None) -> None:
+    def add(
+        self,
+        notice: FreezeNotice,
+        workspaces: Collection[Workspace],
+        all_but: list[str] | None,
+        scope: Scope = WHOLE_FLEET,
+    ) -> None:
         keys = {each.name: self.record.with_host(each.key) for each in workspaces}
-        freeze = Freeze(notice=notice, fleet=self._fleet, keys=keys, all_but=all_but)
+        freeze = Freeze(notice=notice, fleet=self._fleet, keys=keys, all_but=all_but, scope=scope)
 
         def add(stored: FreezeList) -> None:
             stored.freezes = [*(each for each in stored.freezes if _is_in_force(each) and each != freeze), freeze]
@@ -73,8 +96,8 @@ class Freezes:
         except DamagedRecord as error:
             raise _explained(error) from None
 
-    def end(self, workspaces: Collection[Workspace], *, is_whole_fleet: bool) -> bool:
-        """Returns whether it has set a damaged document aside."""
+    def end(self, workspaces: Collection[Workspace], scope: Scope | None, fleet: Collection[Workspace] = ()) -> bool:
+        """`scope` is given if these are all of it. Returns whether it has set a damaged document aside."""
         names, keys = {each.name for each in workspaces}, {self.record.with_host(each.key) for each in workspaces}
 
         def end(stored: FreezeList) -> None:
@@ -82,13 +105,14 @@ class Freezes:
                 is_ours = self._is_ours(freeze)
                 ended = {name for name, key in freeze.keys.items() if key in keys} | (names if is_ours else set())
                 freeze.keys = {name: key for name, key in freeze.keys.items() if name not in ended}
-                if is_ours and is_whole_fleet:
-                    freeze.keys, freeze.all_but = {}, None
-                elif freeze.all_but is not None:
+                if freeze.all_but is not None:
                     freeze.all_but = sorted({*freeze.all_but, *ended})
+                is_spent = freeze.scope != WHOLE_FLEET and not (freeze.keys or self._held_by(freeze, fleet))
+                if is_ours and (is_spent or scope in (WHOLE_FLEET, freeze.scope)):
+                    freeze.keys, freeze.all_but = {}, None
             stored.freezes = list(filter(_is_in_force, stored.freezes))
 
-        was_damaged = is_whole_fleet and self.record.set_aside_if_damaged(_PATH, FreezeList)
+        was_damaged = scope == WHOLE_FLEET and self.record.set_aside_if_damaged(_PATH, FreezeList)
         self.record.update(_PATH, FreezeList(), end)
         return was_damaged
 
@@ -100,13 +124,12 @@ class Freezes:
     def _held_by(self, freeze: Freeze, workspaces: Collection[Workspace]) -> list[Workspace]:
         keys, spared = set(freeze.keys.values()), set(freeze.all_but or ())
 
-        def is_named(name: str) -> bool:
-            return name in freeze.keys or (freeze.all_but is not None and name not in spared)
+        def is_named(each: Workspace) -> bool:
+            is_in_scope = freeze.all_but is not None and each.name not in spared and freeze.scope.covers(each)
+            return each.name in freeze.keys or is_in_scope
 
         is_ours = self._is_ours(freeze)
-        return [
-            each for each in workspaces if self.record.with_host(each.key) in keys or (is_ours and is_named(each.name))
-        ]
+        return [each for each in workspaces if self.record.with_host(each.key) in keys or (is_ours and is_named(each))]
 
 
 def _is_in_force(freeze: Freeze) -> bool:

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from planwave.fleet_file.home import Home
-from planwave.record.fleetwide.freezes import FreezeNotice, Freezes
+from planwave.record.fleetwide.freezes import WHOLE_FLEET, FreezeNotice, Freezes, Scope
 from planwave.record.migration import open_record
 from planwave.workspace import Workspace
 from tests.support.rollouts import Person, Rollout, approve_all, workspace
@@ -61,7 +61,7 @@ async def test_a_damaged_list_holds_everything_until_unfreeze(tmp_path):
     rollout.config.freezes.add(notice(), [DB], None)
     (tmp_path / "record" / "freezes.json").write_text("{")
     assert "freezes.json is damaged" in (await rollout.run()).row("app").reason
-    assert rollout.config.freezes.end([APP, DB], is_whole_fleet=True)
+    assert rollout.config.freezes.end([APP, DB], WHOLE_FLEET)
     assert (await Rollout(tmp_path, ScriptedBackend(), [APP]).run()).outcomes == {"app": "applied"}
 
 
@@ -71,5 +71,17 @@ def test_a_freeze_goes_by_state_in_any_fleet_and_by_name_in_its_own(tmp_path):
     ours.add(notice(), [APP], ["db"])
     assert list(ours.of([renamed, moved, DB, workspace("new")])) == ["renamed", "app", "new"]
     assert list(theirs.of([renamed, moved, DB, workspace("new")])) == ["renamed"]
-    theirs.end([moved], is_whole_fleet=True)
+    theirs.end([moved], WHOLE_FLEET)
     assert list(ours.of([APP])) == ["app"]
+
+
+@pytest.mark.parametrize("ends_by", ["the same selection", "names"])
+def test_a_freeze_by_tag_holds_what_gets_the_tag_later(tmp_path, ends_by):
+    freezes, scope = Freezes(open_record(Home(tmp_path)), "infra//."), Scope(tags={"prod"})
+    old, new, newest = (workspace(name, tags=("prod",)) for name in ("old", "new", "newest"))
+    freezes.add(notice(), [old], [], scope)
+    assert list(freezes.of([old, new, DB])) == ["old", "new"]
+    freezes.end([old], None, [old, new, DB])
+    assert list(freezes.of([old, new, DB])) == ["new"]
+    freezes.end([new], None, [old, new]) if ends_by == "names" else freezes.end([], scope, [old, new])
+    assert freezes.of([old, new, newest]) == {}
