@@ -36,10 +36,15 @@ class Holder:
     job: str | None = field(default=None, compare=False)  # who, and on which host or in which CI job
     since: datetime | None = field(default=None, compare=False)  # by its own clock, and so only to be shown
     token: str | None = field(default=None, compare=False)  # of its process: `resume` keeps the id
+    is_unwatched: bool = field(default=False, compare=False)  # an `exec` whose engine no file lock of ours can show
 
     @property
     def is_by_hand(self) -> bool:
         return self.id.startswith(_BY_HAND)
+
+    @property
+    def must_finish(self) -> bool:
+        return self.is_unwatched or not self.is_by_hand
 
     def __str__(self) -> str:
         name = "`planwave exec`" if self.is_by_hand else f"rollout {self.id}"
@@ -53,9 +58,14 @@ class LeaseRecord(Stored):
     is_shared: bool = False  # in a work folder: the team's lease, and not this one, tells what the holder left
 
     @property
+    def users(self) -> set[Holder]:
+        """Those that leave it unsettled if they die."""
+        holder = None if self.is_shared or (self.holder and not self.holder.must_finish) else self.holder
+        return {each for each in (holder, self.unsettled) if each}
+
+    @property
     def rollouts(self) -> set[Holder]:
-        holder = None if self.is_shared else self.holder
-        return {each for each in (holder, self.unsettled) if each and not each.is_by_hand}
+        return {each for each in self.users if not each.is_by_hand}
 
 
 class Lease:
@@ -138,7 +148,7 @@ class Lease:
             if lease.holder == self.me:
                 left = (begun_by or lease.holder) if run_is_open and not lease.is_shared else None
                 lease.holder, lease.unsettled = None, lease.unsettled or left
-            if lease.unsettled == self.me and not run_is_open:
+            if lease.unsettled == self.me and not (run_is_open or self.me.is_by_hand):
                 lease.unsettled = None
 
         for record, key in self._places():
@@ -156,7 +166,7 @@ class Lease:
                 was_blocked |= record.set_aside_if_damaged(heartbeat_path(lease.holder.id), Heartbeat)
                 await_sign_of_life(record, lease.holder.id, say)
             self._clear(record, key)
-            for earlier in lease.rollouts:
+            for earlier in lease.users:
                 self.note_end(earlier, Outcome.UNKNOWN)
                 was_blocked = True
         return was_blocked
@@ -178,7 +188,7 @@ class Lease:
                 raise RecordError("another job has taken this rollout over")
             is_ours = (record, key) in self._held and lease.holder == self.me
             if not (is_ours or self._is_held_by_another(record, lease)):
-                dead = lease.holder if lease.holder in lease.rollouts else None
+                dead = lease.holder if lease.holder in lease.users else None
                 lease.holder = replace(self.me, since=datetime.now(UTC))
                 lease.unsettled = lease.unsettled or dead
                 lease.is_shared = record is not self._written[-1]
@@ -240,7 +250,8 @@ def held_by_hand(record: Record, entry: Entry, clone: Clone, job: str, *, only_l
             holder = _read(record, entry.key).holder
             whose = f" ({holder.job})" if holder and holder.job else ""
             raise BadInput(f"Another `planwave exec` is working on {name}{whose}. Let it finish.") from None
-        lease = Lease(record, entry, Holder(owner, name, job, token=ownership.token), only_looks=only_looks)
+        me = Holder(owner, name, job, token=ownership.token, is_unwatched=record.is_shared and not only_looks)
+        lease = Lease(record, entry, me, only_looks=only_looks)
         try:
             holder = None
             # Either keeps rollouts out as well, while a bucket that we cannot reach does not.
@@ -280,6 +291,8 @@ def lease_states(record: Record, entries: Sequence[Entry]) -> dict[str, LeaseSta
     is_at_work = cache(lambda owner: is_alive(record, owner))
 
     def has_apply_open(holder: Holder) -> bool:
+        if holder.is_by_hand:
+            return True
         run = RolloutFiles(record, holder.id).read_record(holder.workspace)
         return bool(run and run.attempt and run.attempt.confirmed)
 
@@ -288,7 +301,7 @@ def lease_states(record: Record, entries: Sequence[Entry]) -> dict[str, LeaseSta
             return lease or LeaseState()
         try:
             holder = lease.holder if lease.holder and is_at_work(lease.holder.id) else None
-            return LeaseState(holder, next(filter(has_apply_open, lease.rollouts - {holder}), None))
+            return LeaseState(holder, next(filter(has_apply_open, lease.users - {holder}), None))
         except RecordError as error:
             return error
 

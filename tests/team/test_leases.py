@@ -11,10 +11,13 @@ import psutil
 import pytest
 
 from planwave.errors import BadInput, RecordError
+from planwave.fleet_file.home import home_of
 from planwave.local.backend import LocalBackend
 from planwave.record import maintenance, owners
+from planwave.record.clones import Clone
 from planwave.record.history import history_of
 from planwave.record.leases import held_by_hand, lease_states
+from planwave.record.migration import open_record
 from planwave.record.owners import TIMES
 from planwave.record.rollouts import CancelRequest, Journal, find_journal
 from planwave.rollout.hooks import Hooks
@@ -377,6 +380,32 @@ async def test_exec_takes_the_teams_lease_unless_it_only_reads(jobs, bucket, pla
     bucket.is_read_only = True
     assert "terraform_data.slow" in (await by_hand("state", "list", env=jobs.ana.env)).stdout
     assert (await by_hand("apply", "-auto-approve", env=jobs.ana.env)).code == 3
+
+
+async def test_an_exec_whose_machine_dies_blocks_until_release(jobs):
+    jobs.set_up()
+    jobs.gate.touch()
+    journal = (await run(jobs.ben, 1, operation="plan")).journal
+    entry = journal.header().workspaces[0]
+    assert Forked(_die_in_exec, jobs.ana.folder, os.environ | jobs.ana.env, entry).wait()
+    jobs.ana.remove()
+
+    for number in (2, 3):
+        row = (await run(jobs.ben, number)).rows["app"]
+        assert (row.outcome, "`planwave exec` (ana's job" in row.reason, jobs.applies) == ("unknown", True, 0)
+        with held_by_hand(jobs.ben.record, entry, journal.clone, "a repair", only_looks=False):
+            pass
+    assert lease_states(jobs.ben.record, [entry])["app"].unsettled.is_by_hand
+    assert jobs.release()
+    assert (await run(jobs.ben, 4)).outcomes == {"app": "applied"}
+
+
+def _die_in_exec(folder, environment, entry):
+    os.environ.clear()
+    os.environ.update(environment)
+    TIMES.expiry, home = 0.5, home_of(folder)
+    with held_by_hand(open_record(home, to_write=True), entry, Clone.of(folder, home), "ana's job", only_looks=False):
+        os.kill(os.getpid(), signal.SIGKILL)
 
 
 async def test_a_lease_costs_few_requests(jobs, bucket):

@@ -144,8 +144,12 @@ class WorkspaceLock:
 
     def _blocked(self, by: Holder, run: Run, apply_status: ApplyStatus) -> RunEnded:
         whose, folder = f"rollout {by.id}'s", self._folders.get(by, self._entry.folder)
-        return unsaved_state(whose, self._backend, run, apply_status, folder, self._spec.config) or RunEnded(
-            f"{by} began an apply whose end was never seen. Make sure that it has stopped, check the workspace, "
+        return unsaved_state(whose, self._backend, run, apply_status, folder, self._spec.config) or self._unseen(by)
+
+    def _unseen(self, by: Holder) -> RunEnded:
+        what = "a command" if by.is_by_hand else "an apply"
+        return RunEnded(
+            f"{by} began {what} whose end was never seen. Make sure that it has stopped, check the workspace, "
             f"then run `planwave release {shlex.quote(self._workspace.name)}`",
             outcome=Outcome.UNKNOWN,
         )
@@ -165,6 +169,8 @@ class WorkspaceLock:
         return None
 
     async def _settle(self, earlier: Holder) -> str | None:
+        if earlier.is_by_hand:
+            raise self._unseen(earlier)
         if earlier not in self._left_behind:
             self._left_behind[earlier] = await self._record.call(self._run_of, earlier)
         if (run := self._left_behind[earlier]) is None:
