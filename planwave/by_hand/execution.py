@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, replace
 
 from planwave.by_hand.arguments import EngineArguments
@@ -11,11 +11,12 @@ from planwave.by_hand.foreground import Foreground, LineReader
 from planwave.by_hand.reading import outputs_reader
 from planwave.by_hand.state_record import recording_state
 from planwave.cleanup.orphans import refuse_while_applying
-from planwave.errors import BadInput, PlanwaveError, RunEnded
+from planwave.errors import BadInput, PlanwaveError, RecordError, RunEnded
 from planwave.local.backend import LocalBackend
 from planwave.model.backend import Backend
 from planwave.model.exec_command import exec_command
 from planwave.record.clones import Clone
+from planwave.record.documents import WorkspaceRecord
 from planwave.record.last_states import LastStates
 from planwave.record.leases import held_by_hand
 from planwave.record.migration import open_record, open_work_folder
@@ -78,7 +79,8 @@ class Execution:
                 stack.callback(forget_init, target)  # a reader of its outputs may have run init meanwhile
             target = await self._in_its_workspace(target, stack)
             if self.arguments.may_change_state:
-                record.set_hints(workspace.key, success=None)
+                with suppress(RecordError):
+                    record.change(workspace.key, _note_change)
             if self.arguments.may_change_state and self.arguments.needs_init:
                 last_states = LastStates(config.home, config.flags.fleet)
                 await stack.enter_async_context(recording_state(last_states, workspace, target))
@@ -147,6 +149,13 @@ class Execution:
                     if variable not in given:
                         say(f"Warning: {problem}")
         return mark_secrets(inputs, redactor)
+
+
+def _note_change(known: WorkspaceRecord) -> None:
+    """Neither `--changed` nor a later wave may then take the record's word for what it runs."""
+    known.success = None
+    if last := known.last_run:
+        known.applies[known.applies.index(last)] = last.model_copy(update={"is_changed_by_hand": True})
 
 
 async def _value_of(reader: UpstreamOutputs, workspace: Workspace, source: OutputRef, *, may_plan: bool) -> Output:

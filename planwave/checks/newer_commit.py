@@ -29,7 +29,8 @@ async def check(facts: Facts) -> Hold | None:
     for applied in turns:
         # A later commit that changed nothing, such as a revert, outdates only the commits that lead to it.
         is_older = commits.is_older if applied is turns[0] else commits.is_ancestor
-        if not ((theirs := applied.commit) and await asyncio.to_thread(is_older, top, commit, theirs)):
+        theirs = applied.commit
+        if theirs is None or not await asyncio.to_thread(is_older, top, commit, theirs):
             continue
         code = applied.code if applied.operation is Operation.APPLY else None
         if not (code and (await asyncio.to_thread(facts.pin.code.compare, code, workspace, sources)).is_same):

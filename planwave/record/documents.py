@@ -79,6 +79,7 @@ class Apply(RunSummary):
     code: dict[str, str] | None = None  # what it ran: see `CodeReader`
     is_partial: bool = False  # with --target or --refresh-only, so the state need not match the commit
     may_have_changed: bool = False
+    is_changed_by_hand: bool = False  # since, by `exec`
     rollback_of: str | None = None  # in a rollback, the rollout whose apply it was to undo
     canary_wave: int | None = None  # its wave, if it changed something and a later wave was to follow
     checked_at: datetime | None = None  # when the soak and the check after it had passed

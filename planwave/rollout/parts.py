@@ -58,7 +58,7 @@ class Parts:
         self.cycles = Cycles(spec, recorders)
         self.late_order = LateOrder(spec, recorders, self.cycles, self.upstream_outputs)
         self.pin = CodePin(spec.workspaces, spec.entries, spec.options, spec.config.root, self.backends, journal)
-        canaries = Canaries(spec, journal, recorders, self.pin, self.upstream_outputs)
+        canaries = Canaries(spec, journal, recorders, self.pin, self.upstream_outputs, self.backends)
         check = WaveCheck(spec, journal, self.header, recorders, self.upstream_outputs, say)
         self.gate = WaveGate(spec, journal.id, recorders, canaries, check, say)
         self._records = {name: recorder.record for name, recorder in recorders.items()}

@@ -1,5 +1,6 @@
 """The rule for waves and the newer commit, with each job in a fresh clone. Real OpenTofu, with a bucket and without."""
 
+import asyncio
 import itertools
 import json
 
@@ -133,3 +134,34 @@ async def test_a_late_job_does_not_apply_what_has_been_reverted(ci):
             await ci.job()
     held = (await ci.job(ci.clone(at=commits[1]))).rows["app"]
     assert (held.outcome, f"newer commit {commits[2][:12]}" in held.reason) == ("held", True)
+
+
+@pytest.mark.parametrize("record", [SHARED])
+@pytest.mark.parametrize("canary_had", ["a variable", *extended(["an edit", "the same"])])
+async def test_a_resume_elsewhere_goes_on_only_with_what_the_canary_ran(ci, monkeypatch, tmp_path, canary_had):
+    always = 'resource "terraform_data" "always" { triggers_replace = timestamp() }\n' * (canary_had == "the same")
+    module = code("${var.image}", always + 'variable "image" { default = "unchecked" }\n')
+    entries, healthy = [ci.entry(name, "app") for name in ("dev", "prod")], tmp_path / "healthy"
+    ci.push(entries, {"app": module}, waves=BY_TAG, check=["test", "-e", str(healthy)])
+    laptop, runner = ci.clone(), ci.clone()
+    if canary_had == "an edit":
+        (laptop.folder / "app/main.tf").write_text(module.replace("unchecked", "good"))
+    with laptop.active(), monkeypatch.context() as shell:
+        if canary_had == "a variable":
+            shell.setenv("TF_VAR_image", "good")
+        assert (await Rollout(laptop.folder).run()).outcomes == {"dev": "applied", "prod": "skipped"}
+    healthy.touch()
+    with runner.active():
+        resumed = await Rollout(runner.folder).run()
+    assert resumed.outcomes == {"dev": "applied", "prod": "applied" if canary_had == "the same" else "held"}
+    assert resumed.rows["dev"].attempts == 1
+
+
+@pytest.mark.parametrize("record", extended([SHARED]))
+async def test_a_canary_that_was_changed_by_hand_vouches_for_nothing(ci, planwave):
+    module = code("${var.image}", 'variable "image" { default = "bad" }\n')
+    ci.push([ci.entry(name, "app") for name in ("dev", "prod")], {"app": module}, waves=BY_TAG, check=["true"])
+    await ci.job(laptop := ci.clone(), select=("dev",))
+    repair = ("exec", "dev", "--", "apply", "-auto-approve", "-var=image=good")
+    assert (await asyncio.to_thread(planwave, *repair, cwd=laptop.folder, env=laptop.env)).code == 0
+    assert (await ci.job(select=("prod",))).outcomes == {"prod": "held"}

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Collection, Iterable, Mapping, Set
+from collections.abc import Collection, Iterable, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
@@ -10,6 +10,7 @@ from functools import cache
 
 from planwave.checks.rules.pin import CodePin
 from planwave.errors import PlanwaveError, RecordError
+from planwave.model.backend import Backend
 from planwave.model.graph import reachable, reverse_edges, upstream_map
 from planwave.model.report import ApprovalKind
 from planwave.model.sources import Sources
@@ -18,11 +19,11 @@ from planwave.options import Gate
 from planwave.record.documents import Apply
 from planwave.record.periods import Period, note_check, periods
 from planwave.record.rollouts import Journal
-from planwave.rollout.changed import sources_of
+from planwave.rollout.changed import compare_with_last_applies, sources_of
 from planwave.rollout.outputs import UpstreamOutputs
 from planwave.rollout.recorder import WorkspaceRecorder
 from planwave.rollout.spec import RolloutSpec
-from planwave.vocabulary import Outcome
+from planwave.vocabulary import Operation, Outcome
 from planwave.workspace import HcpSpec
 
 
@@ -56,10 +57,12 @@ class Canaries:
         recorders: Mapping[str, WorkspaceRecorder],
         pin: CodePin,
         upstream_outputs: UpstreamOutputs,
+        backends: Mapping[str, Backend],
     ) -> None:
         self.code: dict[str, Code] = {}  # of those that have been loaded
         self._spec, self._journal, self._recorders = spec, journal, recorders
         self._pin, self._upstream_outputs, self._record = pin, upstream_outputs, journal.store
+        self._backends = backends
         self._periods: dict[str, list[Period]] = {}
         self._standings: dict[str, Standing] = {}
         self._answers: dict[str, datetime | str] = {}  # when its plan was empty, or why that does not show it
@@ -129,14 +132,16 @@ class Canaries:
         changes = (period.first for period in reversed(self._periods.get(name, [])) if period.first.may_have_changed)
         return next((each.rollout_id for each in changes), None)
 
-    async def ask(self, names: Iterable[str]) -> None:
-        """A workspace whose plan is empty runs this code."""
-        slots = asyncio.Semaphore(self._spec.options.concurrency)
+    async def ask(self, names: Sequence[str]) -> None:
+        """A workspace whose plan is empty runs this code. So does one that was applied from all the same sources."""
+        spec, slots = self._spec, asyncio.Semaphore(self._spec.options.concurrency)
+        resumed = [name for name in names if self._ran_elsewhere(name)]
+        *_, same = await compare_with_last_applies(spec.workspaces, resumed, self._backends, spec.config)
 
         async def plan(name: str) -> None:
             try:
                 async with slots:
-                    is_empty = await self._upstream_outputs.has_empty_plan(self._spec.workspaces[name])
+                    is_empty = name in same or await self._upstream_outputs.has_empty_plan(spec.workspaces[name])
                 self._answers[name] = datetime.now(UTC) if is_empty else "has changes that are not applied"
             except (PlanwaveError, OSError) as error:
                 self._answers[name] = f"cannot be planned to see what it runs ({error})"
@@ -172,9 +177,18 @@ class Canaries:
             return Standing(why_not=why)
         if period is None:
             return Standing(True, since=row.timeline[-1].end if row.timeline else None)
-        if any(turn.rollout_id == self._journal.id for turn in period.turns):
+        is_ours = any(turn.rollout_id == self._journal.id for turn in period.turns)
+        if is_ours and not self._is_in_doubt(name, period):
             return Standing(True, since=period.since, period=period)
-        return self._by_record_or_plan(name)  # another job has changed it since
+        return self._by_record_or_plan(name)
+
+    def _is_in_doubt(self, name: str, period: Period) -> bool:
+        return self._ran_elsewhere(name) or (period.last.is_changed_by_hand and not period.checked_at)
+
+    def _ran_elsewhere(self, name: str) -> bool:
+        """Before this `resume`, and so perhaps with files or variables that only that machine had."""
+        has_sources = name in self._pin.sources and self._spec.options.operation is Operation.APPLY
+        return has_sources and self.has_run_here(name) and self._recorders[name].record.is_from_elsewhere
 
     def _by_record_or_plan(self, name: str) -> Standing:
         present, answer = self._present(name), self._answers.get(name)
@@ -190,7 +204,7 @@ class Canaries:
             if present and present.has_succeeded and (lacks == set() or self.code[name].sources is None):
                 return Standing(True, since=present.since, period=present)
             return Standing(True, since=answer)
-        if present is None or lacks is None or self._may_be_outdated(name, present):
+        if present is None or lacks is None or self._is_in_doubt(name, present) or self._may_be_outdated(name, present):
             return Standing(why_not=answer, since=present.since if present else None, period=present)
         return Standing(True, lacks, answer, present.since, present)
 

@@ -20,8 +20,8 @@ from planwave.vocabulary import Operation, Outcome
 from planwave.wording.durations import format_duration
 from planwave.wording.text import some
 
-# With waves by size any workspace may have been the canary, and a large fleet cannot be planned to find it.
-MOST_ASKED = 8
+# With waves by size any workspace may have been the canary. The search plans so many at a time, until one is found.
+_ASKED_AT_ONCE = 8
 
 
 class WaveGate:
@@ -246,9 +246,12 @@ class WaveGate:
             *(canaries.code[each].read for each, it in tried.items() if canaries.has_passed(each, it, self._gate))
         )
         others = await sharing(others)
-        if not await running(others) and (unasked := [n for n in others[:MOST_ASKED] if not canaries.was_asked(n)]):
-            await self._ask(unasked)
-        return list(await running(others))
+        # The first are the usual canaries, of a machine whose record we may not have.
+        rest = zip(others[_ASKED_AT_ONCE:], await canaries.standings(others[_ASKED_AT_ONCE:]), strict=True)
+        in_doubt = [*others[:_ASKED_AT_ONCE], *(each for each, it in rest if it.period is None)]
+        while not (found := await running(others)) and (unasked := [n for n in in_doubt if not canaries.was_asked(n)]):
+            await self._ask(unasked[:_ASKED_AT_ONCE])
+        return list(found)
 
     def _share_code(self, name: str, other: str) -> bool:
         return not self._canaries.code[name].files.isdisjoint(self._canaries.code[other].read)

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import shutil
 
 import pytest
 
@@ -102,6 +103,16 @@ async def test_a_fix_goes_to_the_canary_although_an_earlier_workspace_now_change
     site.code["shared"] = "v2"
     await site.rollout(waves=BY_SIZE).run()
     assert site.holders("v2") == ["p1"]
+
+
+async def test_fresh_clones_that_each_select_one_do_not_spread_a_change(tmp_path):
+    site = VersionedBackend(tmp_path, [workspace(f"w{number:02}") for number in range(20)])
+    site.code["shared"] = "bad"
+    for name in ("w19", "w18", "w00"):
+        await site.rollout(waves=BY_SIZE, selected=[name]).run()
+        for folder in ("record", "rollouts"):
+            shutil.rmtree(tmp_path / folder)
+    assert site.holders("bad") == ["w19"]
 
 
 async def test_an_unrelated_workspace_is_not_blocked(site):
