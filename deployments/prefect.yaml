@@ -32,6 +32,10 @@ deployments:
     entrypoint: flows.deployed.apply
 
   - <<: *common
+    name: promote
+    entrypoint: flows.deployed.promote
+
+  - <<: *common
     name: rollback
     entrypoint: flows.deployed.rollback
 

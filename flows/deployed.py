@@ -8,6 +8,7 @@ from prefect.client.schemas.objects import State
 
 from flows.cleanup_flow import prepare_and_clean_up
 from flows.freeze_flow import freeze_or_unfreeze
+from flows.promote_flow import choose_and_promote
 from flows.rollout_flow import prepare_and_run
 from flows.runtime.deployment_checks import take_confirmation
 from flows.runtime.forms import form_field, with_form
@@ -43,6 +44,13 @@ async def plan(**form: Any) -> State[Any]:
 async def apply(**form: Any) -> State[Any]:
     """Plan, approve and apply each workspace in dependency order. To approve, choose Resume on the paused run."""
     return await _roll_out(Operation.APPLY, form)
+
+
+@flow(name=FLOW_NAME, persist_result=False)
+@with_form
+async def promote(**form: Any) -> State[Any]:
+    """Give each wave the newest commit that the wave before it has soaked and passed. Never waits for a soak."""
+    return await choose_and_promote(_filled_in(form))
 
 
 @flow(name=FLOW_NAME, persist_result=False)

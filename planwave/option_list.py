@@ -19,11 +19,16 @@ from planwave.options import (
 )
 from planwave.wording.durations import format_duration
 
-# `rollback` has the other options of `apply`.
+# `rollback` and `promote` have the other options of `apply`.
 NOT_FOR_ROLLBACK = (
     *("at", "applied_in", "since", "changed", "with_upstream", "with_downstream"),
     *("set_var", "set_terraform_version", "refresh_only", "adopt_waiting", "no_wait"),
 )
+NOT_FOR_PROMOTE = (
+    *("at", "applied_in", "since", "changed", "target", "replace"),
+    *("set_var", "set_terraform_version", "refresh_only", "adopt_waiting", "no_wait"),
+)
+_LIKE_APPLY = {"rollback": NOT_FOR_ROLLBACK, "promote": NOT_FOR_PROMOTE}
 
 
 class DeclaredOption(NamedTuple):
@@ -35,7 +40,9 @@ class DeclaredOption(NamedTuple):
 
     def is_offered_by(self, command: str, named: tuple[str, ...]) -> bool:
         """`named` are its commands, or its forms."""
-        return "apply" in named and self.name not in NOT_FOR_ROLLBACK if command == "rollback" else command in named
+        if command in _LIKE_APPLY:
+            return "apply" in named and self.name not in _LIKE_APPLY[command]
+        return command in named
 
     @property
     def is_flow_parameter(self) -> bool:

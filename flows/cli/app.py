@@ -26,7 +26,7 @@ _EXAMPLES = """Examples:
 Exit codes: 0 success, 1 failure, 2 changes found, 3 bad input, 130 cancelled."""
 
 _GROUPS = {
-    "Roll out": (commands.plan, commands.apply, commands.destroy, commands.drift),
+    "Roll out": (commands.plan, commands.apply, commands.promote, commands.destroy, commands.drift),
     "Look": (
         commands.overview,
         commands.status,

@@ -68,6 +68,17 @@ def drift(fleet: FleetArgument = HERE, /, *, options: GivenOptions = None, displ
 
 
 @with_options
+def promote(fleet: FleetArgument = HERE, /, *, options: GivenOptions = None, display: DisplayFlags = None) -> int:
+    """Give each wave the newest commit that the wave before it has soaked and passed. Never waits.
+
+    For example: planwave promote --auto-approve
+    """
+    from flows.cli import promote as promote_commands
+
+    return promote_commands.promote(dict(options or {}, operation="apply", fleet=fleet), display or Display())
+
+
+@with_options
 def rollback(
     rollout: Annotated[
         str | None, Parameter(name="id", help="A rollout's id (default: the last that applied anything).")

@@ -61,15 +61,18 @@ def resume(
     return _run(load(flags, recorded_overrides(journal)), journal, display)
 
 
+def verbosity_of(display: Display) -> Verbosity:
+    return Verbosity.QUIET if display.quiet else Verbosity.VERBOSE if display.verbose else Verbosity.NORMAL
+
+
 def _run(loaded: LoadedFleet, journal: Journal | None, display: Display) -> int:
     config = loaded.config
     # Workers cannot reach a private server.
     pools = across_machines if is_prefect_loaded() or configured_api_url() or find_published() else None
     preparing = prepare(loaded, journal, can_ask=can_prompt(), blocks=PrefectBlocks(), pools=pools)
     check_report_paths(display.report or ())
-    verbosity = Verbosity.QUIET if display.quiet else Verbosity.VERBOSE if display.verbose else Verbosity.NORMAL
     with prefect_for_command() as api, ExitStack() as screen:
-        view = screen.enter_context(watch(verbosity))
+        view = screen.enter_context(watch(verbosity_of(display)))
         hooks = Hooks(observer=view, approver=TerminalApprover(view))
 
         def conclude(report: Report) -> int:
@@ -81,12 +84,12 @@ def _run(loaded: LoadedFleet, journal: Journal | None, display: Display) -> int:
                 if loaded.uses_blocks:
                     await unless_stopped(hooks.stop, api.ready())
                 prepared = await unless_stopped(hooks.stop, stack.enter_async_context(preparing))
-                return await _run_in_a_flow(prepared, journal, hooks, api, conclude)
+                return await run_in_a_flow(prepared, journal, hooks, api, conclude)
 
         return conclude(run_stoppable(prepare_and_run, hooks.stop, lambda text: hooks.say(text, logging.WARNING)))
 
 
-async def _run_in_a_flow(
+async def run_in_a_flow(
     prepared: PreparedRollout, resumed: Journal | None, hooks: Hooks, api: Api, conclude: Callable[[Report], int]
 ) -> Report:
     # Only now: the server has been booting, and bad input is refused, before the seconds that importing Prefect takes.

@@ -29,6 +29,7 @@ FLOWS: dict[str, Flow[..., Any]] = {
     for flow in (
         deployed.plan,
         deployed.apply,
+        deployed.promote,
         deployed.rollback,
         deployed.destroy,
         deployed.drift,
@@ -37,6 +38,7 @@ FLOWS: dict[str, Flow[..., Any]] = {
         deployed.unfreeze,
     )
 }
+_AS_ROLLOUT = {"cleanup": "plan", "promote": "apply"}
 _RECENTLY = timedelta(seconds=60)
 
 
@@ -89,7 +91,7 @@ def _problems_with(schedule: Schedule, served: ServedRoot) -> list[str]:
     known = inspect.signature(FLOWS[operation].fn).parameters
     if unknown := [name for name in parameters if name not in known]:
         return [f"`{name}` has no meaning for `{operation}`; remove it" for name in unknown]
-    flags = settings_from(Options, {**parameters, "operation": "plan" if operation == "cleanup" else operation})
+    flags = settings_from(Options, {**parameters, "operation": _AS_ROLLOUT.get(operation, operation)})
     try:
         served.confine(flags)
     except BadInput as error:

@@ -24,7 +24,7 @@ class ScheduleFlags(Selection, Approval, CleanupOptions):
 class Schedule(ScheduleFlags):
     """An operation that `planwave serve` starts by the clock."""
 
-    operation: Literal["plan", "apply", "drift", "cleanup"]
+    operation: Literal["plan", "apply", "promote", "drift", "cleanup"]
     name: Name | None = None
     cron: str | None = None
     interval: Seconds | None = None

@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 
-from planwave.errors import PlanwaveError, RecordError
+from planwave.errors import BadInput, PlanwaveError, RecordError
 from planwave.model.sources import Sources
 from planwave.modules.code import CodeReader, Comparison
 from planwave.modules.sources import read_sources
@@ -15,6 +15,8 @@ from planwave.overview.standing import Overview, Standing, Status, add_applies, 
 from planwave.prepare import LoadedFleet, PreparedRollout, connect_to, select
 from planwave.prepare.connect import Blocks
 from planwave.prepare.spec import entry_of
+from planwave.promotion.choosing import Choice
+from planwave.promotion.reading import Reader
 from planwave.record.documents import Apply, WorkspaceRecord
 from planwave.record.fleetwide.drift import Drift, read_drift
 from planwave.record.fleetwide.freezes import FreezeNotice
@@ -56,6 +58,7 @@ class Gatherer:
         self._record = open_record(prepared.spec.config.home)
         self._reader = CodeReader(prepared.spec.config.flags.fleet)
         self._sources: dict[str, Sources | None] = {}
+        self._prepared = prepared
 
     async def read_sources(self) -> None:
         unread = [each for each in self._workspaces if each.name not in self._sources]
@@ -99,7 +102,23 @@ class Gatherer:
 
         rows = await asyncio.to_thread(lambda: [standing(each) for each in self._workspaces])
         fleet = self._spec.config.fleet_name.replace("//", "/").removesuffix("/.")
-        return Overview(fleet=fleet, at=datetime.now(UTC), workspaces=rows, warnings=[*self._spec.warnings, *warnings])
+        choices = await self._choices(warnings)
+        warnings[:0] = self._spec.warnings
+        return Overview(fleet=fleet, at=datetime.now(UTC), workspaces=rows, waves=choices, warnings=warnings)
+
+    async def _choices(self, warnings: list[str]) -> list[Choice]:
+        """Without waves or a commit, there is nothing to promote."""
+        if not self._spec.options.waves:
+            return []
+        try:
+            reader = Reader(self._prepared, self._spec.names)
+        except BadInput:
+            return []
+        try:
+            return (await reader.look()).choices
+        except PlanwaveError as error:
+            warnings.append(f"The next step of `promote` is not shown: {error}")
+            return []
 
     def _add_history(self, row: Standing, workspace: Workspace, known: WorkspaceRecord | RecordError) -> None:
         if isinstance(known, RecordError):

@@ -88,12 +88,14 @@ def freezes_of(overview: Overview) -> list[str]:
 
 
 def waves_of(overview: Overview) -> list[str]:
-    """The commits of each wave, the commonest first."""
+    """Each wave's next step; and its commits, the commonest first, unless that has named the only one."""
     commits = grouped((row.wave or 0, _commit(row)) for row in overview.workspaces if row.commit)
-    return [
-        (f"Wave {wave}: " if wave else "Commits: ")
+    named = {0 if each.is_by_size else each.wave: (each.commit or "")[:8] for each in overview.waves}
+    return [str(each) for each in overview.waves] + [
+        (f"Commits of wave {wave}: " if wave else "Commits: ")
         + some([f"{number:,} at {commit}" for commit, number in Counter(commits[wave]).most_common()], 4)
         for wave in sorted(commits)
+        if set(commits[wave]) != {named.get(wave)}
     ]
 
 

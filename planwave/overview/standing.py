@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, computed_field
 
 from planwave.modules.code import Comparison
 from planwave.options import Gate
+from planwave.promotion.choosing import Choice
 from planwave.record.documents import Apply
 from planwave.record.fleetwide.drift import Drift
 from planwave.record.fleetwide.freezes import FreezeNotice
@@ -83,6 +84,7 @@ class Overview(Frozen):
     fleet: str
     at: datetime
     workspaces: list[Standing]
+    waves: list[Choice] = Field(default_factory=list)  # as `promote` sees them
     warnings: list[str] = Field(default_factory=list)
 
 

@@ -11,7 +11,7 @@ from planwave.fleet.resolve import Resolved, resolve
 from planwave.fleet.slips import unmatched_excludes
 from planwave.fleet_file.load import Fleet, load_fleet
 from planwave.model.backend import Backend
-from planwave.model.graph import reachable
+from planwave.model.graph import reachable, reverse_edges, upstream_map
 from planwave.model.matching import is_named
 from planwave.model.report import Status
 from planwave.notify.sending import address_problems
@@ -248,6 +248,9 @@ async def select(loaded: LoadedFleet, opened: OpenBackends, *, evaluates_units: 
         if (unit := resolved.workspaces[name].unit) and operation in unit.excluded_from
     ]
     selected, unsure = [name for name in resolved.selected if name not in excluded], set[str]()
+    if step := config.step:
+        behind = reachable(reverse_edges(upstream_map(resolved.workspaces)), step.frozen & resolved.workspaces.keys())
+        selected = [name for name in selected if name in step.to_apply and name not in behind]
     warnings_of_since: list[str] = []
     if config.options.since is not None:
         if config.options.changed:

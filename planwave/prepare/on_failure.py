@@ -29,10 +29,23 @@ async def roll_back_if_due(
     if prepared.fleet.rollout.on_failure != "rollback" or not _is_due(report) or hooks.stop.cancelled:
         return
     hooks.say(f"Rolling back, as `on_failure` asks: {report.reason}", logging.WARNING)
+    step = prepared.spec.config.step
+    for rollout_id in step.to_undo if step and step.to_check else [journal.id]:
+        if not hooks.stop.cancelled:
+            await _roll_back(_rollback_of(prepared, rollout_id), journal, report, hooks, run)
+
+
+async def _roll_back(
+    loaded: LoadedFleet,
+    journal: Journal,
+    report: Report,
+    hooks: Hooks,
+    run: Callable[[LoadedFleet, Journal], Awaitable[Report]],
+) -> None:
     hooks.stop.reason = None  # the same signals must reach the rollback
     own = Journal(journal.home, new_rollout_id(datetime.now(UTC), os.urandom(3).hex()))
     try:
-        undone = await run(_rollback_of(prepared, journal), own)
+        undone = await run(loaded, own)
     except PlanwaveError as error:
         said = f"nothing was rolled back: {error}"
     else:
@@ -64,13 +77,15 @@ def _is_due(report: Report) -> bool:
     return report.reason is not None and (has_failed or not all(check.passed for check in latest))
 
 
-def _rollback_of(prepared: PreparedRollout, journal: Journal) -> LoadedFleet:
+def _rollback_of(prepared: PreparedRollout, rollout_id: str) -> LoadedFleet:
     """Under the rollout's own approval. No review can cover it, so the guard then stands in for one."""
     config = prepared.spec.config
     kept = _ALSO_KEPT.union(*(group.model_fields for group in (Approval, Limits, Location, Reporting)))
     flags = {name: value for name, value in config.flags.given().items() if name in kept - {"bypass"}}
     if flags.pop("approve_from", None):
         flags["auto_approve"] = True
-    options = Options.model_validate(flags | {"operation": Operation.APPLY, "rollback_of": journal.id})
+    options = Options.model_validate(flags | {"operation": Operation.APPLY, "rollback_of": rollout_id})
     overrides = config.overrides.model_copy(update={"set_var": {}, "set_terraform_version": None})
-    return LoadedFleet(prepared.fleet, replace(config, flags=options, overrides=overrides), is_automatic=True)
+    return LoadedFleet(
+        prepared.fleet, replace(config, flags=options, overrides=overrides, step=None), is_automatic=True
+    )

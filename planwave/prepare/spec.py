@@ -42,7 +42,9 @@ def build_spec(
     after = upstreams_among(workspaces, selected)
     if destroys:
         selected, after = selected[::-1], reverse_edges(after)
-    fleet = workspaces.values() if options.operation is Operation.APPLY else ()
+    fleet = list(workspaces.values()) if options.operation is Operation.APPLY else []
+    if config.step:
+        fleet = [each for each in fleet if each.name in config.step.fleet]
     chosen, stages = [workspaces[name] for name in selected], config.stages if fleet else ()
     waves = divide(chosen, after, options.waves, reversible=destroys, fleet=fleet, stages=stages)
     if options.rollback_of and not options.waves:

@@ -88,9 +88,11 @@ def _have_one_code(one: Apply, other: Apply) -> bool:
     return one.code == other.code and (one.code is not None or one.commit == other.commit)
 
 
-def note_check(record: Record, key: str, period: Period, gate: Gate, *, passed: bool) -> None:
+def note_check(
+    record: Record, key: str, period: Period, gate: Gate, *, passed: bool, now: datetime | None = None
+) -> None:
     """`period` is what the workspace ran when the check began. A pass counts only once its soak is over."""
-    now = datetime.now(UTC)
+    now = now or datetime.now(UTC)
     verdict = {
         "checked_at": now if passed else None,
         "checked_with": _digest_of(gate),

@@ -97,6 +97,12 @@ class WorkspaceRecorder:
         self.finish(Outcome.NO_CHANGES)
         self.save_progress()
 
+    def leave_out(self) -> None:
+        """Its turn has not come, and `promote` does not wait. No plan of it may pass for an empty one."""
+        self.record.dropped = True
+        self.finish(Outcome.SKIPPED, "an earlier wave is soaking")
+        self.save_progress()
+
     def reopen(self) -> None:
         """For `resume`: how it ended moves to `earlier`."""
         row = self.row

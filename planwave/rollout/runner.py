@@ -23,6 +23,7 @@ from planwave.rollout.hooks import Hooks
 from planwave.rollout.order.cycles import MOST_TURNS
 from planwave.rollout.order.scheduler import Scheduler, chain_lengths
 from planwave.rollout.parts import Parts
+from planwave.rollout.promotion_step import TooEarly
 from planwave.rollout.recorder import WorkspaceRecorder
 from planwave.rollout.slots import Slots
 from planwave.rollout.spec import RolloutSpec
@@ -337,11 +338,17 @@ class RolloutRunner:
         self._stop.halt(reason)
 
     async def _pass_gate(self) -> None:
-        if objection := await self._gate.objection():
-            self._halt(objection)
-        else:
-            self._upstream_outputs.forget_readings()
-            self._scheduler.pass_gate()
+        try:
+            if objection := await self._gate.objection():
+                self._halt(objection)
+            else:
+                self._upstream_outputs.forget_readings()
+                self._scheduler.pass_gate()
+        except TooEarly as early:
+            self._hooks.say(f"{early} The rest is for a later `promote`.")
+            for name in self._scheduler.abandon():
+                self._recorders[name].leave_out()
+                self._drop_row(name)
         self._passing = None
         self._wake.set()
 

@@ -17,6 +17,7 @@ from planwave.record.clones import Clone
 from planwave.record.fleetwide.freezes import Freezes
 from planwave.record.migration import open_record
 from planwave.record.rollout_documents import Entry
+from planwave.rollout.promotion_step import PromotionStep
 from planwave.rollout.waves import Waves
 from planwave.secrets.redaction import Redactor
 from planwave.workspace import HcpSpec, Workspace
@@ -32,6 +33,7 @@ class RolloutConfig:
     overrides: Overrides = field(default_factory=Overrides)
     from_file: Settings = field(default_factory=Settings)
     policies: tuple[Policy, ...] = ()
+    step: PromotionStep | None = None
 
     @property
     def options(self) -> Options:

@@ -18,7 +18,7 @@ from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
-_FLOW_COMMANDS = {"plan", "apply", "destroy", "drift", "resume", "rollback", "cleanup"}
+_FLOW_COMMANDS = {"plan", "apply", "destroy", "drift", "resume", "promote", "rollback", "cleanup"}
 _NEVER_FORKED = {"serve", "demo", "simulate"}  # they set Prefect up themselves, or their start is what is tested
 _WITHOUT_PREFECT = ("flows.cli.app", "flows.cli.by_hand", "flows.cli.fleet", "flows.cli.history", "flows.cli.journal")
 _READ_AT_START = ("PREFECT_", "PYTHON", "LANG", "LC_", "TZ", "TMPDIR")

@@ -20,6 +20,7 @@ from planwave.record.documents import Apply
 from planwave.record.periods import Period, note_check, periods
 from planwave.record.rollouts import Journal
 from planwave.rollout.changed import compare_with_last_applies, sources_of
+from planwave.record.soaks import applies_back_to
 from planwave.rollout.outputs import UpstreamOutputs
 from planwave.rollout.recorder import WorkspaceRecorder
 from planwave.rollout.spec import RolloutSpec
@@ -79,6 +80,10 @@ class Canaries:
             found = await self._record.call(self._record.workspaces, list(keys.values()))
             for name, key in keys.items():
                 applies = [] if isinstance(document := found[key], RecordError) else document.applies
+                if self._spec.options.at and name not in self._recorders and not isinstance(document, RecordError):
+                    applies = await self._record.call(
+                        applies_back_to, self._record, document, lambda turn: turn.commit == self._spec.options.at
+                    )
                 self._periods[name] = periods(applies)
 
     async def read_code(self, names: Iterable[str]) -> None:
@@ -193,6 +198,12 @@ class Canaries:
     def _by_record_or_plan(self, name: str) -> Standing:
         present, answer = self._present(name), self._answers.get(name)
         lacks = self._lacked_in(name, present)
+        if self._spec.config.step and self._spec.config.stages:
+            # It may have come back to code that has passed before, and `promote` does not wait for a second soak.
+            judged = (each for each in reversed(self._periods[name]) if each.checked_at or each.check_failed_at)
+            past = next((each for each in judged if self._lacked_in(name, each) == set()), None)
+            if past and past is not present and past.checked_at:
+                return Standing(True, since=past.since, period=past, has_moved_on=True)
         if self._spec.options.at and lacks != set():
             for past in reversed(self._periods[name]):
                 if self._lacked_in(name, past) == set():

@@ -9,10 +9,12 @@ from planwave.checks.results import Hold, PlanAgain
 from planwave.errors import RecordError
 from planwave.model.report import ApprovalKind
 from planwave.options import Gate, share_of
+from planwave.record.soaks import note_look
 from planwave.rollout.order.canaries import Canaries, Standing
 from planwave.rollout.order.scheduler import Scheduler
 from planwave.rollout.order.wave_check import WaveCheck
 from planwave.rollout.order.wave_rule import Due, EarlierWave, Member, Verdict, judge
+from planwave.rollout.promotion_step import PromotionStep, TooEarly
 from planwave.rollout.recorder import WorkspaceRecorder
 from planwave.rollout.spec import RolloutSpec
 from planwave.rollout.waves import Waves, led_by
@@ -127,6 +129,8 @@ class WaveGate:
 
     async def objection_at_the_end(self) -> str | None:
         """No wave follows the last, so only a soak or a check that is written for it is due."""
+        if step := self._spec.config.step:
+            return await self._look_at(step) if step.to_check else None
         last, stages = self._waves.last, self._waves.whole_fleet
         names = [name for name in self._waves.order if stages.get(name) == last and self._canaries.has_run_here(name)]
         if not (self._is_on and self._brings_code and names and self._spec.config.has_own_gate(last)):
@@ -138,6 +142,15 @@ class WaveGate:
         except RecordError as error:
             return str(error)
         return None
+
+    async def _look_at(self, step: PromotionStep) -> str | None:
+        record, began_at = self._check.journal.store, datetime.now(UTC)
+        try:
+            failure = await self._check.run(step.gate, step.wave, list(step.to_check))
+            note_look(record, step.to_check.values(), step.gate, began_at, datetime.now(UTC), passed=failure is None)
+        except RecordError as error:
+            return str(error)
+        return failure and f"{failure} after wave {step.wave}"
 
     def _without_a_canary(self) -> str | None:
         """A budget forgives some failures, but a change that has worked nowhere has had no canary."""
@@ -291,6 +304,8 @@ class WaveGate:
         due = [each for each in due if (each.wave.number, each.wave.gate) == (wave.number, wave.gate)]
         gate, now, canaries = wave.gate, datetime.now(UTC), self._canaries
         if gate.soak and (left := max((each.soak_ends or now) - now for each in due).total_seconds()) > 0:
+            if self._spec.config.step:
+                raise TooEarly(f"Wave {wave.number} has {format_duration(left)} left to soak.")
             self._say(f"Letting wave {wave.number} soak for {format_duration(left)}.")
             await asyncio.sleep(left)
             canaries.forget()

@@ -36,7 +36,7 @@ def test_prefect_yaml_deploys_and_a_worker_runs_it(in_prefect, tofu, fleet, tmp_
     found = {d["name"]: d for d in stored.rows(api, "deployments") if d["work_pool_name"] == "planwave"}
     try:
         crons = {name: [each["schedule"]["cron"] for each in found[name]["schedules"]] for name in found}
-        unscheduled = {name: [] for name in ("plan", "apply", "rollback", "destroy", "freeze", "unfreeze")}
+        unscheduled = {name: [] for name in ("plan", "apply", "promote", "rollback", "destroy", "freeze", "unfreeze")}
         assert crons == {**unscheduled, "drift": ["0 3 * * *"], "cleanup": ["30 * * * *"]}
         parameters = found["cleanup"]["schedules"][0]["parameters"]
         runs = [
