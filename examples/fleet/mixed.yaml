@@ -7,6 +7,8 @@ hcp: {organization: acme}
 rollout:
   concurrency: 6
   waves: [1, 50%, 100%]
+  check: [sh, health-check.sh]
+  on_failure: rollback
 
 defaults:
   vars: {owner: platform}

@@ -157,6 +157,7 @@ def test_the_demo_applies_a_mixed_fleet_and_looking_at_it_needs_no_prefect(planw
     simulated = [name for name, row in result.rows.items() if row["backend"] == "hcp"]
     assert len(result.rows) - len(simulated) >= 12
     assert f"{', '.join(sorted(simulated))} are simulated" in result.stderr
+    assert "was rolled back" in result.stderr and len(result.stderr.splitlines()) < 80, result.stderr
 
     (folder,) = tmp_path.glob("planwave-demo-*/fleet")
     looked = subprocess.run([sys.executable, "-c", LOOK_AROUND], cwd=folder, capture_output=True, text=True)

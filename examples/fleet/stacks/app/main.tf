@@ -40,3 +40,7 @@ module "web" {
 output "url" {
   value = "https://${module.web.id}.shop.example"
 }
+
+output "release" {
+  value = var.release
+}
