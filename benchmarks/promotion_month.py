@@ -22,9 +22,9 @@ from planwave.promotion.members import History, Member, Wave
 from planwave.promotion.rolled_back import Lines, rollback_in, undone_among
 from planwave.record.documents import Apply
 from planwave.record.record import Record
-from planwave.record.soaks import applies_back_to, carry_pass, note_look
 from planwave.record.store import FolderStore
 from planwave.rollout.order import wave_rule
+from planwave.rollout.order.soaks import applies_back_to, carry_pass, note_look
 from planwave.vocabulary import Operation, Outcome
 
 FILES = ("app", "database")  # each wave has a workspace for each

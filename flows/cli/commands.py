@@ -73,9 +73,9 @@ def promote(fleet: FleetArgument = HERE, /, *, options: GivenOptions = None, dis
 
     For example: planwave promote --auto-approve
     """
-    from flows.cli import promote as promote_commands
+    from flows.cli import rollout as rollout_commands
 
-    return promote_commands.promote(dict(options or {}, operation="apply", fleet=fleet), display or Display())
+    return rollout_commands.promote(dict(options or {}, operation="apply", fleet=fleet), display or Display())
 
 
 @with_options

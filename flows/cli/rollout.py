@@ -1,4 +1,4 @@
-"""`plan`, `apply`, `destroy`, `drift` and `resume`."""
+"""`plan`, `apply`, `destroy`, `drift`, `resume` and `promote`."""
 
 import asyncio
 import logging
@@ -9,7 +9,7 @@ from typing import Any
 
 from flows.cli.arguments import options_from, overrides_from
 from flows.cli.flags import Display
-from flows.cli.output import print_report
+from flows.cli.output import print_json, print_report
 from flows.cli.run_flow import prefect_for_command, prefect_if, run_as_flow, run_stoppable, tell
 from flows.pool.across_machines import across_machines
 from flows.runtime.blocks import PrefectBlocks
@@ -17,18 +17,22 @@ from flows.server import Api, configured_api_url
 from flows.server.discovery import find_published
 from flows.server.internals import is_prefect_loaded
 from planwave.errors import BadInput
+from planwave.fleet_diff.review import NO_DIFF, fleet_diff
 from planwave.fleet_file.home import Home, home_of
 from planwave.model.report import Report, Status
 from planwave.option_parsing import settings_from
 from planwave.options import Approval, Options, Reporting, RunArguments
 from planwave.prepare import LoadedFleet, PreparedRollout, connect_to, load, prepare
+from planwave.promotion.steps import Promotion, begin
 from planwave.record.history import find_meant
 from planwave.record.meant_rollout import to_resume
 from planwave.record.rollouts import Journal, is_rollout_id
+from planwave.report.console import make_console
 from planwave.report.exit_code import exit_code
-from planwave.report.files import check_report_paths
+from planwave.report.files import check_report_paths, write_reports
 from planwave.report.live import Verbosity, watch
 from planwave.report.prompt import TerminalApprover, can_prompt
+from planwave.report.terminal import print_lines, print_summary
 from planwave.rollout.hooks import Hooks
 from planwave.rollout.start import recorded_flags, recorded_overrides
 from planwave.rollout.stopping.stop import unless_stopped
@@ -138,3 +142,71 @@ async def _flags_from_markers(where: LoadedFleet, rollout_id: str) -> Options:
     names = tuple(dict.fromkeys(run.workspace.name for run in runs))
     # Its variables and targets are lost with its records, so a new attempt would not be the same run.
     return where.config.flags.model_copy(update={"operation": operation, "select": names, "retries": 0})
+
+
+def promote(values: Mapping[str, Any], display: Display) -> int:
+    """A call with nothing to do starts no Prefect."""
+    loaded = load(options_from(values), overrides_from(values))
+    check_report_paths(display.report or ())
+
+    async def choose() -> Promotion:
+        async with prefect_if(loaded.uses_blocks):
+            return await begin(loaded, PrefectBlocks(), can_ask=can_prompt())
+
+    promotion = asyncio.run(choose())
+    if not promotion.has_work:
+        return _conclude_promotion(promotion, display)
+    with prefect_for_command() as api, ExitStack() as screen:
+        view = screen.enter_context(watch(verbosity_of(display)))
+        hooks = Hooks(observer=view, approver=TerminalApprover(view))
+
+        def conclude(promotion: Promotion) -> int:
+            screen.close()
+            return _conclude_promotion(promotion, display)
+
+        def warn(text: str) -> None:
+            hooks.say(text, logging.WARNING)
+
+        return conclude(run_stoppable(lambda: _promote_in_a_flow(promotion, hooks, api, conclude), hooks.stop, warn))
+
+
+async def _promote_in_a_flow(
+    promotion: Promotion, hooks: Hooks, api: Api, conclude: Callable[[Promotion], int]
+) -> Promotion:
+    from flows.promote_flow import state_of, take_steps
+    from flows.rollout_flow import rollout
+    from flows.runtime.supervisor import supervised
+
+    async def body(hand_over: Callable[[Promotion], None]) -> Any:
+        async with supervised(hooks, has_ui=api.ui_url is not None) as supervisor:
+            await take_steps(promotion, supervisor)
+            hand_over(promotion)
+            api.expect(supervisor.flow_run.id, supervisor.task_runs)
+        return state_of(promotion)
+
+    await unless_stopped(hooks.stop, api.ready())
+    parameters = promotion.loaded.config.flags.model_dump(mode="json", exclude_unset=True)
+    return await run_as_flow(rollout, parameters, body, hooks.stop, conclude)
+
+
+def _conclude_promotion(promotion: Promotion, display: Display) -> int:
+    report, config, console = promotion.report, promotion.loaded.config, make_console(stderr=display.json)
+    ids = {row.name: each.rollout_id for each in promotion.reports for row in each.workspaces}
+    diff = fleet_diff(
+        report.workspaces,
+        lambda name: Journal(config.home, ids[name]).changes_of(name),
+        lambda name: Journal(config.home, ids[name]).diff_of(name),
+    )
+    try:
+        write_reports(report, display.report or (), NO_DIFF if config.flags.no_diffs else diff)
+    finally:
+        if display.json:
+            waves = [each.model_dump(mode="json") for each in promotion.look.choices]
+            rollouts = [each.rollout_id for each in promotion.reports]
+            print_json(report.model_dump(mode="json") | {"rollouts": rollouts, "waves": waves})
+        for each in promotion.reports:
+            if each.workspaces or each.reason:
+                print_summary(each, console, Journal(config.home, each.rollout_id).fleet_diff(each.workspaces))
+                print_lines([[]], console)
+        print_lines([[str(each)] for each in promotion.look.choices], console)
+    return exit_code(report)

@@ -24,7 +24,7 @@ from planwave.promotion.rolled_back import Lines, changed_lines, rollback_in, un
 from planwave.record.documents import Apply, WorkspaceRecord
 from planwave.record.leases import LeaseState, lease_states
 from planwave.record.migration import open_record
-from planwave.record.soaks import applies_back_to
+from planwave.rollout.order.soaks import applies_back_to
 from planwave.rollout.waves import Waves, divide
 from planwave.system.checkout import ask_git, find_commit, how_to_get_a_commit, is_shallow
 from planwave.system.files import real_path

@@ -20,7 +20,7 @@ from planwave.record.documents import Apply
 from planwave.record.periods import Period, note_check, periods
 from planwave.record.rollouts import Journal
 from planwave.rollout.changed import compare_with_last_applies, sources_of
-from planwave.record.soaks import applies_back_to
+from planwave.rollout.order.soaks import applies_back_to
 from planwave.rollout.outputs import UpstreamOutputs
 from planwave.rollout.recorder import WorkspaceRecorder
 from planwave.rollout.spec import RolloutSpec

@@ -9,9 +9,9 @@ from planwave.checks.results import Hold, PlanAgain
 from planwave.errors import RecordError
 from planwave.model.report import ApprovalKind
 from planwave.options import Gate, share_of
-from planwave.record.soaks import note_look
 from planwave.rollout.order.canaries import Canaries, Standing
 from planwave.rollout.order.scheduler import Scheduler
+from planwave.rollout.order.soaks import note_look
 from planwave.rollout.order.wave_check import WaveCheck
 from planwave.rollout.order.wave_rule import Due, EarlierWave, Member, Verdict, judge
 from planwave.rollout.promotion_step import PromotionStep, TooEarly
@@ -41,7 +41,8 @@ class WaveGate:
         self._spec, self._id, self._recorders = spec, rollout_id, recorders
         self._canaries, self._check, self._say = canaries, check, say
         options = spec.options
-        self._is_on = options.operation.applies and not (options.bypass or options.rollback_of)
+        is_bypassed = options.bypass and not spec.config.step  # `promote` exists to keep the rule
+        self._is_on = options.operation.applies and not (is_bypassed or options.rollback_of)
         self._brings_code = options.operation is Operation.APPLY and not options.refresh_only
         self._gate = spec.config.gate
         self._waves = spec.waves
