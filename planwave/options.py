@@ -304,7 +304,7 @@ class Approval(Settings):
         Path | None,
         Option(
             "Approve from a report",
-            "Confirm exactly the plans in this report.",
+            "Confirm exactly the plans in this report, or folder of reports.",
             "REPORT",
             commands=_APPROVING,
             forms=("apply",),

@@ -2,102 +2,121 @@
 name: apply
 
 on:
-  pull_request:
+  push:
     branches: [main]
-    types: [closed]
+  workflow_dispatch:
 
 permissions:
   actions: read
   contents: read
+  id-token: write # to log in to your cloud
   pull-requests: write
 
 env:
-  NUMBER: ${{ github.event.pull_request.number }}
+  PLANWAVE_PACKAGE: ${{ vars.PLANWAVE_PACKAGE }}
+  PLANWAVE_RECORD: ${{ vars.PLANWAVE_RECORD }}
 
 jobs:
   apply:
-    if: ${{ github.event.pull_request.merged }}
     runs-on: ubuntu-latest
     environment: production
+    # GitHub keeps only the newest job that waits. It does the work of the others.
     concurrency:
       group: apply
       cancel-in-progress: false
     outputs:
       awaits-review: ${{ steps.report.outputs.awaits-review }}
+      number: ${{ steps.report.outputs.number }}
     steps:
       - uses: actions/checkout@v4
         with:
-          ref: ${{ github.event.pull_request.merge_commit_sha }}
+          ref: main # as it is now, also when an old job is run again
+          fetch-depth: 0
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
       - name: Install planwave
-        env:
-          PLANWAVE_PACKAGE: ${{ vars.PLANWAVE_PACKAGE }}
         run: pip install "$PLANWAVE_PACKAGE"
-      - name: Fetch the review of the pull request's last commit
+      - name: Fetch the reviews of the latest merges
         env:
           GH_TOKEN: ${{ github.token }}
-          REVIEWED: ${{ github.event.pull_request.head.sha }}
         run: |
-          run=$(gh run list --workflow plan.yml --commit "$REVIEWED" --status success --json databaseId --jq '.[0].databaseId // empty')
-          gh run download "${run:?no plan of that commit has succeeded}" --name review
+          mkdir reviews
+          # A fork can put anything in its own workflow's artifact.
+          ours='.[] | select(.merged_at and .base.ref == "main" and .head.repo.id == .base.repo.id) | .head.sha'
+          for commit in $(git rev-list --first-parent --max-count 30 HEAD); do
+            gh api "repos/{owner}/{repo}/commits/$commit/pulls" --jq "$ours"
+          done | sort -u | while read -r head; do
+            run=$(gh run list --workflow plan.yml --event pull_request --commit "$head" --status success --json databaseId --jq '.[0].databaseId // empty')
+            if [ -z "$run" ] || ! gh run download "$run" --name review --dir "reviews/$head"; then
+              echo "There is no review of $head."
+            fi
+          done
       # Log in to your cloud here, with a role that can write.
       - name: Apply
-        run: exec planwave apply stacks --workspaces-from review.json --approve-from review.json --report applied.json --report comment.md
+        run: exec planwave apply stacks --changed --approve-from reviews --report applied.json --report comment.md
       - name: Comment
         id: report
         if: ${{ !cancelled() && hashFiles('applied.json') != '' }}
         env:
           GH_TOKEN: ${{ github.token }}
         run: |
-          gh pr comment "$NUMBER" --body-file comment.md
+          cp applied.json reviews/
+          cat comment.md >> "$GITHUB_STEP_SUMMARY"
+          number=$(gh api "repos/{owner}/{repo}/commits/$(git rev-parse HEAD)/pulls" --jq '.[0].number // empty')
+          [ -z "$number" ] || gh pr comment "$number" --body-file comment.md
+          echo "number=$number" >> "$GITHUB_OUTPUT"
           echo "awaits-review=$(jq 'any(.workspaces[]; .awaits_review)' applied.json)" >> "$GITHUB_OUTPUT"
       - uses: actions/upload-artifact@v4
-        if: ${{ !cancelled() }}
+        if: ${{ !cancelled() && steps.report.outputs.awaits-review == 'true' }}
         with:
-          name: applied
-          path: applied.json
+          name: reviews
+          path: reviews
+          overwrite: true
       - name: End this job's runs
         if: ${{ cancelled() }}
         run: planwave cancel --fleet stacks
 
   # Give this environment required reviewers. Without them, the held plans are applied unseen.
+  # It may wait for days, so it is in no concurrency group: planwave's leases keep it apart from other jobs.
   second-look:
     needs: apply
     if: ${{ !cancelled() && needs.apply.outputs.awaits-review == 'true' }}
     runs-on: ubuntu-latest
     environment: second-look
-    concurrency:
-      group: apply
-      cancel-in-progress: false
+    permissions:
+      actions: write # to start the next round
+      contents: read
+      id-token: write
+      pull-requests: write
     steps:
       - uses: actions/checkout@v4
         with:
-          ref: ${{ github.event.pull_request.merge_commit_sha }}
+          ref: main
+          fetch-depth: 0
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
       - name: Install planwave
-        env:
-          PLANWAVE_PACKAGE: ${{ vars.PLANWAVE_PACKAGE }}
         run: pip install "$PLANWAVE_PACKAGE"
       - uses: actions/download-artifact@v4
         with:
-          name: applied
+          name: reviews
+          path: reviews
       # Log in to your cloud here, with a role that can write.
       - name: Apply
-        run: exec planwave apply stacks --workspaces-from applied.json --approve-from applied.json --report second.json --report comment.md
-      - name: Comment
-        if: ${{ !cancelled() && hashFiles('comment.md') != '' }}
+        run: exec planwave apply stacks --changed --approve-from reviews --report applied.json --report comment.md
+      - name: Comment, and ask again if the next environment has plans that nobody has seen
+        if: ${{ !cancelled() && hashFiles('applied.json') != '' }}
         env:
           GH_TOKEN: ${{ github.token }}
-        run: gh pr comment "$NUMBER" --body-file comment.md
-      - uses: actions/upload-artifact@v4
-        if: ${{ !cancelled() }}
-        with:
-          name: second
-          path: second.json
+          NUMBER: ${{ needs.apply.outputs.number }}
+        run: |
+          cat comment.md >> "$GITHUB_STEP_SUMMARY"
+          [ -z "$NUMBER" ] || gh pr comment "$NUMBER" --body-file comment.md
+          if jq -e 'any(.workspaces[]; .awaits_review)' applied.json; then
+            gh workflow run apply.yml
+          fi
       - name: End this job's runs
         if: ${{ cancelled() }}
         run: planwave cancel --fleet stacks

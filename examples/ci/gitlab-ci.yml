@@ -1,13 +1,19 @@
 # Save as .gitlab-ci.yml. GITLAB_TOKEN is a project access token with the api scope.
+variables:
+  GIT_DEPTH: 0 # for the merge base, and to tell which commit is newer
+
 default:
   image: python:3.12
+  id_tokens:
+    CLOUD_TOKEN: # to log in to your cloud
+      aud: $CI_SERVER_URL
   before_script:
     - apt-get update -q && apt-get install -qy jq
     - pip install "$PLANWAVE_PACKAGE"
     - |
       api() { curl -fsSL --header "PRIVATE-TOKEN: $GITLAB_TOKEN" "$CI_API_V4_URL/projects/$CI_PROJECT_ID/$1" "${@:2}"; }
-      comment() { [ ! -e comment.md ] || api "merge_requests/$1/notes" --data-urlencode body@comment.md --output /dev/null; }
-      merged() { api "repository/commits/$CI_COMMIT_SHA/merge_requests" | jq -e 'map(select(.state == "merged"))[0]'; }
+      comment() { [ ! -e comment.md ] || [ -z "$1" ] || api "merge_requests/$1/notes" --data-urlencode body@comment.md --output /dev/null; }
+      merged() { api "repository/commits/$1/merge_requests" | jq -r ".[] | select(.state == \"merged\" and .target_branch == \"$CI_DEFAULT_BRANCH\") | $2"; }
     # Log in to your cloud here: to read in `plan`, and to write in the other jobs.
   after_script:
     - |
@@ -17,10 +23,10 @@ default:
 
 plan:
   rules:
-    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
+    # A fork's merge request gets no credentials. Its plans get a second look after the merge.
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event" && $CI_MERGE_REQUEST_SOURCE_PROJECT_ID == $CI_MERGE_REQUEST_PROJECT_ID
   interruptible: true
   variables:
-    GIT_DEPTH: 0 # --since needs the merge base
     BASE: $CI_MERGE_REQUEST_DIFF_BASE_SHA
   script:
     - planwave plan stacks --since "$BASE" --no-lock --report review.json --report comment.md || status=$?
@@ -29,20 +35,37 @@ plan:
   artifacts:
     paths: [review.json]
 
-apply:
-  rules:
-    - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH && $CI_PIPELINE_SOURCE == "push"
+.apply:
+  # Not a deployment, which "Prevent outdated deployment jobs" would block. Each job applies the branch as it is now.
+  environment: {name: production, action: prepare}
   resource_group: apply
-  environment: production
   script:
-    - number=$(merged | jq -er .iid)
-    - pipeline=$(api "merge_requests/$number" | jq -er '.head_pipeline | select(.status == "success") | .id')
-    - job=$(api "pipelines/$pipeline/jobs" | jq -er '.[] | select(.name == "plan") | .id')
-    - api "jobs/$job/artifacts/review.json" --output review.json
-    - planwave apply stacks --workspaces-from review.json --approve-from review.json --report applied.json --report comment.md || status=$?
-    - comment "$number"
+    - planwave apply stacks --changed --approve-from reviews --report applied.json --report comment.md || status=$?
+    - comment "$(merged "$(git rev-parse HEAD)" .iid | sed -n 1p)"
+
+apply:
+  extends: .apply
+  rules:
+    - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
+  script:
+    - git fetch origin "$CI_DEFAULT_BRANCH"
+    - git checkout --detach FETCH_HEAD
     - |
-      if jq -e '.workspaces | any(.awaits_review) and all(.outcome != "failed" and .outcome != "unknown")' applied.json; then
+      mkdir reviews
+      for commit in $(git rev-list --first-parent --max-count 30 HEAD); do
+        merged "$commit" 'select(.source_project_id == .target_project_id) | .iid'
+      done | sort -u | while read -r number; do
+        # Nobody reads the plans of a merge train.
+        pipeline=$(api "merge_requests/$number/pipelines" | jq -r 'map(select(.ref | test("^refs/merge-requests/.*/(head|merge)$")))[0] | select(.status == "success") | .id')
+        job=${pipeline:+$(api "pipelines/$pipeline/jobs" | jq -r '.[] | select(.name == "plan") | .id')}
+        if [ -z "$job" ] || ! api "jobs/$job/artifacts/review.json" --output "reviews/$number.json"; then
+          echo "There is no review of !$number."
+        fi
+      done
+    - !reference [.apply, script]
+    - cp applied.json reviews/
+    - |
+      if jq -e '(.checks | all(.passed)) and (.workspaces | any(.awaits_review) and all(.outcome != "failed" and .outcome != "unknown"))' applied.json; then
         exit 75
       fi
     - exit "${status:-0}"
@@ -50,21 +73,18 @@ apply:
     exit_codes: [75] # some plans await a second look
   artifacts:
     when: always
-    paths: [applied.json]
+    paths: [reviews]
 
-# Start this job once you have read the comment that `apply` left.
+# Start this job once you have read the comment that `apply` left. If it holds further plans, run the pipeline again.
 second-look:
+  extends: .apply
   needs: [apply]
   rules:
-    - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH && $CI_PIPELINE_SOURCE == "push"
+    - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
       when: manual
       allow_failure: true
-  resource_group: apply
-  environment: production
   script:
-    - planwave apply stacks --workspaces-from applied.json --approve-from applied.json --report second.json --report comment.md || status=$?
-    - comment "$(merged | jq -er .iid)"
+    - git fetch origin "$CI_DEFAULT_BRANCH"
+    - git checkout --detach FETCH_HEAD
+    - !reference [.apply, script]
     - exit "${status:-0}"
-  artifacts:
-    when: always
-    paths: [second.json]

@@ -107,6 +107,7 @@ class Row(BaseModel):
     preview: Preview | None = None  # what `--approve-from` compares the real plan with
     policies: tuple[PolicyResult, ...] = ()
     settings: tuple[SettingChange, ...] = ()  # of --set-var and --set-terraform-version
+    version_changes: tuple[str, ...] = ()  # of providers and remote modules, since the last recorded apply
     awaits_review: bool = False  # held by the guard or for want of a review, so this report can approve its plan
     plan_detail: Detail | None = None
     resources: tuple[Change, ...] = ()

@@ -4,13 +4,14 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs
 
+from planwave.grouping import grouped
 from planwave.hcl.json_syntax import blocks
 from planwave.model.sources import Sources, hash_of
 from planwave.modules import provider_cache
@@ -21,6 +22,7 @@ from planwave.specs.module import LOCK_FILE, ParsedModule
 from planwave.system.files import write_private
 
 _RELEASE = r"v?\d+\.\d+\.\d+([-+][\w.-]+)?"
+_COMMIT = re.compile("^([0-9a-f]{12})[0-9a-f]{28,}$")
 _EXACT_VERSION = re.compile(rf"\s*=?\s*{_RELEASE}\s*")
 _FIXED_REF = re.compile(rf"[0-9a-f]{{7,64}}|(.*[/@_-](?=v))?{_RELEASE}")
 _VERSIONED_ARCHIVE = re.compile(r"\d+\.\d+\.\d+.*\.(zip|tgz|tar(\.\w+)?)\b")
@@ -54,6 +56,17 @@ def module_name(source: str, version: str | None = None) -> str:
     package = re.split(r"(?<![:/])//", re.sub(r"(?<=://).*@", "", address))[0]
     wanted = [f"{name}={values[-1]}" for name, values in parse_qs(query).items() if name in ("ref", "tag", "version")]
     return f"module {package}" + "".join(f"?{each}" for each in wanted) + (f" ({version})" if version else "")
+
+
+def version_changes(before: Mapping[str, str], now: Mapping[str, str]) -> tuple[str, ...]:
+    """Of two `Sources.fetched`, such as "provider acme/dns: 1.0.0 -> 1.1.0". No plan shows them."""
+
+    def by_package(fetched: Mapping[str, str]) -> dict[str, str]:
+        found = grouped((re.split(r" \(|\?", name)[0], _COMMIT.sub(r"\1", each)) for name, each in fetched.items())
+        return {package: ", ".join(sorted(set(versions))) for package, versions in found.items()}
+
+    old, new = by_package(before), by_package(now)
+    return tuple(f"{name}: {old[name]} -> {new[name]}" for name in sorted(old.keys() & new) if old[name] != new[name])
 
 
 def commit_in(clone: Path) -> str | None:

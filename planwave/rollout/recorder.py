@@ -228,6 +228,9 @@ class WorkspaceRecorder:
     def set_awaits(self, outputs: Iterable[str]) -> None:
         self.row.awaits = tuple(outputs)
 
+    def set_version_changes(self, changes: tuple[str, ...]) -> None:
+        self.row.version_changes = changes
+
     def set_policies(self, results: tuple[PolicyResult, ...]) -> None:
         self.row.policies = results
 

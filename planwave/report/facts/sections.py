@@ -92,6 +92,7 @@ def list_sections(report: Report, summary: Summary, *, with_values: bool) -> Sec
     ]
     left_going = [Note(row.end_with, [row.name]) for row in rows if row.end_with]
     unresolved = [Note(f"{row.name}: {item.what}: {item.why}") for row in rows for item in row.unresolved]
+    versions = grouped((change, row.name) for row in rows for change in row.version_changes)
     previews = group_by_reason([row for row in rows if row.is_preview], Outcome.DEFERRED)
     previewed = [Note(cause.reason, cause.names) for cause in previews]
     return Sections(
@@ -115,6 +116,7 @@ def list_sections(report: Report, summary: Summary, *, with_values: bool) -> Sec
             *policy_sections(rows),
             origin_section(rows),
             setting_section(rows, with_values=with_values),
+            Notes("Versions that differ from the last apply", _notes(versions), "version"),
             Notes("Forgotten (out of the state, not destroyed)", _notes(summary.forgotten), "resource"),
             Changes(summary.shapes, summary.headline or ""),
         ],

@@ -19,6 +19,7 @@ from planwave.fleet_diff.patterns import labels_of
 from planwave.model.backend import ApplyStatus, StopLevel, UploadsCode
 from planwave.model.report import ApprovalKind
 from planwave.model.sources import Sources
+from planwave.modules.fetched import version_changes
 from planwave.record.documents import Apply, Hashes
 from planwave.record.record import Record
 from planwave.rollout.attempt.approvals import ApprovalQueue, approval_due
@@ -219,6 +220,8 @@ class Attempt:
         binding = await bind(plan, self.facts)
         recorder.set_plan(plan, labels_of(workspace), self._spec.words)
         recorder.set_binding(binding)
+        if self.facts.sources and (last := self._record.hints(workspace.key).success):
+            recorder.set_version_changes(version_changes(last.fetched or {}, self.facts.sources.fetched))
         run.open_log("diff")([LogLine(line) for line in plan.diff])
         return Continue()
 
