@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +13,12 @@ from prefect.states import Cancelled, Completed, Failed
 
 from flows.runtime.blocks import PrefectBlocks
 from flows.runtime.deployment_checks import load_for
-from flows.runtime.heartbeat import heartbeat, liveness_in_prefect
+from flows.runtime.heartbeat import heartbeat, liveness_in_prefect, name_after_rollout
 from flows.runtime.states import refused
 from flows.runtime.supervisor import current_flow_run
 from planwave.cleanup.scope import prepare_cleanup
 from planwave.cleanup.sweep import Cleanup, CleanupReport
+from planwave.cleanup.views import as_markdown
 from planwave.errors import PlanwaveError
 from planwave.option_parsing import settings_from
 from planwave.options import CleanupOptions, Options
@@ -24,6 +26,8 @@ from planwave.rollout.stopping.signals import stopping_on_signals
 from planwave.rollout.stopping.stop import Stop
 from planwave.vocabulary import Operation
 from planwave.wording.durations import format_duration
+from tasks.artifacts import publish_markdown
+from tasks.logs import as_read_here
 
 
 @flow(name="planwave-cleanup", persist_result=False)
@@ -72,17 +76,23 @@ async def supervised(stop: Stop) -> AsyncIterator[None]:
 async def run(
     work: Cleanup, options: CleanupOptions, stop: Stop, ask: Callable[[CleanupReport], Awaitable[bool]] | None = None
 ) -> State[Any]:
+    flow_run, when = current_flow_run(), f"{datetime.now(UTC):%Y%m%d-%H%M%S}"
+    await name_after_rollout(flow_run, "cleanup", when)
     await work.find()
     report, logger = work.report, get_run_logger()
     if report.runs and (options.auto_approve or (ask and await ask(report))):
         await work.end(stop)
     for row in (*report.runs, *report.spared):
-        age, why = format_duration(row.age_seconds), f" ({row.reason})" if row.reason else ""
+        age, why = format_duration(row.age_seconds), f" ({as_read_here(row.reason)})" if row.reason else ""
         logger.info(
             "%s: %s, %s for %s, by %s: %s%s", row.workspace, row.run_id, row.status, age, row.owner, row.result, why
         )
     for warning in report.warnings:
         logger.warning("%s", warning)
+    for step in report.advice:
+        logger.info("%s", as_read_here(step))
+    await name_after_rollout(flow_run, "cleanup", f"{when}: {report.headline.lower()}")
+    await publish_markdown("cleanup", report.headline, as_markdown(report, as_read_here))
     if stop.cancelled:
         return Cancelled(message=report.headline)
     return Failed(message=report.headline) if report.left_going else Completed(message=report.headline, data=report)

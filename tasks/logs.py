@@ -7,10 +7,12 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
 
+from prefect.context import FlowRunContext
 from prefect.logging import get_run_logger
 from pydantic_core import to_json
 
 from planwave.model.backend import LogStream
+from planwave.report.facts.advice import in_form_words
 from planwave.vocabulary import LogLine
 from tasks.budget import current_budget
 from tasks.log_cap import LogCap
@@ -20,6 +22,12 @@ _SHARE_OF_RECORDS = 0.3  # for logs that are still being written; the rest is fo
 _RECORD_BYTES = 20_000  # as JSON; Prefect Cloud allows 25,000, with the record's other fields
 
 _caps: ContextVar[defaultdict[str, LogCap]] = ContextVar("caps")
+
+
+def as_read_here(text: str) -> str:
+    """Whoever has run a deployment has a form's fields, and no flags."""
+    context = FlowRunContext.get()
+    return in_form_words(text) if context and context.flow_run and context.flow_run.deployment_id else text
 
 
 class _Batch:
@@ -52,7 +60,9 @@ class _Batch:
 
     def _append(self, lines: Sequence[LogLine]) -> None:
         for line in lines:
-            for text, size in _pieces(line.text.encode(errors="replace").decode()):
+            # A workspace's other lines hold its diff, which must stay as it is.
+            words = as_read_here(line.text) if line.level >= logging.WARNING or not self._label else line.text
+            for text, size in _pieces(words.encode(errors="replace").decode()):
                 if line.level != self._level or self._size + size > _RECORD_BYTES:
                     self._flush()
                 self._texts.append(text)

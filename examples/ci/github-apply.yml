@@ -75,7 +75,10 @@ jobs:
           overwrite: true
       - name: End this job's runs
         if: ${{ cancelled() }}
-        run: planwave cancel --fleet stacks
+        run: |
+          for own in stacks/.planwave/rollouts/*/; do
+            [ ! -d "$own" ] || planwave cancel "$(basename "$own")" --fleet stacks
+          done
 
   # Give this environment required reviewers. Without them, the held plans are applied unseen.
   # It may wait for days, so it is in no concurrency group: planwave's leases keep it apart from other jobs.
@@ -119,4 +122,7 @@ jobs:
           fi
       - name: End this job's runs
         if: ${{ cancelled() }}
-        run: planwave cancel --fleet stacks
+        run: |
+          for own in stacks/.planwave/rollouts/*/; do
+            [ ! -d "$own" ] || planwave cancel "$(basename "$own")" --fleet stacks
+          done

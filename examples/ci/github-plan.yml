@@ -48,4 +48,7 @@ jobs:
           if-no-files-found: error
       - name: End this job's runs
         if: ${{ cancelled() }}
-        run: planwave cancel --fleet stacks
+        run: |
+          for own in stacks/.planwave/rollouts/*/; do
+            [ ! -d "$own" ] || planwave cancel "$(basename "$own")" --fleet stacks
+          done

@@ -18,7 +18,9 @@ default:
   after_script:
     - |
       if [ "$CI_JOB_STATUS" = canceled ]; then
-        planwave cancel --fleet stacks
+        for own in stacks/.planwave/rollouts/*/; do
+          [ ! -d "$own" ] || planwave cancel "$(basename "$own")" --fleet stacks
+        done
       fi
 
 plan:

@@ -11,6 +11,7 @@ from flows.cli.run_flow import prefect_for_command, run_as_flow, run_stoppable, 
 from flows.runtime.blocks import PrefectBlocks
 from planwave.cleanup.scope import prepare_cleanup
 from planwave.cleanup.sweep import CleanupReport
+from planwave.cleanup.views import HEADERS, table_rows
 from planwave.exit_codes import EXIT_CANCELLED, EXIT_FAILED
 from planwave.option_parsing import settings_from
 from planwave.options import CleanupOptions
@@ -19,7 +20,6 @@ from planwave.report.console import make_console
 from planwave.report.prompt import can_prompt, confirm
 from planwave.report.terminal import print_lines, print_table
 from planwave.rollout.stopping.stop import Stop, unless_stopped
-from planwave.wording.durations import format_duration
 
 
 def clean_up(values: Mapping[str, Any], *, as_json: bool) -> int:
@@ -56,27 +56,13 @@ def _conclude(report: CleanupReport, *, stop: Stop, as_json: bool) -> int:
         print_json(report.model_dump(mode="json"))
     else:
         _print_runs(report, stderr=False)
-    for warning in report.warnings:
-        tell(warning)
-    if any(row.result == "listed" for row in report.runs):
-        tell("Nothing was ended. Pass --auto-approve to end the listed runs.")
+    for text in (*report.warnings, *report.advice):
+        tell(text)
     return EXIT_CANCELLED if stop.cancelled else EXIT_FAILED if report.left_going else 0
 
 
 def _print_runs(report: CleanupReport, *, stderr: bool) -> None:
     console = make_console(stderr)
-    rows = [
-        [
-            row.workspace,
-            row.run_id,
-            format_duration(row.age_seconds),
-            row.status,
-            row.owner,
-            ", ".join(row.blocks) or "-",
-            row.result.replace("_", " ") + (f": {row.reason}" if row.reason else ""),
-        ]
-        for row in (*report.runs, *report.spared)
-    ]
-    if rows:
-        print_table(["Workspace", "Run", "Age", "Status", "Owner", "Blocks", "Result"], rows, console)
+    if rows := table_rows(report):
+        print_table(HEADERS, rows, console)
     print_lines([[f"{report.headline}."]], console)

@@ -7,7 +7,7 @@ from flows.cli.output import print_json
 from planwave.fleet_file.home import home_of
 from planwave.record.history import HistoryEntry, history_of
 from planwave.report.console import STYLES, make_console
-from planwave.report.facts.summary import brief_counts, in_words
+from planwave.report.facts.summary import brief_counts, in_words, shown_outcome
 from planwave.report.terminal import Line, print_lines, print_table
 
 _HEADERS = ("WHEN (UTC)", "ROLLOUT", "OPERATION", "COMMIT", "STARTED BY", "APPROVAL", "OUTCOME", "CHANGES")
@@ -33,6 +33,6 @@ def _line(entry: HistoryEntry) -> Line:
         (entry.commit or "")[:12] + (" (dirty)" if entry.dirty else ""),
         entry.started_by or "",
         entry.approval or "",
-        (in_words(entry.outcome or "unfinished"), STYLES.get(entry.outcome or "", "")),
+        (in_words(shown_outcome(entry.outcome or "unfinished", entry.operation)), STYLES.get(entry.outcome or "", "")),
         brief_counts(entry.changes),
     ]

@@ -1,36 +1,48 @@
-"""What to do next, in Markdown, for somebody who started the rollout in Prefect's UI."""
+"""A report and its next steps, for somebody who started the rollout in Prefect's UI."""
 
-import re
-
-from planwave.model.report import Report, Status
-from planwave.option_list import OPTIONS
-from planwave.vocabulary import Outcome
+from planwave.model.report import Report, Row, Status
+from planwave.report.facts.advice import COPY, Place, Step, field_of, in_form_words, steps_for
+from planwave.report.facts.ending import Ending, ending_of
+from planwave.report.markdown import code
 
 
 def advice_for_ui(report: Report) -> str:
-    if report.status in (Status.RUNNING, Status.SUCCEEDED):
-        return ""
-    steps = []
-    if any(row.outcome is Outcome.UNKNOWN for row in report.workspaces):
-        steps.append(
-            "Check the state of each unknown workspace. Nothing applies it again until somebody runs "
-            "`planwave release NAME` where the fleet is served; the UI has no button for that."
-        )
-    if fields := _fields_named_in_reasons(report):
-        steps.append(f"Retry keeps this run's parameters. To change one, choose **Copy to new run**, where {fields}.")
-    if report.operation.applies or report.status is Status.CANCELLED:
-        steps.append("**Retry**, in the run's ⋮ menu, continues this rollout. What has succeeded is not run again.")
-    else:
-        steps.append("**Retry**, in the run's ⋮ menu, plans every workspace afresh.")
-    return "\n".join(f"- {step}" for step in steps)
+    """In Markdown."""
+    steps = list(steps_for(report, Place.UI))
+    lines = [f"{step.purpose}: {_in_the_ui(step, report)}." for step in steps]
+    names_fields = any(row.reason and in_form_words(row.reason) != row.reason for row in report.workspaces)
+    if names_fields and any(step.verb == "resume" for step in steps):
+        lines.append("Retry keeps this run's parameters. To change one, choose **Copy to new run**.")
+    return "\n".join(f"- {line}" for line in lines)
 
 
-def _fields_named_in_reasons(report: Report) -> str:
-    """A reason is written once, for the journal and the terminal too, so it names flags."""
-    reasons = {row.reason for row in report.workspaces if row.reason}
-    flags = {flag for reason in reasons for flag in re.findall(r"(?<![\w-])--([a-z-]+)", reason)}
-    return " and ".join(
-        f"`--{flag}` is the field **{declared.option.title}**"
-        for declared in OPTIONS
-        if (flag := declared.name.replace("_", "-")) in flags and report.operation in declared.forms
-    )
+def with_form_words(report: Report) -> Report:
+    def reworded(row: Row) -> Row:
+        reason = row.reason and in_form_words(row.reason)
+        return row if reason == row.reason else row.model_copy(update={"reason": reason})
+
+    rows, warnings = list(map(reworded, report.workspaces)), tuple(map(in_form_words, report.warnings))
+    return report.model_copy(update={"workspaces": rows, "warnings": warnings})
+
+
+def _in_the_ui(step: Step, report: Report) -> str:
+    subject = step.subject or ""
+    match step.verb:
+        case "resume" if ending_of(report) is Ending.PAUSED:
+            return "choose **Resume** in the run's ⋮ menu, or **Retry** once the pause has timed out"
+        case "resume" if report.operation.applies or report.status is Status.CANCELLED:
+            return "**Retry**, in the run's ⋮ menu, continues this rollout. What has succeeded is not run again"
+        case "resume":
+            return "**Retry**, in the run's ⋮ menu, plans every workspace afresh"
+        case "rollback":
+            return f"run the deployment **rollback**, with {code(subject)} as its **Rollout**"
+        case "apply":
+            fields = (
+                f"**{field_of(flag)}** {'set to ' + ', '.join(map(code, values)) if values else 'switched on'}"
+                for flag, values in step.flags.items()
+            )
+            return f"run the deployment **apply** on the same fleet, with {' and '.join(fields)}"
+        case verb if verb == COPY:
+            cleared = " and ".join(f"**{field_of(flag)}**" for flag in step.flags)
+            return f"choose **Copy to new run** in the run's ⋮ menu, and clear {cleared}. That run pauses to ask"
+    return f"run {code(f'planwave {step.verb} {subject}')} where the fleet is served; the UI has no button for that"

@@ -10,11 +10,13 @@ from planwave.option_list import OPTIONS, DeclaredOption
 from planwave.options import Limits, Pacing
 
 FunctionT = TypeVar("FunctionT", bound=Callable[..., object])
+# Untitled, the form would call them "int" and "None".
+_TABS_OF_A_NUMBER = [{"type": "integer", "title": "A number"}, {"type": "null", "title": "As in the fleet file"}]
 
 
-def form_field(title: str, description: str) -> Any:
+def form_field(title: str, description: str, **schema: Any) -> Any:
     # Prefect replaces a parameter's title with its name, but leaves the schema's extras alone.
-    return Field(description=description, json_schema_extra={"title": title})
+    return Field(description=description, json_schema_extra={"title": title, **schema})
 
 
 def with_form(function: FunctionT) -> FunctionT:
@@ -36,7 +38,8 @@ def with_form(function: FunctionT) -> FunctionT:
 
 def _parameter(declared: DeclaredOption, form: str) -> inspect.Parameter:
     kind, default = _type_and_default(declared)
-    annotation = Annotated[kind, form_field(declared.option.title, _description(declared, form))]  # type: ignore[valid-type]
+    tabs = {"anyOf": _TABS_OF_A_NUMBER} if declared.annotation is int else {}
+    annotation = Annotated[kind, form_field(declared.option.title, _description(declared, form), **tabs)]  # type: ignore[valid-type]
     return inspect.Parameter(declared.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 

@@ -23,7 +23,7 @@ from prefect.context import FlowRunContext
 from flows.runtime.served_root import ServedRoot
 from planwave.cleanup.stuck_runs import Liveness
 from planwave.fleet_file.home import work_folder_of
-from planwave.report.facts.ending import PAUSED_IN_PREFECT
+from planwave.report.facts.ending import AFTER_A_PAUSE, PAUSED_IN_PREFECT
 from planwave.rollout.stopping.stop import Stop
 
 _CANCELLED, _CANCELLED_STATES = "cancelled in Prefect", (StateType.CANCELLING, StateType.CANCELLED)
@@ -150,7 +150,7 @@ async def _poll(flow_run_id: UUID, stop: Stop, say: Callable[[str], None], signe
                 elif not heard:
                     run = await client.read_flow_run(flow_run_id)
                     if run.state_name == "Suspended" and not stop.cancelled:
-                        say("Paused in Prefect: running applies finish, and nothing more starts until Resume.")
+                        say(f"Paused in Prefect: running applies finish, and nothing more starts. {AFTER_A_PAUSE}")
                         stop.pause(PAUSED_IN_PREFECT)
                     if heard := run.state_type in _CANCELLED_STATES:
                         say("Stopping, as the run was cancelled in Prefect.")

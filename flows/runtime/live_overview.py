@@ -10,11 +10,12 @@ from uuid import UUID
 from prefect.logging import get_run_logger
 from prefect.settings import get_current_settings
 
-from flows.runtime.advice import advice_for_ui
+from flows.runtime.advice import advice_for_ui, with_form_words
 from planwave.fleet_diff.review import NO_DIFF, FleetDiff
 from planwave.model.report import Report, Row
 from planwave.record.rollouts import Journal
-from planwave.report.facts.summary import describe_states, summarize
+from planwave.report.facts.advice import next_steps
+from planwave.report.facts.summary import describe_states
 from planwave.report.markdown import terminal_steps
 from planwave.report.rollout_page import RolloutPage, Surroundings
 from tasks.artifacts import OVERVIEW, UI_ROOT, RunArtifacts
@@ -63,7 +64,7 @@ class LiveOverview:
         """The page's length, or 0 if Prefect did not take it."""
 
         def render() -> tuple[str, str]:
-            overview = RolloutPage(report, replace(self.surroundings(report), notice=notice), diff)
+            overview = RolloutPage(self.worded(report), replace(self.surroundings(report), notice=notice), diff)
             title, counts = overview.summary.title, describe_states(overview.summary.shown_counts)
             return f"**Read this first.**\n\n{title}\n\n{counts}", overview.page()
 
@@ -86,11 +87,14 @@ class LiveOverview:
         with suppress(Exception):
             await asyncio.wait_for(self.task_runs.add_earlier(self._flow_run_id), _LINKING_SECONDS)
 
+    def worded(self, report: Report) -> Report:
+        return with_form_words(report) if self._can_retry_in_ui else report
+
     def surroundings(self, report: Report) -> Surroundings:
         task_runs = f"{UI_ROOT}/runs/flow-run/{self._flow_run_id}?tab=TaskRuns"
         return Surroundings(
             logs_of=self._logs_of,
-            next_steps=advice_for_ui(report) if self._can_retry_in_ui else terminal_steps(summarize(report).steps),
+            next_steps=advice_for_ui(report) if self._can_retry_in_ui else terminal_steps(next_steps(report)),
             where_the_rest_is=f"[The task runs]({task_runs}) have each workspace's log, by its name or state.",
         )
 

@@ -114,7 +114,7 @@ class Publisher(Observer):
             merging.cancel()
         await self.overview.publish(report, diff)
         await self._artifacts.remove_stale()
-        await publish_report(self._artifacts, report, diff, self.overview.surroundings(report))
+        await publish_report(self._artifacts, self.overview.worded(report), diff, self.overview.surroundings(report))
         if self._flow_run.deployment_id:
             await self._artifacts.close_questions()
         if self._fleet:

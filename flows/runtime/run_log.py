@@ -10,7 +10,7 @@ from flows.server.internals import filter_run_logs, is_final_state_message
 from planwave.model.report import Report, Status
 from planwave.prepare import PreparedRollout
 from planwave.record.rollouts import Journal
-from planwave.report.facts.summary import summarize
+from planwave.report.facts.summary import shown_state, summarize
 from planwave.rollout.check_command import unused_check
 from planwave.rollout.hooks import Hooks
 from planwave.vocabulary import LogLine
@@ -62,10 +62,10 @@ async def log_summary(flow_run_id: UUID, report: Report) -> None:
 def _summary_lines(report: Report) -> Iterator[str]:
     summary = summarize(report)
     yield summary.verdict
-    yield from filter(None, (report.reason, summary.headline))
+    yield from filter(None, (report.reason, summary.explanation, summary.headline))
     for cause in summary.causes[:_MOST_CAUSES]:
         reason = clip(one_line(cause.reason), _REASON_CHARACTERS)
-        yield f"{cause.outcome.capitalize()}: {some(cause.names, _MOST_NAMES)}: {reason}"
+        yield f"{shown_state(cause.rows[0], report.operation).capitalize()}: {some(cause.names, _MOST_NAMES)}: {reason}"
         if cause.skipped:
             yield f"  Skipped because of that: {some([row.name for row in cause.skipped], _MOST_NAMES)}"
     if (more := len(summary.causes) - _MOST_CAUSES) > 0:

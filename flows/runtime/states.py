@@ -11,6 +11,7 @@ from planwave.errors import PlanwaveError
 from planwave.model.report import Report, Status
 from planwave.report.facts.summary import count_shown_states, describe_states
 from planwave.rollout.stopping.stop import Stopped
+from tasks.logs import as_read_here
 
 
 class RolloutFailed(PlanwaveError):
@@ -39,5 +40,6 @@ def refused(error: PlanwaveError) -> State[Any]:
         return Cancelled(name="Skipped", message=str(error))
     if isinstance(error, Stopped):
         return Cancelled(message=str(error))
-    get_run_logger().error("%s", error)
-    return Failed(message=str(error), data=error)
+    message = "\n".join(map(as_read_here, str(error).split("\n")))
+    get_run_logger().error("%s", message)
+    return Failed(message=message, data=error)

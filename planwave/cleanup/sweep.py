@@ -26,6 +26,7 @@ from planwave.rollout.stopping.end_run import end_run
 from planwave.rollout.stopping.stop import Stop
 from planwave.system.files import file_name_for
 from planwave.vocabulary import Confirmer, Operation, Phase
+from planwave.wording.text import count
 
 _GRACE, _GRACE_BEFORE_FORCE = 60.0, 10.0
 _APPLY_NOTES = {
@@ -55,6 +56,7 @@ class CleanupReport(BaseModel):
     format: Literal[1] = 1
     runs: list[StuckRunRow] = []
     spared: list[StuckRunRow] = []  # old enough, but not ours to end
+    too_young: int = 0  # unfinished, and left out for their age
     warnings: list[str] = []
 
     @property
@@ -64,7 +66,20 @@ class CleanupReport(BaseModel):
     @property
     def headline(self) -> str:
         counts = Counter(row.result.replace("_", " ") for row in (*self.runs, *self.spared))
-        return ", ".join(f"{count} {result}" for result, count in counts.items()) or "No stuck or queued runs"
+        found = ", ".join(f"{number} {result}" for result, number in counts.items())
+        if not self.too_young:
+            return found or "No stuck or queued runs"
+        return f"{found or 'None old enough'}; {count(self.too_young, 'unfinished run')} left out as too young"
+
+    @property
+    def advice(self) -> list[str]:
+        steps = {
+            "Nothing was ended. Pass --auto-approve to end the listed runs.": any(
+                row.result == "listed" for row in self.runs
+            ),
+            "To see the younger ones too, use --older-than 0.": self.too_young,
+        }
+        return [step for step, applies in steps.items() if applies]
 
 
 @dataclass(frozen=True)
@@ -111,9 +126,11 @@ class Cleanup:
         now, liveness = datetime.now(UTC), await self._liveness([found for found, _ in candidates])
         for found, run in candidates:
             row = _row_for(found, now)
-            if row.age_seconds < self._options.older_than or not self._in_scope(found):
+            if not self._in_scope(found):
                 continue
-            if reason := reason_to_spare(found, liveness[row.rollout_id], self._options, now):
+            if row.age_seconds < self._options.older_than:
+                self.report.too_young += 1
+            elif reason := reason_to_spare(found, liveness[row.rollout_id], self._options, now):
                 row.result, row.reason = "spared", reason
                 self.report.spared.append(row)
             else:

@@ -8,6 +8,7 @@ from planwave.grouping import grouped
 from planwave.model.report import Row
 from planwave.plan import Action, Change, Counts, Detail
 from planwave.plan.values import ANY_KEY, INSTANCE_KEY, MAY_BE_REPLACED
+from planwave.wording.text import count
 
 
 def may_delete(row: Row) -> bool:
@@ -61,9 +62,11 @@ class ShapeGroup:
         changes = sorted(
             self.changes, key=lambda each: (not each.deletes, each.action != Action.INVOKE, each.is_output)
         )
-        text = ", ".join(map(describe_change, changes[:most])) or "changes to the state only"
-        if len(changes) > most:
-            text += f" and {len(changes) - most} more"
+        describe = describe_drift if self.is_drift else describe_change
+        text = ", ".join(map(describe, changes[:most])) or "changes to the state only"
+        if rest := changes[most:]:
+            deletes = 0 if self.is_drift else sum(change.deletes for change in rest)
+            text += f"; {count(len(rest), 'other change')}" + (f", {deletes:,} deleting" if deletes else "")
         return f"{text} (attributes not known)" if row.plan_detail is Detail.LOG else text
 
 
@@ -102,8 +105,16 @@ def _what_happens(change: Change) -> str:
     return f"{change.address} {MAY_BE_REPLACED}" if change.is_uncertain else f"{change.action} {change.address}"
 
 
+def describe_drift(change: Change) -> str:
+    """It has happened already, so it must not read as a plan."""
+    attributes = f" ({', '.join(change.attributes)})" if change.attributes else ""
+    return (
+        f"{change.address} is gone" if change.action is Action.DELETE else f"{change.address} has changed{attributes}"
+    )
+
+
 def describe_counts(counts: Counts) -> str:
     """Such as "2 to add, 0 to change, ? to destroy"."""
     always = {"add": counts.add, "change": counts.change, "destroy": counts.destroy}
-    rarely = {verb: count for verb, count in (("import", counts.imports), ("forget", counts.forget)) if count}
-    return ", ".join(f"{'?' if count is None else count} to {verb}" for verb, count in (always | rarely).items())
+    rarely = {verb: number for verb, number in (("import", counts.imports), ("forget", counts.forget)) if number}
+    return ", ".join(f"{'?' if number is None else number} to {verb}" for verb, number in (always | rarely).items())

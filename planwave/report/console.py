@@ -26,7 +26,10 @@ STYLES: dict[str, str] = {
     Phase.APPLYING: "green",
     Phase.RETRYING: "yellow",
     Phase.STOPPING: "yellow",
-    "drifted": "cyan",
+    "drifted": "bold yellow",
+    "destroyed": "green",
+    "destroying": "green",
+    "paused": "yellow",
     "succeeded": "green",
     "crashed": "red",
 }

@@ -8,12 +8,13 @@ from itertools import pairwise, zip_longest
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
-from planwave.fleet_diff.lines import outlier_lines, shape_lines
+from planwave.fleet_diff.lines import outlier_lines
 from planwave.fleet_diff.review import NO_DIFF, FleetDiff
-from planwave.fleet_diff.shapes import describe_change
+from planwave.fleet_diff.shapes import describe_change, describe_drift
 from planwave.grouping import grouped
 from planwave.model.report import Report, Row
-from planwave.report.facts.sections import describe_check, list_sections
+from planwave.report.facts.advice import Place, next_steps
+from planwave.report.facts.sections import describe_check, diff_lines, list_sections
 from planwave.report.facts.summary import (
     brief_counts,
     delete_warning,
@@ -47,7 +48,7 @@ def render_html(report: Report, diff: FleetDiff = NO_DIFF) -> str:
     environment.filters.update(
         brief_counts=brief_counts,
         by_state=partial(_by_state, operation=report.operation),
-        change=describe_change,
+        change=describe_drift if report.operation is Operation.DRIFT else describe_change,
         clip=clip,
         describe_check=describe_check,
         delete_warning=delete_warning,
@@ -69,9 +70,14 @@ def render_html(report: Report, diff: FleetDiff = NO_DIFF) -> str:
         style=style_sheet(),
         report=report,
         summary=summary,
+        steps=next_steps(report, Place.PAGE),
         sections=list_sections(report, summary, with_values=diff is not NO_DIFF),
         outliers=list(zip_longest(outlier_lines(diff.outliers, _MOST_LINES), diff.outliers[:_MOST_LINES])),
-        merged={shape: shape_lines(merged, _MOST_LINES, wide=True) for shape, merged in diff.shapes.items()},
+        merged={
+            each.shape: diff_lines(each, diff.shapes[each.shape], _MOST_LINES, wide=True)
+            for each in summary.shapes
+            if each.shape in diff.shapes
+        },
         own_diffs=_own_diffs(report, diff),
         anchors={row.name: f"w{index}" for index, row in enumerate(report.workspaces)},
         graph=lay_out(report, set(pairwise(path))),

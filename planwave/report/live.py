@@ -15,10 +15,10 @@ from rich.text import Text
 
 from planwave.model.report import Report, Row
 from planwave.report.console import STYLES, make_console, unread_bytes
-from planwave.report.facts.summary import brief_counts, count_shown_states, in_words, state_of
+from planwave.report.facts.summary import brief_counts, count_shown_states, in_words, shown_state, state_of
 from planwave.report.terminal import Line, fit, print_lines, state_counts
 from planwave.ui import Observer
-from planwave.vocabulary import LogLine, Outcome, Phase
+from planwave.vocabulary import LogLine, Operation, Outcome, Phase
 from planwave.wording.durations import format_duration
 from planwave.wording.text import count, one_line, safe_lines
 
@@ -46,14 +46,16 @@ class View(Observer):
         self._lines_left_out = 0
         self._pauses = 0
         self._last_told: dict[str, str] = {}
+        self._operation = Operation.APPLY
 
     def started(self, report: Report) -> None:
+        self._operation = report.operation
         if self._verbosity > Verbosity.QUIET:
             size = count(len(report.workspaces), "workspace")
             self._show([[(f"Rollout {report.rollout_id}: {report.operation}, {size}", "bold")]])
 
     def changed(self, row: Row) -> None:
-        news = _describe(row)
+        news = _describe(row, self._operation)
         if self._last_told.get(row.name) != news and self._is_worth_telling(row):
             style = "bold yellow" if row.needs_attention else STYLES.get(state_of(row), "")
             self._show_if_read([[f"[{row.name}] ", (line, style)] for line in safe_lines(news) if line.strip()])
@@ -217,7 +219,7 @@ class LiveView(View):
         )
         names = [fit(one_line(row.name), width // 3) for row in shown]
         name_width = max(map(cell_len, names), default=0)
-        phase_width = max((len(row.phase) for row in shown), default=0)
+        phase_width = max((len(shown_state(row, self._operation)) for row in shown), default=0)
         for row, name in zip(shown, names, strict=True):
             spent = (
                 format_duration(max(int(time.time() - row.timeline[-1].start.timestamp()), 0)) if row.timeline else ""
@@ -226,7 +228,7 @@ class LiveView(View):
             yield [
                 ("! " if row.needs_attention else "  ", "bold yellow"),
                 set_cell_size(name, name_width + 2),
-                (in_words(row.phase).ljust(phase_width), STYLES.get(row.phase, "")),
+                (in_words(shown_state(row, self._operation)).ljust(phase_width), STYLES.get(row.phase, "")),
                 f" {spent:>6}  ",
                 (one_line(note[: 4 * width]), "yellow" if row.needs_attention else "dim"),
             ]
@@ -259,8 +261,8 @@ def _failed_or_needs_attention(row: Row) -> bool:
     return row.outcome.is_failure if row.outcome else row.needs_attention
 
 
-def _describe(row: Row) -> str:
-    state = in_words(state_of(row))
+def _describe(row: Row, operation: Operation) -> str:
+    state = in_words(shown_state(row, operation))
     if row.outcome is None:
         state += ", needs attention" if row.needs_attention else ""
         detail = row.waiting_for

@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
-from planwave.fleet_diff.lines import outlier_lines, shape_lines
+from planwave.fleet_diff.lines import outlier_lines
 from planwave.fleet_diff.review import NO_DIFF, FleetDiff
 from planwave.fleet_diff.shapes import ShapeGroup, first_and_commonest
 from planwave.model.report import CheckResult, Report, Row
+from planwave.report.facts import advice
 from planwave.report.facts.sections import (
     Causes,
     Changes,
@@ -18,10 +19,10 @@ from planwave.report.facts.sections import (
     Section,
     Sections,
     describe_check,
+    diff_lines,
     list_sections,
 )
 from planwave.report.facts.summary import (
-    NextStep,
     Summary,
     brief_counts,
     delete_warning,
@@ -43,7 +44,7 @@ _LINES_PER_ENTRY = 40  # of diff, shared by up to five shapes, for each entry th
 def render_markdown(report: Report, diff: FleetDiff = NO_DIFF, next_steps: str | None = None) -> str:
     """`next_steps` is Markdown, in the place of the commands for a terminal."""
     summary = summarize(report)
-    steps = terminal_steps(summary.steps) if next_steps is None else next_steps
+    steps = _commands_for_any_clone(report) if next_steps is None else next_steps
     sections = list_sections(report, summary, with_values=diff is not NO_DIFF)
     for most in (20, 10, 5, 2, 1, 0):
         if len((text := _render(report, summary, sections, diff, steps, most)).encode()) < COMMENT_LIMIT:
@@ -99,7 +100,7 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def shape_table(shapes: Sequence[ShapeGroup], most: int = 20) -> str:
-    rows = [
+    rows: list[Sequence[str]] = [
         (
             code(group.shape),
             f"{len(group.rows):,}{setbacks(group.rows)}",
@@ -108,9 +109,12 @@ def shape_table(shapes: Sequence[ShapeGroup], most: int = 20) -> str:
         )
         for group in shapes[:most]
     ]
+    headers: Sequence[str] = ("Shape", "Plans", "Change", "Workspaces")
+    if shapes and shapes[0].is_drift:
+        headers, rows = ("Workspaces", "Drift"), [(row[3], row[2]) for row in rows]
     hidden = sum(group.is_destructive for group in shapes[most:])
     return paragraphs(
-        table(("Shape", "Plans", "Change", "Workspaces"), rows) if rows else "",
+        table(headers, rows) if rows else "",
         _more(len(shapes) - most, "shape"),
         f"**{hidden:,} of those may delete.**" if hidden else "",
     )
@@ -130,8 +134,9 @@ def merged_diffs(shapes: Sequence[ShapeGroup], diff: FleetDiff, most: int, most_
     blocks = []
     for group in shown:
         merged = diff.shapes[group.shape]
-        blocks.append(f"#### {count(len(merged.names), 'plan')} of shape {code(group.shape)}: {_names(merged.names)}")
-        blocks.append(diff_block(shape_lines(merged, most_lines), COMMENT_LIMIT // 2))
+        what = "Drift in" if group.is_drift else f"{count(len(merged.names), 'plan')} of shape {code(group.shape)}:"
+        blocks.append(f"#### {what} {_names(merged.names)}")
+        blocks.append(diff_block(diff_lines(group, merged, most_lines), COMMENT_LIMIT // 2))
     left_out = len(known) - len(shown)
     return paragraphs(*blocks, f"The HTML report has the diffs of {count(left_out, 'more shape')}." if left_out else "")
 
@@ -156,9 +161,14 @@ def workspace_table(rows: Sequence[Row], operation: Operation, most: int) -> str
     return paragraphs(table(headers, cells), _more(len(rows) - most, "workspace"))
 
 
-def terminal_steps(steps: Sequence[NextStep]) -> str:
+def terminal_steps(steps: Sequence[advice.NextStep]) -> str:
     commands = "\n".join(f"# {step.purpose}\n{one_line(step.command)}" for step in steps)
     return fenced(commands, "sh", 4000) if steps else ""
+
+
+def _commands_for_any_clone(report: Report) -> str:
+    commands = terminal_steps(advice.next_steps(report, advice.Place.COMMENT))
+    return commands and f"From the top of the repository:\n\n{commands}"
 
 
 def _render(report: Report, summary: Summary, sections: Sections, diff: FleetDiff, steps: str, most: int) -> str:
@@ -166,6 +176,7 @@ def _render(report: Report, summary: Summary, sections: Sections, diff: FleetDif
     return paragraphs(
         f"## {summary.title}",
         describe_states(summary.shown_counts),
+        code(summary.explanation, 500) if summary.explanation else "",
         f"Stopped early: {code(report.reason, 500)}" if report.reason else "",
         outlier_section(diff),
         _notes(sections.deletes, _fitting([_note(note, Form.THING) for note in sections.deletes.notes])),
@@ -186,7 +197,7 @@ def _section(section: Section, diff: FleetDiff, most: int) -> str:
             return paragraphs(*(_check(check, most) for check in results[-most:] if most))
         case Changes(shapes, headline):
             return paragraphs(
-                f"### Changes\n\n{code(headline, 500)}" if headline else "",
+                f"### {'Drift' if shapes[0].is_drift else 'Changes'}\n\n{code(headline, 500)}" if headline else "",
                 shape_table(shapes, most),
                 merged_diffs(shapes, diff, most, most * _LINES_PER_ENTRY // min(len(diff.shapes) or 1, 5)),
             )

@@ -6,14 +6,15 @@ As in `markdown`, foreign text goes only in code.
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
-from planwave.fleet_diff.lines import shape_lines
 from planwave.fleet_diff.outliers import Outlier
 from planwave.fleet_diff.review import NO_DIFF, FleetDiff
 from planwave.fleet_diff.shapes import ShapeGroup, first_and_commonest
 from planwave.grouping import grouped
-from planwave.model.report import CheckResult, Report, Row, Status
+from planwave.model.report import CheckResult, Report, Row
+from planwave.report.facts.ending import Ending, ending_of
 from planwave.report.facts.sections import (
     DRIFTED,
     Causes,
@@ -23,6 +24,7 @@ from planwave.report.facts.sections import (
     Notes,
     Section,
     describe_check,
+    diff_lines,
     list_sections,
 )
 from planwave.report.facts.summary import (
@@ -37,7 +39,7 @@ from planwave.report.facts.summary import (
 )
 from planwave.report.markdown import code, diff_block, folded, heading, paragraphs
 from planwave.vocabulary import Operation
-from planwave.wording.text import clip, count, one_line, safe_lines, web_url
+from planwave.wording.text import clip, count, one_line, safe_lines, some, web_url
 
 MOST_BYTES = 400_000
 _OPEN_UP_TO = 3  # a longer list is folded
@@ -97,10 +99,11 @@ class RolloutPage:
         # A drift check's changes are its drift.
         twice = DRIFTED if report.operation is Operation.DRIFT else None
         asides = (each for each in self._sections.asides if not (isinstance(each, Notes) and each.title == twice))
-        steps = "" if report.status in (Status.RUNNING, Status.SUCCEEDED) else self._around.next_steps
+        steps = self._around.next_steps if ending_of(report) not in (Ending.RUNNING, Ending.SUCCEEDED) else ""
         return paragraphs(
             f"## {summary.title}",
             f"**{describe_states(summary.shown_counts) or 'Nothing to do'}.** {self._around.notice}".rstrip(),
+            wrapped(summary.explanation) if summary.explanation else "",
             f"Stopped early: {wrapped(report.reason)}" if report.reason else "",
             self._show(*self._sections.trouble),
             f"### Next\n\n{steps}" if steps else "",
@@ -175,9 +178,13 @@ class RolloutPage:
     def _shape(self, group: ShapeGroup) -> str:
         warning = f", which {delete_warning(group)}" if group.is_destructive else ""
         if merged := self._diff.shapes.get(group.shape):
-            change = diff_block(shape_lines(merged, self._room.diff_lines), (self._room.diff_lines + 1) * 1000)
+            change = diff_block(diff_lines(group, merged, self._room.diff_lines), (self._room.diff_lines + 1) * 1000)
         else:
             change = wrapped(group.describe(self._room.diff_lines), 10_000)
+        if group.is_drift:
+            return paragraphs(
+                f"#### Drift in {wrapped(some(group.names))}", change, self._names(group.names, log="plan")
+            )
         size = count(len(group.rows), "workspace") + setbacks(group.rows)
         title = f"#### {size} of shape {code(group.shape)}{warning}"
         return paragraphs(title, change, self._names(group.names, log="plan"))
@@ -200,12 +207,7 @@ class RolloutPage:
 
     def _names(self, names: Sequence[str], lead: str = "In ", log: str = "") -> str:
         """The first hundred link to the named `log`, or else to their last. The last section links them all."""
-
-        def linked(name: str) -> str:
-            logs = self._around.logs_of(name)
-            url = logs.get(log) or next(reversed(list(logs.values())), None)
-            return f"[{wrapped(name, 200)}]({url})" if url else wrapped(name, 200)
-
+        linked = partial(self._linked, log=log)
         if len(names) <= _OPEN_UP_TO:
             return lead + ", ".join(map(linked, names)) if names else ""
         is_huge = len(self._report.workspaces) > self._room.workspaces
@@ -213,6 +215,11 @@ class RolloutPage:
         items = (linked(name) if at < 100 else wrapped(name, 200) for at, name in enumerate(shown))
         body = paragraphs("\n".join(f"- {item}" for item in items), self._more(len(names) - len(shown), "workspace"))
         return folded(lead + count(len(names), "workspace"), body)
+
+    def _linked(self, name: str, log: str) -> str:
+        logs = self._around.logs_of(name)
+        url = logs.get(log) or next(reversed(list(logs.values())), None)
+        return f"[{wrapped(name, 200)}]({url})" if url else wrapped(name, 200)
 
     def _more(self, number: int, noun: str) -> str:
         return f"And {count(number, f'more {noun}')}. {self._around.where_the_rest_is}" if number > 0 else ""

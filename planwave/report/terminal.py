@@ -8,11 +8,12 @@ from rich.console import Console
 from rich.segment import Segment, Segments
 from rich.style import Style
 
-from planwave.fleet_diff.lines import outlier_lines, shape_lines
+from planwave.fleet_diff.lines import outlier_lines
 from planwave.fleet_diff.review import NO_DIFF, FleetDiff
 from planwave.fleet_diff.shapes import ShapeGroup, first_and_commonest
 from planwave.model.report import Report, Row
 from planwave.report.console import STYLES
+from planwave.report.facts.advice import next_steps
 from planwave.report.facts.sections import (
     Causes,
     Changes,
@@ -22,6 +23,7 @@ from planwave.report.facts.sections import (
     Notes,
     Section,
     describe_check,
+    diff_lines,
     list_sections,
 )
 from planwave.report.facts.summary import (
@@ -98,7 +100,7 @@ def merged_diffs(shapes: Sequence[ShapeGroup], diff: FleetDiff, most: int | None
     for number, group in enumerate(shapes, 1):
         if (merged := diff.shapes.get(group.shape)) and group.shape in shown:
             lines += [[], [(f"Shape {number}, in {some(merged.names)}", "bold")]]
-            lines += styled_diff(shape_lines(merged, _MOST_DIFF_LINES))
+            lines += styled_diff(diff_lines(group, merged, _MOST_DIFF_LINES))
     return lines[1:]
 
 
@@ -111,7 +113,7 @@ def print_summary(report: Report, console: Console, diff: FleetDiff = NO_DIFF) -
         *(_section_lines(each, shapes_diff) for each in (*parts.plans, *parts.asides, *parts.trouble)),
         _closing_lines(report, summary),
     )
-    lines: list[Line] = [[(summary.title, f"bold {STYLES.get(report.status, '')}")], state_counts(summary.shown_counts)]
+    lines: list[Line] = [[(summary.title, f"bold {STYLES.get(summary.tone, '')}")], state_counts(summary.shown_counts)]
     if report.reason:
         lines.append([f"Stopped early: {report.reason}"])
     for section in map(list, sections):
@@ -259,5 +261,7 @@ def _more(number: int, noun: str) -> Iterator[Line]:
 
 def _closing_lines(report: Report, summary: Summary) -> Iterator[Line]:
     yield [(f"Rollout {report.rollout_id} {report.flow_run_url or ''}".rstrip(), "dim")]
-    for step in summary.steps:
+    if summary.explanation:
+        yield [(summary.explanation, f"bold {STYLES.get(summary.tone, '')}")]
+    for step in next_steps(report):
         yield [f"{step.purpose}: ", (step.command, "bold")]

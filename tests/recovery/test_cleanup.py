@@ -76,7 +76,7 @@ def test_the_command_clears_an_organization_with_no_journal(planwave, site, cras
     assert (listed.code, ours.actions) == (0, [])
 
     ended = planwave("cleanup", "--auto-approve", "--any-source", "--include-applying")
-    assert (ended.code, "3 ended" in ended.stdout) == (0, True), ended
+    assert (ended.code, "3 ended; 1 unfinished run left out as too young" in ended.stdout) == (0, True), ended
     assert site.unfinished_runs() == {"young": "planning"}
     assert "planning" not in theirs.statuses
     assert simulator.rate_limited == 0

@@ -4,8 +4,13 @@ from enum import StrEnum
 
 from planwave.model.report import CheckResult, Report, Row, Status
 from planwave.vocabulary import Operation, Outcome
+from planwave.wording.text import some
 
 PAUSED_IN_PREFECT = "paused in Prefect"  # as a report's reason
+AFTER_A_PAUSE = (
+    "Resume continues the rollout. It does not resume by itself, whatever Prefect's dialog says: "
+    "at the timeout the run turns Failed, and Retry then continues it."
+)
 
 
 class Ending(StrEnum):
@@ -32,6 +37,24 @@ def ending_of(report: Report) -> Ending:
         return Ending.CHECK_FAILED
     troubled = [row for row in rows if row.outcome and row.outcome.is_failure]
     return Ending.AWAITS_REVIEW if troubled and all(map(awaits_review, troubled)) else Ending.FAILED
+
+
+def explain(report: Report) -> str:
+    """What the ending means for the fleet, where the counts do not say it."""
+    rows, drifted = report.workspaces, drifted_names(report)
+    match ending_of(report):
+        case Ending.PAUSED:
+            return f"Running applies have finished, and nothing more has started. {AFTER_A_PAUSE}"
+        case Ending.AWAITS_REVIEW:
+            names = [row.name for row in rows if awaits_review(row)]
+            return f"Nothing failed. Not applied, as no approval covers the plan: {some(names, 5)}."
+        case Ending.CHECK_FAILED if report.operation is Operation.APPLY:
+            names = [name for check in failed_checks(report) for name in check.workspaces]
+            if report.rollback and report.rollback.status is Status.SUCCEEDED:
+                return f"The check failed on {some(names, 5)}. See the rollback for what runs now."
+            verb = "runs" if len(names) == 1 else "run"
+            return f"{some(names, 5)} still {verb} the change that failed the check. No later wave has started."
+    return f"Changed outside the code: {some(drifted, 5)}. This run has repaired nothing." if drifted else ""
 
 
 def awaits_review(row: Row) -> bool:

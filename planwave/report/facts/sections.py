@@ -3,21 +3,27 @@
 A view only decides how a kind of section looks and how much of it fits. Text here is not yet escaped.
 """
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum, auto
 from typing import NamedTuple
 
+from planwave.fleet_diff.lines import shape_lines
+from planwave.fleet_diff.merge import ShapeDiff
 from planwave.fleet_diff.shapes import ShapeGroup, deleted_in
 from planwave.grouping import grouped
-from planwave.model.report import CheckResult, Report, Row
+from planwave.model.report import CheckResult, Report, Row, Status
 from planwave.report.facts.causes import Cause, group_by_reason
+from planwave.report.facts.ending import Ending, ending_of, latest_checks
 from planwave.report.facts.settings import setting_changes
-from planwave.report.facts.summary import Summary
-from planwave.vocabulary import Outcome
+from planwave.report.facts.summary import Summary, shown_state
+from planwave.vocabulary import Operation, Outcome
 from planwave.wording.text import some
 
 DRIFTED = "Drifted"
+_AS_DRIFT = {"delete": "gone", "update": "changed"}
+_HEADING = re.compile(r"^([-~] .+?) \((delete|update)\)")
 _MEANINGS = {
     Outcome.UNKNOWN: "an apply began and its end was never seen",
     Outcome.HELD: "stopped before its apply",
@@ -95,10 +101,15 @@ def list_sections(report: Report, summary: Summary, *, with_values: bool) -> Sec
     versions = grouped((change, row.name) for row in rows for change in row.version_changes)
     previews = group_by_reason([row for row in rows if row.is_preview], Outcome.DEFERRED)
     previewed = [Note(cause.reason, cause.names) for cause in previews]
+    latest = latest_checks(report)
+    unpassed = [check for check in latest if not check.passed and report.status is not Status.SUCCEEDED]
+    earlier = [check for check in report.checks if not check.passed and check not in unpassed]
+    is_waiting = ending_of(report) in (Ending.AWAITS_REVIEW, Ending.PAUSED)
+    unpreviewed = group_by_reason([row for row in rows if not row.is_preview], Outcome.DEFERRED)
     return Sections(
         trouble=[
-            _causes("What went wrong", "failures", summary.causes),
-            Checks(report.checks),
+            Checks(unpassed),
+            _causes("What is left" if is_waiting else "What went wrong", "failures", summary.causes, report.operation),
             Notes("Needs attention", attention, "workspace", Form.REMARK, Outcome.HELD),
             # Never cut short in a terminal: each one blocks its workspace.
             Notes(
@@ -123,18 +134,22 @@ def list_sections(report: Report, summary: Summary, *, with_values: bool) -> Sec
         asides=[
             Notes(DRIFTED, _notes(summary.drifted), "resource"),
             Notes("Previewed, with values that are not known yet", previewed, "cause", Form.REMARK, Outcome.DEFERRED),
-            _causes("Deferred", "deferred", group_by_reason([r for r in rows if not r.is_preview], Outcome.DEFERRED)),
+            _causes("Deferred", "deferred", unpreviewed, report.operation),
             Notes("Not resolved, so not in the order", unresolved, "reference", tone=Outcome.HELD),
             Notes("Before it was resumed", _earlier_failures(rows), "workspace", Form.REMARK),
+            Notes("Earlier checks that did not pass", list(map(_dated, earlier)), "check", Form.REMARK),
+            Checks([check for check in latest if check.passed]),
         ],
     )
 
 
-def _causes(title: str, anchor: str, causes: Iterable[Cause]) -> Causes:
+def _causes(title: str, anchor: str, causes: Iterable[Cause], operation: Operation) -> Causes:
     by_outcome = []
     for outcome, alike in grouped((cause.outcome, cause) for cause in causes).items():
         notes = [Note(cause.reason, cause.names, [row.name for row in cause.skipped]) for cause in alike]
-        heading = f"{outcome.capitalize()} ({sum(len(cause.rows) for cause in alike):,})"
+        heading = (
+            f"{shown_state(alike[0].rows[0], operation).capitalize()} ({sum(len(cause.rows) for cause in alike):,})"
+        )
         by_outcome.append(Notes(heading, notes, "cause", Form.OUTPUT, outcome, _MEANINGS.get(outcome, "")))
     return Causes(title, anchor, by_outcome)
 
@@ -169,6 +184,19 @@ def setting_section(rows: Iterable[Row], *, with_values: bool = True) -> Notes:
 def describe_check(check: CheckResult) -> str:
     verdict = "passed" if check.passed else "did not pass" if check.finished_at else "is running"
     return f"The check after wave {check.wave} {verdict}"
+
+
+def _dated(check: CheckResult) -> Note:
+    when = f"{check.started_at:%Y-%m-%d %H:%M %Z}"
+    return Note(f"{when}, after wave {check.wave}: {check.reason or 'it was stopped'}", check.workspaces)
+
+
+def diff_lines(group: ShapeGroup, merged: ShapeDiff, most: int, *, wide: bool = False) -> list[str]:
+    """Drift has happened already, so its headings must not read as a plan's."""
+    lines = shape_lines(merged, most, wide=wide)
+    if not group.is_drift:
+        return lines
+    return [_HEADING.sub(lambda match: f"{match[1]} ({_AS_DRIFT[match[2]]})", line) for line in lines]
 
 
 def _warnings(report: Report) -> list[Note]:

@@ -1,6 +1,5 @@
 """The facts that close a rollout, the same in the terminal, in Markdown and in HTML. Text here is not yet escaped."""
 
-import shlex
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -10,24 +9,27 @@ from planwave.grouping import grouped
 from planwave.model.report import Report, Row, Status
 from planwave.plan import Action, Counts
 from planwave.report.facts.causes import Cause, group_by_cause
-from planwave.report.facts.ending import drifted_names
+from planwave.report.facts.ending import PAUSED_IN_PREFECT, Ending, drifted_names, ending_of, explain
 from planwave.vocabulary import Operation, Outcome, Phase
 from planwave.wording.durations import format_duration
 from planwave.wording.text import count
 
 _DRIFTED = "drifted"
+_SHOWN: dict[tuple[Operation, str], str] = {
+    (Operation.DRIFT, Outcome.PLANNED): _DRIFTED,
+    (Operation.DESTROY, Outcome.APPLIED): "destroyed",
+    (Operation.DESTROY, Phase.APPLYING): "destroying",
+}
+_VERDICTS = {Ending.AWAITS_REVIEW: "awaits review", Ending.CHECK_FAILED: "failed its check"}
+_TONES: dict[Ending, str] = {Ending.DRIFTED: _DRIFTED, Ending.AWAITS_REVIEW: Outcome.HELD, Ending.PAUSED: "paused"}
 _SETBACKS = (Outcome.FAILED, Outcome.UNKNOWN, Outcome.HELD, Outcome.SKIPPED, Outcome.CANCELLED)
-
-
-@dataclass(frozen=True)
-class NextStep:
-    purpose: str
-    command: str
 
 
 @dataclass(frozen=True)
 class Summary:
     title: str  # "Apply failed: 12 workspaces in 1m5s"
+    tone: str
+    explanation: str
     counts: dict[str, int]
     shown_counts: dict[str, int]  # by `shown_state`
     headline: str | None
@@ -35,7 +37,6 @@ class Summary:
     causes: list[Cause]
     drifted: dict[str, list[str]]  # a resource's address to the workspaces where it drifted
     forgotten: dict[str, list[str]]  # likewise: leaves the state, but is not destroyed
-    steps: list[NextStep]
 
     @property
     def verdict(self) -> str:
@@ -48,6 +49,8 @@ def summarize(report: Report) -> Summary:
     causes = group_by_cause(report)
     return Summary(
         title=_title(report),
+        tone=tone_of(report),
+        explanation=explain(report),
         counts=count_states(report),
         shown_counts=count_shown_states(report),
         headline=shapes_headline(shapes),
@@ -55,7 +58,6 @@ def summarize(report: Report) -> Summary:
         causes=causes,
         drifted=grouped((address, row.name) for row in rows for address in _drifted(row, report.operation)),
         forgotten=grouped((address, row.name) for row in rows for address in _forgotten(row)),
-        steps=next_steps(report, causes),
     )
 
 
@@ -65,14 +67,22 @@ def state_of(row: Row) -> str:
 
 
 def shown_state(row: Row, operation: Operation) -> str:
-    """For people, to whom a drift check's plan is drift."""
-    return _shown(state_of(row), operation)
+    """For people, to whom a drift check's plan is drift, and an applied destroy is not an apply."""
+    if row.outcome is Outcome.CANCELLED and PAUSED_IN_PREFECT in (row.reason or ""):
+        return "paused"
+    return shown_outcome(state_of(row), operation)
+
+
+def shown_outcome(state: str, operation: Operation) -> str:
+    return _SHOWN.get((operation, state), state)
 
 
 def count_shown_states(report: Report) -> dict[str, int]:
     """Drift comes first, as a card may cut the line short."""
-    counts = [(_shown(state, report.operation), number) for state, number in count_states(report).items()]
-    return dict(sorted(counts, key=lambda pair: pair[0] != _DRIFTED))
+    order = {state: place for place, state in enumerate(count_states(report))}
+    rows = sorted(report.workspaces, key=lambda row: order[state_of(row)])
+    counts = Counter(shown_state(row, report.operation) for row in rows)
+    return dict(sorted(counts.items(), key=lambda pair: pair[0] != _DRIFTED))
 
 
 def failures_first(rows: Sequence[Row]) -> list[Row]:
@@ -129,45 +139,18 @@ def shapes_headline(shapes: Sequence[ShapeGroup]) -> str | None:
     return f"{headline}; {len(others):,} {verb}{setbacks(others)}" if others else headline
 
 
-def next_steps(report: Report, causes: Sequence[Cause]) -> list[NextStep]:
-    def command(verb: str, subject: str, *flags: str) -> str:
-        flags += ("--fleet", report.fleet) if report.fleet else ()
-        words = (*flags, "--", subject) if subject.startswith("-") else (subject, *flags)
-        return shlex.join(("planwave", verb, *words))
-
-    def logs(row: Row, *flags: str) -> str:
-        return command("logs", row.name, *flags, "--rollout", report.rollout_id)
-
-    rows = report.workspaces
-    steps = []
-    if troubled := next((cause.rows[0] for cause in causes if cause.outcome.is_failure), None):
-        steps.append(NextStep("Read the log", logs(troubled)))
-    elif shapes := group_by_shape(row for row in rows if row.outcome in (Outcome.PLANNED, Outcome.DEFERRED)):
-        steps.append(NextStep("Read a full diff", logs(shapes[0].rows[0])))
-    if report.status is Status.RUNNING:
-        if active := [row for row in rows if row.outcome is None and row.phase is not Phase.WAITING]:
-            steps.append(NextStep("Follow a log", logs(max(active, key=lambda row: row.needs_attention), "--follow")))
-        return steps
-    if unknown := [row for row in rows if row.outcome is Outcome.UNKNOWN]:
-        purpose = "After checking its state" if len(unknown) == 1 else f"After checking each of the {len(unknown):,}"
-        steps.append(NextStep(purpose, command("release", unknown[0].name)))
-    if report.rollback:
-        steps.append(NextStep("See the rollback", command("status", report.rollback.rollout_id)))
-    elif causes or report.status is not Status.SUCCEEDED:
-        purpose = "Continue (add approval flags anew)" if report.operation.applies else "Continue"
-        steps.append(NextStep(purpose, command("resume", report.rollout_id)))
-    return steps
-
-
 def describe_status(report: Report) -> str:
     """Such as "Apply failed". A drift check that found some has succeeded, but nobody should read that as all clear."""
-    if report.status is Status.SUCCEEDED and drifted_names(report):
+    if (ending := ending_of(report)) is Ending.DRIFTED:
         return "Drift found"
-    return f"{'Rollback' if report.rollback_of else report.operation.capitalize()} {report.status}"
+    words = f"{'Rollback' if report.rollback_of else report.operation.capitalize()} {_VERDICTS.get(ending, ending)}"
+    is_undone = report.rollback and report.rollback.status is Status.SUCCEEDED
+    return f"{words} and was rolled back" if is_undone else words
 
 
-def _shown(state: str, operation: Operation) -> str:
-    return _DRIFTED if operation is Operation.DRIFT and state == Outcome.PLANNED else state
+def tone_of(report: Report) -> str:
+    """The state whose colour the verdict takes."""
+    return _TONES.get(ending_of(report), report.status)
 
 
 def _title(report: Report) -> str:

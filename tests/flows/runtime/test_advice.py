@@ -10,8 +10,8 @@ from tests.support.reports import make_report, make_row
     [
         ("apply", Outcome.FAILED, "quota", "continues this rollout"),
         ("plan", Outcome.FAILED, "quota", "plans every workspace afresh"),
-        ("apply", Outcome.HELD, "pass --allow-deletes, or", "`--allow-deletes` is the field **Allow deletes**"),
-        ("apply", Outcome.UNKNOWN, "lost", "`planwave release NAME` where the fleet is served"),
+        ("apply", Outcome.HELD, "pass --allow-deletes, or", "To change one, choose **Copy to new run**"),
+        ("apply", Outcome.UNKNOWN, "lost", "`planwave release app` where the fleet is served"),
     ],
 )
 def test_the_advice_names_what_the_ui_has(operation, outcome, reason, advice):

@@ -82,5 +82,5 @@ def test_drift_is_called_drift(others, verdict):
     report = make_report(make_row("a", Outcome.PLANNED, RETAG), make_row("b", others), operation=Operation.DRIFT)
     overview = RolloutPage(report, AROUND)
     assert overview.summary.verdict == verdict
-    assert "update aws_iam_role.ci (tags)" in overview.page()
+    assert "aws_iam_role.ci has changed (tags)" in overview.page()
     assert "planned" not in overview.page()

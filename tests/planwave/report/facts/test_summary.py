@@ -4,6 +4,7 @@ import pytest
 
 from planwave.model.report import Span, Status
 from planwave.plan import Action, Change, Counts, Detail
+from planwave.report.facts.advice import next_steps
 from planwave.report.facts.causes import group_by_cause
 from planwave.report.facts.summary import delete_warning, summarize
 from planwave.report.facts.timeline import critical_path, phase_times
@@ -21,7 +22,7 @@ def causes(*rows, **fields):
 
 
 def commands(*rows, **fields):
-    return [shlex.split(step.command) for step in summarize(make_report(*rows, **fields)).steps]
+    return [shlex.split(step.command) for step in next_steps(make_report(*rows, **fields))]
 
 
 @pytest.mark.parametrize(
@@ -50,7 +51,7 @@ def test_the_headline_says_how_many_of_its_plans_were_not_applied():
 
 def test_the_headline_of_drift_does_not_read_as_a_delete_to_come():
     report = make_report(make_row("a", Outcome.PLANNED, DROP_DATABASE), operation=Operation.DRIFT)
-    assert summarize(report).headline == "Drift in 1 workspace: delete aws_db_instance.main"
+    assert summarize(report).headline == "Drift in 1 workspace: aws_db_instance.main is gone"
 
 
 def test_a_plan_with_unknown_counts_may_delete():
