@@ -76,7 +76,7 @@ jobs:
       - name: End this job's runs
         if: ${{ cancelled() }}
         run: |
-          for own in stacks/.planwave/rollouts/*/; do
+          for own in stacks/.planwave/rollouts/[0-9]*/; do
             [ ! -d "$own" ] || planwave cancel "$(basename "$own")" --fleet stacks
           done
 
@@ -123,6 +123,6 @@ jobs:
       - name: End this job's runs
         if: ${{ cancelled() }}
         run: |
-          for own in stacks/.planwave/rollouts/*/; do
+          for own in stacks/.planwave/rollouts/[0-9]*/; do
             [ ! -d "$own" ] || planwave cancel "$(basename "$own")" --fleet stacks
           done

@@ -18,7 +18,7 @@ default:
   after_script:
     - |
       if [ "$CI_JOB_STATUS" = canceled ]; then
-        for own in stacks/.planwave/rollouts/*/; do
+        for own in stacks/.planwave/rollouts/[0-9]*/; do
           [ ! -d "$own" ] || planwave cancel "$(basename "$own")" --fleet stacks
         done
       fi

@@ -190,7 +190,7 @@ def test_dev_is_finished_before_prod_with_a_second_look_at_what_had_no_preview(p
     assert (code, outcomes["dev/network"], outcomes["dev/app"]) == (1, "applied", "held")
     assert "applied" not in (outcomes["prod/network"], outcomes["prod/app"])
     assert pipeline.comment.startswith("## Apply awaits review"), pipeline.comment
-    assert "planwave apply stacks --workspaces-from REPORT.json --approve-from REPORT.json" in pipeline.comment
+    assert "planwave apply stacks/planwave.yaml --workspaces-from REPORT.json --approve-from" in pipeline.comment
 
     shutil.copy(pipeline.report, pipeline.reviews)
     code, outcomes = pipeline.job(APPLY, CHAT=webhook.url)

@@ -47,7 +47,7 @@ def explain(report: Report) -> str:
             return f"Running applies have finished, and nothing more has started. {AFTER_A_PAUSE}"
         case Ending.AWAITS_REVIEW:
             names = [row.name for row in rows if awaits_review(row)]
-            return f"Nothing failed. Not applied, as no approval covers the plan: {some(names, 5)}."
+            return f"Nothing failed. Held until somebody has reviewed the plans: {some(names, 5)}."
         case Ending.CHECK_FAILED if report.operation is Operation.APPLY:
             names = [name for check in failed_checks(report) for name in check.workspaces]
             if report.rollback and report.rollback.status is Status.SUCCEEDED:

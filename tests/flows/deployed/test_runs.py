@@ -193,5 +193,5 @@ def test_destroy_needs_the_typed_word_and_a_person(served, folder):
         assert (state, why in message) == ("FAILED", True)
     assert served.simulator.runs("doomed") == []
 
-    assert served.run("destroy", confirm="destroy", **meant).end() == ("COMPLETED", "1 applied")
+    assert served.run("destroy", confirm="destroy", **meant).end() == ("COMPLETED", "1 destroyed")
     assert [found.is_destroy for found in served.simulator.runs("doomed")] == [True]

@@ -57,7 +57,7 @@ DESTROYED = make_report(make_row("db", Outcome.APPLIED, DROP_DATABASE), operatio
     [
         (CHECK_FAILED, ["Apply failed its check", "dev still runs the change that failed", "503 from dev"], []),
         (RESUMED, ["Apply succeeded", "2026-01-01 10:00 UTC, after wave 1"], ["503 from dev", "wave 1 did not"]),
-        (WAITING, ["Apply awaits review", "no approval covers the plan: app"], ["Apply failed", "went wrong"]),
+        (WAITING, ["Apply awaits review", "has reviewed the plans: app"], ["Apply failed", "went wrong"]),
         (PAUSED, ["Apply paused", "1 paused", "at the timeout the run turns Failed"], ["Apply cancelled", "Cancelled"]),
         (DRIFT, ["Drift found", "outside the code: db", "aws_db_instance.main is gone"], ["delete aws", "of shape"]),
         (DESTROYED, ["1 destroyed"], ["applied"]),
