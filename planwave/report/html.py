@@ -14,7 +14,7 @@ from planwave.fleet_diff.shapes import describe_change, describe_drift
 from planwave.grouping import grouped
 from planwave.model.report import Report, Row
 from planwave.report.facts.advice import Place, next_steps
-from planwave.report.facts.sections import describe_check, diff_lines, list_sections
+from planwave.report.facts.sections import as_drift, describe_check, diff_lines, list_sections
 from planwave.report.facts.summary import (
     brief_counts,
     delete_warning,
@@ -98,7 +98,8 @@ def _own_diffs(report: Report, diff: FleetDiff) -> dict[str, str]:
     names = [row.name for row in report.workspaces if row.shape]
     room = _OWN_DIFF_CHARACTERS // max(len(names), 1)
     rest = "… `planwave logs` has the rest"
-    return {name: whole_lines(text, room, rest) for name in names if (text := diff.diff_of(name))}
+    diffs = {name: whole_lines(text, room, rest) for name in names if (text := diff.diff_of(name))}
+    return {name: as_drift(text) for name, text in diffs.items()} if report.operation is Operation.DRIFT else diffs
 
 
 def _without_controls(value: object) -> object:

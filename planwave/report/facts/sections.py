@@ -23,7 +23,7 @@ from planwave.wording.text import some
 
 DRIFTED = "Drifted"
 _AS_DRIFT = {"delete": "gone", "update": "changed"}
-_HEADING = re.compile(r"^([-~] .+?) \((delete|update)\)")
+_HEADING = re.compile(r"^([-~] .+?) \((delete|update)\)", re.MULTILINE)
 _MEANINGS = {
     Outcome.UNKNOWN: "an apply began and its end was never seen",
     Outcome.HELD: "stopped before its apply",
@@ -192,11 +192,13 @@ def _dated(check: CheckResult) -> Note:
 
 
 def diff_lines(group: ShapeGroup, merged: ShapeDiff, most: int, *, wide: bool = False) -> list[str]:
-    """Drift has happened already, so its headings must not read as a plan's."""
     lines = shape_lines(merged, most, wide=wide)
-    if not group.is_drift:
-        return lines
-    return [_HEADING.sub(lambda match: f"{match[1]} ({_AS_DRIFT[match[2]]})", line) for line in lines]
+    return list(map(as_drift, lines)) if group.is_drift else lines
+
+
+def as_drift(diff: str) -> str:
+    """Drift has happened already, so its headings must not read as a plan's."""
+    return _HEADING.sub(lambda match: f"{match[1]} ({_AS_DRIFT[match[2]]})", diff)
 
 
 def _warnings(report: Report) -> list[Note]:
