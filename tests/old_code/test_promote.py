@@ -16,7 +16,9 @@ from planwave.record.fleetwide.freezes import FreezeNotice
 from planwave.rollout.hooks import Hooks
 from planwave.rollout.start import roll_out
 from tests.old_code.conftest import Repository, module
+from tests.old_code.test_at import uploaded
 from tests.support.repositories import git
+from tests.support.units import terragrunt_binary
 
 CHECK = ["sh", "-c", 'case "$PLANWAVE_OUTPUTS" in *bad*) exit 1;; esac']
 
@@ -185,3 +187,25 @@ async def test_a_shallow_clone_is_told_to_fetch_the_commit_that_is_due(repositor
     with pytest.raises(BadInput, match="shallow clone"):
         await promote(Repository(tmp_path / "shallow"), select=["prod"])
     assert await promote(Repository(tmp_path / "whole"), select=["prod"]) == {"prod": one}
+
+
+@pytest.mark.extended
+async def test_units_and_uploaded_code_are_promoted_and_code_that_hcp_fetches_is_refused(repository, simulator):
+    for name in ("prod", "other"):
+        simulator.add_workspace(name)
+    settings = {
+        "hcp": {"organization": "acme"},
+        "terragrunt": {"binary": str(terragrunt_binary())},
+        "rollout": {"waves": [{"select": ["live/*"], "soak": "24h"}, {"select": ["prod", "other"]}]},
+        "workspaces": [{"terragrunt": "live/*"}, {"hcp": "prod", "upload": "app"}, {"hcp": "other"}],
+    }
+    unit = {"live/staging/terragrunt.hcl": 'terraform { source = "../../app" }'}
+    one = repository.commit({"planwave.yaml": settings} | unit | app("one"))
+    with pytest.raises(BadInput, match="other: the code is not in this repository"):
+        await promote(repository)
+    assert await promote(repository, exclude=["other"]) == {"live/staging": one}
+    two = repository.commit(app("two"))
+
+    a_day_passes(repository)
+    assert await promote(repository, exclude=["other"]) == {"prod": one, "live/staging": two}
+    assert uploaded(simulator, "prod") == module("one")
