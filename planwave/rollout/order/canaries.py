@@ -198,13 +198,14 @@ class Canaries:
     def _by_record_or_plan(self, name: str) -> Standing:
         present, answer = self._present(name), self._answers.get(name)
         lacks = self._lacked_in(name, present)
-        if self._spec.config.step and self._spec.config.stages:
+        has_fixed_code = not self._has_moving_module(name)  # else no past period shows what it fetched
+        if self._spec.config.step and self._spec.config.stages and has_fixed_code:
             # It may have come back to code that has passed before, and `promote` does not wait for a second soak.
             judged = (each for each in reversed(self._periods[name]) if each.checked_at or each.check_failed_at)
             past = next((each for each in judged if self._lacked_in(name, each) == set()), None)
             if past and past is not present and past.checked_at:
                 return Standing(True, since=past.since, period=past, has_moved_on=True)
-        if self._spec.options.at and lacks != set():
+        if self._spec.options.at and lacks != set() and has_fixed_code:
             for past in reversed(self._periods[name]):
                 if self._lacked_in(name, past) == set():
                     return Standing(True, since=past.since, period=past, has_moved_on=True)
@@ -234,10 +235,13 @@ class Canaries:
         is_configuration = any(path.endswith((".tf", ".tofu", ".hcl", ".tf.json", ".tofu.json")) for path in paths)
         return paths.union(code.sources.remote if is_configuration else ())
 
+    def _has_moving_module(self, name: str) -> bool:
+        sources = self.code[name].sources
+        return sources is not None and any(each.startswith("the module ") for each in sources.moving)
+
     def _may_be_outdated(self, name: str, period: Period) -> bool:
         """By what its files do not show: a module that has moved, or a change in a workspace that it reads."""
-        sources = self.code[name].sources
-        if sources and any(each.startswith("the module ") for each in sources.moving):
+        if self._has_moving_module(name):
             return True
         if name in self._recorders and self._spec.options.changed:
             return False
