@@ -103,7 +103,7 @@ class RolloutRunner:
             with self._stop.waking(self._wake):
                 await self._run_until_done()
                 await self._pass_last_gate()
-            if not self._stop.cancelled:
+            if not (self._stop.cancelled or self._record_error):
                 await self._parts.peers.judge()
             for helper in (*helpers, self._passing):
                 if helper:

@@ -61,6 +61,8 @@ class Peers:
                 yield from against_variables(plans, {each.name: _variables_of(each) for each in alike})
 
     def _applied(self, rows: Sequence[Row]) -> dict[str, list[WorkspaceChanges]]:
+        if all(each == self._journal.folder for each in self._journal.folder.parent.glob("*")):
+            return {}  # a fresh clone has no earlier values, and need not ask the record where they are
         fleet, planned = self._spec.workspaces, {row.name for row in rows if row.shape}
         folders = {fleet[name].code_folder for name in planned}
         peers = [each for each in fleet.values() if each.name not in planned]
