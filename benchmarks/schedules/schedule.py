@@ -26,11 +26,12 @@ from planwave.record.store import Unavailable
 
 FAULTS = ("killed", "machine lost", "suspended", "suspended", "bucket lost", "bucket lost", "answers lost", "overtaken")
 # A fault waits for a request that begins so, and lets up to this many of them pass. The first is any request.
-_AIMS = (("", 100), ("", 100), ("plan", 2), ("plan", 2), ("plan", 1), ("apply", 1), ("follow", 1), ("check", 0))
+_AIMS = (("", 100), ("", 60), ("plan", 2), ("plan", 0), ("plan", 0), ("apply", 1), ("follow", 1), ("check", 0))
 _WRITES = (("put leases", 4), ("put workspaces", 3), ("put runs", 6), ("get owners", 4))
 _OF_THE_BUCKET = ("get", "put", "list", "age_of", "delete")
 _SKEWS = (0.0, 0.0, 90.0, -90.0, 86_400.0, -86_400.0)
-_LONGEST_FAULT, _PATIENCE = 6 * EXPIRY, 120.0
+_WHILE_WAITING = ("owners/", "leases/", "cancel.json")
+_LONGEST_LULL, _PATIENCE = 3 * EXPIRY, 240.0
 
 
 @dataclass
@@ -74,7 +75,8 @@ class Schedule:
         self._documents = Documents(self.oracle, repository.commits, tells_age=self._chance.random() < 0.8)
         self._engines = Engines(self.oracle, self._luck, self._timers, self._log)
         self._jobs: list[Job] = []
-        self._began, self._problems_logged = time.monotonic(), 0
+        self._began = self._last_progress = time.monotonic()
+        self._problems_logged = 0
         self._tip = self._chance.randint(0, 2)
         folder.mkdir()
         repository.push(folder, self._tip)
@@ -84,8 +86,8 @@ class Schedule:
         with socket.create_server(str(self._folder / "line"), family=socket.AF_UNIX, backlog=128) as self._listener:
             self._selector.register(self._listener, EVENT_READ)
             try:
-                for _ in range(self._chance.randint(3, 4)):
-                    self._take_step()
+                for left in reversed(range(self._chance.randint(3, 4))):
+                    self._take_step(is_last=not left)
                 self._converge()
             except TimeoutError:
                 self.oracle.problems.append("no end: a job hangs")
@@ -96,7 +98,7 @@ class Schedule:
                     key.fileobj.close()  # type: ignore[union-attr]
                 self._selector.close()
 
-    def _take_step(self) -> None:
+    def _take_step(self, *, is_last: bool) -> None:
         """The next step begins once this one's job has ended, or its fault has struck."""
         chance, machine = self._chance, self._chance.choice(self._machines)
         if self._jobs and self._tip < len(VERSIONS) - 1 and chance.random() < 0.6:
@@ -106,7 +108,7 @@ class Schedule:
             self._pull(machine)
         if chance.random() < 0.3 and (names := self._in_doubt()):
             self._serve_until_over(self._start(Command("release", names), machine))
-        fault = chance.choice(FAULTS) if chance.random() < 0.8 else None
+        fault = chance.choice(FAULTS) if chance.random() < (0.3 if is_last else 0.9) else None
         job = self._start(self._choose_command(machine), machine, fault)
         self._serve(lambda: job.is_over or job.stage != "before")
 
@@ -215,6 +217,8 @@ class Schedule:
         if job.is_over:
             return
         self._log(f"{number} {request}")
+        if job.stage != "during" and not any(each in request for each in _WHILE_WAITING):
+            self._last_progress = time.monotonic()
         for other in self._jobs[:number]:
             if other.stage == "during" and (other.trigger.is_met_by(request) or kind == "exit"):
                 self._heal(other)
@@ -273,13 +277,22 @@ class Schedule:
         self.oracle.counts[str(job.fault)] += 1
         start, most = self._luck.choice([*_AIMS[2:], ("exit", 0), ("exit", 0), ("exit", 0), ("exit", 0)])
         job.stage, job.trigger = "during", Trigger(start, self._luck.randint(0, most))
-        self._timers.enter(self._luck.choice([0.1, 1, 1, 1, 1]) * _LONGEST_FAULT, 0, self._heal, (job,))
+        self._last_progress = time.monotonic()
+        is_brief = self._luck.random() < 0.15
+        self._timers.enter(EXPIRY / 2, 0, self._heal if is_brief else self._heal_in_a_lull, (job,))
         if job.fault == "suspended":
             os.kill(job.pid, signal.SIGSTOP)
         elif job.fault == "killed":
             self._end(job)
         elif job.fault == "machine lost":
             self._lose(job.machine)
+
+    def _heal_in_a_lull(self, job: Job) -> None:
+        """Not after a fixed time, or on a busy machine it would be back before anybody had taken over."""
+        if (left := self._last_progress + _LONGEST_LULL - time.monotonic()) > 0:
+            self._timers.enter(left, 0, self._heal_in_a_lull, (job,))
+        else:
+            self._heal(job)
 
     def _heal(self, job: Job) -> None:
         if job.stage == "during" and not job.is_over:

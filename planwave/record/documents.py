@@ -15,6 +15,7 @@ from planwave.workspace import Edge
 
 FORMAT = 2
 Hashes = dict[str, str]  # by output
+_WHAT_RAN = {"lease_number", "commit", "dirty", "sources", "code", "may_have_changed", "canary_wave"}
 
 
 class Stored(BaseModel):
@@ -77,6 +78,7 @@ class Apply(RunSummary):
     started_by: str | None = None
     sources: str | None = None  # see `Sources.digest`
     code: dict[str, str] | None = None  # what it ran: see `CodeReader`
+    lease_number: int = 0  # of the team's lease under which it was planned, if any
     is_partial: bool = False  # with --target or --refresh-only, so the state need not match the commit
     may_have_changed: bool = False
     is_changed_by_hand: bool = False  # since, by `exec`
@@ -85,6 +87,15 @@ class Apply(RunSummary):
     checked_at: datetime | None = None  # when the soak and the check after it had passed
     check_failed_at: datetime | None = None
     checked_with: str | None = None  # a hash of that soak and check
+
+
+def turn_of(apply: Apply) -> tuple[str, str, int]:
+    return apply.rollout_id, apply.workspace, apply.turn
+
+
+def _rank_of(apply: Apply) -> tuple[int, int]:
+    """Within one turn. Two machines may each have begun an attempt of one number."""
+    return apply.lease_number, apply.attempts
 
 
 class WorkspaceRecord(Stored):
@@ -101,6 +112,29 @@ class WorkspaceRecord(Stored):
         """The latest that changed the state, may have, or found that it matched the code."""
         ran = (each for each in reversed(self.applies) if each.may_have_changed or each.outcome is Outcome.NO_CHANGES)
         return next(ran, None)
+
+    @property
+    def last_lease_number(self) -> int:
+        return max((each.lease_number for each in self.applies), default=0)
+
+    def add(self, apply: Apply) -> None:
+        """In the order of the leases, as a job that slept or was cut off is heard of after those that followed it."""
+        known = next((each for each in self.applies if turn_of(each) == turn_of(apply)), None)
+        if known and not apply.lease_number:  # news from a job that has begun no attempt
+            apply = apply.model_copy(update={"lease_number": known.lease_number})
+        if known and _rank_of(known) > _rank_of(apply):
+            return
+        is_new_attempt = known is None or _rank_of(known) < _rank_of(apply)
+        # Of an attempt that got as far as an apply, the first news has no outcome.
+        if known and known.may_have_changed and is_new_attempt and apply.outcome and not apply.outcome.is_success:
+            apply, is_new_attempt = apply.model_copy(update=known.model_dump(include=_WHAT_RAN)), False
+        if not is_new_attempt:
+            self.applies = [apply if each is known else each for each in self.applies]
+        else:
+            others = [each for each in self.applies if each is not known]
+            later = (place for place, each in enumerate(others) if each.lease_number > apply.lease_number > 0)
+            others.insert(next(later, len(others)), apply)
+            self.applies = others
 
 
 class HistoryPage(Stored):

@@ -53,6 +53,7 @@ class Holder:
 
 class LeaseRecord(Stored):
     key: str
+    number: int = 0  # of a team's lease: rises with each holder, and so orders the history without a clock
     holder: Holder | None = None
     unsettled: Holder | None = None  # may have left a run behind; nothing starts until its end is known
     is_shared: bool = False  # in a work folder: the team's lease, and not this one, tells what the holder left
@@ -76,6 +77,7 @@ class Lease:
 
     def __init__(self, record: Record, entry: Entry, me: Holder | None = None, *, only_looks: bool = False) -> None:
         self.unsettled: list[Holder] = []  # as the last `try_take` found them
+        self.number = 0  # see `LeaseRecord`
         self.only_looks = only_looks and record.is_shared
         self._record = record
         self._written = [record.local, record] if record.is_shared and not only_looks else [record.local]
@@ -107,6 +109,8 @@ class Lease:
             if (lease := self._take(record, key)).holder != self.me:
                 return lease.holder
             self._held.add((record, key))
+            if record.is_shared and key == self._key:
+                self.number = lease.number
             self._note_unsettled(lease.unsettled)
         for key in self.keys if self.only_looks else ():
             lease = _read(self._record, key)
@@ -192,6 +196,8 @@ class Lease:
                 lease.holder = replace(self.me, since=datetime.now(UTC))
                 lease.unsettled = lease.unsettled or dead
                 lease.is_shared = record is not self._written[-1]
+                if record.is_shared:  # the history also counts, as a damaged lease begins anew
+                    lease.number = max(lease.number, record.hints(key).last_lease_number) + 1
 
         return _change(record, key, take)
 

@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 
 from planwave.model.sources import hash_of
 from planwave.options import Gate
-from planwave.record.documents import Apply, WorkspaceRecord
-from planwave.record.record import Record, turn_of
+from planwave.record.documents import Apply, WorkspaceRecord, turn_of
+from planwave.record.record import Record
 from planwave.vocabulary import Operation, Outcome
 
 

@@ -19,6 +19,7 @@ from planwave.record.documents import (
     Stored,
     WorkspaceRecord,
     parse,
+    turn_of,
 )
 from planwave.record.store import ABSENT, Conflict, FolderStore, Store
 from planwave.system.files import file_name_for
@@ -195,14 +196,7 @@ class Record:
             self.set(key, **fields)
 
     def note_apply(self, key: str, apply: Apply) -> None:
-        def add(workspace: WorkspaceRecord) -> None:
-            known = next((each for each in workspace.applies if turn_of(each) == turn_of(apply)), None)
-            if known and known.attempts == apply.attempts:  # news of an apply does not make it the latest
-                workspace.applies = [apply if each is known else each for each in workspace.applies]
-            elif known is None or known.attempts < apply.attempts:
-                workspace.applies = [*(each for each in workspace.applies if each is not known), apply]
-
-        self.change(key, add)
+        self.change(key, lambda workspace: workspace.add(apply))
 
     def note_check_passed(self, key: str, began_at: datetime, ended_at: datetime | None = None) -> None:
         """It vouches for the last apply that ended before it began."""
@@ -281,7 +275,3 @@ def edited(
         before_storing(document)
     document.revision += 1
     return document.model_dump_json().encode()
-
-
-def turn_of(apply: Apply) -> tuple[str, str, int]:
-    return apply.rollout_id, apply.workspace, apply.turn

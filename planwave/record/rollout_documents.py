@@ -106,6 +106,7 @@ class OpenAttempt(BaseModel):
     number: int
     # In a shared record, the name of its run folder: two machines may each have begun an attempt of this number.
     label: str | None = None
+    lease_number: int = 0  # see `LeaseRecord.number`
     confirmer: Confirmer
     deadline: datetime
     fingerprint: str | None = None
@@ -123,6 +124,7 @@ class RunRecord(OfRollout):
     attempt: OpenAttempt | None = None
     tainted: list[str] = Field(default_factory=list)
     partly_applied: bool = False
+    partly_applied_in: int | None = None  # the last turn that did so
     # What its confirmed plans did that old code cannot know of, for a rollback.
     forgotten: list[str] = Field(default_factory=list)
     moved: dict[str, str] = Field(default_factory=dict)  # by new address, the old one
@@ -134,14 +136,20 @@ class RunRecord(OfRollout):
 
     @property
     def may_have_changed(self) -> bool:
-        """Its state, in this turn."""
+        """Its state, in this turn or by an earlier one's failed apply."""
+        return self.partly_applied or self.may_have_changed_in_this_turn
+
+    @property
+    def may_have_changed_in_this_turn(self) -> bool:
+        is_partial = self.partly_applied and self.partly_applied_in in (None, len(self.row.earlier))
         is_in_flight = self.attempt is not None and self.attempt.confirmed
-        return is_in_flight or self.partly_applied or self.row.outcome in MAY_HAVE_CHANGED
+        is_only_blocked = self.row.outcome is Outcome.UNKNOWN and self.attempt is None  # by another rollout's apply
+        return is_in_flight or is_partial or (self.row.outcome in MAY_HAVE_CHANGED and not is_only_blocked)
 
 
 def applies_of(header: Header, record: RunRecord, clone: Clone) -> list[Apply]:
     """One for each of its turns, unless it was skipped."""
-    row = record.row
+    row, has_changed = record.row, record.may_have_changed_in_this_turn
     return [
         Apply(
             **dict(run) | {"at": run.at or header.started_at, "reason": run.reason and clone.hide(run.reason)},
@@ -152,7 +160,7 @@ def applies_of(header: Header, record: RunRecord, clone: Clone) -> list[Apply]:
             started_by=header.started_by,
             rollback_of=header.rollback_of,
             is_partial=bool(header.flags.get("target") or header.flags.get("refresh_only")),
-            may_have_changed=record.may_have_changed if turn == len(row.earlier) else run.outcome in MAY_HAVE_CHANGED,
+            may_have_changed=has_changed if turn == len(row.earlier) else run.outcome in MAY_HAVE_CHANGED,
         )
         for turn, run in enumerate((*row.earlier, row.summary()))
         if run

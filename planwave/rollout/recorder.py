@@ -45,6 +45,8 @@ class WorkspaceRecorder:
         on_error: Callable[[RecordError], None],
     ) -> None:
         self.record = record = journal.record_or_stand_in(entry)
+        # An earlier owner that was only asleep may yet write a run that it had not begun.
+        record.handovers = max(record.handovers, header.handovers)
         self.row = record.row
         self.files = journal.files(entry.name)
         self.redactor = Redactor()
@@ -191,7 +193,7 @@ class WorkspaceRecorder:
             self.record.moved |= self._moves
 
     def note_partly_applied(self) -> None:
-        self.record.partly_applied = True
+        self.record.partly_applied, self.record.partly_applied_in = True, len(self.row.earlier)
 
     def identify_run(self, run_id: str, url: str | None) -> None:
         if (self.row.run_id, self.row.url) != (run_id, url):
@@ -329,7 +331,7 @@ class WorkspaceRecorder:
 
     @property
     def _news(self) -> tuple[object, ...]:
-        return len(self.row.earlier), self.row.attempts, self.row.outcome, self.record.may_have_changed
+        return len(self.row.earlier), self.row.attempts, self.row.outcome, self.record.may_have_changed_in_this_turn
 
     def _add_to_history(self) -> None:
         if self.row.summary():
@@ -392,7 +394,9 @@ class WorkspaceRecorder:
 
 
 def _what_ran(attempt: OpenAttempt | None) -> dict[str, object]:
-    return {"sources": attempt.fingerprint, "code": attempt.code} if attempt else {}
+    return (
+        {"sources": attempt.fingerprint, "code": attempt.code, "lease_number": attempt.lease_number} if attempt else {}
+    )
 
 
 def _keys_blanked(changes: Iterable[Change], words: FleetWords) -> tuple[Change, ...]:

@@ -32,8 +32,12 @@ ALLOWED: dict[type[BaseModel], set[str]] = {
     RunRecord: {
         *_OF_A_DOCUMENT,
         *("row", "attempt", "partly_applied", "dropped", "is_outdated", "canary_wave", "forgotten", "moved"),
+        "partly_applied_in",
     },
-    OpenAttempt: {"number", "label", "confirmer", "deadline", "fingerprint", "code", "confirmed", "notes", "read"},
+    OpenAttempt: {
+        *("number", "label", "lease_number", "confirmer", "deadline", "fingerprint", "code", "confirmed", "notes"),
+        "read",
+    },
     Row: {
         *_OF_A_TURN,
         *("name", "backend", "state", "wave", "depends_on", "tags", "phase", "is_finished", "needs_attention"),
@@ -45,7 +49,7 @@ ALLOWED: dict[type[BaseModel], set[str]] = {
         *_OF_A_TURN,
         *("workspace", "rollout_id", "turn", "operation", "started_by", "sources", "code", "is_partial"),
         *("may_have_changed", "rollback_of", "canary_wave", "checked_at", "check_failed_at", "checked_with"),
-        "is_changed_by_hand",
+        *("is_changed_by_hand", "lease_number"),
     },
 }
 

@@ -14,10 +14,19 @@ from pathlib import Path
 from planwave.errors import RecordError
 from planwave.fleet_file.home import Home
 from planwave.record.clones import BY_FOLDER, Clone
-from planwave.record.documents import Apply, DamagedRecord, HistoryPage, NameRecord, Stored, WorkspaceRecord, parse
+from planwave.record.documents import (
+    Apply,
+    DamagedRecord,
+    HistoryPage,
+    NameRecord,
+    Stored,
+    WorkspaceRecord,
+    parse,
+    turn_of,
+)
 from planwave.record.fleetwide.drift import note_drift, read_drift
 from planwave.record.fleetwide.freezes import FreezeList
-from planwave.record.record import Record, StoredT, turn_of
+from planwave.record.record import Record, StoredT
 from planwave.record.rollout_documents import Header, RunRecord
 from planwave.record.shared.allowed import shared, shared_run
 from planwave.record.shared.conditional import probe, swap
@@ -238,8 +247,9 @@ def _merge_workspace(record: SharedRecord, mine: WorkspaceRecord, *, is_unsent: 
         for each in mine.applies:
             known = applies.get(turn_of(each))
             if known is None or _progress_of(each) > _progress_of(known):
-                applies[turn_of(each)] = each
-        theirs.applies = list(applies.values()) if is_unsent else sorted(applies.values(), key=_time_of)
+                theirs.add(each)
+        if not is_unsent:
+            theirs.applies.sort(key=_time_of)
 
     record.change(mine.key, merge)
 
@@ -264,4 +274,5 @@ def _time_of(apply: Apply) -> datetime:
 
 
 def _progress_of(apply: Apply) -> tuple[object, ...]:
-    return apply.attempts, apply.outcome is not None, apply.checked_at is not None, _time_of(apply)
+    is_over, is_checked = apply.outcome is not None, apply.checked_at is not None
+    return apply.lease_number, apply.attempts, is_over, is_checked, _time_of(apply)

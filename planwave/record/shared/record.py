@@ -13,8 +13,8 @@ from typing import TypeVar
 from planwave.errors import RecordError
 from planwave.fleet_file.home import OWN, Home
 from planwave.fleet_file.record_address import RecordAddress
-from planwave.record.documents import Apply, WorkspaceRecord, parse
-from planwave.record.record import Record, StoredT, edited, turn_of
+from planwave.record.documents import Apply, WorkspaceRecord, parse, turn_of
+from planwave.record.record import Record, StoredT, edited
 from planwave.record.shared.allowed import shared
 from planwave.record.shared.conditional import Edit, swap
 from planwave.record.shared.outbox import Outbox, in_parallel

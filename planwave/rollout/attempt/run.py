@@ -56,6 +56,7 @@ class AttemptRun:
         attempt = OpenAttempt(
             number=self.number,
             label=f"{self.number}-{self.journal.ownership.token}" if self.journal.is_shared else None,
+            lease_number=self.lock.number,
             confirmer=self.spec.options.confirmer,
             deadline=datetime.now(UTC) + timedelta(seconds=timeout),
             fingerprint=fingerprint,
@@ -84,6 +85,8 @@ class AttemptRun:
             return None
         if is_elsewhere:
             return PlanAgain("its plan is on another machine")
+        if self.lock.has_had_a_later_holder(run.attempt.lease_number):
+            return PlanAgain("another job has worked on it since its plan was started")
         if is_outdated:
             return PlanAgain("the workspace or the flags have changed since its plan was started")
         return None if run.attempt.read in (None, read) else PlanAgain(OUTDATED_INPUTS)

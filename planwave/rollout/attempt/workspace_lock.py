@@ -97,6 +97,13 @@ class WorkspaceLock:
             self._record.refuse_if_damaged(name, self._entry.key)
         await slots.take(name)
 
+    @property
+    def number(self) -> int:
+        return self._lease.number
+
+    def has_had_a_later_holder(self, number: int) -> bool:
+        return self._record.hints(self._entry.key).last_lease_number > number
+
     async def refuse_if_in_doubt(self) -> None:
         """A process that was suspended may have lost its lease, and must not write over the next holder."""
         if not self._journal.ownership.is_safe:

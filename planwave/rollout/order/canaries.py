@@ -67,6 +67,7 @@ class Canaries:
         self._periods: dict[str, list[Period]] = {}
         self._standings: dict[str, Standing] = {}
         self._answers: dict[str, datetime | str] = {}  # when its plan was empty, or why that does not show it
+        self._asked_after: dict[str, object] = {}  # the last change that the record knew of before that plan
         self._passed: dict[tuple[str, Gate], object] = {}  # in this process, each with the id of its period
         self._overlaps: dict[str, bool] = {}  # by rollout, whether it had selected some of our workspaces
         followers = reverse_edges(upstream_map(spec.workspaces))
@@ -134,8 +135,7 @@ class Canaries:
 
     def changed_by(self, name: str) -> str | None:
         """The id of the rollout that last changed it."""
-        changes = (period.first for period in reversed(self._periods.get(name, [])) if period.first.may_have_changed)
-        return next((each.rollout_id for each in changes), None)
+        return change[0] if (change := self._last_change(name)) else None
 
     async def ask(self, names: Sequence[str]) -> None:
         """A workspace whose plan is empty runs this code. So does one that was applied from all the same sources."""
@@ -144,6 +144,8 @@ class Canaries:
         *_, same = await compare_with_last_applies(spec.workspaces, resumed, self._backends, spec.config)
 
         async def plan(name: str) -> None:
+            await self.read_records([name])
+            self._asked_after[name] = self._last_change(name)
             try:
                 async with slots:
                     is_empty = name in same or await self._upstream_outputs.has_empty_plan(spec.workspaces[name])
@@ -168,6 +170,9 @@ class Canaries:
                 if has_soaked or not passed:
                     note_check(self._record, self._spec.workspaces[name].key, period, gate, passed=passed)
         self.forget(before)
+
+    def _last_change(self, name: str) -> tuple[str, str, int] | None:
+        return next((each.id for each in reversed(self._periods.get(name, [])) if each.first.may_have_changed), None)
 
     def _present(self, name: str) -> Period | None:
         return next(reversed(self._periods.get(name, [])), None)
@@ -210,7 +215,7 @@ class Canaries:
                 if self._lacked_in(name, past) == set():
                     return Standing(True, since=past.since, period=past, has_moved_on=True)
         if isinstance(answer, datetime):
-            if present and present.first.may_have_changed and present.since > answer and lacks != set():
+            if self._last_change(name) != self._asked_after[name] and lacks != set():
                 return Standing(why_not="has been changed by another job")
             # The record's time holds unless that is of other code.
             if present and present.has_succeeded and (lacks == set() or self.code[name].sources is None):
