@@ -30,6 +30,7 @@ def _play(seed: int, scratch: Path, repository: Repository) -> tuple[Counter[str
     if problems := list(dict.fromkeys(schedule.oracle.problems)):
         (scratch / f"{seed}.log").write_text("\n".join(schedule.lines))
         print(f"{scratch / f'{seed}.log'}: {problems[0]}", file=sys.stderr)
+    os.chdir(scratch)
     shutil.rmtree(scratch / str(seed), ignore_errors=True)
     return schedule.oracle.counts, [f"seed {seed}: {problem}" for problem in problems]
 
@@ -39,7 +40,7 @@ def main() -> int:
     parser.add_argument("--schedules", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=1, help="of the first schedule")
     parser.add_argument("--lanes", type=int, default=8, help="how many schedules run at once")
-    parser.add_argument("--break", dest="broken", choices=BREAKS, help="take a safeguard out, and stop at a problem")
+    parser.add_argument("--break", dest="broken", choices=BREAKS, help="take a safeguard out, and stop once that shows")
     given = parser.parse_args()
     for name in [name for name in os.environ if name.startswith(("TF_", "TFE_", "GIT_", "PLANWAVE_"))]:
         del os.environ[name]
@@ -53,7 +54,7 @@ def main() -> int:
         for played in [lanes.submit(_play, seed, scratch, repositories[seed % len(LAYOUTS)]) for seed in seeds]:
             counts += played.result()[0] + Counter(schedules=1)
             problems += played.result()[1]
-            if problems and given.broken:
+            if given.broken and any(BREAKS[given.broken][2] in each for each in problems):
                 lanes.shutdown(cancel_futures=True)
                 break
     seconds = {"seconds": round(time.monotonic() - began), "cpu_seconds": round(sum(os.times()[:4]))}

@@ -37,12 +37,16 @@ from planwave.rollout.start import recorded_flags, roll_out
 from planwave.vocabulary import Operation
 
 EXPIRY = 0.4
-# Each takes one safeguard out, which the oracle must notice.
-BREAKS: dict[str, tuple[str, Callable[..., object]]] = {
-    "lease": ("planwave.record.leases.Lease.try_take", lambda self: None),
-    "fence": ("planwave.rollout.attempt.workspace_lock.WorkspaceLock.make_sure", lambda self: asyncio.sleep(0)),
-    "rule": ("planwave.rollout.order.wave_gate.judge", lambda files, earlier: Verdict()),
-    "commits": ("planwave.checks.rules.commits.Commits.is_older", lambda *arguments: False),
+# Each takes one safeguard out, and names the problem that the oracle must then find.
+BREAKS: dict[str, tuple[str, Callable[..., object], str]] = {
+    "lease": ("planwave.record.leases.Lease.try_take", lambda self: None, "two at once"),
+    "fence": (
+        "planwave.rollout.attempt.workspace_lock.WorkspaceLock.make_sure",
+        lambda self: asyncio.sleep(0),
+        "two at once",
+    ),
+    "rule": ("planwave.rollout.order.wave_gate.judge", lambda files, earlier: Verdict(), "unchecked code"),
+    "commits": ("planwave.checks.rules.commits.Commits.is_older", lambda *arguments: False, "older commit"),
 }
 
 
@@ -65,7 +69,7 @@ def warm_up(checkout: Path, broken: str | None) -> None:
         "planwave.record.shared.outbox._RETRY_SECONDS": 0.1,
         "os.fsync": lambda descriptor: None,  # no schedule cuts the power
     }
-    for target, value in (replaced | dict([BREAKS[broken]] if broken else [])).items():
+    for target, value in (replaced | dict([BREAKS[broken][:2]] if broken else [])).items():
         owner, _, name = target.rpartition(".")
         patch.object(sys.modules.get(owner) or _class_named(owner), name, value).start()
     TIMES.renew, TIMES.expiry, TIMES.poll = EXPIRY / 4, EXPIRY, EXPIRY / 5

@@ -83,7 +83,8 @@ class Schedule:
         self._machines = [self._new_machine(place) for place in range(3)]
 
     def play(self) -> None:
-        with socket.create_server(str(self._folder / "line"), family=socket.AF_UNIX, backlog=128) as self._listener:
+        os.chdir(self._folder)  # a socket's path must be short
+        with socket.create_server("line", family=socket.AF_UNIX, backlog=128) as self._listener:
             self._selector.register(self._listener, EVENT_READ)
             try:
                 for left in reversed(range(self._chance.randint(3, 4))):
@@ -174,7 +175,7 @@ class Schedule:
         self.oracle.rollout_goes_on(command.rollout, machine.commit)
         self._log(f"{job.number} starts: {command} in {machine}")
         if not (pid := os.fork()):
-            job_process.run(command, machine.checkout, str(self._folder / "line"), job.number, machine.skew)
+            job_process.run(command, machine.checkout, "line", job.number, machine.skew)
         job.pid = pid
         return job
 
