@@ -32,4 +32,4 @@ async def check(facts: Facts) -> Hold | None:
     if facts.options.bypass:
         facts.say(f"--bypass passes the freeze: it is {notices}", logging.WARNING)
         return None
-    return Hold(f"it is {notices}\nResume after `planwave unfreeze`, or pass --bypass REASON")
+    return Hold(f"it is {notices}\nResume after `planwave unfreeze`, or pass --bypass REASON", is_frozen=True)

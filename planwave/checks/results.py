@@ -31,6 +31,7 @@ class Hold:
     reason: str
     awaits_review: bool = False  # it lacks nothing but an approval, so its report can serve as a review
     is_declined: bool = False
+    is_frozen: bool = False
 
 
 @dataclass(frozen=True)

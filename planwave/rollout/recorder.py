@@ -51,6 +51,7 @@ class WorkspaceRecorder:
         self.files = journal.files(entry.name)
         self.redactor = Redactor()
         self.changed = asyncio.Event()
+        self.is_frozen = False  # by its latest check
         self.quiet_since = self._phase_since = time.monotonic()
         self._journal, self._header, self._entry = journal, header, entry
         self._ran = _what_ran(record.attempt)

@@ -309,6 +309,8 @@ class RolloutRunner:
                 recorder.reopen()
                 recorder.save_progress()
                 return self._scheduler.start_again(name)
+        if outcome is Outcome.HELD and recorder.is_frozen:
+            self._scheduler.pass_over(name)
         is_refused = recorder.row.approval is ApprovalKind.DECLINED or name in self._gate.held
         return self._scheduler.finish(
             name,

@@ -321,6 +321,7 @@ class Attempt:
         objection = await run_checks(moment, replace(self.facts, **{"run": self.runs.run, **found}))
         if self.facts.plan:
             self.recorder.set_awaits_review(isinstance(objection, Hold) and objection.awaits_review)
+        self.recorder.is_frozen = isinstance(objection, Hold) and objection.is_frozen
         if isinstance(objection, Hold) and objection.is_declined:
             self.recorder.set_approval(ApprovalKind.DECLINED)
         return objection

@@ -50,7 +50,8 @@ class Scheduler:
         Those `with_new_settings` have been changed, and so count as canaries even if their plans had no changes.
         """
         self._with_new_settings = with_new_settings
-        self._unreviewed = unreviewed or {}
+        self._unreviewed = dict(unreviewed or {})
+        self.frozen: set[str] = set()
         self.outcomes = dict(succeeded or {})
         self.finished = list(self.outcomes.items())  # in order, and once for each time that a workspace has ended
         self.wave_of: dict[str, int] = {}
@@ -177,6 +178,11 @@ class Scheduler:
 
     def pass_gate(self) -> None:
         self.at_gate = False
+
+    def pass_over(self, name: str) -> None:
+        """A freeze is no failure, and says nothing about the change. What waits for the workspace still does."""
+        self.frozen.add(name)
+        self._unreviewed[name] = True
 
     def took_part(self, name: str) -> bool:
         """Whether the change was tried on it."""

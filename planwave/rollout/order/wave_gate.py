@@ -160,7 +160,8 @@ class WaveGate:
             is_refused = any(self._recorders[name].row.approval is ApprovalKind.DECLINED for name in names)
             if is_refused and all(outcomes.get(name) is not Outcome.APPLIED for name in names):
                 return f"nothing in wave {wave} was approved"
-            if not (self.scheduler.failed.isdisjoint(names) or any(each.is_success for each in outcomes.values())):
+            is_untried = not (self.scheduler.failed | self.scheduler.frozen).isdisjoint(names)
+            if is_untried and not any(each.is_success for each in outcomes.values()):
                 return f"nothing in wave {wave} succeeded"
         return None
 

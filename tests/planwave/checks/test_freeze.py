@@ -10,6 +10,7 @@ from planwave.record.migration import open_record
 from planwave.workspace import Workspace
 from tests.support.rollouts import Person, Rollout, approve_all, workspace
 from tests.support.scripted import ScriptedBackend
+from tests.support.versioned import VersionedBackend
 
 APP, DB = workspace("app"), workspace("db")
 
@@ -85,3 +86,20 @@ def test_a_freeze_by_tag_holds_what_gets_the_tag_later(tmp_path, ends_by):
     assert list(freezes.of([old, new, DB])) == ["new"]
     freezes.end([new], None, [old, new]) if ends_by == "names" else freezes.end([], scope, [old, new])
     assert freezes.of([old, new, newest]) == {}
+
+
+@pytest.mark.parametrize(
+    ("waves", "frozen", "applied", "checks"),
+    [
+        ("1,100%", "a", ["b", "c"], ["1 b"]),
+        ("1,100%", "b", ["a", "c"], ["1 a"]),
+        ([{"select": ["a"]}, {"select": ["*"]}], "a", [], []),
+        ([{"select": ["a"]}, {"select": ["*"]}], "b", ["a", "c"], ["1 a"]),
+    ],
+)
+async def test_a_frozen_workspace_stops_only_what_waits_for_it(tmp_path, waves, frozen, applied, checks):
+    site = VersionedBackend(tmp_path, [workspace("a"), workspace("b"), workspace("c"), workspace("reader", frozen)])
+    rollout = site.rollout(waves=waves, concurrency=1)
+    rollout.config.freezes.add(notice(), [workspace(frozen)], None)
+    await rollout.run()
+    assert (site.holders("v1"), site.checks(), rollout.report.status) == (applied, checks, "failed")
