@@ -11,7 +11,7 @@ from tests.old_code.test_promote import app, fleet, value
 from tests.support import prefect_api as stored
 from tests.support.waiting import wait_until
 
-pytestmark = pytest.mark.extended
+pytestmark = [pytest.mark.extended, pytest.mark.timeout(900)]
 
 
 def test_a_schedule_promotes_and_a_person_promotes_and_rolls_back(page, planwave, tofu, tmp_path):
