@@ -104,7 +104,7 @@ class Execution:
 
     def _check(self, workspace: Workspace, target: Target, say: LineReader) -> None:
         arguments = self.arguments
-        if type(target) is not Target and (arguments.needs_every_input or arguments.subcommand in ("init", "console")):
+        if workspace.unit and (arguments.needs_every_input or arguments.subcommand in ("init", "console")):
             raise BadInput(
                 f"{workspace.name} is a Terragrunt unit, whose `{arguments.subcommand}` needs its hooks and real "
                 f"dependencies. Use a rollout, or run: {target.by_hand} {arguments.subcommand}"
