@@ -16,9 +16,9 @@ from planwave.hcp.api.client import Client
 from planwave.hcp.api.endpoint import find_endpoint
 from planwave.hcp.api.snapshot import Snapshot
 from planwave.hcp.api.status import RunAction, RunProgress, action_to_stop, apply_status_of, locate
-from planwave.hcp.api.transport import RequestRefused, Transport, make_http_client
+from planwave.hcp.api.transport import RequestRefused, Transport, make_http_client, suppress_not_found
 from planwave.hcp.creation import RunCreator
-from planwave.hcp.preflight import is_organization_token, problems_with
+from planwave.hcp.preflight import problems_with, token_kind
 from planwave.hcp.runs.adoption import adopt, status_without_stopping, without_discard
 from planwave.hcp.runs.follower import RunFollower
 from planwave.hcp.runs.in_flight import InFlightRequests
@@ -80,16 +80,15 @@ async def _connect(client: Client) -> None:
         try:
             async with asyncio.timeout(_SECONDS_TO_CONNECT):
                 await client.transport.connect()
-            await client.get(client.workspaces_path, {"page[size]": 1})
         except TimeoutError:
             raise TransientError(f"{client.host} did not answer in time") from None
-        except RequestRefused as error:
-            if not error.is_not_found:
-                raise
-            raise BadInput(
-                f"{client.host} shows no organization {client.organization!r} to the token from "
-                f"{client.transport.endpoint.token_source}. Check the name, and that the token belongs to a member."
-            ) from None
+        with suppress_not_found():
+            await client.get(client.workspaces_path, {"page[size]": 1})
+            return
+    raise BadInput(
+        f"{client.host} shows no organization {client.organization!r} to the token from "
+        f"{client.transport.endpoint.token_source}. Check the name, and that the token belongs to a member."
+    )
 
 
 class HcpBackend:
@@ -123,7 +122,7 @@ class HcpBackend:
             problems += await self._uploads.prepare(workspaces, entries, options)
             if options.upgrade and len(ids) == len(workspaces):
                 problems.append("--upgrade is for tofu workspaces: HCP Terraform runs its own init. Leave it out.")
-            if ids and await is_organization_token(self._client):
+            if ids and await token_kind(self._client) == "organization":
                 cause = f"The token from {source} is an organization token, which cannot create runs."
                 problems.insert(0, f"{cause} Use a user or team token.")
         return problems

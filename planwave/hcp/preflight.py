@@ -2,37 +2,34 @@
 
 from collections.abc import Iterator, Mapping
 
-from planwave.grouping import grouped
 from planwave.hcp.api.catalog import CatalogEntry
 from planwave.hcp.api.client import Client
 from planwave.hcp.api.transport import RequestRefused
 from planwave.options import Options
 from planwave.vocabulary import Confirmer, Operation
-from planwave.wording.text import some
+from planwave.wording.text import by_cause
 
-_MOST_NAMES = 10
+MOST_NAMES = 10
 
 
-async def is_organization_token(client: Client) -> bool:
+async def token_kind(client: Client) -> str:
+    """Of "user", "team", "organization" and "unknown"."""
     try:
         account = (await client.get("account/details")).item
     except RequestRefused as error:
         if error.status == 401:
             raise
-        return False
-    is_service = account.get("is-service-account") is not False and account.text("username").startswith("api-org-")
-    return is_service or account.related_type("authenticated-resource") == "organizations"
+        return "unknown"
+    is_service = account.get("is-service-account")
+    has_its_name = is_service is not False and account.text("username").startswith("api-org-")
+    if has_its_name or account.related_type("authenticated-resource") == "organizations":
+        return "organization"
+    return "team" if is_service is True else "user"
 
 
 def problems_with(workspaces: Mapping[str, CatalogEntry | None], options: Options, token_source: str) -> list[str]:
     token = f"the token from {token_source}"
-    return by_cause({name: _causes(entry, options, token) for name, entry in workspaces.items()})
-
-
-def by_cause(causes: Mapping[str, Iterator[str]]) -> list[str]:
-    """One line for each cause, with the workspaces that it concerns."""
-    names_by_cause = grouped((cause, name) for name, own in causes.items() for cause in own)
-    return [f"{some(names, _MOST_NAMES)}: {cause}" for cause, names in names_by_cause.items()]
+    return by_cause({name: _causes(entry, options, token) for name, entry in workspaces.items()}, MOST_NAMES)
 
 
 def _causes(entry: CatalogEntry | None, options: Options, token: str) -> Iterator[str]:

@@ -14,7 +14,7 @@ from planwave.hcp.api.catalog import workspace_id_of
 from planwave.hcp.api.client import Client
 from planwave.hcp.api.overview import WorkspaceOverview, read_overviews
 from planwave.hcp.api.transport import RequestRefused
-from planwave.hcp.preflight import is_organization_token
+from planwave.hcp.preflight import token_kind
 from planwave.hcp.probes import PROBES, Probe, Shortfall, Subject, has_finished_plan
 from planwave.model.capabilities import Capability, ServerCheck, Support
 from planwave.wording.text import some
@@ -53,7 +53,9 @@ _PERMISSIONS = (
 
 
 async def check_server(client: Client, workspaces: Sequence[Workspace]) -> ServerCheck:
-    headers, token_kind = await _ping(client), await _token_kind(client)
+    headers, kind_of_token = client.transport.ping_headers, "unknown"
+    with suppress(RequestRefused, TransientError):
+        kind_of_token = await token_kind(client)
     permitted, tried, sample = list[Capability](), list[Capability](), dict[str, WorkspaceOverview]()
     try:
         by_id = await read_overviews(client, set(map(workspace_id_of, workspaces)))
@@ -62,7 +64,7 @@ async def check_server(client: Client, workspaces: Sequence[Workspace]) -> Serve
     else:
         overviews = {each.name: by_id[workspace_id_of(each)] for each in workspaces}
         sample = choose_sample(overviews)
-        permitted = [_permitted(each, overviews, token_kind) for each in _PERMISSIONS]
+        permitted = [_permitted(each, overviews, kind_of_token) for each in _PERMISSIONS]
         tried = await asyncio.gather(*(_try(probe, client, sample) for probe in PROBES))
     limit = headers.get("X-RateLimit-Limit", "")
     return ServerCheck(
@@ -72,7 +74,7 @@ async def check_server(client: Client, workspaces: Sequence[Workspace]) -> Serve
         api_version=headers.get("TFP-API-Version"),
         requests_per_second=int(limit) if limit.isdecimal() else None,
         token_source=client.transport.endpoint.token_source,
-        token_kind=token_kind,
+        token_kind=kind_of_token,
         sample=tuple(sample),
         capabilities=(*permitted, *tried),
     )
@@ -93,12 +95,6 @@ def choose_sample(overviews: Mapping[str, WorkspaceOverview]) -> dict[str, Works
     return {name: overviews[name] for name in sorted(turn, key=turn.__getitem__)[:SAMPLE_SIZE]}
 
 
-async def _ping(client: Client) -> httpx.Headers:
-    with suppress(RequestRefused, TransientError):
-        return (await client.transport.get("ping")).headers
-    return httpx.Headers()
-
-
 def _server_name(headers: httpx.Headers) -> str:
     name, version = headers.get("TFP-AppName"), headers.get("X-TFE-Version")
     if version:
@@ -106,19 +102,10 @@ def _server_name(headers: httpx.Headers) -> str:
     return str(name or "a server that gives no name, such as OTF")
 
 
-async def _token_kind(client: Client) -> str:
-    with suppress(RequestRefused, TransientError):
-        if await is_organization_token(client):
-            return "organization"
-        account = (await client.get("account/details")).item
-        return "team" if account.get("is-service-account") is True else "user"
-    return "unknown"
-
-
-def _permitted(permission: _Permission, overviews: Mapping[str, WorkspaceOverview], token_kind: str) -> Capability:
+def _permitted(permission: _Permission, overviews: Mapping[str, WorkspaceOverview], kind_of_token: str) -> Capability:
     def finding(overview: WorkspaceOverview) -> _Finding:
         workspace = overview.document
-        if permission.is_about_runs and token_kind == "organization":
+        if permission.is_about_runs and kind_of_token == "organization":
             return Support.NO, "an organization token cannot"
         if permission.is_about_runs and workspace.text("execution-mode") == "local":
             return Support.NO, "the execution mode is local"

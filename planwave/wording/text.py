@@ -1,7 +1,9 @@
 """Keeps words from users and servers as words, and the small phrases that every view shares."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+
+from planwave.grouping import grouped
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _BREAKS = re.compile(r"[\t\r\n]+")
@@ -40,6 +42,12 @@ def some(items: Sequence[str], most: int = 3) -> str:
     """Such as "a, b, c and 97 more"."""
     rest = len(items) - most
     return ", ".join(items) if rest <= 0 else f"{', '.join(items[:most])} and {rest:,} more"
+
+
+def by_cause(causes: Mapping[str, Iterable[str]], most: int = 3) -> list[str]:
+    """From each workspace's causes, one line for each cause with the workspaces that it concerns."""
+    names = grouped((cause, name) for name, own in causes.items() for cause in own)
+    return [f"{some(each, most)}: {cause}" for cause, each in names.items()]
 
 
 def format_size(size: int) -> str:

@@ -12,7 +12,7 @@ from planwave.errors import BadInput, TransientError
 from planwave.hcp.api.client import Client, path
 from planwave.hcp.api.configurations import CURRENT
 from planwave.hcp.api.jsonapi import JsonApiDocument, Resource, dig
-from planwave.hcp.api.transport import RequestRefused
+from planwave.hcp.api.transport import RequestRefused, suppress_not_found
 from planwave.model.catalog import Query
 from planwave.workspace import HcpSpec, Workspace
 
@@ -137,15 +137,10 @@ class HcpCatalog:
         """The ids and names of the workspaces whose applies queue a run in this one."""
         if workspace_id not in self._sources:
             where, sources = path("workspaces", workspace_id, "run-triggers"), {}
-            try:
-                async for page in self._client.pages(where, {"filter[run-trigger][type]": "inbound"}):
-                    for trigger in page.items:
-                        source = trigger.related_id("sourceable")
-                        if source and source != workspace_id:
-                            sources[source] = trigger.text("sourceable-name") or source
-            except RequestRefused as error:
-                if not error.is_not_found:
-                    raise
+            for trigger in await self._client.items_if_shown(where, {"filter[run-trigger][type]": "inbound"}) or ():
+                source = trigger.related_id("sourceable")
+                if source and source != workspace_id:
+                    sources[source] = trigger.text("sourceable-name") or source
             self._sources[workspace_id] = sources
         return self._sources[workspace_id]
 
@@ -174,15 +169,11 @@ class HcpCatalog:
     async def _read_one(self, name: str) -> CatalogEntry | None:
         by_id = [path("workspaces", name)] if name.startswith("ws-") else []
         for where in (*by_id, f"{self._client.workspaces_path}/{path(name)}"):
-            try:
+            with suppress_not_found():
                 document = await self._client.get(where, extras=_EXTRAS)
-            except RequestRefused as error:
-                if not error.is_not_found:
-                    raise
-                continue
-            organization = document.item.related_id("organization") or self._client.organization
-            if organization.lower() == self._client.organization.lower():
-                return self._keep(document.item, document)
+                organization = document.item.related_id("organization") or self._client.organization
+                if organization.lower() == self._client.organization.lower():
+                    return self._keep(document.item, document)
         return None
 
     def _keep(self, workspace: Resource, document: JsonApiDocument) -> CatalogEntry:
@@ -191,29 +182,21 @@ class HcpCatalog:
 
     async def _project_id(self, name: str) -> str:
         organization = self._client.organization
-        try:
-            pages = self._client.pages(path("organizations", organization, "projects"))
-            projects = {project.text("name"): project.id async for page in pages for project in page.items}
-        except RequestRefused as error:
-            if not error.is_not_found:
-                raise
-            raise BadInput(f"{self._client.host} shows no projects to this token. Select by name or tag.") from None
+        if (listed := await self._client.items_if_shown(path("organizations", organization, "projects"))) is None:
+            raise BadInput(f"{self._client.host} shows no projects to this token. Select by name or tag.")
+        projects = {project.text("name"): project.id for project in listed}
         if name in projects or name in projects.values():
             return projects.get(name, name)
         known = ", ".join(sorted(projects)[:20]) or "none"
         raise BadInput(f"There is no project {name!r} in {organization} on {self._client.host}. It has: {known}.")
 
     async def _read_bindings(self, workspace_id: str) -> None:
-        try:
-            pages = self._client.pages(path("workspaces", workspace_id, "effective-tag-bindings"))
-            bindings = [binding async for page in pages for binding in page.items]
-        except RequestRefused as error:
-            if not error.is_not_found:
-                raise
+        bindings = await self._client.items_if_shown(path("workspaces", workspace_id, "effective-tag-bindings"))
+        if bindings is None:
             raise BadInput(
                 f"{self._client.host} shows no key=value tags, so that selection cannot be checked. "
                 "Select by name or by plain tag."
-            ) from None
+            )
         entry = self._entries[workspace_id]
         self._entries[workspace_id] = replace(entry, tags=_tags(entry.tags, bindings), has_bindings=True)
 

@@ -1,16 +1,24 @@
 """The API's calls, with the differences between servers smoothed over."""
 
 from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
 from dataclasses import replace
 from urllib.parse import quote
 
 from pydantic import ValidationError
 
-from planwave.errors import TransientError
-from planwave.hcp.api.jsonapi import JsonApiDocument
+from planwave.hcp.api.jsonapi import JsonApiDocument, Resource
 from planwave.hcp.api.snapshot import PlanOrApplySnapshot, Snapshot
 from planwave.hcp.api.status import RunAction
-from planwave.hcp.api.transport import MayHaveArrived, Params, Reply, RequestRefused, Transport
+from planwave.hcp.api.transport import (
+    MayHaveArrived,
+    Params,
+    Reply,
+    RequestRefused,
+    Transport,
+    suppress_not_found,
+    suppress_status,
+)
 from planwave.workspace import HcpSpec, Workspace
 
 PAGE_SIZE = 100
@@ -30,7 +38,6 @@ class Client:
         self.host = transport.endpoint.host
         self.workspaces_path = path("organizations", organization, "workspaces")
         self._refused_includes: set[str] = set()
-        self._gives_no_name: bool | None = None
 
     def link(self, workspace: Workspace, run_id: str) -> str:
         name = workspace.spec.name if isinstance(workspace.spec, HcpSpec) else workspace.name
@@ -48,11 +55,8 @@ class Client:
         if extras in self._refused_includes:
             return await self.get(where, params, include=include, extras=fewer)
         if extras:
-            try:
+            with suppress_status(400):
                 return await self.get(where, params, include=f"{include},{extras.replace(';', ',')}".lstrip(","))
-            except RequestRefused as error:
-                if error.status != 400:
-                    raise
             document = await self.get(where, params, include=include, extras=fewer)
             self._refused_includes.add(extras)
             return document
@@ -78,14 +82,18 @@ class Client:
             previous = ids
         raise RequestRefused(f"{self.host} lists more than {MAX_PAGES} pages of {where}; narrow the selection")
 
-    async def gives_no_name(self) -> bool:
+    async def items(self, where: str, params: Params | None = None) -> list[Resource]:
+        return [item async for page in self.pages(where, params) for item in page.items]
+
+    async def items_if_shown(self, where: str, params: Params | None = None) -> list[Resource] | None:
+        with suppress_not_found():
+            return await self.items(where, params)
+        return None
+
+    @property
+    def gives_no_name(self) -> bool:
         """As OTF. HashiCorp's servers name themselves in every reply."""
-        if self._gives_no_name is None:
-            try:
-                self._gives_no_name = "TFP-AppName" not in (await self.transport.get("ping")).headers
-            except (RequestRefused, TransientError):
-                return False
-        return self._gives_no_name
+        return bool(self.transport.ping_headers) and "TFP-AppName" not in self.transport.ping_headers
 
     async def workspace(self, workspace_id: str) -> JsonApiDocument:
         return await self.get(path("workspaces", workspace_id), include="current_run", extras="locked_by")
@@ -119,16 +127,11 @@ class Client:
 
     async def act(self, run_id: str, action: RunAction, comment: str, before_send: Callable[[], None] | None) -> bool:
         """Whether the server accepted it. If not, or if we cannot tell, the run has to be read again."""
-        try:
+        with suppress_status(409), suppress(MayHaveArrived):  # OTF answers 500 where HCP Terraform answers 409
             where = path("runs", run_id, "actions", action)
             await self.transport.post(where, {"comment": comment}, before_send=before_send)
-        except MayHaveArrived:
-            return False  # OTF answers 500 where HCP Terraform answers 409
-        except RequestRefused as error:
-            if error.status != 409:
-                raise
-            return False
-        return True
+            return True
+        return False
 
     async def recent_runs(self, workspace_id: str, *, plan_only: bool = False) -> list[Snapshot]:
         """Newest first. One of the 30 run lists that a minute allows."""
@@ -139,15 +142,11 @@ class Client:
         return sorted((Snapshot.read(run, page) for run in page.items), key=lambda run: run.created_at, reverse=True)
 
     async def has_errored_state(self, run: Snapshot) -> bool:
-        if not run.apply_id:
-            return False
-        try:
-            await self.transport.get(path("applies", run.apply_id, "errored-state"))
-        except RequestRefused as error:
-            if not error.is_not_found:
-                raise
-            return False
-        return True
+        if run.apply_id:
+            with suppress_not_found():
+                await self.transport.get(path("applies", run.apply_id, "errored-state"))
+                return True
+        return False
 
     def _parse(self, reply: Reply) -> JsonApiDocument:
         try:

@@ -69,8 +69,8 @@ class Configurations:
         if CURRENT in (workspace.relationships or {}):
             return DefaultCode(current := workspace.related_id(CURRENT), current)
         # OTF names none and takes the newest. It lists them in no set order, though mostly oldest first.
-        pages = self._client.pages(path("workspaces", workspace_id, "configuration-versions"))
-        versions = [each async for page in pages for each in page.items if not each.get("provisional")]
+        listed = await self._client.items(path("workspaces", workspace_id, "configuration-versions"))
+        versions = [each for each in listed if not each.get("provisional")]
         versions = sorted(versions, key=lambda each: each.time("status-timestamps", "queued-at") or LONG_AGO)[::-1]
         appliable = (each.id for each in versions if each.text("status") == "uploaded" and not each.get("speculative"))
         return DefaultCode(versions[0].id if versions else None, next(appliable, None))

@@ -5,7 +5,7 @@ from contextlib import suppress
 from planwave.engine_output.values import load_exactly, output_from
 from planwave.hcp.api.client import Client, path
 from planwave.hcp.api.jsonapi import Resource, dig
-from planwave.hcp.api.transport import RequestRefused, Unavailable
+from planwave.hcp.api.transport import RequestRefused, Unavailable, suppress_status
 from planwave.system.retries import retried
 from planwave.vocabulary import Output, Outputs
 
@@ -42,22 +42,16 @@ async def version_of(client: Client, workspace_id: str) -> str | None:
 
 
 async def _current_state(client: Client, workspace_id: str) -> Resource | None:
-    try:
+    with suppress_status(404):
         return (await client.get(path("workspaces", workspace_id, "current-state-version"))).item
-    except RequestRefused as error:
-        if error.status != 404:
-            raise
-        return None
+    return None
 
 
 async def _processed_outputs(client: Client, workspace_id: str) -> list[Resource]:
     """Until it has processed a new state, a server answers either 503 or an empty list."""
 
-    async def listed() -> list[Resource]:
-        where = path("workspaces", workspace_id, "current-state-version-outputs")
-        return [item async for page in client.pages(where) for item in page.items]
-
-    if items := await listed():
+    where = path("workspaces", workspace_id, "current-state-version-outputs")
+    if items := await client.items(where):
         return items
     state = None
     with suppress(RequestRefused):  # a token may read outputs, and not states
@@ -65,7 +59,7 @@ async def _processed_outputs(client: Client, workspace_id: str) -> list[Resource
     if state and state.get("resources-processed") is False:
         raise Unavailable("the state is being processed")
     # It may have been processed since the first request.
-    return [] if state and dig(state.relationships, "outputs", "data") == [] else await listed()
+    return [] if state and dig(state.relationships, "outputs", "data") == [] else await client.items(where)
 
 
 async def _output(client: Client, item: Resource, reveal: bool) -> Output:

@@ -5,10 +5,11 @@ import json
 import logging
 import random
 import ssl
-from collections.abc import Callable, Mapping
-from contextlib import AsyncExitStack
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AsyncExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 from pathlib import Path
 
@@ -28,6 +29,7 @@ _SHARE_OF_LOGS = 0.2
 _TRIES = 4
 _TRIES_WHEN_THROTTLED = 30
 _MAX_REDIRECTS = 5
+_NOT_FOUND = (403, 404)  # HCP Terraform hides what is forbidden behind 404; other servers say 403
 _JSON_API = "application/vnd.api+json"
 _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
 
@@ -43,8 +45,19 @@ class RequestRefused(PlanwaveError):
 
     @property
     def is_not_found(self) -> bool:
-        """HCP Terraform hides what is forbidden behind 404; other servers say 403."""
-        return self.status in (403, 404)
+        return self.status in _NOT_FOUND
+
+
+@contextmanager
+def suppress_status(*statuses: int) -> Iterator[None]:
+    try:
+        yield
+    except RequestRefused as error:
+        if error.status not in statuses:
+            raise
+
+
+suppress_not_found = partial(suppress_status, *_NOT_FOUND)
 
 
 class Unavailable(TransientError):
@@ -107,6 +120,7 @@ class Transport:
         self._run_lists = RateLimiter(_RUN_LISTS_PER_MINUTE, 60)
         self._rate_was_given = rate is not None
         self._http = http
+        self.ping_headers = httpx.Headers()  # once it is connected, unless the server refused the ping
 
     @property
     def log_reads_per_second(self) -> float:
@@ -126,6 +140,7 @@ class Transport:
             )
         self.base = base or self.base
         ping = await self._exchange(self._api_request("GET", "ping"), [self.downloads], MAX_REPLY_BYTES, tries=2)
+        self.ping_headers = ping.headers if ping.status < 400 else httpx.Headers()
         limit = _number(ping.headers.get("X-RateLimit-Limit"))
         if limit is None and ping.status == 204:
             self._run_lists = RateLimiter.at_rate(DOCUMENTED_RATE)  # this server limits nothing
@@ -154,44 +169,39 @@ class Transport:
         return await self.download(reply.headers.get("Location", "")) if reply.status >= 300 else reply.body
 
     async def download(self, signed_url: str, params: Params | None = None) -> bytes:
-        """Without the token, whatever the host."""
-        url = self.base
-        for _ in range(_MAX_REDIRECTS):
-            if (joined := _join_if_safe(url, signed_url)) is None:
-                break
-            url = joined
-            request = self._http.build_request("GET", url.copy_merge_params(params) if params else url)
-            reply = await self._exchange(request, [self.downloads], MAX_DOWNLOAD_BYTES)
-            if reply.status < 300:
-                return reply.body
-            if reply.status >= 400:
-                raise RequestRefused(f"{host_of(url)} answered a download with {reply.status}", reply.status)
-            signed_url, params = reply.headers.get("Location", ""), None
-        raise RequestRefused(
-            f"{self.endpoint.host} gave a download address that is not valid HTTPS, or redirects for ever"
-        )
+        host, reply = await self._at_signed_url(signed_url, params)
+        if reply.status >= 400:
+            raise RequestRefused(f"{host} answered a download with {reply.status}", reply.status)
+        return reply.body
 
     async def upload(self, signed_url: str, content: bytes) -> None:
-        """Without the token, whatever the host. After a `TransientError` it takes a new address."""
-        url = self.base
+        """After a `TransientError` it takes a new address."""
+        host, reply = await self._at_signed_url(signed_url, content=content)
+        problem = f"{host} answered an upload of {len(content):,} bytes with {reply.status}"
+        if reply.status in (401, 403, 404, 408, 410):  # the address may have expired
+            raise TransientError(problem)
+        if reply.status >= 300:
+            advice = ". Add what runs do not need to .terraformignore" if reply.status in (413, 422) else ""
+            raise RequestRefused(problem + advice)
+
+    async def _at_signed_url(
+        self, address: str, params: Params | None = None, content: bytes | None = None
+    ) -> tuple[str, Reply]:
+        """Without the token, whatever the host. Gives the host that answered in the end, and its reply."""
+        url, is_upload = self.base, content is not None
+        method, headers = ("PUT", {"Content-Type": "application/octet-stream"}) if is_upload else ("GET", {})
+        redirects = (307, 308) if is_upload else range(300, 400)  # the others would drop the content
         for _ in range(_MAX_REDIRECTS):
-            if (joined := _join_if_safe(url, signed_url)) is None:
+            if (joined := _join_if_safe(url, address)) is None:
                 break
-            url, headers = joined, {"Content-Type": "application/octet-stream"}
-            request = self._http.build_request("PUT", url, content=content, headers=headers)
-            reply = await self._exchange(request, [self.downloads], MAX_REPLY_BYTES)
-            if reply.status < 300:
-                return
-            problem = f"{host_of(url)} answered an upload of {len(content):,} bytes with {reply.status}"
-            if reply.status in (401, 403, 404, 408, 410):  # the address may have expired
-                raise TransientError(problem)
-            if reply.status not in (307, 308):  # the other redirects would drop the content
-                advice = ". Add what runs do not need to .terraformignore" if reply.status in (413, 422) else ""
-                raise RequestRefused(problem + advice)
-            signed_url = reply.headers.get("Location", "")
-        raise RequestRefused(
-            f"{self.endpoint.host} gave an upload address that is not valid HTTPS, or redirects for ever"
-        )
+            url = joined.copy_merge_params(params) if params else joined
+            request = self._http.build_request(method, url, content=content, headers=headers)
+            reply = await self._exchange(request, [self.downloads], MAX_DOWNLOAD_BYTES)
+            if reply.status not in redirects:
+                return host_of(url), reply
+            address, params = reply.headers.get("Location", ""), None
+        what = "an upload" if is_upload else "a download"
+        raise RequestRefused(f"{self.endpoint.host} gave {what} address that is not valid HTTPS, or redirects for ever")
 
     def _api_request(
         self, method: str, path: str, params: Params | None = None, content: bytes | None = None

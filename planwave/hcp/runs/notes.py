@@ -15,8 +15,7 @@ class AttemptNotes:
     @property
     def create_sent_at(self) -> float | None:
         """Set while a request to create the run may have taken effect."""
-        sent_at = self._run.notes.get("create_sent_at")
-        return float(sent_at) if isinstance(sent_at, int | float) else None
+        return self._time("create_sent_at")
 
     def sending_create(self) -> None:
         self._run.remember(create_sent_at=time.time())
@@ -42,8 +41,7 @@ class AttemptNotes:
 
     @property
     def confirm_sent_at(self) -> float | None:
-        sent_at = self._run.notes.get("confirm_sent_at")
-        return float(sent_at) if isinstance(sent_at, int | float) else None
+        return self._time("confirm_sent_at")
 
     def sending_confirm(self) -> None:
         self._run.remember(confirm="sent", confirm_sent_at=time.time())
@@ -71,8 +69,7 @@ class AttemptNotes:
     @property
     def actions(self) -> dict[str, float]:
         """When we asked for each way of stopping the run."""
-        noted = {action: self._run.notes.get(f"{action}_at") for action in RunAction}
-        return {action: float(at) for action, at in noted.items() if isinstance(at, int | float)}
+        return {action: at for action in RunAction if (at := self._time(f"{action}_at")) is not None}
 
     @property
     def actions_not_to_repeat(self) -> list[str]:
@@ -82,3 +79,6 @@ class AttemptNotes:
 
     def took(self, action: RunAction) -> None:
         self._run.remember(**{f"{action}_at": time.time()})
+
+    def _time(self, name: str) -> float | None:
+        return float(at) if isinstance(at := self._run.notes.get(name), int | float) else None

@@ -31,7 +31,7 @@ async def read_remote_plan(client: Client, run: Run, snapshot: Snapshot, log: Re
     counts = snapshot.plan.counts if snapshot.plan else Counts()
     has_changes = snapshot.has_changes is not False or run.request.operation.applies
     detailed = await _json_plan(client, run, snapshot, has_changes, is_drift)
-    if detailed is None and log.counts is None and await client.gives_no_name():  # OTF has no other source
+    if detailed is None and log.counts is None and client.gives_no_name:  # OTF has no other source
         detailed = await _json_plan(client, run, snapshot, has_changes, is_drift, redacted=False)
     if detailed and _accounts_for(detailed, counts):
         # A run that waits for its confirmation must get one or be discarded, however little it changes.

@@ -11,7 +11,7 @@ from planwave.hcp.api.catalog import HcpCatalog, workspace_id_of
 from planwave.hcp.api.client import Client, path
 from planwave.hcp.api.snapshot import Snapshot
 from planwave.hcp.api.status import FINAL, SUCCEEDED, action_to_stop, apply_status_of
-from planwave.hcp.api.transport import RequestRefused
+from planwave.hcp.api.transport import suppress_not_found
 from planwave.hcp.runs.marker import read_marker
 from planwave.hcp.runs.notes import AttemptNotes
 from planwave.hcp.runs.payload import run_variables
@@ -84,8 +84,8 @@ class TriggeredRuns:
         self._destroyed.add(workspace_id)
         ours = replace(run.request, upstream_runs=frozenset({run.run_id or ""}))
         where = path("workspaces", workspace_id, "run-triggers")
-        pages = self._client.pages(where, {"filter[run-trigger][type]": "outbound"})
-        targets = {trigger.related_id("workspace") async for page in pages for trigger in page.items}
+        triggers = await self._client.items(where, {"filter[run-trigger][type]": "outbound"})
+        targets = {trigger.related_id("workspace") for trigger in triggers}
         deadline = time.monotonic() + self._lag
         for target in self._destroyed.intersection(targets):
             await self._end_ours(run, ours, await self._await_triggered(target, ours, 1, deadline))
@@ -107,13 +107,8 @@ class TriggeredRuns:
     async def _upstream(self, request: Request) -> dict[str, UpstreamApply | None]:
         for key in filter(_is_remote, request.upstream_runs):
             if key not in self._applied:
-                try:
-                    earlier = await self._client.run(key)
-                except RequestRefused as error:
-                    if not error.is_not_found:
-                        raise
-                else:
-                    if earlier.status == "applied":
+                with suppress_not_found():
+                    if (earlier := await self._client.run(key)).status == "applied":
                         self.note_applied(earlier)
         return {key: self._applied.get(key) for key in request.upstream_runs}
 
@@ -174,12 +169,9 @@ class TriggeredRuns:
             fresh = await self._client.run(other.id)
             action = action_to_stop(fresh, apply_status_of(fresh), StopLevel.DISCARD, [], datetime.now(UTC))
             comment = f"Superseded by a run of planwave rollout {run.request.rollout_id}"
-            try:
+            with suppress_not_found():
                 if action and await self._client.act(other.id, action, comment, None):
                     run.say(f"Ended {other.id}, which this rollout had caused, so that it cannot apply.")
-            except RequestRefused as error:
-                if not error.is_not_found:
-                    raise
 
 
 def _is_remote(run_id: str) -> bool:

@@ -11,7 +11,7 @@ from planwave.hcp.api.jsonapi import JsonApiDocument, Resource
 from planwave.hcp.api.overview import WorkspaceOverview, read_overviews
 from planwave.hcp.api.snapshot import Snapshot
 from planwave.hcp.api.status import FINAL, locate
-from planwave.hcp.api.transport import RequestRefused
+from planwave.hcp.api.transport import RequestRefused, suppress_not_found
 from planwave.hcp.runs.marker import read_marker
 from planwave.hcp.runs.unfinished import owner_of
 from planwave.model.waiting_runs import CurrentRuns, WaitingRun, stale_reason
@@ -96,12 +96,10 @@ class WaitingRunFinder:
 
     async def _outputs_may_have_changed(self, workspace_id: str, since: datetime) -> bool:
         if workspace_id not in self._overviews:
-            try:
+            with suppress_not_found():
                 self._overviews |= await read_overviews(self._client, {workspace_id})
-            except RequestRefused as error:
-                if not error.is_not_found:
-                    raise
-                return False  # hidden from the token
+        if workspace_id not in self._overviews:
+            return False  # hidden from the token
         written_at = self._overviews[workspace_id].document.time("latest-change-at")  # of its state
         if written_at and written_at <= since:
             return False

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence, Set
 from planwave.hcp.api.catalog import BACKEND, CatalogEntry, HcpCatalog, for_each, workspace_id_of
 from planwave.hcp.api.client import Client
 from planwave.hcp.api.jsonapi import Resource
-from planwave.hcp.api.transport import RequestRefused
-from planwave.hcp.preflight import by_cause
+from planwave.hcp.api.transport import suppress_not_found
+from planwave.hcp.preflight import MOST_NAMES
 from planwave.hcp.settings.variable_sets import VariableSet, variable_sets_of
 from planwave.hcp.settings.variables import find_variable, own_variables
 from planwave.options import Options, Overrides
+from planwave.wording.text import by_cause
 from planwave.workspace import Workspace
 
 
@@ -26,11 +27,8 @@ async def setting_problems(
     own: dict[str, list[Resource]] = {}
 
     async def read_own(entry: CatalogEntry) -> None:
-        try:
+        with suppress_not_found():
             own[entry.id] = await own_variables(client, entry.id)
-        except RequestRefused as error:
-            if not error.is_not_found:
-                raise
 
     await for_each(entries.values() if overrides.set_var else (), read_own)
     endpoint = client.transport.endpoint
@@ -52,7 +50,7 @@ async def setting_problems(
         for name, text in overrides.set_var.items()
         if endpoint.token in text
     ]
-    return leaks + by_cause({name: causes(name, entry) for name, entry in entries.items()})
+    return leaks + by_cause({name: causes(name, entry) for name, entry in entries.items()}, MOST_NAMES)
 
 
 def _overruled(keys: Set[str], sets: list[VariableSet]) -> Iterator[str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from planwave.hcp.api.catalog import CatalogEntry, for_each
 from planwave.hcp.api.client import Client, path
 from planwave.hcp.api.jsonapi import Resource, dig
-from planwave.hcp.api.transport import RequestRefused
+from planwave.hcp.api.transport import suppress_not_found
 from planwave.hcp.settings.variables import read_variables
 
 _REQUESTS_FOR_THE_ORGANIZATION = 2
@@ -30,7 +30,7 @@ async def variable_sets_of(
     reaching: dict[str, list[Resource]] = {}
 
     async def ask(workspace: CatalogEntry) -> None:
-        reaching[workspace.id] = wanted(await _listed(client, path("workspaces", workspace.id, "varsets")) or [])
+        reaching[workspace.id] = wanted(await client.items_if_shown(path("workspaces", workspace.id, "varsets")) or [])
 
     everything = await _of_organization(client) if len(workspaces) > _REQUESTS_FOR_THE_ORGANIZATION else None
     if everything is not None:
@@ -39,12 +39,9 @@ async def variable_sets_of(
     contents: dict[str, VariableSet] = {}
 
     async def read(found: Resource) -> None:
-        try:
+        variables = None
+        with suppress_not_found():
             variables = await read_variables(client, path("varsets", found.id, "relationships", "vars"))
-        except RequestRefused as error:
-            if not error.is_not_found:
-                raise
-            variables = None
         contents[found.id] = VariableSet(found.text("name") or found.id, found.get("priority") is True, variables)
 
     await for_each({each.id: each for sets in reaching.values() for each in sets}.values(), read)
@@ -54,22 +51,10 @@ async def variable_sets_of(
 async def _of_organization(client: Client) -> list[Resource] | None:
     """None unless the token sees them all: a list that leaves some out looks like a whole one."""
     here = path("organizations", client.organization)
-    try:
-        may_read = (await client.get(here)).item.get("permissions", "can-read-varsets") is True
-    except RequestRefused as error:
-        if not error.is_not_found:
-            raise
-        return None
-    return await _listed(client, f"{here}/varsets") if may_read else None
-
-
-async def _listed(client: Client, where: str) -> list[Resource] | None:
-    try:
-        return [item async for page in client.pages(where) for item in page.items]
-    except RequestRefused as error:
-        if not error.is_not_found:
-            raise
-        return None
+    with suppress_not_found():
+        if (await client.get(here)).item.get("permissions", "can-read-varsets") is True:
+            return await client.items(f"{here}/varsets")
+    return None
 
 
 def _by_scope(sets: list[Resource], workspaces: Sequence[CatalogEntry]) -> dict[str, list[Resource]]:

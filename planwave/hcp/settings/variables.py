@@ -35,7 +35,7 @@ class StoredSetting:
 async def read_variables(client: Client, where: str) -> list[Resource]:
     """These lists take no paging parameters, unless the server says that there is more."""
     first = await client.get(where)
-    return [item async for page in client.pages(where) for item in page.items] if first.has_next_page else first.items
+    return await client.items(where) if first.has_next_page else first.items
 
 
 async def own_variables(client: Client, workspace_id: str) -> list[Resource]:

@@ -14,7 +14,7 @@ from planwave.hcp.api.snapshot import Snapshot
 from planwave.hcp.api.status import apply_status_of
 from planwave.hcp.api.transport import RequestRefused
 from planwave.hcp.upload.bundles import Bundles
-from planwave.hcp.upload.checks import ONLY_PLANS, by_cause
+from planwave.hcp.upload.checks import ONLY_PLANS
 from planwave.hcp.upload.default_code import DefaultCodeKeeper, UploadRecord, note_version, update_record
 from planwave.model.backend import ApplyStatus, Run, StopLevel
 from planwave.model.binding import UPLOADED_CODE
@@ -22,6 +22,7 @@ from planwave.model.sources import Sources
 from planwave.options import Options
 from planwave.plan import Plan
 from planwave.vocabulary import Operation
+from planwave.wording.text import by_cause
 from planwave.workspace import HcpSpec, Workspace
 
 _BEGUN = (ApplyStatus.APPLIED, ApplyStatus.PARTLY_APPLIED, ApplyStatus.STATE_UNSAVED, ApplyStatus.UNKNOWN)
@@ -59,7 +60,7 @@ class Uploads:
             refusals = list(_refusals(workspace, entries.get(workspace_id_of(workspace)), options))
             return refusals + self._bundles.problems_with(workspace, pack=not refusals)
 
-        return await asyncio.to_thread(by_cause, uploading, causes)
+        return by_cause(await asyncio.to_thread(lambda: {each.name: causes(each) for each in uploading}))
 
     def sources(self, workspace: Workspace) -> Sources | None:
         return self._bundles.sources_of(workspace) if self._is_for(workspace) else None

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shutil
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -35,7 +34,7 @@ from planwave.states.names import local_file_of, without_secrets
 from planwave.states.unit_cache import cached_files
 from planwave.tofu.settings.credentials import values_from_env
 from planwave.vocabulary import Operation
-from planwave.wording.text import some
+from planwave.wording.text import by_cause
 from planwave.workspace import TofuSpec, Workspace
 
 _SWITCHES = {"1": True, "t": True, "true": True, "0": False, "f": False, "false": False}
@@ -231,12 +230,7 @@ class GivenSettings:
 
 
 def settings_problems(given: Iterable[GivenSettings], asked: Asked) -> list[str]:
-    """Each once, with the workspaces that it concerns."""
-    names = defaultdict(list)
-    for each in given:
-        for problem in each.problems(asked):
-            names[problem].append(each.workspace.name)
-    return [f"{some(concerned)}: {problem}" for problem, concerned in names.items()]
+    return by_cause({each.workspace.name: each.problems(asked) for each in given})
 
 
 def _is_refused(row: Row, value: str, origin: Origin) -> bool:
