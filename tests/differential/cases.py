@@ -4,6 +4,7 @@ import random
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from tests.differential.choices import Chooser
 from tests.differential.engines import ENGINES, EngineRelease
 from tests.differential.values import CONCRETE, UNTYPED, as_hcl, as_json, as_text, is_read_literally, value_of
 
@@ -96,7 +97,7 @@ def make_case(seed, server_url="http://127.0.0.1:1"):
     return _Builder(seed, server_url).build()
 
 
-class _Builder:
+class _Builder(Chooser):
     def __init__(self, seed, server_url):
         self.chance, self.server_url = random.Random(seed), server_url
         self.case = Case(seed, ENGINES[seed % len(ENGINES)])
@@ -127,16 +128,6 @@ class _Builder:
         case.prior = first if history == "by hand" else None
         case.steps = [*[first] * (history == "through planwave"), Step(operation, last, engine_refuses=is_moved)]
         return case
-
-    def pick(self, topic, *choices):
-        choice = self.chance.choice(choices)
-        self.case.kinds.add(f"{topic}: {choice}")
-        return choice
-
-    def maybe(self, kind, probability):
-        if is_chosen := self.chance.random() < probability:
-            self.case.kinds.add(kind)
-        return is_chosen
 
     def add_variable(self, name):
         case, chance = self.case, self.chance

@@ -3,6 +3,7 @@
 import random
 from dataclasses import dataclass, field
 
+from tests.differential.choices import Chooser
 from tests.differential.engines import ENGINES, EngineRelease
 from tests.differential.units.tree import LIVE, MOCK, NAMES, Tree, Unit, block
 from tests.differential.values import CONCRETE, as_hcl, value_of
@@ -73,7 +74,7 @@ def make_case(seed, folder="/tree", server_url="http://127.0.0.1:1"):
     return _Builder(seed, str(folder), server_url).build()
 
 
-class _Builder:
+class _Builder(Chooser):
     def __init__(self, seed, folder, server_url):
         self.chance = random.Random(seed)
         self.case = Case(seed, ENGINES[seed % len(ENGINES)])
@@ -104,16 +105,6 @@ class _Builder:
         case.prior = None if self.history == "fresh" else tree.files(is_edited=False)
         case.files = tree.files(is_edited=True)
         return case
-
-    def pick(self, topic, *choices):
-        choice = self.chance.choice(choices)
-        self.case.kinds.add(f"{topic}: {choice}")
-        return choice
-
-    def maybe(self, kind, probability):
-        if is_chosen := self.chance.random() < probability:
-            self.case.kinds.add(kind)
-        return is_chosen
 
     def choose_layout(self):
         tree = self.tree
