@@ -3,6 +3,7 @@
 import asyncio
 import re
 import threading
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from http import HTTPStatus
@@ -61,9 +62,6 @@ class App:
 
     def counters(self) -> dict[str, Any]:
         world, totals = self.world, self.traffic.totals
-        statuses: dict[str, int] = {}
-        for run in world.runs.values():
-            statuses[run.status] = statuses.get(run.status, 0) + 1
         applies = [workspace.applies for workspace in world.workspaces.values()]
         return {
             "api_requests": totals["api"],
@@ -71,7 +69,7 @@ class App:
             "rate_limited": totals["rate_limited"],
             "requests_by_route": dict(self.traffic.by_route),
             "runs": len(world.runs),
-            "runs_by_status": statuses,
+            "runs_by_status": dict(Counter(run.status for run in world.runs.values())),
             "applies": sum(applies),
             "most_applies_in_a_workspace": max(applies, default=0),
             "refused_confirms": len(world.refused_confirms),

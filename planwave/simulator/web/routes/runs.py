@@ -1,7 +1,6 @@
 """Runs, with their plans and applies."""
 
 from collections.abc import Callable, Iterable, Iterator
-from datetime import UTC, datetime
 
 from starlette.responses import JSONResponse, RedirectResponse, Response
 
@@ -85,13 +84,7 @@ def _filters(call: Call, shows_plan_only: bool) -> Iterator[Callable[[SimulatedR
         if group not in _STATUS_GROUPS:
             raise Refused(400, f"Invalid status group: {group}")
         yield _STATUS_GROUPS[group]
-    if sources := call.values("filter[source]"):
-        yield lambda run: run.source in sources
-    if names := set(call.values("filter[workspace_names]")):
-        yield lambda run: run.workspace.name in names
-    if user := call.query.get("search[user]"):
-        yield lambda run: run.creator.name == user
-    elif text := call.query.get("search[basic]", "").lower():
+    if text := call.query.get("search[basic]", "").lower():
         yield lambda run: _matches(call, run, text)
 
 
@@ -122,14 +115,8 @@ def workspace_runs(call: Call) -> Json:
 
 @routes.on("GET", "organizations/{organization}/runs")
 def organization_runs(call: Call) -> Json:
-    year = call.query.get("filter[timeframe]", "year")
-
-    def in_timeframe(run: SimulatedRun) -> bool:
-        if year == "year":
-            return run.created >= call.world.now - _YEAR
-        return str(datetime.fromtimestamp(run.created, UTC).year) == year
-
-    visible = (run for run in call.world.runs.values() if run.workspace.access != "none" and in_timeframe(run))
+    since = call.world.now - _YEAR
+    visible = (run for run in call.world.runs.values() if run.workspace.access != "none" and run.created >= since)
     return _list(call, visible, whole_organization=True)
 
 
