@@ -16,6 +16,7 @@ from planwave.model.backend import ApplyStatus, Run, StopLevel
 from planwave.options import Options, Overrides
 from planwave.plan import Plan
 from planwave.specs.backend_settings import EngineSettings
+from planwave.system.concurrency import meanwhile
 from planwave.system.locks import locked
 from planwave.tofu.running.run_dir import RunDirectory
 from planwave.tofu.settings.shell_values import shell_values
@@ -126,15 +127,11 @@ class PoolBackend(InFolders):
                     f"Prefect did not accept a run for work pool {self._pool.name!r}: {fault}"
                 ) from None
             # Side by side, so that a slow API cannot hide a worker that has begun.
-            watching = asyncio.create_task(self._watch_queue(self._queued[job], kind, run))
-            try:
+            async with meanwhile(self._watch_queue(self._queued[job], kind, run)) as watching:
                 while not (job.is_taken or watching.done()):
                     await asyncio.wait([watching], timeout=_PAUSE)
                 if not job.is_taken:
                     raise RunEnded(watching.result(), retryable=True)
-            finally:
-                watching.cancel()
-                await asyncio.gather(watching, return_exceptions=True)
         del self._queued[job]
 
     async def _watch_queue(self, flow_run_id: UUID, kind: JobKind, run: Run) -> str:

@@ -15,6 +15,7 @@ from prefect.exceptions import ObjectAlreadyExists, ObjectNotFound
 from prefect.logging import get_logger
 
 from flows.pool.work_pool import ANSWER_LIMIT, API_FAULTS, describe_fault
+from planwave.system.concurrency import meanwhile
 from planwave.system.files import file_name_for, make_private_folder
 from planwave.system.locks import open_lock, try_lock
 from planwave.workspace import Workspace
@@ -151,10 +152,8 @@ class PrefectLeases:
 @asynccontextmanager
 async def open_leases(client: PrefectClient, home: Path) -> AsyncIterator[PrefectLeases]:
     leases = PrefectLeases(client, home)
-    renewing = asyncio.create_task(leases.keep_renewing())
     try:
-        yield leases
+        async with meanwhile(leases.keep_renewing()):
+            yield leases
     finally:
-        renewing.cancel()
-        await asyncio.gather(renewing, return_exceptions=True)
         await leases.release_all()

@@ -25,6 +25,7 @@ from planwave.cleanup.stuck_runs import Liveness
 from planwave.fleet_file.home import work_folder_of
 from planwave.report.facts.ending import AFTER_A_PAUSE, PAUSED_IN_PREFECT
 from planwave.rollout.stopping.stop import Stop
+from planwave.system.concurrency import meanwhile
 
 _CANCELLED, _CANCELLED_STATES = "cancelled in Prefect", (StateType.CANCELLING, StateType.CANCELLED)
 _DRIFT_TAG = "drift-found"
@@ -42,15 +43,11 @@ PID_LABEL, HOME_LABEL = "planwave.pid", "planwave.home"
 async def heartbeat(flow_run_id: UUID, stop: Stop, say: Callable[[str], None]) -> AsyncIterator[None]:
     """A flow that no runner started gets no signal on Cancel, so its state is polled."""
     signed = asyncio.Event()
-    polling = asyncio.create_task(_poll(flow_run_id, stop, say, signed))
-    try:
+    async with meanwhile(_poll(flow_run_id, stop, say, signed)):
         yield
         # `prune` knows a run by its labels, so even the shortest needs them.
         with suppress(TimeoutError):
             await asyncio.wait_for(signed.wait(), _FIRST_SIGN_SECONDS)
-    finally:
-        polling.cancel()
-        await asyncio.gather(polling, return_exceptions=True)
 
 
 def cancelled_in_prefect(flow_run_id: UUID) -> str | None:

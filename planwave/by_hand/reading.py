@@ -1,6 +1,5 @@
 """Reads outputs without a rollout."""
 
-import asyncio
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -8,9 +7,11 @@ from datetime import UTC, datetime
 
 from planwave.errors import PlanwaveError
 from planwave.model.backend import Backend
+from planwave.record.rollout_documents import Entry
 from planwave.record.rollouts import Journal, new_rollout_id
 from planwave.rollout.outputs import UpstreamOutputs
 from planwave.rollout.spec import RolloutSpec
+from planwave.system.concurrency import for_each
 from planwave.vocabulary import Outputs
 
 
@@ -29,16 +30,12 @@ def outputs_reader(spec: RolloutSpec, backends: Mapping[str, Backend]) -> Iterat
 
 async def current_outputs(spec: RolloutSpec, backends: Mapping[str, Backend]) -> dict[str, Outputs | PlanwaveError]:
     """Of each selected workspace, in order, or why they cannot be read."""
-    slots = asyncio.Semaphore(spec.options.concurrency)
 
-    async def read(name: str) -> Outputs | PlanwaveError:
-        async with slots:
-            try:
-                return await reader.to_show(name)
-            except PlanwaveError as error:
-                return error
+    async def read(entry: Entry) -> tuple[str, Outputs | PlanwaveError]:
+        try:
+            return entry.name, await reader.to_show(entry.name)
+        except PlanwaveError as error:
+            return entry.name, error
 
     with outputs_reader(spec, backends) as reader:
-        async with asyncio.TaskGroup() as group:
-            tasks = {entry.name: group.create_task(read(entry.name)) for entry in spec.entries}
-    return {name: task.result() for name, task in tasks.items()}
+        return dict(await for_each(spec.entries, read, spec.options.concurrency))

@@ -20,6 +20,7 @@ from planwave.record.migration import open_record
 from planwave.rollout.run_handles import DetachedRun
 from planwave.rollout.spec import RolloutConfig
 from planwave.secrets.hashes import keyed_hash, sealed, with_key
+from planwave.system.concurrency import for_each
 from planwave.system.files import real_path
 from planwave.system.git import top_of
 from planwave.vocabulary import Confirmer, Operation, Output, Outputs
@@ -35,14 +36,12 @@ async def compare_with_last_applies(
 ) -> tuple[set[str], set[str], list[str]]:
     """Those that may have changed, those that have if the outputs that they read have, and the rest."""
     record, reader = open_record(config.home), CodeReader(config.flags.fleet)
-    slots = asyncio.Semaphore(config.options.concurrency)
 
     async def ask_each(names: Iterable[str], ask: Callable[[Run, Backend], Awaitable[T]]) -> dict[str, T]:
         async def about(name: str) -> tuple[str, T]:
-            async with slots:
-                return name, await ask(_detached_run(workspaces[name], config), backends[workspaces[name].backend])
+            return name, await ask(_detached_run(workspaces[name], config), backends[workspaces[name].backend])
 
-        return dict(await asyncio.gather(*map(about, names)))
+        return dict(await for_each(names, about, config.options.concurrency))
 
     def upstreams_of(names: Iterable[str]) -> set[str]:
         return {source for name in names for source in sources_of(workspaces[name])} & workspaces.keys()

@@ -15,9 +15,10 @@ from planwave.modules.fetched import may_move, module_name
 from planwave.record.rollouts import own_journals
 from planwave.specs.module import LOCK_FILE
 from planwave.specs.unit import CONFIG_FILES, STACK_FILE, STACK_FOLDER, VALUES_FILE, Generation
+from planwave.system.concurrency import all_of
 from planwave.terragrunt.config.paths import ConfigUses
 from planwave.terragrunt.config.scope import scopes_of
-from planwave.terragrunt.listing.asking import Terragrunt, all_of
+from planwave.terragrunt.listing.asking import Terragrunt
 from planwave.terragrunt.listing.stack_files import MANIFEST, FreshFolder, bring_up_to_date, differences, files_in
 from planwave.terragrunt.listing.stacks import Component, components_of, generate
 from planwave.terragrunt.listing.units import is_filtered_out

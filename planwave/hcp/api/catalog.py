@@ -2,26 +2,23 @@
 
 import asyncio
 import re
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from typing import TypeVar
 
 from planwave.errors import BadInput, TransientError
-from planwave.hcp.api.client import Client, path
+from planwave.hcp.api.client import READS_AT_ONCE, Client, path
 from planwave.hcp.api.configurations import CURRENT
 from planwave.hcp.api.jsonapi import JsonApiDocument, Resource, dig
 from planwave.hcp.api.transport import RequestRefused, suppress_not_found
 from planwave.model.catalog import Query
+from planwave.system.concurrency import for_each
 from planwave.workspace import HcpSpec, Workspace
 
 BACKEND = "hcp"
 _MOST_SINGLE_READS = 20  # beyond that, list the organization once
-_AT_ONCE = 27
 _EXTRAS = "project,effective_tag_bindings"
-
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,7 +119,9 @@ class HcpCatalog:
                     if project_id in (None, entry.project_id)
                 ]
                 if any("=" in tag for tag in query.tags):
-                    await for_each([entry.id for entry in entries if not entry.has_bindings], self._read_bindings)
+                    await for_each(
+                        [entry.id for entry in entries if not entry.has_bindings], self._read_bindings, READS_AT_ONCE
+                    )
         found = (self._entries[key] for key in {entry.id for entry in entries})
         matches = (as_workspace(self._client, entry) for entry in found if set(query.tags) <= set(entry.tags))
         return sorted(matches, key=lambda workspace: workspace.name)
@@ -130,7 +129,7 @@ class HcpCatalog:
     async def trigger_sources(self, workspaces: Sequence[Workspace]) -> dict[str, list[str]]:
         ours = {each.name: workspace_id_of(each) for each in workspaces if each.backend == BACKEND}
         with as_bad_input(self._client):
-            await for_each(ours.values(), self.sources_of)
+            await for_each(ours.values(), self.sources_of, READS_AT_ONCE)
         return {name: sorted(self._sources[key].values()) for name, key in ours.items()}
 
     async def sources_of(self, workspace_id: str) -> dict[str, str]:
@@ -213,18 +212,3 @@ def _is_glob(name: str) -> bool:
 def _matcher(names: Sequence[str]) -> Callable[[CatalogEntry], bool]:
     exact, globs = set(names), [name for name in names if _is_glob(name)]
     return lambda entry: entry.name in exact or entry.id in exact or any(fnmatchcase(entry.name, g) for g in globs)
-
-
-async def for_each(items: Iterable[Item], action: Callable[[Item], Awaitable[object]]) -> None:
-    remaining = iter(items)
-
-    async def work() -> None:
-        for item in remaining:
-            await action(item)
-
-    try:
-        async with asyncio.TaskGroup() as group:
-            for _ in range(_AT_ONCE):
-                group.create_task(work())
-    except ExceptionGroup as errors:
-        raise errors.exceptions[0] from None

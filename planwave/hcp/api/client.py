@@ -23,6 +23,7 @@ from planwave.workspace import HcpSpec, Workspace
 
 PAGE_SIZE = 100
 MAX_PAGES = 1000
+READS_AT_ONCE = 27
 _PARTS_OF_A_RUN = "plan,apply,cost_estimate;configuration_version.ingress_attributes"
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Set
 from dataclasses import dataclass
 
-from planwave.hcp.api.catalog import for_each
-from planwave.hcp.api.client import Client
+from planwave.hcp.api.client import READS_AT_ONCE, Client
 from planwave.hcp.api.jsonapi import JsonApiDocument, Resource
 from planwave.hcp.api.snapshot import Snapshot
+from planwave.system.concurrency import for_each
 
 _MOST_SINGLE_READS = 20  # beyond that, list the organization once
 
@@ -32,5 +32,5 @@ async def read_overviews(client: Client, workspace_ids: Set[str]) -> dict[str, W
         # No filter by status: a run may rest in one that we do not know.
         async for page in client.pages(client.workspaces_path, {"sort": "name"}, include="current_run"):
             keep(page)
-    await for_each([key for key in workspace_ids if key not in overviews], read_one)
+    await for_each([key for key in workspace_ids if key not in overviews], read_one, READS_AT_ONCE)
     return overviews

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 
-from planwave.hcp.api.catalog import BACKEND, HcpCatalog, for_each, workspace_id_of
-from planwave.hcp.api.client import Client, path
+from planwave.hcp.api.catalog import BACKEND, HcpCatalog, workspace_id_of
+from planwave.hcp.api.client import READS_AT_ONCE, Client, path
 from planwave.hcp.api.jsonapi import JsonApiDocument, Resource
 from planwave.hcp.api.overview import WorkspaceOverview, read_overviews
 from planwave.hcp.api.snapshot import Snapshot
@@ -18,6 +18,7 @@ from planwave.model.waiting_runs import CurrentRuns, WaitingRun, stale_reason
 from planwave.options import Options
 from planwave.plan.reader import read_plan
 from planwave.secrets.redaction import Redactor
+from planwave.system.concurrency import for_each
 from planwave.vocabulary import Confirmer, Operation
 from planwave.workspace import Workspace
 
@@ -40,7 +41,7 @@ class WaitingRunFinder:
     async def find(self, selected: Sequence[Workspace]) -> CurrentRuns:
         names = {name for each in selected for name in (each.name, *each.upstreams) if name in self._ids}
         self._overviews = await read_overviews(self._client, {self._ids[name] for name in names})
-        await for_each(selected, self._read_current_run)
+        await for_each(selected, self._read_current_run, READS_AT_ONCE)
         waiting = self._found.waiting
         for workspace in selected if self._options.operation is not Operation.DESTROY else ():
             run = waiting.get(workspace.name)

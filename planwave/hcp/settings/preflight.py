@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator, Sequence, Set
 
-from planwave.hcp.api.catalog import BACKEND, CatalogEntry, HcpCatalog, for_each, workspace_id_of
-from planwave.hcp.api.client import Client
+from planwave.hcp.api.catalog import BACKEND, CatalogEntry, HcpCatalog, workspace_id_of
+from planwave.hcp.api.client import READS_AT_ONCE, Client
 from planwave.hcp.api.jsonapi import Resource
 from planwave.hcp.api.transport import suppress_not_found
 from planwave.hcp.preflight import MOST_NAMES
 from planwave.hcp.settings.variable_sets import VariableSet, variable_sets_of
 from planwave.hcp.settings.variables import find_variable, own_variables
 from planwave.options import Options, Overrides
+from planwave.system.concurrency import for_each
 from planwave.wording.text import by_cause
 from planwave.workspace import Workspace
 
@@ -30,7 +31,7 @@ async def setting_problems(
         with suppress_not_found():
             own[entry.id] = await own_variables(client, entry.id)
 
-    await for_each(entries.values() if overrides.set_var else (), read_own)
+    await for_each(entries.values() if overrides.set_var else (), read_own, READS_AT_ONCE)
     endpoint = client.transport.endpoint
     token = f"the token from {endpoint.token_source}"
 

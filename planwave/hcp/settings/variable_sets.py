@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from planwave.hcp.api.catalog import CatalogEntry, for_each
-from planwave.hcp.api.client import Client, path
+from planwave.hcp.api.catalog import CatalogEntry
+from planwave.hcp.api.client import READS_AT_ONCE, Client, path
 from planwave.hcp.api.jsonapi import Resource, dig
 from planwave.hcp.api.transport import suppress_not_found
 from planwave.hcp.settings.variables import read_variables
+from planwave.system.concurrency import for_each
 
 _REQUESTS_FOR_THE_ORGANIZATION = 2
 
@@ -35,7 +36,7 @@ async def variable_sets_of(
     everything = await _of_organization(client) if len(workspaces) > _REQUESTS_FOR_THE_ORGANIZATION else None
     if everything is not None:
         reaching = _by_scope(wanted(everything), workspaces)
-    await for_each([each for each in workspaces if each.id not in reaching], ask)
+    await for_each([each for each in workspaces if each.id not in reaching], ask, READS_AT_ONCE)
     contents: dict[str, VariableSet] = {}
 
     async def read(found: Resource) -> None:
@@ -44,7 +45,7 @@ async def variable_sets_of(
             variables = await read_variables(client, path("varsets", found.id, "relationships", "vars"))
         contents[found.id] = VariableSet(found.text("name") or found.id, found.get("priority") is True, variables)
 
-    await for_each({each.id: each for sets in reaching.values() for each in sets}.values(), read)
+    await for_each({each.id: each for sets in reaching.values() for each in sets}.values(), read, READS_AT_ONCE)
     return {key: [contents[each.id] for each in sets] for key, sets in reaching.items()}
 
 

@@ -18,6 +18,7 @@ from planwave.record.owed_settings import read_owed_settings
 from planwave.rollout.recorder import WorkspaceRecorder
 from planwave.rollout.run_handles import RecordedRun
 from planwave.rollout.stopping.stop import Stop
+from planwave.system.concurrency import meanwhile
 from planwave.vocabulary import SENSITIVE, Outcome
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
@@ -67,16 +68,10 @@ class AttemptSettings:
         """
         if not (any(each.differs for each in run.request.settings) and isinstance(self.backend, ChangesSettings)):
             return await asking
-        answer = asyncio.create_task(asking)
-        confirmed = asyncio.create_task(self.backend.await_decision_elsewhere(run))
-        try:
+        async with meanwhile(asking) as answer, meanwhile(self.backend.await_decision_elsewhere(run)) as confirmed:
             await asyncio.wait([answer, confirmed], return_when=asyncio.FIRST_COMPLETED)
             if answer.done() or confirmed.exception() or not confirmed.result():
                 return await answer
-        finally:
-            answer.cancel()
-            confirmed.cancel()
-            await asyncio.gather(answer, confirmed, return_exceptions=True)
         self.recorder.set_confirmed()
         await self.place(run)
         return None

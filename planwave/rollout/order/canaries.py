@@ -1,6 +1,5 @@
 """What the workspaces of earlier waves run: by this rollout, by the record or, where neither tells, by their plans."""
 
-import asyncio
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence, Set
 from contextlib import suppress
@@ -24,6 +23,7 @@ from planwave.rollout.order.soaks import applies_back_to
 from planwave.rollout.outputs import UpstreamOutputs
 from planwave.rollout.recorder import WorkspaceRecorder
 from planwave.rollout.spec import RolloutSpec
+from planwave.system.concurrency import for_each
 from planwave.vocabulary import Operation, Outcome
 from planwave.workspace import HcpSpec
 
@@ -139,7 +139,7 @@ class Canaries:
 
     async def ask(self, names: Sequence[str]) -> None:
         """A workspace whose plan is empty runs this code. So does one that was applied from all the same sources."""
-        spec, slots = self._spec, asyncio.Semaphore(self._spec.options.concurrency)
+        spec = self._spec
         resumed = [name for name in names if self._ran_elsewhere(name)]
         *_, same = await compare_with_last_applies(spec.workspaces, resumed, self._backends, spec.config)
 
@@ -147,14 +147,13 @@ class Canaries:
             await self.read_records([name])
             self._asked_after[name] = self._last_change(name)
             try:
-                async with slots:
-                    is_empty = name in same or await self._upstream_outputs.has_empty_plan(spec.workspaces[name])
+                is_empty = name in same or await self._upstream_outputs.has_empty_plan(spec.workspaces[name])
                 self._answers[name] = datetime.now(UTC) if is_empty else "has changes that are not applied"
             except (PlanwaveError, OSError) as error:
                 self._answers[name] = f"cannot be planned to see what it runs ({error})"
             self._standings.pop(name, None)
 
-        await asyncio.gather(*map(plan, names))
+        await for_each(names, plan, spec.options.concurrency)
 
     def was_asked(self, name: str) -> bool:
         return name in self._answers

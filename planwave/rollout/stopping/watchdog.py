@@ -13,6 +13,7 @@ from planwave.model.backend import StopLevel
 from planwave.options import Limits
 from planwave.rollout.recorder import WorkspaceRecorder
 from planwave.rollout.stopping.stop import Stop
+from planwave.system.concurrency import meanwhile
 from planwave.vocabulary import Outcome, Phase
 from planwave.wording.durations import format_duration
 
@@ -45,9 +46,8 @@ class Watchdog:
         """Raises `Interrupted` instead of starting the work, or after cancelling it."""
         self.raise_if_due()
         changed = self._recorder.changed
-        work = asyncio.create_task(start())
-        work.add_done_callback(lambda _: changed.set())
-        try:
+        async with meanwhile(start()) as work:
+            work.add_done_callback(lambda _: changed.set())
             with self._stop.waking(changed):
                 while not work.done():
                     seconds = min(self.raise_if_due(), self._check_for_stall())
@@ -56,9 +56,6 @@ class Watchdog:
                         async with asyncio.timeout(None if math.isinf(seconds) else seconds):
                             await changed.wait()
             return work.result()
-        finally:
-            if work.cancel():
-                await asyncio.gather(work, return_exceptions=True)
 
     def raise_if_stopped(self) -> None:
         if reason := (stop := self._stop).reason:

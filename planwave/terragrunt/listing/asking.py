@@ -4,10 +4,9 @@ import asyncio
 import contextlib
 import os
 import time
-from collections.abc import Callable, Coroutine, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
 
 import psutil
 
@@ -19,8 +18,6 @@ from planwave.system.commands import Execution, descendants_of, run_command
 from planwave.terragrunt.program import COMMON_FLAGS, choose_terragrunt, last_error, terragrunt_environment, too_old
 
 _LOOK_EVERY = 0.5  # as listing the processes is slow
-
-_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -91,13 +88,3 @@ class Terragrunt:
                 )
 
         return look
-
-
-async def all_of(questions: Iterable[Coroutine[Any, Any, _T]]) -> list[_T]:
-    """If one fails, the others are stopped first, so that none leaves a process."""
-    try:
-        async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(each) for each in questions]
-    except ExceptionGroup as errors:
-        raise errors.exceptions[0] from None
-    return [task.result() for task in tasks]

@@ -11,11 +11,12 @@ from pathlib import Path
 
 from planwave.modules.config_file import read_content
 from planwave.specs.unit import AUTOINCLUDE_FILE, CACHE_FOLDER, CONFIG_FILES, DependencyBlock, UnitSpec
+from planwave.system.concurrency import all_of
 from planwave.system.files import real_path
 from planwave.terragrunt.config.files import at, config_file_in, members
 from planwave.terragrunt.config.rendering import Document, documents_in, read_rendered, unit_folder
 from planwave.terragrunt.config.scope import scopes_of
-from planwave.terragrunt.listing.asking import Terragrunt, all_of
+from planwave.terragrunt.listing.asking import Terragrunt
 from planwave.terragrunt.listing.blank_outputs import blank_engine_flags, can_answer
 from planwave.vocabulary import Operation
 

@@ -56,7 +56,7 @@ async def test_many_workspaces_take_few_requests_and_all_are_described(scene):
     assert sum(each.path.endswith("/runs") for each in sent) == 2
     described = openapi.load()
     problems = {problem for each in sent for problem in described.request_problems("GET", each.path, each.query, None)}
-    assert problems == {"GET ping: not described"}
+    assert problems == set()
 
 
 @pytest.mark.parametrize("scene", [quick_otf], indirect=True)
