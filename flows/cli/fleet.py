@@ -16,6 +16,7 @@ from planwave.errors import BadInput
 from planwave.fleet.module_checks import check_modules
 from planwave.fleet.sources.discovery import WITH_STATE
 from planwave.fleet.sources.terragrunt import UnitsNotEvaluated
+from planwave.grouping import grouped
 from planwave.hcp.upload.checks import upload_errors, upload_warnings
 from planwave.model.capabilities import ChecksServer, ServerCheck
 from planwave.prepare import PreparedRollout, connect_to, load, select
@@ -171,9 +172,7 @@ def _remarks(prepared: PreparedRollout) -> list[Line]:
     for path, why in prepared.resolved.passed_over.items():
         has_state = why.endswith(WITH_STATE)
         by_reason[why.removesuffix(WITH_STATE).partition(":")[0] + WITH_STATE * has_state].append(path)
-    by_folder = defaultdict(list)
-    for workspace in _uploading(prepared):
-        by_folder[workspace.code_folder].append(workspace.name)
+    by_folder = grouped((workspace.code_folder, workspace.name) for workspace in _uploading(prepared))
     sections = {
         "Uploads:": [f"{folder}: {some(names)}" for folder, names in by_folder.items()],
         "One state for two workspaces, so a rollout of either is refused:": _collisions(prepared),

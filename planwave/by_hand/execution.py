@@ -83,7 +83,7 @@ class Execution:
                     record.change(workspace.key, _note_change)
             if self.arguments.may_change_state and self.arguments.needs_init:
                 last_states = LastStates(config.home, config.flags.fleet)
-                await stack.enter_async_context(recording_state(last_states, workspace, target))
+                await stack.enter_async_context(recording_state(last_states, backend, workspace, target))
             argv = [str(target.engine.path), *self.arguments.with_own(self._own_arguments(target))]
             masked = (masking(readers[0]), masking(readers[1])) if readers else None
             env = _environment(target, can_ask=readers is None)

@@ -5,21 +5,24 @@ from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
 
 from planwave.errors import PlanwaveError
-from planwave.modules.hand_use import recorded_backend
+from planwave.local.backend import LocalBackend
 from planwave.record.documents import LastState
 from planwave.record.last_states import LastStates
 from planwave.rollout.attempt.state_guard import contents_at
-from planwave.states.address import address_of
-from planwave.states.names import name_of_location, state_name
+from planwave.states.names import state_name
 from planwave.tofu.state.reading import holds_resources
 from planwave.tofu.target import Target
 from planwave.workspace import Workspace
 
 
 @asynccontextmanager
-async def recording_state(last_states: LastStates, workspace: Workspace, target: Target) -> AsyncIterator[None]:
+async def recording_state(
+    last_states: LastStates, backend: LocalBackend, workspace: Workspace, target: Target
+) -> AsyncIterator[None]:
     """A state that was empty before and after proves nothing: it may be the wrong one, so its hold must stay."""
-    identity, name = _place_of(workspace, target)
+    in_use = None if workspace.unit else backend.state_in_use(workspace)  # only `init` resolves a computed backend
+    identity = in_use.identity if in_use else workspace.identity
+    name = target.run_dir.redactor(in_use.name) if in_use else state_name(workspace)
     before = await _has_resources(identity, target, "state-before")
     yield
     after = await _has_resources(identity, target, "state-after")
@@ -42,14 +45,6 @@ async def recording_state(last_states: LastStates, workspace: Workspace, target:
                 written_at=datetime.now(UTC),
             ),
         )
-
-
-def _place_of(workspace: Workspace, target: Target) -> tuple[str, str]:
-    """The state's identity and name. Only `init` can say where a computed backend leads."""
-    location = recorded_backend(target.data_dir) if workspace.identity.startswith("module:") else None
-    if location and (address := address_of(location, target.spec.workspace, target.spec)):
-        return address.identity, target.run_dir.redactor(name_of_location(location, target.spec))
-    return workspace.identity, state_name(workspace)
 
 
 async def _has_resources(identity: str, target: Target, command_name: str) -> bool | None:

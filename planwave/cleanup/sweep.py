@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from planwave.cleanup.stuck_runs import Liveness, reason_to_spare
 from planwave.errors import PlanwaveError, RecordError
 from planwave.fleet_file.home import Home
+from planwave.grouping import grouped
 from planwave.model.backend import ApplyStatus, Backend, FoundRun, PlanRequest, Request, Run, StopLevel
 from planwave.model.report import Row, Status
 from planwave.options import CleanupOptions
@@ -140,14 +141,11 @@ class Cleanup:
     async def end(self, stop: Stop) -> None:
         """Queued runs go first, newest first, or each one that is freed would start to plan."""
         liveness = await self._liveness([stuck.found for stuck in self._stuck_runs])
+        newest_first = sorted(self._stuck_runs, key=lambda stuck: stuck.found.created_at, reverse=True)
         for queued in (True, False):
-            by_workspace: dict[str, list[_StuckRun]] = {}
-            for stuck in sorted(self._stuck_runs, key=lambda stuck: stuck.found.created_at, reverse=True):
-                if (stuck.found.phase is Phase.QUEUED) is queued:
-                    by_workspace.setdefault(stuck.found.workspace.identity, []).append(stuck)
-            await asyncio.gather(
-                *(self._end_in_turn(stuck_runs, liveness, stop) for stuck_runs in by_workspace.values())
-            )
+            due = (stuck for stuck in newest_first if (stuck.found.phase is Phase.QUEUED) is queued)
+            by_workspace = grouped((stuck.found.workspace.identity, stuck) for stuck in due)
+            await asyncio.gather(*(self._end_in_turn(each, liveness, stop) for each in by_workspace.values()))
 
     async def _end_in_turn(
         self, stuck_runs: list[_StuckRun], liveness: Mapping[str | None, Liveness], stop: Stop
@@ -187,9 +185,7 @@ class Cleanup:
     def _open_in_journals(self) -> Iterator[_OpenRun]:
         holders, damaged = lease_holders(open_record(self._home))
         self.report.warnings += map(str, damaged)
-        claimed: dict[str, set[str]] = {}
-        for holder in holders:
-            claimed.setdefault(holder.id, set()).add(holder.workspace)
+        claimed = grouped((holder.id, holder.workspace) for holder in holders)
         for rollout_id, names in sorted(claimed.items()):
             journal = Journal(self._home, rollout_id)
             with self._warning_of_errors():

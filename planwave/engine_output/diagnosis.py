@@ -49,7 +49,7 @@ def reason_for(errors: Sequence[Diagnostic], redact: Callable[[str], str]) -> st
     # Many resources often fail for one cause.
     texts = list(dict.fromkeys(redact(_describe(error)) for error in causes))
     more = f" (and {len(texts) - _MOST_ERRORS} more)" if len(texts) > _MOST_ERRORS else ""
-    return "; ".join(map(_shorten, texts[:_MOST_ERRORS])) + more
+    return "; ".join(map(shorten, texts[:_MOST_ERRORS])) + more
 
 
 def _describe(error: Diagnostic) -> str:
@@ -59,7 +59,7 @@ def _describe(error: Diagnostic) -> str:
     return str(error)
 
 
-def _shorten(text: str) -> str:
+def shorten(text: str, most: int = _LONGEST_ERROR) -> str:
     """A provisioner's error begins with its command and ends with its output: keep both ends."""
-    half = _LONGEST_ERROR // 2
-    return text if len(text) <= _LONGEST_ERROR else f"{text[:half]} ... {text[-half:]}"
+    half = most // 2
+    return text if len(text) <= most else f"{text[:half]} ... {text[-half:]}"

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
+from planwave.hcl.templates import escape_templates
 from planwave.vocabulary import Output
 
 _EXAMPLES = {"string": '""', "number": "0", "bool": "false"}
@@ -42,7 +43,7 @@ def hcl_literal(value: Any, value_type: Any = None) -> str:
     if isinstance(value, str):
         # HCL has no \b or \f, and no surrogate pairs.
         escaped = re.sub(r'["\\\x00-\x1f\x7f]', _escape, value)
-        return '"' + escaped.replace("${", "$${").replace("%{", "%%{") + '"'
+        return f'"{escape_templates(escaped)}"'
     if isinstance(value, list):
         items = (hcl_literal(item, element_type(value_type, index)) for index, item in enumerate(value))
         text = f"[{', '.join(items)}]"

@@ -1,19 +1,18 @@
 """What `planwave validate` can tell from the modules without running anything."""
 
 import os
-import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cache
 
 from planwave.fleet.resolve import Resolved
 from planwave.modules.config_file import read_file
+from planwave.modules.known_values import is_loaded_unasked
 from planwave.specs.module import ParsedModule
 from planwave.wording.suggestions import did_you_mean
 from planwave.workspace import TofuSpec, Workspace
 
 _HINT = "; did you mean {!r}?"
-_LOADED_UNASKED = re.compile(r"(terraform|.*\.auto)\.tfvars(\.json)?")
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ def check_modules(resolved: Resolved, *, given: Collection[str] = ()) -> Finding
         if module is None or not isinstance(workspace.spec, TofuSpec):
             continue
         findings.errors.extend(f"{name}: {problem}" for problem in module.problems)
-        automatic = [path for path in sorted(module.path.glob("*.tfvars*")) if _LOADED_UNASKED.fullmatch(path.name)]
+        automatic = [path for path in sorted(module.path.glob("*.tfvars*")) if is_loaded_unasked(path.name)]
         files = {path: read_once(path) for path in (*automatic, *workspace.spec.var_files)}
         broken = [f"{name}: {path}: {facts.problem}" for path, facts in files.items() if facts.problem]
         findings.errors.extend(broken)

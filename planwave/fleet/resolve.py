@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -20,6 +20,7 @@ from planwave.fleet_file.load import Fleet
 from planwave.fleet_file.matrix import name_clash
 from planwave.fleet_file.problems import Problems
 from planwave.fleet_file.schema import ENTRY_KINDS
+from planwave.grouping import grouped
 from planwave.model.catalog import Catalog
 from planwave.model.graph import add_edges, dependency_order
 from planwave.model.matching import labels_of
@@ -146,12 +147,9 @@ def _add_learned_edges(workspaces: dict[str, Workspace], record: Record) -> None
 
 
 def _attach_unresolved(workspaces: dict[str, Workspace], unresolved: list[Unresolved]) -> None:
-    by_workspace = defaultdict(list)
-    for item in unresolved:
-        if item.workspace in workspaces:  # a stack file is none
-            by_workspace[item.workspace].append(item)
-    for name, items in by_workspace.items():
-        workspaces[name] = replace(workspaces[name], unresolved=tuple(items))
+    for name, items in grouped((item.workspace, item) for item in unresolved).items():
+        if name in workspaces:  # a stack file is none
+            workspaces[name] = replace(workspaces[name], unresolved=tuple(items))
 
 
 async def _gather_members(context: SourceContext) -> tuple[dict[str, Workspace], dict[str, Member]]:

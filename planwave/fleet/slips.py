@@ -19,6 +19,7 @@ from planwave.hcp.upload.layout import CannotUpload, layout_of
 from planwave.model.matching import is_named, labels_of, matches, name_matches
 from planwave.options import WaveSelection
 from planwave.specs.module import ParsedModule
+from planwave.terragrunt.remote_source import address_of
 from planwave.wording.suggestions import did_you_mean, nearly
 from planwave.workspace import TofuSpec, Workspace
 
@@ -112,10 +113,7 @@ def _modules_of(member: Member, context: SourceContext) -> list[ParsedModule]:
 
 
 def _remote_source(workspace: Workspace) -> str | None:
-    rendered = workspace.unit.rendered if workspace.unit else None
-    return (
-        (rendered.document.get("terraform") or {}).get("source") or None if rendered and not rendered.source else None
-    )
+    return address_of(workspace.unit.rendered if workspace.unit else None)
 
 
 def _is_declared(workspace: Workspace, modules: list[ParsedModule], variable: str) -> bool:

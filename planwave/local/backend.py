@@ -16,7 +16,7 @@ from planwave.errors import BadInput, RecordError, RunEnded
 from planwave.local.events import Replay
 from planwave.local.in_folders import InFolders
 from planwave.local.job import WorkerJob, remove_finished_jobs
-from planwave.model.backend import ApplyStatus, Conditions, FoundRun, LogStream, Run, StopLevel
+from planwave.model.backend import ApplyStatus, Conditions, FoundRun, Run, StopLevel
 from planwave.model.sources import Sources, hash_of
 from planwave.modules.parse import parse
 from planwave.modules.sources import places_among, read_sources
@@ -319,11 +319,11 @@ class LocalBackend(InFolders):
         """None: a local run is known through its rollout's journal alone."""
         return []
 
-    async def resource_graph(self, workspace: Workspace, log: LogStream | None = None) -> ResourceGraph:
+    async def resource_graph(self, workspace: Workspace) -> ResourceGraph:
         """Runs init if it is due, and `graph` unless its answer is cached."""
         async with self.open(workspace) as target:
-            await init(target, log)
-            return await graph(target, log)
+            await init(target)
+            return await graph(target)
 
     @contextlib.asynccontextmanager
     async def open(

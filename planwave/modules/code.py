@@ -6,7 +6,6 @@ hash is keyed, and a machine with another key cannot tell whether it has the sam
 
 import hashlib
 import os
-import subprocess
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -108,11 +107,8 @@ class CodeReader:
 
 def _committed_files(top: Path) -> dict[str, str]:
     """The blob of each file of HEAD, by its absolute path."""
-    with suppress(OSError, subprocess.SubprocessError):
-        listed = os.fsdecode(git.run_git(top, "ls-tree", "-rz", "HEAD", timeout=60).stdout)
-        lines = (line.partition("\t") for line in listed.split("\0") if line)
-        return {f"{top}/{name}": about.split()[2] for about, _, name in lines}
-    return {}
+    lines = (line.partition("\t") for line in git.git_lists(top, "ls-tree", "-r", "HEAD") or ())
+    return {f"{top}/{name}": about.split()[2] for about, _, name in lines}
 
 
 def _entry(workspace: Workspace) -> tuple[str, bool]:

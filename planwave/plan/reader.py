@@ -116,11 +116,15 @@ def secrets_in(document: Document) -> Iterator[JsonValue]:
     for entry in _invocation_entries(document):
         yield from entry.after.secrets()
     # Data sources that were read during the plan appear only here.
+    for resource in prior_resources(document):
+        yield from Marked(resource.get("values"), resource.get("sensitive_values")).secrets()
+
+
+def prior_resources(document: Document) -> Iterator[Document]:
     modules = [((document.get("prior_state") or {}).get("values") or {}).get("root_module") or {}]
     for module in modules:
         modules += module.get("child_modules") or ()
-        for resource in module.get("resources") or ():
-            yield from Marked(resource.get("values"), resource.get("sensitive_values")).secrets()
+        yield from module.get("resources") or ()
 
 
 def _action(steps: Sequence[str]) -> Action | None:

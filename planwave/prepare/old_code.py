@@ -30,7 +30,8 @@ from planwave.rollout.spec import RolloutConfig
 from planwave.specs.backend_settings import EngineSettings
 from planwave.states.names import local_file_of, state_name
 from planwave.system import git
-from planwave.system.checkout import find_commit, how_to_get_a_commit, is_ancestor_of_head
+from planwave.system.ancestry import is_ancestor
+from planwave.system.checkout import find_commit, how_to_get_a_commit
 from planwave.system.checkout_paths import commit_of, in_working_tree
 from planwave.terragrunt.cached_state import lead_to_real_cache
 from planwave.wording.text import some
@@ -52,7 +53,7 @@ def commit_named(ref: str, fleet: Fleet, *, is_deployment: bool) -> str:
     top = repository_of(fleet)
     if (commit := find_commit(top, ref)) is None:
         raise BadInput(f"--at: git knows no commit {ref!r} in {top}. {how_to_get_a_commit(top)}")
-    if is_deployment and not is_ancestor_of_head(top, commit):
+    if is_deployment and not is_ancestor(top, commit, "HEAD"):
         raise BadInput(
             f"--at: a deployment runs only an ancestor of its own commit, and {ref!r} is none in this clone. Merge it "
             "first, or run `planwave` yourself."

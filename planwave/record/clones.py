@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import subprocess
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -100,7 +99,5 @@ def _root_of(fleet: Path) -> Path:
 @lru_cache(maxsize=64)
 def _repository_name(top: Path) -> str:
     """The end of its origin's address, which is the same over ssh and https."""
-    with suppress(OSError, subprocess.SubprocessError):
-        if address := os.fsdecode(git.run_git(top, "config", "remote.origin.url", timeout=60).stdout).strip():
-            return re.split("[/:]", address.removesuffix("/").removesuffix(".git").removesuffix("/"))[-1]
-    return ""
+    address = (git.git_says(top, "config", "remote.origin.url") or "").strip()
+    return re.split("[/:]", address.removesuffix("/").removesuffix(".git").removesuffix("/"))[-1]

@@ -6,6 +6,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from planwave.system.files import read_or_empty
+
 ERRORED_STATE = "errored.tfstate"
 KEPT_STATES = "errored-states"  # in planwave's home, where nothing is ever removed
 
@@ -28,10 +30,7 @@ def parse_state(content: bytes) -> StateDocument | None:
 
 
 def read_state(path: Path) -> StateDocument | None:
-    try:
-        return parse_state(path.read_bytes())
-    except OSError:
-        return None
+    return parse_state(read_or_empty(path))
 
 
 def set_aside_errored_state(module: Path) -> Path | None:

@@ -1,11 +1,9 @@
 """How commits are related, as far as a clone and its remote can tell. Where git cannot say, the answer is no."""
 
 import os
-import subprocess
-from contextlib import suppress
 from pathlib import Path
 
-from planwave.system.git import run_git
+from planwave.system.git import git_says
 
 _TIMEOUT, _REMOTE_TIMEOUT = 60.0, 20.0
 _ONLY_OBJECTS = ("--refmap=", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-auto-gc")
@@ -81,7 +79,5 @@ def _tip(top: Path, remote: str, ref: str, last_fetched: str) -> str | None:
 
 
 def _git(top: Path, *arguments: str, timeout: float = _TIMEOUT) -> str | None:
-    with suppress(OSError, subprocess.SubprocessError):
-        done = run_git(top, *arguments, timeout=timeout, env=_NEVER_ASK)
-        return None if done.returncode else os.fsdecode(done.stdout).strip()
-    return None
+    said = git_says(top, *arguments, timeout=timeout, env=_NEVER_ASK)
+    return said and said.strip()

@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 from planwave.errors import BadInput
+from planwave.system.ancestry import is_shallow
 from planwave.system.git import run_git
 
 _TIMEOUT = 600.0
@@ -26,16 +27,8 @@ def find_commit(top: Path, ref: str) -> str | None:
     return ask_git(top, "rev-parse", "--verify", "--quiet", "--end-of-options", named, may_say_no=True).strip() or None
 
 
-def is_shallow(top: Path) -> bool:
-    return ask_git(top, "rev-parse", "--is-shallow-repository") == "true\n"
-
-
 def how_to_get_a_commit(top: Path, otherwise: str = "Correct the name, or `git fetch` it.") -> str:
     return f"This is a shallow clone. {FETCH_HISTORY}" if is_shallow(top) else otherwise
-
-
-def is_ancestor_of_head(top: Path, commit: str) -> bool:
-    return ask_git(top, "merge-base", commit, "HEAD", may_say_no=True).strip() == commit
 
 
 def check_out(top: Path, commit: str, copy: Path) -> None:

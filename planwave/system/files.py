@@ -33,6 +33,13 @@ def write_private(path: Path, content: bytes, *, durable: bool = False) -> None:
         sync(path.parent)
 
 
+def read_or_empty(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError:
+        return b""
+
+
 def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:

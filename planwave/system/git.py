@@ -30,9 +30,9 @@ def top_of(folder: Path) -> Path | None:
 
 def working_tree(top: Path) -> WorkingTree | None:
     """None also before the first commit."""
-    status = _git(top, "status", "--porcelain=v2", "--branch", "--no-renames", "--untracked-files=all") or []
+    status = git_lists(top, "status", "--porcelain=v2", "--branch", "--no-renames", "--untracked-files=all") or []
     commit = next((line.split()[2] for line in status if line.startswith("# branch.oid ")), "(initial)")
-    if commit == "(initial)" or (tracked := _git(top, "ls-files", "--recurse-submodules")) is None:
+    if commit == "(initial)" or (tracked := git_lists(top, "ls-files", "--recurse-submodules")) is None:
         return None
     return WorkingTree(
         commit=commit,
@@ -45,7 +45,7 @@ def working_tree(top: Path) -> WorkingTree | None:
 def tracked_among(paths: Iterable[str]) -> set[str]:
     found = set()
     for top, names in _by_repository(paths).items():
-        found |= {names[name] for name in _git(top, "ls-files") or () if name in names}
+        found |= {names[name] for name in git_lists(top, "ls-files") or () if name in names}
     return found
 
 
@@ -54,7 +54,7 @@ def ignored_among(paths: Iterable[str]) -> set[str]:
     found = set()
     for top, names in _by_repository(paths).items():
         given = b"".join(os.fsencode(name) + b"\0" for name in names)
-        found |= {names[name] for name in _git(top, "check-ignore", "--stdin", given=given) or () if name in names}
+        found |= {names[name] for name in git_lists(top, "check-ignore", "--stdin", given=given) or () if name in names}
     return found
 
 
@@ -79,9 +79,16 @@ def run_git(
     )
 
 
-def _git(top: Path, command: str, *arguments: str, given: bytes = b"") -> list[str] | None:
+def git_says(
+    top: Path, *arguments: str, timeout: float = _TIMEOUT, env: dict[str, str] | None = None, given: bytes = b""
+) -> str | None:
+    """None if git fails."""
     with suppress(OSError, subprocess.SubprocessError):
-        done = run_git(top, command, "-z", *arguments, timeout=_TIMEOUT, given=given)
-        done.check_returncode()
-        return [os.fsdecode(name) for name in done.stdout.split(b"\0") if name]
+        done = run_git(top, *arguments, timeout=timeout, env=env, given=given)
+        return None if done.returncode else os.fsdecode(done.stdout)
     return None
+
+
+def git_lists(top: Path, command: str, *arguments: str, given: bytes = b"") -> list[str] | None:
+    said = git_says(top, command, "-z", *arguments, given=given)
+    return None if said is None else [name for name in said.split("\0") if name]

@@ -5,15 +5,8 @@ from pathlib import Path
 from typing import Self
 
 from planwave.errors import BadInput
-from planwave.system.checkout import (
-    FETCH_HISTORY,
-    ask_git,
-    find_commit,
-    git_dir_of,
-    how_to_get_a_commit,
-    is_shallow,
-    write_files,
-)
+from planwave.system.ancestry import is_shallow
+from planwave.system.checkout import FETCH_HISTORY, ask_git, find_commit, git_dir_of, how_to_get_a_commit, write_files
 from planwave.system.git import top_of
 
 

@@ -28,7 +28,7 @@ from pathlib import Path
 import psutil
 
 from planwave.system.files import make_private_folder, write_private
-from planwave.system.locks import open_lock, try_lock
+from planwave.system.locks import is_held, open_lock, try_lock
 
 CANNOT_START = (126, 127)  # the shell's statuses for that
 
@@ -102,7 +102,7 @@ class Process:
         # The lock first: the status is written before it is released.
         return (
             ProcessStatus(ProcessStage.RUNNING)
-            if self._is_locked() and self._exit_code() is None
+            if is_held(self.folder / "lock") and self._exit_code() is None
             else self._unlocked_status()
         )
 
@@ -190,16 +190,6 @@ class Process:
                     return int(entry.name.removeprefix("exit-"))
         return None
 
-    def _is_locked(self) -> bool:
-        try:
-            lock = os.open(self.folder / "lock", os.O_RDONLY)
-        except FileNotFoundError:
-            return False
-        try:
-            return not try_lock(lock, shared=True)
-        finally:
-            os.close(lock)
-
     def _pids(self) -> tuple[int, int] | None:
         try:
             engine, supervisor = map(int, (self.folder / "claim").read_text().split())
@@ -215,7 +205,7 @@ class Process:
         with contextlib.suppress(psutil.Error, ProcessLookupError, PermissionError):
             engine = psutil.Process(pid)
             claimed_at = (self.folder / "claim").stat().st_mtime
-            is_ours = self._is_locked() or engine.create_time() <= claimed_at + _CLOCK_SLACK
+            is_ours = is_held(self.folder / "lock") or engine.create_time() <= claimed_at + _CLOCK_SLACK
             if is_ours and os.getsid(pid) == supervisor and engine.status() != psutil.STATUS_ZOMBIE:
                 return engine
         return None

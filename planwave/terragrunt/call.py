@@ -160,8 +160,7 @@ class TerragruntCall(Command):
         if self.was_interrupted:
             return RunEnded(f"Terragrunt was interrupted during the {self.name}.", outcome=Outcome.CANCELLED)
         how = "was killed" if status.code is None else f"exited with status {status.code}"
-        if len(error := self.error() if may_quote else "") > _LONGEST_ERROR:
-            error = f"{error[: _LONGEST_ERROR // 2]} ... {error[-_LONGEST_ERROR // 2 :]}"
+        error = diagnosis.shorten(self.error(), _LONGEST_ERROR) if may_quote else ""
         reason = f"Terragrunt: {error}" if error else f"Terragrunt {how} during the {self.name}."
         return RunEnded(reason, retryable=retryable and status.code not in CANNOT_START)
 

@@ -10,19 +10,18 @@ from typing import Any
 from pydantic import JsonValue
 
 from planwave.engine_output.withholding import Withholding, without_keys
-from planwave.hcl.literals import read_value
 from planwave.hcl.traces import NONE, Form, Step, Trace, Traces, ValuePath, under
 from planwave.modules.known_values import automatic_var_files
 from planwave.modules.secret_flow import SecretFlow, follow_into_inputs, follow_secrets, follow_unforeseen
 from planwave.plan.diff import Marked, sides
-from planwave.plan.reader import secrets_in
+from planwave.plan.reader import prior_resources, secrets_in
 from planwave.plan.replaced import changes_in, leaves_in, lines_in, replaced_values
 from planwave.plan.states import NOT_A_STATE
 from planwave.plan.values import INSTANCE_KEY
 from planwave.secrets.redaction import Redactor
 from planwave.states.contents import state_in_plan
 from planwave.tofu.generated_secrets import attributes_of, secrets_in_state
-from planwave.tofu.settings.variables import as_flag_texts
+from planwave.tofu.settings.variables import as_flag_texts, value_or_text
 from planwave.tofu.target import Target
 from planwave.vocabulary import SENSITIVE, Outputs, UnresolvedKind
 
@@ -140,10 +139,7 @@ async def _follow(target: Target, sources: Mapping[str, Traces], *, knows_plan: 
 
 
 def _value_of(text: str) -> JsonValue:
-    with contextlib.suppress(ValueError):
-        if text.lstrip().startswith(("[", "{")):
-            return read_value(text)
-    return text
+    return value_or_text(text) if text.lstrip().startswith(("[", "{")) else text
 
 
 def _in_variables(target: Target, values: Mapping[str, JsonValue]) -> dict[str, Traces]:
@@ -159,12 +155,9 @@ def _in_resources(document: Mapping[str, Any], redactor: Redactor) -> dict[str, 
     found: defaultdict[str, Traces] = defaultdict(frozenset)
     for each in document.get("resource_changes") or ():
         found[without_keys(each["address"])] |= _traces_in(sides(each["change"])[1], redactor)
-    modules = [((document.get("prior_state") or {}).get("values") or {}).get("root_module") or {}]
-    for module in modules:
-        modules += module.get("child_modules") or ()
-        for each in module.get("resources") or ():
-            values = Marked(each.get("values"), each.get("sensitive_values"))
-            found[without_keys(each["address"])] |= _traces_in(values, redactor)
+    for each in prior_resources(document):
+        values = Marked(each.get("values"), each.get("sensitive_values"))
+        found[without_keys(each["address"])] |= _traces_in(values, redactor)
     return found
 
 

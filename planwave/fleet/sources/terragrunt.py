@@ -17,6 +17,7 @@ from planwave.fleet.sources.unit_search import stacks_on_the_way, units_of
 from planwave.fleet_file.load import Fleet
 from planwave.fleet_file.problems import Problems
 from planwave.fleet_file.schema import TerragruntEntry
+from planwave.grouping import grouped
 from planwave.modules.module_reader import SAME_WORKSPACE
 from planwave.secrets.redaction import Redactor
 from planwave.specs.backend_settings import EngineSettings
@@ -80,9 +81,7 @@ async def unit_members(entries: dict[int, TerragruntEntry], context: SourceConte
             groups[terragrunt_for(index, own) if context.evaluates_units else None][folder] = unit
         for program, group in groups.items():
             units += await _evaluate(group, program, context) if program else group.values()
-    in_folder: defaultdict[Path, list[_Unit]] = defaultdict(list)
-    for unit in units:
-        in_folder[unit.folder].append(unit)
+    in_folder = grouped((unit.folder, unit) for unit in units)
     members = [await asyncio.to_thread(_member, unit, in_folder, stacks, context, redact) for unit in units]
     rendered = {unit.folder: unit.listed.spec.rendered for unit in units}
     context.unit_modules.update(each.source for each in rendered.values() if each and each.source)

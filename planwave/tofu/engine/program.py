@@ -10,6 +10,7 @@ from planwave.errors import BadInput
 from planwave.options import Overrides
 from planwave.specs.backend_settings import EngineSettings
 from planwave.specs.module import LOCK_FILE
+from planwave.system.files import read_or_empty
 from planwave.tofu.engine.conda_forge import install_package
 from planwave.tofu.engine.features import TITLES, EngineName, Version
 
@@ -111,8 +112,5 @@ def find_program(program: str) -> Path | None:
 
 
 def lock_file_writer(module: Path) -> EngineName | None:
-    try:
-        content = (module / LOCK_FILE).read_bytes()
-    except OSError:
-        return None
+    content = read_or_empty(module / LOCK_FILE)
     return next((name for name in TITLES if f'maintained automatically by "{name} init"'.encode() in content), None)

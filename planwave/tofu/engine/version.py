@@ -11,7 +11,7 @@ from pathlib import Path
 
 from planwave.errors import BadInput
 from planwave.system.commands import run_command
-from planwave.system.files import cache_folder, write_private
+from planwave.system.files import cache_folder, read_or_empty, write_private
 from planwave.tofu.engine.features import OLDEST, TITLES, EngineName, Version
 from planwave.tofu.engine.program import Engine, EngineProgram
 
@@ -28,7 +28,7 @@ async def identify(program: EngineProgram, folder: Path, env: Mapping[str, str])
     """
     try:
         entry = _cache_entry(program.path)
-        if (found := read_version(_remembered(entry))) is None:
+        if (found := read_version(read_or_empty(entry).decode(errors="replace"))) is None:
             answer = await _ask(program.path, folder, env)
             if (found := read_version(answer)) is None:
                 said = answer.strip().rpartition("\n")[2][:200] or "nothing"
@@ -59,8 +59,8 @@ def read_version(answer: str) -> tuple[EngineName, Version] | None:
 def platform_of(engine: Engine) -> str | None:
     """Such as "linux_amd64". None for a wrapper, which may run anything anywhere."""
     with contextlib.suppress(OSError):
-        if found := re.search(r"^on (\w+)$", _remembered(_cache_entry(engine.path)), re.MULTILINE):
-            return found[1]
+        if found := re.search(rb"^on (\w+)$", _cache_entry(engine.path).read_bytes(), re.MULTILINE):
+            return found[1].decode()
     return None
 
 
@@ -68,13 +68,6 @@ def _cache_entry(program: Path) -> Path:
     status = program.stat()
     key = os.fsencode(f"{program.resolve()} {status.st_size} {status.st_mtime_ns}")
     return cache_folder() / "versions" / hashlib.sha256(key).hexdigest()
-
-
-def _remembered(entry: Path) -> str:
-    try:
-        return entry.read_text(encoding="utf-8", errors="replace")
-    except OSError:
-        return ""
 
 
 def _is_engine_itself(program: Path) -> bool:

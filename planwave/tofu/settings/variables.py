@@ -144,10 +144,10 @@ def sensitive_values(
     for name, declared in secret.items():
         yield from (source.get(name) for source in sources)
         for text in filter(None, (variables.expressions.get(name), env.get(f"TF_VAR_{name}"))):
-            yield text if declared.type in READ_AS_TEXT else _value_or_text(text)
+            yield text if declared.type in READ_AS_TEXT else value_or_text(text)
 
 
-def _value_or_text(text: str) -> JsonValue:
+def value_or_text(text: str) -> JsonValue:
     try:
         return read_value(text)
     except ValueError:

@@ -12,6 +12,7 @@ from planwave.errors import RunEnded
 from planwave.hcl.json_syntax import leaves_in
 from planwave.modules.config_file import STATE_SOURCES, state_named_by
 from planwave.plan import Action, Plan
+from planwave.plan.reader import prior_resources
 from planwave.plan.states import NOT_A_STATE, StateRead, StateReads
 from planwave.specs.module import StateLocation
 from planwave.states.address import address_of
@@ -77,13 +78,9 @@ async def _from_engine(target: Target) -> list[_Source] | None:
 
 
 def _in_document(document: dict[str, Any]) -> Iterator[_Source]:
-    modules = [document.get("prior_state", {}).get("values", {}).get("root_module", {})]
-    while modules:
-        module = modules.pop()
-        modules += module.get("child_modules", ())
-        for resource in module.get("resources", ()):
-            if _is_state_source(resource["address"]):
-                yield without_keys(resource["address"]), resource["values"]
+    for resource in prior_resources(document):
+        if _is_state_source(resource["address"]):
+            yield without_keys(resource["address"]), resource["values"]
     for resource in document.get("resource_changes", ()):
         if _is_state_source(resource["address"]) and (change := resource["change"])["actions"] == ["read"]:
             unknown = change.get("after_unknown") or {}

@@ -20,7 +20,7 @@ from planwave.engine_output.engine_log import STATE_DUMP
 from planwave.modules.hand_use import recorded_backend, selected_workspace
 from planwave.states.contents import state_in_plan
 from planwave.states.errored_state import ERRORED_STATE, KEPT_STATES, StateDocument, parse_state, read_state
-from planwave.system.files import file_name_for, make_private_folder, write_private
+from planwave.system.files import file_name_for, make_private_folder, read_or_empty, write_private
 from planwave.tofu.running import disk_space
 from planwave.tofu.running.run_dir import RunDirectory
 from planwave.tofu.target import Target
@@ -71,7 +71,7 @@ class StateRescue:
     @classmethod
     def of(cls, folder: Path) -> Self:
         """For an attempt whose apply was started."""
-        module = os.fsdecode(_content(folder / "module")) or folder / "module"  # no folder, if that file is gone
+        module = os.fsdecode(read_or_empty(folder / "module")) or folder / "module"  # no folder, if that file is gone
         errored = Path(module, ERRORED_STATE)
         try:
             places = json.loads((folder / _PLACES).read_bytes())
@@ -99,7 +99,7 @@ class StateRescue:
     @property
     def is_in_module(self) -> bool:
         """`errored.tfstate` is whole, and is this apply's."""
-        return self.copy is not None and _content(self.errored) == self.copy.read_bytes()
+        return self.copy is not None and read_or_empty(self.errored) == self.copy.read_bytes()
 
     @property
     def is_unpushed(self) -> bool:
@@ -137,7 +137,7 @@ class StateRescue:
         if is_encrypted:  # `state push` reads only plain files
             push = shlex.join(["cp", str(self.copy), str(self.local_state)])
         # The engine refuses to push over what it cannot read.
-        if _content(self.local_state) and (is_encrypted or read_state(self.local_state) is None):
+        if read_or_empty(self.local_state) and (is_encrypted or read_state(self.local_state) is None):
             return f"{shlex.join(['mv', str(self.local_state), f'{self.local_state}.incomplete'])} && {push}"
         return push
 
@@ -148,7 +148,7 @@ class StateRescue:
     def _errored_state(self, created_ids: Collection[str]) -> bytes | None:
         """Unless another workspace in the folder wrote it."""
         for path in (self._output.with_name(ERRORED_STATE), self.errored):
-            state = parse_state(content := _content(path))
+            state = parse_state(content := read_or_empty(path))
             if state and self.lineage in (None, state.get("lineage")) and _records(state, created_ids):
                 return content
         return None
@@ -173,13 +173,6 @@ class StateRescue:
             self.kept.hardlink_to(copy)
         except OSError:
             write_private(self.kept, content, durable=True)
-
-
-def _content(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError:
-        return b""
 
 
 def _dumped_state(output: Path) -> bytes | None:
