@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
 
 from planwave.options import Gate
-from planwave.record.documents import Apply, HistoryPage, WorkspaceRecord
+from planwave.record.documents import Apply, HistoryPage, WorkspaceRecord, turn_of
 from planwave.record.periods import Period, note_check
-from planwave.record.record import Record, turn_of
+from planwave.record.record import Record
 
 _NEAR = 10  # the most turns by which a period's pass lies before its last turn; see `carry_pass`
 _MOST_PAGES = 100
