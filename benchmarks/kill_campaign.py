@@ -157,8 +157,10 @@ class Round:
                 yield f"{event} came before the check had passed on that version"
         for name in self._remote:
             statuses = [run.status for run in self._simulator.runs(name)]
-            # A check that fails ends the plans that are under way, so each may cost one run.
-            ended = [status for status in statuses[: self._failed_checks] if status in ("discarded", "canceled")]
+            # A check that fails ends the plans that are under way, and so does one that `resume` finds due.
+            log = journals(Home(self._folder / ".planwave"))[0].files(name).log
+            may_end = self._failed_checks + (log.read_text().count("unchecked") if log.exists() else 0)
+            ended = [status for status in statuses[:may_end] if status in ("discarded", "canceled")]
             if statuses != [*ended, "applied"]:
                 yield f"{name} has these runs: {statuses}"
         for row in journals(Home(self._folder / ".planwave"))[0].report().workspaces:
