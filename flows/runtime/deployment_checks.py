@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import suppress
 from datetime import UTC, datetime
+from pathlib import Path
 
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.filters import (
@@ -51,8 +52,8 @@ async def load_for(flow_run: FlowRun, flags: Options) -> LoadedFleet:
 
 def notifications_for(flow_run: FlowRun) -> tuple[Notification, ...]:
     """Of a deployment's run that was refused, perhaps before its fleet was loaded."""
-    with suppress(PlanwaveError, ValueError):
-        flags = Options.model_validate({"fleet": flow_run.parameters.get("fleet") or "."})
+    with suppress(PlanwaveError):
+        flags = Options(operation=Operation.PLAN, fleet=Path(str(flow_run.parameters.get("fleet") or ".")))
         return notifications_in(ServedRoot.from_environment().confine(flags).fleet)
     return ()
 
