@@ -6,7 +6,7 @@ hash is keyed, and a machine with another key cannot tell whether it has the sam
 
 import hashlib
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -59,18 +59,11 @@ class CodeReader:
         is_public = not has_values or self._is_public(str(fleet), hash_file(fleet))
         return code | {ENTRY: _stored(entry, is_public=is_public)}
 
-    def compare(
-        self, code: Mapping[str, str], workspace: Workspace, sources: Sources, only: Collection[str] | None = None
-    ) -> Comparison:
-        """`code` was stored for this workspace by any clone, and `sources` are its sources in this one.
-
-        `only` narrows that to some files, by their real paths. Those that have been deleted since always count.
-        """
+    def compare(self, code: Mapping[str, str], workspace: Workspace, sources: Sources) -> Comparison:
+        """`code` was stored for this workspace by any clone, and `sources` are its sources in this one."""
         paths = self._named(workspace, sources)
         now = {name: sources.files[path] for name, path in paths.items()} | {ENTRY: _entry(workspace)[0]}
         names = code.keys() | {name for name, path in paths.items() if self._is_code(path, sources)}
-        if only is not None:
-            names = {name for name in names - {ENTRY} if name not in paths or self._real_path(paths[name]) in only}
         verdicts = {name: _matches(code.get(name), now.get(name)) for name in sorted(names)}
         return Comparison(
             differing=tuple(name for name, verdict in verdicts.items() if verdict is False),

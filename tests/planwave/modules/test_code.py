@@ -29,8 +29,8 @@ class Machine:
     def code(self):
         return CodeReader(self.top / "planwave.yaml").code_of(*self._look())
 
-    def compare(self, code, only=None):
-        return CodeReader(self.top / "planwave.yaml").compare(code, *self._look(), only)
+    def compare(self, code):
+        return CodeReader(self.top / "planwave.yaml").compare(code, *self._look())
 
 
 @pytest.fixture
@@ -60,7 +60,6 @@ def test_each_difference_is_named(machines):
     (job.top / "app/run.sh").unlink()
     job.vars = {"size": 2}
     assert job.compare(laptop.code()) == Comparison(("../lib/main.tf", ENTRY, "new.tf", "run.sh"))
-    assert job.compare(laptop.code(), {str(job.top / "app/new.tf")}).differing == ("new.tf", "run.sh")
 
 
 @pytest.mark.parametrize("name", ["secret.auto.tfvars", "prod.tfvars"])
