@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from flows.cli.exiting import deliver
 from flows.server import Api, prefect_api, tune_client
-from flows.server.internals import ended_by_exception, keep_sigterm_handler
+from flows.server.internals import ended_by_exception, keep_sigterm_handler, with_body
 from planwave.errors import PlanwaveError
 from planwave.report.console import make_console
 from planwave.report.terminal import print_lines
@@ -93,8 +93,7 @@ async def run_as_flow(
         tell(_UNRECORDED.format("its server does not answer"))
         os._exit(deliver(code))
 
-    flow = public.with_options()
-    flow.fn = closure
+    flow = with_body(public, closure)
     keep_sigterm_handler()
     running, silences = asyncio.ensure_future(_trouble_with(flow(**parameters, return_state=True))), 0
     # Prefect's client would try for minutes to tell a dead server that the work is done.

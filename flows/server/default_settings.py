@@ -34,6 +34,8 @@ SERVER_SETTINGS = CLIENT_SETTINGS | {
     "PREFECT_SERVER_UI_API_URL": "/api",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+    # A library of the server's would wrap each of its functions in type checks, which only warn.
+    "PY_KEY_VALUE_DISABLE_BEARTYPE": "true",
 }
 
 PRIVATE_SERVER_SETTINGS = {

@@ -10,11 +10,13 @@ import sys
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, nullcontext
+from copy import copy
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 if TYPE_CHECKING:
     import psutil
+    from prefect import Flow
     from prefect.client.schemas.objects import FlowRun, State
     from prefect.deployments.runner import RunnerDeployment
     from prefect.runner import Runner
@@ -83,6 +85,17 @@ def without_schedules(deployment: "RunnerDeployment") -> "RunnerDeployment":
     bare = deployment.model_copy(update={"schedules": None})
     bare.model_fields_set.discard("schedules")
     return bare
+
+
+def with_body(flow: "Flow[..., Any]", body: Callable[..., Any]) -> "Flow[..., Any]":
+    """The same flow around another function, for parameters that the client can encode as they are.
+
+    `with_options` would build the parameters' schema again, and Prefect imports FastAPI only to encode them.
+    """
+    other = copy(flow)
+    other.fn = body
+    other.serialize_parameters = dict  # type: ignore[method-assign, assignment]
+    return other
 
 
 def keep_sigterm_handler() -> None:

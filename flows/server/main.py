@@ -13,7 +13,10 @@ import socket
 import sys
 import threading
 import time
+from collections import defaultdict
+from collections.abc import Callable
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +25,7 @@ if TYPE_CHECKING:
 
 STOP_LIMIT = 50
 EVENT_QUEUE_SIZE = 500_000
+PRIVATE_FLUSH_SECONDS = 0.25
 LOCKED_PATIENCE, LOCKED_PAUSE = 40, 0.02  # Prefect's client waits 60 s for an answer.
 
 
@@ -87,6 +91,60 @@ def widen_event_queues() -> list["asyncio.Queue[Any]"]:
     return queues
 
 
+def flush_task_runs_sooner() -> None:
+    """A command waits until its last task run is stored, and Prefect's setting takes whole seconds only."""
+    from prefect.server.services import task_run_recorder
+
+    consumer: Any = task_run_recorder.consumer
+    task_run_recorder.consumer = lambda **given: consumer(**given | {"flush_every": PRIVATE_FLUSH_SECONDS})  # type: ignore[assignment]
+
+
+def app_with_routes_on_demand() -> "ASGIApp":
+    """Building all routes is over a quarter of the server's start, and a command calls about ten of the 200.
+
+    Routes that could match the same request are built together, and so keep their order.
+    """
+    from prefect.server.utilities.server import PrefectRouter
+
+    unbuilt: defaultdict[tuple[str, str, int], list[Callable[[], None]]] = defaultdict(list)
+    build = PrefectRouter.add_api_route
+
+    def group(method: str, path: str) -> tuple[str, str, int]:
+        parts = path.strip("/").split("/")
+        return method, parts[0], len(parts)
+
+    def put_off(self: PrefectRouter, path: str, endpoint: Callable[..., Any], **kwargs: Any) -> None:
+        for method in kwargs["methods"]:
+            route = partial(build, self, path, endpoint, **kwargs | {"methods": [method]})
+            unbuilt[group(method, self.prefix + path)].append(route)
+
+    PrefectRouter.add_api_route = put_off  # type: ignore[method-assign]
+    from prefect.server.api.server import create_app
+
+    app = create_app(ephemeral=True)
+
+    async def on_demand(scope: "Scope", receive: "Receive", send: "Send") -> None:
+        if scope["type"] == "http":
+            for route in unbuilt.pop(group(scope["method"], scope["path"].removeprefix("/api")), ()):
+                route()
+        await app(scope, receive, send)
+
+    return on_demand
+
+
+def make_app(private: bool) -> "ASGIApp":
+    from prefect.settings import Settings
+
+    # Prefect takes a fifth of a second to hash its settings, as the key for a cache of apps. This process makes one.
+    Settings.hash_key = lambda self: ""  # type: ignore[method-assign]
+    if private:
+        flush_task_runs_sooner()
+        return app_with_routes_on_demand()
+    from prefect.server.api.server import create_app
+
+    return create_app()
+
+
 class RetryWhenLocked:
     """SQLite refuses at once a transaction that read before another one wrote, however long its busy timeout.
 
@@ -148,7 +206,6 @@ def _replaying(received: list["Message"], receive: "Receive") -> "Receive":
 
 async def serve(private: bool, listener: socket.socket, folder: Path, parent: ParentWatch) -> None:
     import uvicorn
-    from prefect.server.api.server import create_app
     from prefect.settings import PREFECT_SERVER_DATABASE_MIGRATE_ON_START, temporary_settings
 
     if PREFECT_SERVER_DATABASE_MIGRATE_ON_START.value():
@@ -156,7 +213,7 @@ async def serve(private: bool, listener: socket.socket, folder: Path, parent: Pa
     queues = widen_event_queues()
     with temporary_settings({PREFECT_SERVER_DATABASE_MIGRATE_ON_START: False}):
         config = uvicorn.Config(
-            RetryWhenLocked(create_app(ephemeral=private)),
+            RetryWhenLocked(make_app(private)),
             lifespan="on",
             log_level="warning",
             access_log=False,

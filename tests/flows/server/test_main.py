@@ -1,5 +1,6 @@
 """What the server's process assumes of Prefect's internals. A failure after an upgrade means that Prefect changed."""
 
+import json
 import os
 import sqlite3
 import subprocess
@@ -8,6 +9,7 @@ from contextlib import closing
 from pathlib import Path
 
 import prefect
+import pytest
 from alembic.script import ScriptDirectory
 
 
@@ -38,3 +40,43 @@ async def burst():
 asyncio.run(burst())
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[12000]\n"
+
+
+@pytest.mark.extended
+def test_routes_that_are_built_on_demand_are_prefects_own_in_their_order(tmp_path):
+    script = """
+import asyncio, json, sys, httpx
+from flows.server.main import make_app
+
+app = make_app(private=sys.argv[1] == "private")
+from prefect.server.api.server import API_ROUTERS
+
+def routes():
+    found = [route for each in API_ROUTERS for route in each.routes]
+    return [[method, route.path] for route in found for method in getattr(route, "methods", ())]
+
+async def ask(paths):
+    async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://127.0.0.1/api") as client:
+        assert (await client.get("/admin/version", auth=("a", "b"))).status_code == 200
+        for method, path in paths:
+            assert (await client.request(method, path)).status_code == 401
+
+before = routes()
+asyncio.run(ask(json.load(sys.stdin)))
+print(json.dumps([before, routes()]))
+"""
+    env = os.environ | {"PREFECT_HOME": str(tmp_path), "PREFECT_SERVER_API_AUTH_STRING": "a:b"}
+    env |= {"PREFECT_SERVER_UI_ENABLED": "false"}
+
+    def routes(kind, paths):
+        command = [sys.executable, "-c", script, kind]
+        return json.loads(subprocess.check_output(command, input=json.dumps(paths), env=env, text=True))
+
+    def rivals(routes):
+        return sorted(routes, key=lambda each: (each[0], each[1].split("/")[1], each[1].rstrip("/").count("/")))
+
+    stock, _ = routes("full", [])
+    assert not [path for _, path in stock if ":path}" in path or path.startswith("/{")]
+    before, after = routes("private", [each for each in reversed(stock) if each[1] != "/ready"])
+    assert before == []
+    assert rivals(after) == rivals(each for each in stock if each[1] != "/ready")
