@@ -7,6 +7,7 @@ what they feed in that wave has succeeded, and the wave's soak and check have pa
 from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import cached_property
 
 from planwave.options import Gate
 
@@ -34,6 +35,21 @@ class EarlierWave:
     gate: Gate
     may_fail: int | None = 0  # None if it consists of whoever took the change, as a wave by size does
 
+    def verdict_on(self, files: Set[str]) -> "Verdict":
+        """Worked out once for all workspaces that have the same files in common with this wave."""
+        shared = frozenset(files & self._files)
+        if shared not in self._verdicts:
+            self._verdicts[shared] = _judge_by(self, shared)
+        return self._verdicts[shared]
+
+    @cached_property
+    def _files(self) -> set[str]:
+        return {file for each in self.members for file in (*each.code, *each.lacks)}
+
+    @cached_property
+    def _verdicts(self) -> dict[frozenset[str], "Verdict"]:
+        return {}
+
 
 @dataclass(frozen=True)
 class Due:
@@ -57,28 +73,34 @@ def judge(files: Set[str], earlier: Iterable[EarlierWave]) -> Verdict:
     """On a workspace that is made of these files."""
     due = []
     for wave in earlier:
-        canaries = [each for each in wave.members if not files.isdisjoint(each.code)]
-        fed = set[str]().union(*(each.feeds for each in canaries))
-        needed = fed.union(each.name for each in canaries)
-        missing = {
-            each.name: each
-            for each in wave.members
-            if (each.name in needed or each.is_awaited) and not (each.has_succeeded and files.isdisjoint(each.lacks))
-        }
-        if unknown := {name for name, each in missing.items() if each.why_not is None}:
-            return Verdict(to_ask=unknown)
-        if missing and (cause := _cause_of_hold(files, canaries, missing, wave.may_fail)):
-            return Verdict(hold=f"wave {wave.number} must run this code first, and {cause.name} {cause.why_not}")
-        counted = [
-            each for each in wave.members if (each.name in needed or each.is_in_change) and each.name not in missing
-        ]
-        # Folders may be copies of each other, so a workspace without a canary waits for the check of the whole wave.
-        unchecked = [each for each in (counted if canaries else wave.members) if not each.has_passed]
-        if unchecked and (wave.gate.check or wave.gate.soak):
-            since = max((each.since for each in counted if each.since and not each.has_passed), default=None)
-            soak_ends = since and since + timedelta(seconds=wave.gate.soak)
-            due.append(Due(wave, {each.name for each in unchecked}, soak_ends))
+        verdict = wave.verdict_on(files)
+        if verdict.to_ask or verdict.hold:
+            return verdict
+        due += verdict.due
     return Verdict(due=due)
+
+
+def _judge_by(wave: EarlierWave, files: Set[str]) -> Verdict:
+    canaries = [each for each in wave.members if not files.isdisjoint(each.code)]
+    fed = set[str]().union(*(each.feeds for each in canaries))
+    needed = fed.union(each.name for each in canaries)
+    missing = {
+        each.name: each
+        for each in wave.members
+        if (each.name in needed or each.is_awaited) and not (each.has_succeeded and files.isdisjoint(each.lacks))
+    }
+    if unknown := {name for name, each in missing.items() if each.why_not is None}:
+        return Verdict(to_ask=unknown)
+    if missing and (cause := _cause_of_hold(files, canaries, missing, wave.may_fail)):
+        return Verdict(hold=f"wave {wave.number} must run this code first, and {cause.name} {cause.why_not}")
+    counted = [each for each in wave.members if (each.name in needed or each.is_in_change) and each.name not in missing]
+    # Folders may be copies of each other, so a workspace without a canary waits for the check of the whole wave.
+    unchecked = [each for each in (counted if canaries else wave.members) if not each.has_passed]
+    if unchecked and (wave.gate.check or wave.gate.soak):
+        since = max((each.since for each in counted if each.since and not each.has_passed), default=None)
+        soak_ends = since and since + timedelta(seconds=wave.gate.soak)
+        return Verdict(due=[Due(wave, {each.name for each in unchecked}, soak_ends)])
+    return Verdict()
 
 
 def _cause_of_hold(

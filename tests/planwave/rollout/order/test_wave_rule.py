@@ -134,6 +134,13 @@ def test_whose_failure_holds_a_workspace(members, may_fail, cause):
     assert verdict.hold == (cause and f"wave 1 must run this code first, and {cause} is failed")
 
 
+def test_a_wave_shares_its_verdict_only_among_workspaces_that_it_cannot_tell_apart():
+    members = [good("x", "a", lacks={"c"}, why_not="is behind", has_passed=False), failed("y", "b")]
+    wave = EarlierWave(1, members, GATE)
+    assert [bool(judge(set(files), [wave]).hold) for files in ("az", "ab", "ac", "c", "a")] == [0, 1, 1, 0, 0]
+    assert wave.verdict_on(set("az")) is wave.verdict_on(set("ay"))
+
+
 def test_a_workspace_without_a_canary_waits_for_the_check_but_not_for_the_soak_of_another_change():
     (due,) = judge({"a"}, [EarlierWave(1, [good("x", "z", has_passed=False)], GATE)]).due
     assert (due.names, due.soak_ends) == ({"x"}, None)
