@@ -123,16 +123,16 @@ class RolloutFiles:
 
     @property
     def clone(self) -> Clone:
-        if self.store.is_shared:
-            self._clone = self._clone or Clone.around(self.home)
-            return self._clone
-        note = read_document(self.folder / "clone.json", _CloneNote)
-        return note.clone if note else Clone.around(self.home)
+        if self._clone is None:
+            note = None if self.store.is_shared else read_document(self.folder / "clone.json", _CloneNote)
+            self._clone = note.clone if note else Clone.around(self.home)
+        return self._clone
 
     def note_clone(self, fleet: Path) -> Clone:
         """Only a home outside the clone needs to be told where that is."""
         if (clone := Clone.of(fleet, self.home)) != Clone.around(self.home):
             write_document(self.folder / "clone.json", _CloneNote(clone=clone))
+            self._clone = None
         return clone
 
     def header(self) -> Header:

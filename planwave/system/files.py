@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+from functools import lru_cache
 from pathlib import Path
 
 USE_UTF8 = "Use a UTF-8 locale such as LC_ALL=C.UTF-8, or set PYTHONUTF8=1."
@@ -48,6 +49,7 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
+@lru_cache(maxsize=4096)
 def file_name_for(name: str) -> str:
     """Readable, safe as one part of a path, and distinct for distinct names even where case is ignored."""
     readable = re.sub(r"[^A-Za-z0-9_]+", "-", name).strip("-")[-60:]
