@@ -88,13 +88,15 @@ def without_schedules(deployment: "RunnerDeployment") -> "RunnerDeployment":
 
 
 def with_body(flow: "Flow[..., Any]", body: Callable[..., Any]) -> "Flow[..., Any]":
-    """The same flow around another function, for parameters that the client can encode as they are.
+    """The same flow around another function, whose parameters are only recorded.
 
-    `with_options` would build the parameters' schema again, and Prefect imports FastAPI only to encode them.
+    `with_options` would build their schema again, and Prefect would import FastAPI only to encode them.
     """
+    from pydantic_core import to_jsonable_python
+
     other = copy(flow)
-    other.fn = body
-    other.serialize_parameters = dict  # type: ignore[method-assign, assignment]
+    other.fn, other.should_validate_parameters = body, False
+    other.serialize_parameters = to_jsonable_python  # type: ignore[method-assign, assignment]
     return other
 
 

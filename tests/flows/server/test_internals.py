@@ -210,3 +210,15 @@ async def test_prefects_own_entries_about_a_task_can_be_edited(in_prefect):
     internals.flush_client()
     (entry,) = [each for each in stored.logs(in_prefect, state.state_details.flow_run_id) if each["task_run_id"]]
     assert entry["message"].startswith("app: Task run failed")
+
+
+def test_a_flow_with_another_body_records_its_parameters_and_leaves_the_original_alone(in_prefect):
+    @flow
+    def public(fleet: Path, select: list[str]):
+        return "public"
+
+    state = internals.with_body(public, lambda fleet, select: "other")(Path("stacks"), ("a",), return_state=True)
+    with get_client(sync_client=True) as client:
+        recorded = client.read_flow_run(state.state_details.flow_run_id).parameters
+    assert (state.result(), recorded) == ("other", {"fleet": "stacks", "select": ["a"]})
+    assert (public.fn(None, None), public.should_validate_parameters) == ("public", True)
