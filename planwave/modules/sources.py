@@ -46,7 +46,7 @@ def read_sources(
     """`data` holds the engine's data directories."""
     spec, root = spec_of(workspace), real_path(module.path)
     children, gaps, values = module.local_modules, module.problems, dict[str, Value]()
-    if module.has_computed_sources or any(map(uses_files, (root, *children))):
+    if needs_values := _may_use_files(module, root):
         values = known_values(module, workspace, environment=os.environ, text_vars=text_vars)
     if module.has_computed_sources:
         evaluated = evaluate_module(module, spec.workspace, values)
@@ -55,7 +55,7 @@ def read_sources(
     variables = {name: each for name, each in given.items() if each != (None, None)}
     data_dir = data_dir_of(data.parent, workspace)
     return (
-        code_sources(module, spec.workspace, values, children)
+        code_sources(module, spec.workspace, values if needs_values else None, children)
         | entry_sources(workspace, engine=engine, data=data)
         | (fetched_sources((root, *children), root, data_dir, root) if with_fetched else Sources())
         | Sources(settings={"variables": hash_of(variables)}, gaps=gaps)
@@ -63,12 +63,19 @@ def read_sources(
 
 
 def code_sources(
-    module: ParsedModule, workspace: str | None, values: Mapping[str, Value], further_children: Sequence[Path] = ()
+    module: ParsedModule,
+    workspace: str | None,
+    values: Mapping[str, Value] | None,
+    further_children: Sequence[Path] = (),
 ) -> Sources:
-    """The files in a module and its local children, and those that their code reads, runs or writes."""
+    """The files in a module and its local children, and those that their code reads, runs or writes.
+
+    `values` is None for code that is known to use no files.
+    """
     root = real_path(module.path)
-    may_use_files = module.has_computed_sources or any(map(uses_files, (root, *module.local_modules)))
-    uses = find_file_uses(root, workspace, values) if may_use_files else FileUses()
+    uses = (
+        find_file_uses(root, workspace, values) if values is not None and _may_use_files(module, root) else FileUses()
+    )
     beside = set(module_files(module, further_children))
     loaded = {file for file in beside if is_loaded(file, root)}
     read = files_matching(root, _patterns_read(uses), uses)
@@ -99,7 +106,7 @@ def entry_sources(workspace: Workspace, *, engine: str, data: Path) -> Sources:
         scripts = {program for program in named.programs if text_of(program, 1024) is not None}
         found |= _named_sources(NamedFiles(named.scripts, named.programs - scripts, tracked | scripts))
     settings = {"entry in the fleet file": entry_hash(workspace), "engine": hash_of(engine)}
-    inherited = {name: value for name, value in os.environ.items() if _OF_A_PROVIDER.match(name)}
+    inherited = {name: os.environ[name] for name in filter(_OF_A_PROVIDER.match, os.environ)}
     copied = {name: os.environ.get(source, "") for name, source in spec.from_env.items()}
     if places := places_among({name: value for name, value in inherited.items() if name not in spec.env} | copied):
         settings["environment"] = hash_of(places)
@@ -143,6 +150,10 @@ def credential_sources(spec: TofuSpec) -> list[object]:
 
 def is_loaded(file: Path, root: Path) -> bool:
     return bool(configuration_files([file.name]) or (file.parent == root and is_loaded_unasked(file.name)))
+
+
+def _may_use_files(module: ParsedModule, root: Path) -> bool:
+    return module.has_computed_sources or any(map(uses_files, (root, *module.local_modules)))
 
 
 def _files(read: set[Path], others: set[Path], private: set[Path]) -> Sources:
