@@ -78,5 +78,5 @@ print(json.dumps([before, routes()]))
     stock, _ = routes("full", [])
     assert not [path for _, path in stock if ":path}" in path or path.startswith("/{")]
     before, after = routes("private", [each for each in reversed(stock) if each[1] != "/ready"])
-    assert before == []
+    assert before == [["POST", "/ui/schemas/validate"]]  # the one that is on a plain router of FastAPI
     assert rivals(after) == rivals(each for each in stock if each[1] != "/ready")
