@@ -40,11 +40,7 @@ EXPIRY = 0.4
 # Each takes one safeguard out, and names the problem that the oracle must then find.
 BREAKS: dict[str, tuple[str, Callable[..., object], str]] = {
     "lease": ("planwave.record.leases.Lease.try_take", lambda self: None, "two at once"),
-    "fence": (
-        "planwave.rollout.attempt.workspace_lock.WorkspaceLock.make_sure",
-        lambda self: asyncio.sleep(0),
-        "two at once",
-    ),
+    "fence": ("planwave.record.owners.Ownership._is_ours", lambda self, beat: True, "two at once"),
     "rule": ("planwave.rollout.order.wave_gate.judge", lambda files, earlier: Verdict(), "unchecked code"),
     "commits": ("planwave.checks.rules.commits.Commits.is_older", lambda *arguments: False, "older commit"),
 }
