@@ -17,7 +17,7 @@ from planwave.prepare.connect import connect
 from planwave.record.history import find_meant
 from planwave.record.meant_rollout import to_cancel
 from planwave.record.migration import open_record
-from planwave.record.owners import TIMES
+from planwave.record.owners import TIMES, is_alive_elsewhere
 from planwave.record.rollouts import CancelRequest, Journal
 from planwave.rollout.hooks import Hooks
 from planwave.rollout.start import cancel_dead
@@ -33,7 +33,12 @@ def cancel(rollout_id: str | None, fleet: Path, *, drain: bool, force: bool, as_
     journal = find_meant(home_of(fleet), rollout_id, "cancel", to_cancel)
     request = CancelRequest(drain=drain, force=force)
     if journal.is_shared:
-        open_record(journal.home, to_write=True)
+        record = open_record(journal.home, to_write=True)
+        if rollout_id is None and is_alive_elsewhere(record, journal.id):
+            raise BadInput(
+                f"Nothing is running here. To stop the rollout that {journal.header().started_by} is running, "
+                f"name it: planwave cancel {journal.id}"
+            )
     if was_alive := journal.is_alive:
         journal.request_cancel(request)
         tell(f"Asked rollout {journal.id} to stop. Waiting until it has; it goes on stopping if you leave.")

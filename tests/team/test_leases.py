@@ -221,7 +221,11 @@ async def test_a_live_job_is_cancelled_from_another_clone(jobs, tmp_path, planwa
     jobs.start(expiry=60, person=Undecided(tmp_path / "approved"))
     await eventually((tmp_path / "asked").exists)
 
-    result = await asyncio.to_thread(planwave, "cancel", "--json", env=jobs.ben.env, cwd=jobs.ben.folder)
+    unnamed = await asyncio.to_thread(planwave, "cancel", env=jobs.ben.env, cwd=jobs.ben.folder)
+    assert unnamed.code == 3, unnamed
+    command = unnamed.stderr.split("name it: planwave")[1].split()
+
+    result = await asyncio.to_thread(planwave, *command, "--json", env=jobs.ben.env, cwd=jobs.ben.folder)
 
     assert (result.code, result.outcomes, jobs.applies) == (0, {"app": "cancelled"}, 0), result
 
