@@ -1,4 +1,4 @@
-# A Prefect server on PostgreSQL, two workers in the work pool `tofu`, and `planwave serve`. See docs/workers.md.
+# A Prefect server on PostgreSQL, two workers in the work pool `tofu`, and `planwave serve`. See docs/prefect.md.
 name: planwave
 
 x-image: &image

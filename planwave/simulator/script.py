@@ -37,12 +37,14 @@ class Script:
     # A function is given the run's variables, as HCL literals.
     outputs: Mapping[str, Any] | Callable[[Mapping[str, str]], Mapping[str, Any]] = field(default_factory=dict)
     drift: Sequence[Change] = ()
+    # An applied change is not planned again until it or the run's variables differ, or it is destroyed.
     converges: bool = True
     plan_seconds: float | None = None
     apply_seconds: float | None = None
     plan_log: Sequence[str] = ()
     apply_log: Sequence[str] = ()
 
+    # Further stages: fetching, run tasks, an OPA evaluation, a cost estimate and a Sentinel check.
     fetch: bool = False
     tasks: Mapping[StageName, Verdict] = field(default_factory=dict)
     opa: Verdict | None = None
@@ -56,13 +58,13 @@ class Script:
     fail_applies: int = 0
     error: str = "The provider returned an error"
     error_detail: str = ""
-    errored_state: bool = False
+    errored_state: bool = False  # the failed apply cannot save its state
     hang: Literal["plan", "apply"] | None = None
-    ignores_cancel: bool = False
+    ignores_cancel: bool = False  # only a force-cancel ends the run
     # Shown after the last check. The run passes through it, rests in it for confirmation, or never leaves it.
     unknown_status: str | None = None
     unknown_is: Literal["passing", "confirmable", "stuck"] = "passing"
-    jump_to_applied: bool = False
+    jump_to_applied: bool = False  # nothing shows between the confirmation and `applied`
     # Of a failure: the line of main.tf and the resource that its error names, or a log that ends with no error.
     error_line: int | None = None
     error_address: str | None = None

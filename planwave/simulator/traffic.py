@@ -14,7 +14,7 @@ _RUN_LIST = re.compile(r"(workspaces|organizations)/([^/]+)/runs(/queue)?")
 
 @dataclass(slots=True)
 class Fault:
-    """Spoil requests whose path beneath the API base matches `path` in full. Log reads have the path `log`."""
+    """Spoil requests whose path beneath the API base matches `path` in full. Two more paths are `log` and `upload`."""
 
     method: str
     path: str

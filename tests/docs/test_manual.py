@@ -43,14 +43,12 @@ def test_the_first_rollout_prints_what_the_page_says(planwave, fleet):
 @pytest.mark.extended
 def test_the_python_examples_run(planwave, fleet):
     module(fleet / "app")
-    save_named_files("extending.md", fleet)
-    one_module = next(block for block in blocks("opentofu.md", "python") if "apply_one" in block)
-    (fleet / "one.py").write_text(f"{one_module}\nimport asyncio\nasyncio.run(apply_one(Path('solo')))")
+    save_named_files("python.md", fleet)
 
-    promoted = subprocess.run([sys.executable, "promote.py"], cwd=fleet, capture_output=True, text=True, check=True)
-    assert "Applied ['app']" in promoted.stdout
+    released = subprocess.run([sys.executable, "release.py"], cwd=fleet, capture_output=True, text=True, check=True)
+    assert "Applied ['app']" in released.stdout
     module(fleet / "solo")
-    subprocess.run([sys.executable, "one.py"], cwd=fleet, capture_output=True, check=True)
+    subprocess.run([sys.executable, "apply_one.py"], cwd=fleet, capture_output=True, check=True)
     assert (fleet / "solo" / "terraform.tfstate").exists()
 
 

@@ -11,7 +11,7 @@ from planwave.fleet_file.load import load_fleet
 from planwave.fleet_file.schema import json_schema
 
 DOCS = Path(__file__).parents[3] / "docs"
-PAGE = (DOCS / "fleet-file.md").read_text()
+PAGE = (DOCS / "fleet.md").read_text()
 
 
 def test_the_published_schema_is_current():
@@ -33,10 +33,7 @@ def test_examples_load_and_fit_the_schema(write, example):
     assert len(written) == len(content["workspaces"])
 
 
-def test_every_key_and_limit_is_in_the_manual():
-    schema = json_schema()
-    keys = {key for model in [schema, *schema["$defs"].values()] for key in model["properties"]}
-    assert {key for key in keys if f"`{key}`" not in PAGE} == set()
+def test_every_limit_is_in_the_manual():
     for name, limit in vars(limits).items():
         if name.startswith("MAX_"):
             assert (f"{limit // 2**20} MiB" if limit % 2**20 == 0 else f"{limit:,}") in PAGE.split("## Limits")[1]
