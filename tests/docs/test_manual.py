@@ -47,9 +47,9 @@ def test_the_python_examples_run(planwave, fleet):
 
     released = subprocess.run([sys.executable, "release.py"], cwd=fleet, capture_output=True, text=True, check=True)
     assert "Applied ['app']" in released.stdout
-    module(fleet / "solo")
+    (fleet / "app" / "terraform.tfstate").unlink()
     subprocess.run([sys.executable, "apply_one.py"], cwd=fleet, capture_output=True, check=True)
-    assert (fleet / "solo" / "terraform.tfstate").exists()
+    assert (fleet / "app" / "terraform.tfstate").exists()
 
 
 def test_every_command_line_parses():

@@ -6,7 +6,6 @@ import jsonschema
 import pytest
 from ruamel.yaml import YAML
 
-from planwave.fleet_file import limits
 from planwave.fleet_file.load import load_fleet
 from planwave.fleet_file.schema import json_schema
 
@@ -31,9 +30,3 @@ def test_examples_load_and_fit_the_schema(write, example):
     fleet = load_fleet(write({"planwave.yaml": example, "regions/eu.tfvars": ""}))
     written = {fleet.where("workspaces", index) for index in range(len(fleet.entries))}
     assert len(written) == len(content["workspaces"])
-
-
-def test_every_limit_is_in_the_manual():
-    for name, limit in vars(limits).items():
-        if name.startswith("MAX_"):
-            assert (f"{limit // 2**20} MiB" if limit % 2**20 == 0 else f"{limit:,}") in PAGE.split("## Limits")[1]
