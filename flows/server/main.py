@@ -96,7 +96,7 @@ def flush_task_runs_sooner() -> None:
     from prefect.server.services import task_run_recorder
 
     consumer: Any = task_run_recorder.consumer
-    task_run_recorder.consumer = lambda **given: consumer(**given | {"flush_every": PRIVATE_FLUSH_SECONDS})  # type: ignore[assignment]
+    task_run_recorder.consumer = lambda **given: consumer(**given | {"flush_every": PRIVATE_FLUSH_SECONDS})
 
 
 def app_with_routes_on_demand() -> "ASGIApp":
