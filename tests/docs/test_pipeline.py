@@ -55,13 +55,14 @@ def step_of(workflow, name):
 def test_actionlint_accepts_the_github_workflows(tmp_path):
     for name, example in WORKFLOWS.items():
         shutil.copy(example, tmp_path / name)
+    shutil.copy(EXAMPLES / "github-promote.yml", tmp_path / "promote.yml")
     (tmp_path / "broken.yml").write_text(WORKFLOWS["apply.yml"].read_text().replace("needs: apply", "needs: typo"))
     actionlint = engines.install("actionlint", "1.7.12") / "bin" / "actionlint"
 
     def lint(*names):
         return subprocess.run([actionlint, *names], cwd=tmp_path, capture_output=True, text=True, check=False)
 
-    accepted = lint(*WORKFLOWS)
+    accepted = lint(*WORKFLOWS, "promote.yml")
     assert (accepted.returncode, accepted.stdout) == (0, "")
     assert "typo" in lint("broken.yml").stdout
 
