@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from planwave.model.report import CheckResult
 from planwave.record.clones import Clone
 from planwave.record.documents import FORMAT, Apply, LastState, LastUse, Marks, Stored, Success, WorkspaceRecord
 from planwave.record.leases import Holder, LeaseRecord
@@ -106,7 +107,21 @@ class Conversion:
             keys = {entry.name: entry.key for entry in header.workspaces}
             for check in header.checks:
                 for name in keys.keys() & check.workspaces if check.passed else ():
-                    self._record.note_check_passed(keys[name], check.started_at, check.finished_at)
+                    self._note_check_passed(keys[name], check)
+
+    def _note_check_passed(self, key: str, check: CheckResult) -> None:
+        """It vouches for the last apply that ended before it began."""
+
+        def mark(workspace: WorkspaceRecord) -> None:
+            for place, apply in reversed(list(enumerate(workspace.applies))):
+                if apply.outcome in (Outcome.APPLIED, Outcome.NO_CHANGES) and apply.at and apply.at <= check.started_at:
+                    checked_at = apply.checked_at or check.finished_at or datetime.now(UTC)
+                    workspace.applies[place] = apply.model_copy(update={"checked_at": checked_at})
+                    return
+                if apply.may_have_changed:
+                    return
+
+        self._record.change(key, mark)
 
     def _pin(self, files: RolloutFiles, old: dict[str, Any]) -> None:
         clone, paths = files.clone, [path.encode().decode("unicode_escape") for path, _ in old.get("files", ())]

@@ -3,7 +3,6 @@
 import socket
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
-from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
@@ -23,7 +22,6 @@ from planwave.record.documents import (
 )
 from planwave.record.store import ABSENT, Conflict, FolderStore, Store
 from planwave.system.files import file_name_for
-from planwave.vocabulary import Outcome
 
 StoredT = TypeVar("StoredT", bound=Stored)
 ItemT = TypeVar("ItemT")
@@ -197,20 +195,6 @@ class Record:
 
     def note_apply(self, key: str, apply: Apply) -> None:
         self.change(key, lambda workspace: workspace.add(apply))
-
-    def note_check_passed(self, key: str, began_at: datetime, ended_at: datetime | None = None) -> None:
-        """It vouches for the last apply that ended before it began."""
-
-        def mark(workspace: WorkspaceRecord) -> None:
-            for place, apply in reversed(list(enumerate(workspace.applies))):
-                if apply.outcome in (Outcome.APPLIED, Outcome.NO_CHANGES) and apply.at and apply.at <= began_at:
-                    checked_at = apply.checked_at or ended_at or datetime.now(UTC)
-                    workspace.applies[place] = apply.model_copy(update={"checked_at": checked_at})
-                    return
-                if apply.may_have_changed:
-                    return
-
-        self.change(key, mark)
 
     def applies(self, name: str, clone: Clone | None = None, keys: Sequence[str] | None = None) -> list[Apply]:
         """To each state that the workspace has had. With a clone, not those of a namesake in another repository."""

@@ -80,11 +80,6 @@ class CodePin:
             self._fetched = Fetched(first={key: each for key, each in self._fetched.first.items() if key not in moved})
             write_fetched(self._journal, self._fetched)
 
-    def code_of(self, name: str) -> set[str]:
-        """The files that it reads, with links followed, since that is one way for folders to share code."""
-        read = self.sources[name].read if name in self.sources else ()
-        return {str(in_working_tree(self._real_path(path))) for path in read}
-
     async def read(self, name: str) -> Sources | None:
         workspace = self._workspaces[name]
         return await self._backends[workspace.backend].sources(workspace)
