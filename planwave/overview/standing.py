@@ -18,8 +18,6 @@ from planwave.vocabulary import Frozen, Operation, Outcome
 from planwave.wording.durations import format_moment
 from planwave.wording.text import count, some
 
-_SUCCEEDED = (Outcome.APPLIED, Outcome.NO_CHANGES)
-
 
 class Status(StrEnum):
     """What needs attention comes first."""
@@ -90,8 +88,8 @@ class Overview(Frozen):
 
 def add_applies(row: Standing, applies: Sequence[Apply], compare: Callable[[Apply], Comparison] | None) -> None:
     """`applies` are oldest first. `compare` is None if this clone does not hold the workspace's code."""
-    ran = [each for each in applies if each.may_have_changed or each.outcome in _SUCCEEDED]
-    whole = max((at for at, each in enumerate(ran) if each.outcome in _SUCCEEDED and not each.is_partial), default=None)
+    ran = [each for each in applies if each.may_have_changed or each.has_succeeded]
+    whole = max((at for at, each in enumerate(ran) if each.is_settled), default=None)
     if whole is None:
         row.statuses[Status.NEVER_APPLIED] = "only in part" if ran else ""
     elif ran[whole].operation is Operation.DESTROY:
@@ -131,7 +129,7 @@ def _add_origin(row: Standing, ran: Sequence[Apply]) -> None:
     row.commit, row.dirty = ran[-1].commit, ran[-1].dirty
     first = ran[-1]
     for earlier in reversed(ran[:-1]):
-        is_alike = earlier.outcome in _SUCCEEDED and (earlier.operation, earlier.code) == (first.operation, first.code)
+        is_alike = earlier.has_succeeded and (earlier.operation, earlier.code) == (first.operation, first.code)
         if first.outcome is Outcome.APPLIED or not is_alike:
             break
         first = earlier
@@ -152,7 +150,7 @@ def _add_comparison(row: Standing, since: Sequence[Apply], compare: Callable[[Ap
     elif unknown := list(dict.fromkeys(name for each in found for name in each.unknown)):
         row.statuses[Status.UNVERIFIED] = f"cannot compare {some(unknown, 2)}"
     else:
-        row.is_current = all(each.outcome in _SUCCEEDED for each in changing)
+        row.is_current = all(each.has_succeeded for each in changing)
         row.statuses[Status.CURRENT if row.is_current else Status.BEHIND] = "" if row.is_current else "partly applied"
 
 
@@ -164,7 +162,7 @@ def _add_trouble(
     if ran and ran.outcome in (None, Outcome.UNKNOWN, Outcome.STARTED):
         if not (row.held_by and ran.outcome is None):
             row.statuses[Status.UNKNOWN] = f"nobody saw the end of {_attempt(ran)}"
-    elif ran and ran.outcome not in _SUCCEEDED:
+    elif ran and not ran.has_succeeded:
         row.statuses[Status.FAILED] = f"{_attempt(ran)} stopped part way"
     elif last.outcome is Outcome.FAILED and not (row.is_current and compare and compare(last).differing):
         row.statuses[Status.FAILED] = f"{_attempt(last)} changed nothing"

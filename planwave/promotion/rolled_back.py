@@ -10,10 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from planwave.promotion.members import Member
-from planwave.record.documents import Apply
 from planwave.record.rollbacks import rolled_back
 from planwave.system.checkout import ask_git
-from planwave.vocabulary import Outcome
 
 Lines = Counter[tuple[str, str]]  # by file and text, how many more there are than before
 
@@ -35,14 +33,14 @@ def undone_among(members: Iterable[Member], path_of: Callable[[str, str], str]) 
         applies = list(member.applies)
         for bad in rolled_back(applies):
             earlier = (each for each in reversed(applies[: applies.index(bad)]) if each.rollout_id != bad.rollout_id)
-            before = next(filter(_is_settled, earlier), None)
+            before = next((each for each in earlier if each.is_settled), None)
             if bad.rollback_of or not (bad.commit and before and before.commit):
                 continue
             undone = found.setdefault(bad.rollout_id, Undone(bad.rollout_id, bad.commit))
             names = {name for name, _ in (bad.code or {}).items() ^ (before.code or {}).items()}
             undone.files.setdefault(before.commit, set()).update(path_of(member.name, name) for name in names)
             last = max(place for place, each in enumerate(applies) if each.rollback_of == bad.rollout_id)
-            undone.shipped_since |= {each.commit for each in applies[last + 1 :] if each.commit and _is_settled(each)}
+            undone.shipped_since |= {each.commit for each in applies[last + 1 :] if each.commit and each.is_settled}
     return list(found.values())
 
 
@@ -92,7 +90,3 @@ def changed_lines(top: Path, older: str, newer: str, paths: Collection[str]) -> 
             text = "".join(line[1:].split())
             lines[file, text] += (1 if line[0] == "+" else -1) * any(map(str.isalnum, text))
     return lines
-
-
-def _is_settled(apply: Apply) -> bool:
-    return apply.outcome in (Outcome.APPLIED, Outcome.NO_CHANGES) and not apply.is_partial

@@ -88,6 +88,15 @@ class Apply(RunSummary):
     check_failed_at: datetime | None = None
     checked_with: str | None = None  # a hash of that soak and check
 
+    @property
+    def has_succeeded(self) -> bool:
+        return self.outcome in (Outcome.APPLIED, Outcome.NO_CHANGES)
+
+    @property
+    def is_settled(self) -> bool:
+        """It left the whole state as its code, or a destroy, would have it."""
+        return self.has_succeeded and not self.is_partial
+
 
 def turn_of(apply: Apply) -> tuple[str, str, int]:
     return apply.rollout_id, apply.workspace, apply.turn

@@ -114,7 +114,7 @@ class Conversion:
 
         def mark(workspace: WorkspaceRecord) -> None:
             for place, apply in reversed(list(enumerate(workspace.applies))):
-                if apply.outcome in (Outcome.APPLIED, Outcome.NO_CHANGES) and apply.at and apply.at <= check.started_at:
+                if apply.has_succeeded and apply.at and apply.at <= check.started_at:
                     checked_at = apply.checked_at or check.finished_at or datetime.now(UTC)
                     workspace.applies[place] = apply.model_copy(update={"checked_at": checked_at})
                     return

@@ -37,7 +37,7 @@ class Period:
 
     @property
     def has_succeeded(self) -> bool:
-        return self.last.outcome in (Outcome.APPLIED, Outcome.NO_CHANGES)
+        return self.last.has_succeeded
 
     @property
     def runs_its_code(self) -> bool:

@@ -16,7 +16,7 @@ from planwave.record.record import Record
 from planwave.record.rollout_documents import MAY_HAVE_CHANGED, Entry, RunRecord
 from planwave.record.rollouts import Journal, find_journal, journals
 from planwave.specs.undoing import OldSetting, Undoing
-from planwave.vocabulary import SENSITIVE, Operation, Outcome
+from planwave.vocabulary import SENSITIVE, Operation
 
 
 @dataclass
@@ -88,7 +88,7 @@ def _add(found: Rollback, journal: Journal, entry: Entry, run: RunRecord) -> Non
     applies, row = _applies_of(journal.store, entry), run.row
     own = [each for each in applies if each.rollout_id == journal.id]
     earlier = applies[: applies.index(own[0])] if own else []
-    before = next((each for each in reversed(earlier) if _settled_it(each)), None)
+    before = next((each for each in reversed(earlier) if each.is_settled), None)
     kept = [each for each in row.settings if each.result in (SettingResult.KEPT, SettingResult.UNSETTLED)]
     has_code_here = bool(entry.folder or any(each.sources or each.code for each in own))
     if obstacle := (_why_no_commit(before) if has_code_here else None) or _why_not_put_back(run, journal):
@@ -114,11 +114,6 @@ def _applies_of(record: Record, entry: Entry) -> list[Apply]:
     alike = [each for each in record.named(entry.name).folders if each.rsplit("@", 1)[0] == key.rsplit("@", 1)[0]]
     keys = alike if key.startswith(BY_FOLDER) else [key]
     return sorted(record.applies(entry.name, keys=keys), key=lambda each: each.at or datetime.min.replace(tzinfo=UTC))
-
-
-def _settled_it(apply: Apply) -> bool:
-    """It left the state as its code, or a destroy, would have it."""
-    return apply.outcome in (Outcome.APPLIED, Outcome.NO_CHANGES) and not apply.is_partial
 
 
 def _why_no_commit(before: Apply | None) -> str | None:
