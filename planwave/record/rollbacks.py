@@ -13,7 +13,7 @@ from planwave.options import LAST_ROLLOUT
 from planwave.record.clones import BY_FOLDER, Clone
 from planwave.record.documents import Apply
 from planwave.record.record import Record
-from planwave.record.rollout_documents import MAY_HAVE_CHANGED, Entry, RunRecord
+from planwave.record.rollout_documents import Entry, RunRecord
 from planwave.record.rollouts import Journal, find_journal, journals
 from planwave.specs.undoing import OldSetting, Undoing
 from planwave.vocabulary import SENSITIVE, Operation
@@ -67,11 +67,9 @@ def _last_to_apply(home: Home, fleet: Path) -> Journal:
     wanted = Clone.of(fleet, home).name_of_fleet(fleet).rpartition("//")[2]
     for journal in journals(home):
         header = journal.header()
-        if header.operation.applies and journal.clone.name_of_fleet(header.fleet).rpartition("//")[2] == wanted:
-            if header.rollback_of and any(_changed_by(journal)):
-                return find_journal(home, header.rollback_of)
-            if any(_changed_by(journal)):
-                return journal
+        is_ours = journal.clone.name_of_fleet(header.fleet).rpartition("//")[2] == wanted
+        if header.operation.applies and is_ours and any(_changed_by(journal)):
+            return find_journal(home, header.rollback_of) if header.rollback_of else journal
     raise BadInput("No recorded rollout of this fleet has applied anything. Use `planwave apply --at COMMIT`.")
 
 
@@ -79,8 +77,7 @@ def _changed_by(journal: Journal) -> Iterator[tuple[Entry, RunRecord]]:
     header = journal.header()
     for entry in header.workspaces if header.operation.applies else ():
         run = journal.record(entry)
-        did_earlier = any(each.outcome in MAY_HAVE_CHANGED for each in run.row.earlier)
-        if run.may_have_changed or did_earlier or run.row.keeps_a_new_setting:
+        if run.may_have_changed_in_any_turn or run.row.keeps_a_new_setting:
             yield entry, run
 
 

@@ -140,6 +140,10 @@ class RunRecord(OfRollout):
         return self.partly_applied or self.may_have_changed_in_this_turn
 
     @property
+    def may_have_changed_in_any_turn(self) -> bool:
+        return self.may_have_changed or any(each.outcome in MAY_HAVE_CHANGED for each in self.row.earlier)
+
+    @property
     def may_have_changed_in_this_turn(self) -> bool:
         is_partial = self.partly_applied and self.partly_applied_in in (None, len(self.row.earlier))
         is_in_flight = self.attempt is not None and self.attempt.confirmed

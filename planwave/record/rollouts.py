@@ -21,15 +21,7 @@ from planwave.record.leases import Holder, Lease
 from planwave.record.migration import open_record, open_work_folder, reach_record
 from planwave.record.owners import AlreadyOwned, Ownership, await_sign_of_life, heartbeat_path, is_alive, owning
 from planwave.record.record import Record
-from planwave.record.rollout_documents import (
-    MAY_HAVE_CHANGED,
-    Entry,
-    Header,
-    PrivateFlags,
-    RunRecord,
-    read_document,
-    write_document,
-)
+from planwave.record.rollout_documents import Entry, Header, PrivateFlags, RunRecord, read_document, write_document
 from planwave.record.rollout_files import RolloutFiles
 from planwave.record.shared.fleet_index import index_of
 from planwave.record.store import FolderStore
@@ -121,11 +113,7 @@ class Journal(RolloutFiles):
         with self.reading_from(self.fetch()):
             header = self.header()
             records = [self.record(entry) for entry in header.workspaces if header.operation.applies]
-        return [
-            each.row.name
-            for each in records
-            if each.may_have_changed or any(run.outcome in MAY_HAVE_CHANGED for run in each.row.earlier)
-        ]
+        return [each.row.name for each in records if each.may_have_changed_in_any_turn]
 
     def refuse_if_foreign(self) -> None:
         """Its names and paths would be taken for ours."""
