@@ -7,8 +7,7 @@ from planwave.checks.results import Hold, PlanAgain
 
 
 async def check(facts: Facts) -> Hold | PlanAgain | None:
-    has_new_setting = facts.run is not None and any(each.differs for each in facts.run.request.settings)
-    if facts.is_confirmed or not (facts.has_changes or has_new_setting):
+    if facts.is_confirmed or not (facts.has_changes or facts.changes_settings):
         return None
     objection = await facts.ask_waves()
     if isinstance(objection, Hold) and facts.reviewed is not None:

@@ -72,3 +72,8 @@ class Facts:
     @property
     def has_changes(self) -> bool:
         return self.plan is not None and self.plan.has_changes
+
+    @property
+    def changes_settings(self) -> bool:
+        """Then the workspace changes even if its plan is empty."""
+        return self.run is not None and self.run.request.changes_settings

@@ -14,9 +14,8 @@ async def before_attempt(facts: Facts) -> Hold | None:
 
 
 async def after_plan(facts: Facts) -> Hold | None:
-    """Before anybody is asked to approve it. New settings change a workspace even if its plan is empty."""
-    has_new_settings = facts.run is not None and any(each.differs for each in facts.run.request.settings)
-    return await check(facts) if facts.has_changes or has_new_settings else None
+    """Before anybody is asked to approve it."""
+    return await check(facts) if facts.has_changes or facts.changes_settings else None
 
 
 async def check(facts: Facts) -> Hold | None:

@@ -21,7 +21,7 @@ async def after_plan(facts: Facts) -> Hold | None:
     """A plan without changes gets no approval, so this is the last word on its settings."""
     if facts.has_changes or not facts.options.operation.applies or facts.options.auto_approve:
         return None
-    if _was_deferred(facts) and facts.run and any(each.differs for each in facts.run.request.settings):
+    if _was_deferred(facts) and facts.changes_settings:
         return Hold(
             "its settings were deferred in the reviewed report; review them now and pass this rollout's "
             "report to --approve-from, or add --auto-approve for deferred rows",

@@ -76,6 +76,10 @@ class Request:
     def operation(self) -> Operation:
         return self.plan.operation
 
+    @property
+    def changes_settings(self) -> bool:
+        return any(each.differs for each in self.settings)
+
 
 class Run(Protocol):
     """A backend's view of one attempt: what is asked, and where to put what it learns."""

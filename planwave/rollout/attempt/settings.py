@@ -48,7 +48,7 @@ class AttemptSettings:
                 raise RunEnded(f"the value for {secrets[0]} holds a secret, which --set-var would store in clear")
             run.request = replace(run.request, settings=await self.backend.settings.read(run, overrides))
             self._record(run.request.settings)
-            run.remember(changes_settings=any(each.differs for each in run.request.settings))
+            run.remember(changes_settings=run.request.changes_settings)
         return [self._masked(each) for each in run.request.settings]
 
     async def place(self, run: RecordedRun) -> None:
@@ -66,7 +66,7 @@ class AttemptSettings:
 
         It then applies with settings that the workspace lacks, and they cannot wait for a prompt that may stay open.
         """
-        if not (any(each.differs for each in run.request.settings) and isinstance(self.backend, ChangesSettings)):
+        if not (run.request.changes_settings and isinstance(self.backend, ChangesSettings)):
             return await asking
         async with meanwhile(asking) as answer, meanwhile(self.backend.await_decision_elsewhere(run)) as confirmed:
             await asyncio.wait([answer, confirmed], return_when=asyncio.FIRST_COMPLETED)

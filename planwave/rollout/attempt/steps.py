@@ -234,7 +234,7 @@ class Attempt:
             return objection
         if options.operation.applies and not self.facts.has_changes:
             # No confirmation follows, so the workspace takes its new settings and its uploaded code now.
-            if any(each.differs for each in run.request.settings):
+            if run.request.changes_settings:
                 await self.settings.place(run)
             if options.operation is Operation.APPLY and not options.target and isinstance(self._backend, UploadsCode):
                 await self._backend.keep_unchanged_code(run)
