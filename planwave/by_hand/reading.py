@@ -1,9 +1,7 @@
 """Reads outputs without a rollout."""
 
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
 
 from planwave.errors import PlanwaveError
 from planwave.model.backend import Backend
@@ -18,7 +16,7 @@ from planwave.vocabulary import Outputs
 @contextmanager
 def outputs_reader(spec: RolloutSpec, backends: Mapping[str, Backend]) -> Iterator[UpstreamOutputs]:
     """Its journal never gets a header, so no command takes it for a rollout."""
-    journal = Journal(spec.config.home, new_rollout_id(datetime.now(UTC), os.urandom(3).hex()))
+    journal = Journal(spec.config.home, new_rollout_id())
     journal.keep_local()
     try:
         with journal.owned():

@@ -1,10 +1,8 @@
 """`on_failure: rollback`: a second rollout, once a check or the failure budget has stopped the first."""
 
 import logging
-import os
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from datetime import UTC, datetime
 
 from planwave.errors import PlanwaveError
 from planwave.model.report import Report, RollbackResult, Status
@@ -43,7 +41,7 @@ async def _roll_back(
     run: Callable[[LoadedFleet, Journal], Awaitable[Report]],
 ) -> None:
     hooks.stop.reason = None  # the same signals must reach the rollback
-    own = Journal(journal.home, new_rollout_id(datetime.now(UTC), os.urandom(3).hex()))
+    own = Journal(journal.home, new_rollout_id())
     try:
         undone = await run(loaded, own)
     except PlanwaveError as error:

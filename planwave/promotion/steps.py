@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import os
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import dataclass, field, replace
@@ -134,7 +133,7 @@ class Promotion:
         """Rollouts are ordered by their ids, which go by the second."""
         if self.reports and (began := self.reports[-1].started_at):
             await asyncio.sleep(1 - (datetime.now(UTC) - began).total_seconds())
-        return new_rollout_id(datetime.now(UTC), os.urandom(3).hex())
+        return new_rollout_id()
 
     def _carry_passes(self) -> None:
         record, workspaces = self.reader.record, self.reader.workspaces

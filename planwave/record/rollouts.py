@@ -1,12 +1,13 @@
 """One rollout's records, and finding them among the others."""
 
 import re
+import secrets
 import shutil
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TypeVar
 
@@ -33,7 +34,8 @@ _ID = re.compile(r"[0-9]{8}-[0-9]{6}-[0-9a-f]+")
 _LATEST = 50
 
 
-def new_rollout_id(created: datetime, unique: str) -> str:
+def new_rollout_id(created: datetime | None = None, unique: str | None = None) -> str:
+    created, unique = created or datetime.now(UTC), unique or secrets.token_hex(3)
     return f"{created:%Y%m%d-%H%M%S}-{unique[-6:]}"
 
 

@@ -1,7 +1,6 @@
 """Previews the readers of the plans that a person is asked about, so that one answer can approve a whole chain."""
 
 import asyncio
-import secrets
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -66,7 +65,7 @@ class Readers:
         self._say(f"Previewing what reads these plans: {some(names)}")
         # Dated before this rollout, so that `status` and `cancel` never take it for the latest.
         earlier = self._started_at - timedelta(minutes=1)
-        journal, stop = Journal(self._spec.config.home, new_rollout_id(earlier, secrets.token_hex(3))), Stop()
+        journal, stop = Journal(self._spec.config.home, new_rollout_id(earlier)), Stop()
         planning = asyncio.ensure_future(self._run_plan(self._plan_of(names, waiting), journal, stop))
         try:
             rows = (await asyncio.shield(planning)).workspaces
