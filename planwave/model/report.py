@@ -170,3 +170,8 @@ class Report(BaseModel):
     rollback_of: str | None = None  # in a rollback, the rollout that it undoes
     rollback: RollbackResult | None = None
     workspaces: list[Row]
+
+    @property
+    def latest_checks(self) -> list[CheckResult]:
+        """A resumed rollout runs a wave's check again, and only the last time counts."""
+        return list({check.wave: check for check in self.checks}.values())

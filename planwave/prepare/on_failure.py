@@ -70,9 +70,8 @@ def _is_due(report: Report) -> bool:
     """A plan that is only held, or awaits a review, says nothing against the code that has been applied."""
     if report.operation is not Operation.APPLY or report.rollback_of or report.status is not Status.FAILED:
         return False
-    latest = {check.wave: check for check in report.checks}.values()
     has_failed = any(row.outcome in (Outcome.FAILED, Outcome.UNKNOWN) for row in report.workspaces)
-    return report.reason is not None and (has_failed or not all(check.passed for check in latest))
+    return report.reason is not None and (has_failed or not all(check.passed for check in report.latest_checks))
 
 
 def _rollback_of(prepared: PreparedRollout, rollout_id: str) -> LoadedFleet:

@@ -66,11 +66,6 @@ def drifted_names(report: Report) -> list[str]:
     return [row.name for row in report.workspaces if is_drift and row.outcome is Outcome.PLANNED]
 
 
-def latest_checks(report: Report) -> list[CheckResult]:
-    """A resumed rollout runs a wave's check again, and only the last time counts."""
-    return list({check.wave: check for check in report.checks}.values())
-
-
 def failed_checks(report: Report) -> list[CheckResult]:
     """Those that stopped this run of the rollout, and not one before it was resumed."""
-    return [check for check in latest_checks(report) if check.reason and check.reason in (report.reason or "")]
+    return [check for check in report.latest_checks if check.reason and check.reason in (report.reason or "")]

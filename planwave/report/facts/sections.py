@@ -15,7 +15,7 @@ from planwave.fleet_diff.shapes import ShapeGroup, deleted_in
 from planwave.grouping import grouped
 from planwave.model.report import CheckResult, Report, Row, Status
 from planwave.report.facts.causes import Cause, group_by_reason
-from planwave.report.facts.ending import Ending, ending_of, latest_checks
+from planwave.report.facts.ending import Ending, ending_of
 from planwave.report.facts.settings import setting_changes
 from planwave.report.facts.summary import Summary, shown_state
 from planwave.vocabulary import Operation, Outcome
@@ -101,7 +101,7 @@ def list_sections(report: Report, summary: Summary, *, with_values: bool) -> Sec
     versions = grouped((change, row.name) for row in rows for change in row.version_changes)
     previews = group_by_reason([row for row in rows if row.is_preview], Outcome.DEFERRED)
     previewed = [Note(cause.reason, cause.names) for cause in previews]
-    latest = latest_checks(report)
+    latest = report.latest_checks
     unpassed = [check for check in latest if not check.passed and report.status is not Status.SUCCEEDED]
     earlier = [check for check in report.checks if not check.passed and check not in unpassed]
     is_waiting = ending_of(report) in (Ending.AWAITS_REVIEW, Ending.PAUSED)
