@@ -12,7 +12,7 @@ from planwave.fleet_file.home import home_of
 from planwave.model.report import Report
 from planwave.record import maintenance
 from planwave.record.migration import reach_record
-from planwave.record.rollouts import Journal, find_journal, for_each, journals
+from planwave.record.rollouts import Journal, each_journal, find_journal, journals
 from planwave.report.console import make_console
 from planwave.report.streams import stdout_error
 from planwave.report.terminal import print_lines, print_rollouts
@@ -42,7 +42,7 @@ def list_rollouts(fleet: Path, *, as_json: bool) -> None:
             return None
 
     reach_record(home := home_of(fleet))
-    reports = [report for report in for_each(journals(home, every=True), report_of) if report]
+    reports = [report for report in each_journal(journals(home, every=True), report_of) if report]
     if as_json:
         print_json({"format": 1, "rollouts": [report.model_dump(mode="json") for report in reports]})
     else:

@@ -15,7 +15,7 @@ from planwave.record.migration import reach_record
 from planwave.record.record import Record
 from planwave.record.rollout_documents import Applied
 from planwave.record.rollout_files import RolloutFiles
-from planwave.record.rollouts import Journal, find_journal, for_each, is_meant, is_rollout_id, journals
+from planwave.record.rollouts import Journal, each_journal, find_journal, is_meant, is_rollout_id, journals
 from planwave.record.store import Forbidden, Unavailable
 from planwave.vocabulary import Operation
 
@@ -39,7 +39,7 @@ def find_meant(
         named.header()
     except RecordError:
         return named  # it may be the one that is meant, and the command will say what is wrong with it
-    found = candidates([report for report in for_each(journals(home), _outline) if report])
+    found = candidates([report for report in each_journal(journals(home), _outline) if report])
     if len(found) > 1:
         lines = [
             f"  planwave {command} {each.rollout_id}  # {each.operation} of {len(each.workspaces)}, {each.status}"

@@ -4,6 +4,7 @@ import glob
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import compress
 from pathlib import Path
 
 from planwave.errors import BadInput, RecordError
@@ -13,7 +14,7 @@ from planwave.record.leases import Lease, lease_holders, rollouts_holding
 from planwave.record.migration import COPY, open_record, reach_record
 from planwave.record.owed_settings import forgive_settings
 from planwave.record.rollout_documents import Applied, Entry
-from planwave.record.rollouts import Journal, for_each, is_rollout_id, journals, own_journals, remove_folder
+from planwave.record.rollouts import Journal, each_journal, is_rollout_id, journals, own_journals, remove_folder
 from planwave.record.shared.fleet_index import index_of
 from planwave.system.files import file_name_for
 from planwave.system.locks import is_held
@@ -106,7 +107,7 @@ def prune(home: Home, older_than: float) -> list[str]:
         return False
 
     found = [Journal(home, each) for each in sorted(filter(is_rollout_id, ids - {holder.id for holder in holders}))]
-    removed = [journal.id for journal, is_gone in zip(found, for_each(found, remove_if_old), strict=True) if is_gone]
+    removed = [journal.id for journal in compress(found, each_journal(found, remove_if_old))]
     # What a killed process was reading outputs in: only its age says that nobody uses it. And the migration's copy.
     for folder in (*home.folder.glob("scratch/*/"), *home.folder.glob(f"{COPY}/")):
         if time.time() - folder.stat().st_mtime >= max(older_than, _LONGEST_READ):

@@ -241,7 +241,7 @@ def remove_folder(folder: Path) -> None:
         raise RecordError(f"Cannot remove {folder}: {error.strerror}.") from None
 
 
-def for_each(found: Sequence[Journal], call: Callable[[Journal], ResultT]) -> list[ResultT]:
+def each_journal(found: Sequence[Journal], call: Callable[[Journal], ResultT]) -> list[ResultT]:
     """Many at a time, if each waits for a network."""
     if not (found and found[0].store.is_shared):
         return [call(journal) for journal in found]

@@ -60,9 +60,6 @@ class UpstreamOutputs:
     def pending(self) -> Pending:
         return self._pending
 
-    async def current(self, name: str) -> Outputs:
-        return await self._outputs_of(name)
-
     def is_read(self, name: str) -> bool:
         return name in self._read_upstreams
 
@@ -116,7 +113,7 @@ class UpstreamOutputs:
             return None
         known = {}
         for name in sources_of(workspace):
-            hashes = plain_hashes(await self._outputs_of(name))
+            hashes = plain_hashes(await self.current(name))
             foreseen = {key: c.after for key, c in (self._pending.get(name) or {}).items() if c.after}
             known[name] = hashes | plain_hashes(foreseen)
         return values_read(workspace, known.get)
@@ -132,7 +129,7 @@ class UpstreamOutputs:
         for name in self._sources[workspace.name]:
             if name in self._current:
                 self._read_at.pop(name, None)
-                mark_secrets(await self._outputs_of(name), redactor)
+                mark_secrets(await self.current(name), redactor)
         return digest != self.digest_of_read(workspace)
 
     async def has_fetched_others(self, run: Run, digest: str | None) -> bool:
@@ -179,12 +176,12 @@ class UpstreamOutputs:
         for edge in workspace.edges:
             if edge.reads_state or (workspace.may_read_unknown_states and self.can_read(edge.upstream)):
                 with suppress(PlanwaveError):
-                    _learn_from_upstream(await self._outputs_of(edge.upstream), redactor)
+                    _learn_from_upstream(await self.current(edge.upstream), redactor)
 
     async def value_of(self, source: OutputRef) -> Output | None:
         if change := (self._pending.get(source.workspace) or {}).get(source.output):
             return change.after
-        output = (await self._outputs_of(source.workspace)).get(source.output)
+        output = (await self.current(source.workspace)).get(source.output)
         if output and output.withheld:
             raise RunEnded(f"{source} is sensitive, and the token may not read its value")
         return output
@@ -261,10 +258,10 @@ class UpstreamOutputs:
 
     async def to_show(self, name: str) -> Outputs:
         """One that may repeat a secret of an upstream that cannot be read counts as sensitive."""
-        outputs, in_doubt = await self._outputs_of(name), self._in_doubt.get(name, ())
+        outputs, in_doubt = await self.current(name), self._in_doubt.get(name, ())
         return {key: replace(each, sensitive=True) if key in in_doubt else each for key, each in outputs.items()}
 
-    async def _outputs_of(self, name: str) -> Outputs:
+    async def current(self, name: str) -> Outputs:
         """Goes up the graph only as far as it must, and without recursion, as a chain may be very long."""
         pending, tried_above, unreadable = [name], set[str](), set[str]()
         while name not in self._read_at:

@@ -13,7 +13,7 @@ from planwave.vocabulary import Frozen
 from planwave.wording.durations import format_moment
 from planwave.workspace import Workspace
 
-_PATH = "freezes.json"
+FREEZES_PATH = "freezes.json"
 
 
 class FreezeNotice(BaseModel):
@@ -69,7 +69,7 @@ class Freezes:
     def of(self, workspaces: Collection[Workspace]) -> dict[str, list[FreezeNotice]]:
         """By name, for those that are frozen now."""
         try:
-            stored = self.record.read(_PATH, FreezeList) or FreezeList()
+            stored = self.record.read(FREEZES_PATH, FreezeList) or FreezeList()
         except DamagedRecord as error:
             raise _explained(error) from None
         found: dict[str, list[FreezeNotice]] = {}
@@ -92,7 +92,7 @@ class Freezes:
             stored.freezes = [*(each for each in stored.freezes if _is_in_force(each) and each != freeze), freeze]
 
         try:
-            self.record.update(_PATH, FreezeList(), add)
+            self.record.update(FREEZES_PATH, FreezeList(), add)
         except DamagedRecord as error:
             raise _explained(error) from None
 
@@ -112,8 +112,8 @@ class Freezes:
                     freeze.keys, freeze.all_but = {}, None
             stored.freezes = list(filter(_is_in_force, stored.freezes))
 
-        was_damaged = scope == WHOLE_FLEET and self.record.set_aside_if_damaged(_PATH, FreezeList)
-        self.record.update(_PATH, FreezeList(), end)
+        was_damaged = scope == WHOLE_FLEET and self.record.set_aside_if_damaged(FREEZES_PATH, FreezeList)
+        self.record.update(FREEZES_PATH, FreezeList(), end)
         return was_damaged
 
     def _is_ours(self, freeze: Freeze) -> bool:

@@ -25,7 +25,7 @@ from planwave.record.documents import (
     turn_of,
 )
 from planwave.record.fleetwide.drift import note_drift, read_drift
-from planwave.record.fleetwide.freezes import FreezeList
+from planwave.record.fleetwide.freezes import FREEZES_PATH, FreezeList
 from planwave.record.record import Record, StoredT
 from planwave.record.rollout_documents import Header, RunRecord
 from planwave.record.shared.allowed import shared, shared_run
@@ -37,7 +37,6 @@ from planwave.record.store import FolderStore, Unusable
 from planwave.system.files import write_private
 from planwave.system.locks import is_held, lock_unless_held
 
-_FREEZES = "freezes.json"
 _LONG_AGO = datetime.min.replace(tzinfo=UTC)
 # They go with another document, or never: they are about this machine.
 _MOVED_APART = ("locks/", "damaged/", "owners/", "history/", "had-state/", "runs/", "rollouts/")
@@ -91,7 +90,7 @@ class _Move:
 
     def run(self) -> None:
         home, note = self._record.home, self._record.notes / "moved"
-        folders = [home / "record" / kind for kind in ("workspaces", "rollouts", "leases", _FREEZES)]
+        folders = [home / "record" / kind for kind in ("workspaces", "rollouts", "leases", FREEZES_PATH)]
         stamp = " ".join(str(each.stat().st_mtime_ns) for each in folders if each.exists())
         if not stamp or (note.exists() and note.read_text() == stamp):
             return
@@ -121,8 +120,8 @@ class _Move:
         with suppress(DamagedRecord):  # the next drift run finds it again
             if found := read_drift(self._old):
                 note_drift(record, {self._key(key): each for key, each in found.items()})
-        if is_first and self._old.exists(_FREEZES):
-            self._move_freezes(self._parsed(_FREEZES, self._bytes(_FREEZES), FreezeList))
+        if is_first and self._old.exists(FREEZES_PATH):
+            self._move_freezes(self._parsed(FREEZES_PATH, self._bytes(FREEZES_PATH), FreezeList))
 
     def _move_freezes(self, mine: FreezeList) -> None:
         for freeze in mine.freezes:
@@ -132,7 +131,7 @@ class _Move:
         def add(theirs: FreezeList) -> None:
             theirs.freezes += [each for each in mine.freezes if each not in theirs.freezes]
 
-        self._record.update(_FREEZES, FreezeList(), add)
+        self._record.update(FREEZES_PATH, FreezeList(), add)
 
     def _move_fact(self, path: str) -> None:
         record, data = self._record, self._bytes(path)
