@@ -63,7 +63,7 @@ class Publisher(Observer):
 
     def show_fleet(self, prepared: PreparedRollout) -> None:
         """A plan changes nothing in it, and a command's private server has nobody to show it to."""
-        if self._has_ui and prepared.spec.options.operation is not Operation.PLAN:
+        if self._has_ui and self._fleet is None and prepared.spec.options.operation is not Operation.PLAN:
             self._fleet = FleetOverview(prepared)
 
     def started(self, report: Report) -> None:
