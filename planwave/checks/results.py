@@ -43,9 +43,8 @@ class Deferred:
 
     @classmethod
     def until(cls, awaited: Sequence[str], why_no_preview: str = "") -> Self:
-        return cls(
-            f"waits on {', '.join(awaited)}{why_no_preview and f'; no preview: {why_no_preview}'}", tuple(awaited)
-        )
+        remark = f"; no preview: {why_no_preview}" if why_no_preview else ""
+        return cls(f"waits on {', '.join(awaited)}{remark}", tuple(awaited))
 
 
 @dataclass(frozen=True)

@@ -74,13 +74,12 @@ class CleanupReport(BaseModel):
 
     @property
     def advice(self) -> list[str]:
-        steps = {
-            "Nothing was ended. Pass --auto-approve to end the listed runs.": any(
-                row.result == "listed" for row in self.runs
-            ),
-            "To see the younger ones too, use --older-than 0.": self.too_young,
-        }
-        return [step for step, applies in steps.items() if applies]
+        steps = []
+        if any(row.result == "listed" for row in self.runs):
+            steps.append("Nothing was ended. Pass --auto-approve to end the listed runs.")
+        if self.too_young:
+            steps.append("To see the younger ones too, use --older-than 0.")
+        return steps
 
 
 @dataclass(frozen=True)

@@ -161,15 +161,11 @@ class LocalBackend(InFolders):
                 raise PlanFailed(error.reason, reads, retryable=error.retryable) from error
             plan = replace(plan, state=await asyncio.to_thread(contents_before_plan, run_dir.plan_file))
             if not run_dir.has("apply"):
-                reads, foresight = (
-                    await states_read(target, plan, has_unresolved=has_unresolved),
-                    run.request.plan.foresight,
-                )
-                # It has read stand-ins for some states, so what is known of those must not be forgotten.
-                plan = replace(
-                    plan,
-                    reads=reads.model_copy(update={"is_complete": False}) if foresight and foresight.states else reads,
-                )
+                reads = await states_read(target, plan, has_unresolved=has_unresolved)
+                if (foresight := run.request.plan.foresight) and foresight.states:
+                    # It has read stand-ins for some states, so what is known of those must not be forgotten.
+                    reads = reads.model_copy(update={"is_complete": False})
+                plan = replace(plan, reads=reads)
                 opened.outputs = state.outputs_in_saved_plan(run_dir.plan_file)
             if run.request.operation.applies and not run.request.is_confirmed:
                 run_dir.command("apply").expect()  # before the confirmation is recorded

@@ -61,9 +61,8 @@ def in_words(status: Status) -> str:
 
 
 def title_of(overview: Overview, quote: Callable[[str], str] = str) -> str:
-    return f"What runs where: {count(len(overview.workspaces), 'workspace')}" + f" of {quote(overview.fleet)}" * (
-        overview.fleet != "."
-    )
+    of_fleet = "" if overview.fleet == "." else f" of {quote(overview.fleet)}"
+    return f"What runs where: {count(len(overview.workspaces), 'workspace')}{of_fleet}"
 
 
 def counts_of(overview: Overview) -> dict[Status, int]:

@@ -110,10 +110,9 @@ class PreparedRollout:
         if not ((record := self.fleet.home.record) and record.folder):
             return []
         folders = {each.code_folder for each in self.resolved.workspaces.values() if each.code_folder}
-        around = next((each for each in record.folder.parents if each in folders), None)
-        return [f"The record's folder {record.folder} lies within the code in {around}. Put it elsewhere."] * bool(
-            around
-        )
+        if around := next((each for each in record.folder.parents if each in folders), None):
+            return [f"The record's folder {record.folder} lies within the code in {around}. Put it elsewhere."]
+        return []
 
     def _slips(self) -> list[str]:
         """What the fleet file or --exclude asks for, and this rollout would drop."""

@@ -135,11 +135,9 @@ async def _show(target: Target, request: PlanRequest, log: LogStream | None) -> 
     shown = await target.capture(
         "show", ["show", "-json", "-no-color", *target.variable_arguments("show"), str(run_dir.plan_file)], log
     )
-    if (
-        request.foresight
-        and (in_real_folders := shown.replace(json.dumps(str(_shadows(target)))[1:-1].encode(), b"")) != shown
-    ):
-        write_private(run_dir.command("show").folder / "out", shown := in_real_folders)  # policies read it there
+    if request.foresight and (prefix := json.dumps(str(_shadows(target)))[1:-1].encode()) in shown:
+        shown = shown.replace(prefix, b"")
+        write_private(run_dir.command("show").folder / "out", shown)  # policies read it there
     try:
         document = json.loads(document_in(shown), parse_float=parse_number)
         await learn_from_plan(target, document)

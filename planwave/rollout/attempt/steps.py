@@ -143,9 +143,8 @@ class Attempt:
         self._awaited = awaited_outputs(reader, self._upstream_outputs.pending)
         if verdict := self._order.before_plan(workspace.name, is_reattached=runs.is_reattached):
             return verdict
-        if isinstance(
-            foreseen := await foresee(reader, self._spec, self._upstream_outputs, recorder.redactor), Deferred
-        ):
+        foreseen = await foresee(reader, self._spec, self._upstream_outputs, recorder.redactor)
+        if isinstance(foreseen, Deferred):
             return foreseen
         foresight, stand_ins = foreseen or (None, None)
         recorder.set_awaits(foresight.awaits if foresight else ())
@@ -172,9 +171,8 @@ class Attempt:
         await self._backend.create(run)
         run.keep_secrets()
         await runs.look_if_unrecorded(run)
-        if not (runs.is_reattached or foresight) and await self._upstream_outputs.has_fetched_others(
-            run, run.attempt.read
-        ):
+        has_read_afresh = not (runs.is_reattached or foresight)
+        if has_read_afresh and await self._upstream_outputs.has_fetched_others(run, run.attempt.read):
             return PlanAgain(OUTDATED_INPUTS)
         return Continue()
 
