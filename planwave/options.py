@@ -9,7 +9,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
@@ -109,7 +109,6 @@ class Gate(Settings):
     soak: Seconds = 0.0
     check: tuple[str, ...] = ()
     check_timeout: Seconds = 3600.0
-    on_failure: Literal["stop", "rollback"] = "stop"
 
     @property
     def is_set(self) -> bool:

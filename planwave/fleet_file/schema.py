@@ -5,7 +5,7 @@ import os
 from enum import StrEnum
 from functools import reduce
 from operator import or_
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Discriminator, Field, Tag, field_validator, model_validator
 
@@ -37,6 +37,7 @@ from planwave.wording.durations import Seconds
 class RolloutSettings(Limits, Pacing, Gate):
     """How this fleet is rolled out. Flags beat these."""
 
+    on_failure: Literal["stop", "rollback"] = "stop"
     no_infer: bool = False
     strict: bool = False
     with_upstream: bool = False

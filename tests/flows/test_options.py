@@ -100,9 +100,8 @@ def test_prefect_validates_a_form():
 
 
 def test_the_fleet_file_takes_the_declared_keys():
-    keys = {
-        name: field.default for name, field in RolloutSettings.model_fields.items() if name not in Gate.model_fields
-    }
+    no_flags = {*Gate.model_fields, "on_failure"}
+    keys = {name: field.default for name, field in RolloutSettings.model_fields.items() if name not in no_flags}
 
     assert names(Limits, Pacing) <= set(keys)
     assert keys == {name: Options.model_fields[name].default for name in keys}

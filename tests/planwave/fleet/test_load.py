@@ -60,6 +60,7 @@ REFUSED = {
     "tofu: {}": "workspaces: is required",
     "workspaces:\n\xa0\xa0- path: a": ":2: holds a no-break space",
     "workspaces: []": "is empty",
+    ONE + "rollout: {waves: [{tags: [dev], on_failure: rollback}]}": "unknown key 'on_failure'",
     "workspaces: [a]": "must be a mapping",
     "workspaces: [{name: a}]": "needs one of",
     "workspaces: [{discovr: a}]": "did you mean 'discover'",
