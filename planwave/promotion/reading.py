@@ -26,7 +26,8 @@ from planwave.record.leases import LeaseState, lease_states
 from planwave.record.migration import open_record
 from planwave.rollout.order.soaks import applies_back_to
 from planwave.rollout.waves import Waves, divide
-from planwave.system.checkout import ask_git, find_commit, how_to_get_a_commit, is_shallow
+from planwave.system.ancestry import is_shallow
+from planwave.system.checkout import ask_git, find_commit, how_to_get_a_commit
 from planwave.system.files import real_path
 from planwave.vocabulary import Operation
 from planwave.workspace import Workspace
