@@ -12,6 +12,8 @@ CODE = "code"
 PORTABLE_DIGEST = "plan"  # the digest without this clone's folders, if the plan names any
 VARIABLES = "variables"
 VARIABLES_OF_PREVIEW = "variables or inputs"  # with each pending one's source in place of its value
+GENERATED_CODE = "generated code"
+REMOTE_OUTPUTS = "remote outputs"  # those that go into a value that the plan does not know
 UPLOADED_CODE = "uploaded code"  # also a setting of the workspace's sources
 
 _MAY_HOLD_A_SECRET = re.compile(r"pass|secret|token|key|credential|auth|@", re.IGNORECASE)

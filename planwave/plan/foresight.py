@@ -69,4 +69,8 @@ class Preview(Frozen):
     """What a later plan must lie within. Reports publish it, so it holds hashes and no values."""
 
     variables: tuple[str, ...] = ()  # those that were pending
+    settings: tuple[str, ...] = ()  # the other variables that held no secret
     changes: dict[str, PreviewedChange] = {}  # by the hash of the address
+    # Of what goes into a value that was not known, and so shows in no change:
+    reads: dict[str, dict[str, str]] = {}  # by ADDRESS.ATTRIBUTE, and by the hash of each instance's address
+    reads_of_inputs: dict[str, str] = {}  # a unit's, by the expression

@@ -5,7 +5,7 @@ an object of patterns in between. A secret gets only check digits, as in a plan'
 """
 
 import hashlib
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -73,6 +73,21 @@ def beyond(document: Document, changes: dict[str, PreviewedChange], lineage: str
             yield f"it would {entry.change.action} {address}{attributes}, which the preview left alone"
         else:
             yield from (f"{address}: {each}" for each in _differences(entry, changes[found], lineage))
+
+
+def previewed_read(name: str, values: Mapping[str, Marked], redactor: Redactor, lineage: str) -> dict[str, str]:
+    """Of an attribute that goes into a value that is not known. `values` are by the address of each instance."""
+    return {
+        _Hashes(lineage).of(instance, is_secret=redactor.finds(instance)): _Hashes(lineage, name).of(
+            each.value, is_secret=each.has_sensitive or redactor.finds(each.value)
+        )
+        for instance, each in values.items()
+    }
+
+
+def is_read_again(name: str, values: Mapping[str, Marked], previewed: Mapping[str, str], lineage: str) -> bool:
+    found = {_Hashes(lineage).find(instance, previewed): each.value for instance, each in values.items()}
+    return all(key in found and _Hashes(lineage, name).find(found[key], [each]) for key, each in previewed.items())
 
 
 def _differences(entry: Entry, previewed: PreviewedChange, lineage: str) -> Iterator[str]:
@@ -182,7 +197,10 @@ def _has_gap(pattern: JsonValue) -> bool:
 
 
 def _may_be_a_set(elements: list[Any]) -> bool:
-    """A plan does not say which lists are sets. It sorts a set, so an element moves once its value is known."""
+    """A plan does not say which lists are sets. It sorts a set, so an element moves once its value is known.
+
+    A true list cannot pass for one: all that goes into an attribute with a gap is bound, and with it the order.
+    """
     plain = [each for each in elements if isinstance(each, str | int | float)]
     return len({isinstance(each, str) for each in plain}) <= 1 and plain == sorted(plain)
 

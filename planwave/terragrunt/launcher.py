@@ -16,6 +16,7 @@ from planwave.terragrunt.call import TerragruntCall, TerragruntCalls
 from planwave.terragrunt.config.by_command import command_for
 from planwave.terragrunt.planned_files import note_planned_files
 from planwave.terragrunt.preparation import APPLY_MARKER, UnitPreparer, UnitSetup
+from planwave.terragrunt.preview.reads import with_reads_of_inputs
 from planwave.terragrunt.preview.stand_ins import answers_for, pending_inputs, refuse_other_outputs, with_pending_inputs
 from planwave.terragrunt.working_folder import folder_with_errored_state
 from planwave.tofu.apply import finish_apply, start_apply
@@ -84,6 +85,8 @@ class UnitLauncher:
         async with self._with_hooks(self._calls[unit.last_plan]), unit.turn(unit.last_plan):
             plan = (await finish_plan(*self._to_plan(unit, target))).plan
             await unit.note_outputs(target)
+        seen = self._calls[unit.last_plan].outputs_seen()
+        plan = with_reads_of_inputs(plan, self._run.request.plan, unit.unit, unit.launch.env, seen)
         self._planned.touch(0o600)
         return plan
 

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from planwave.checks.rules.review import binding_differs
-from planwave.model.binding import PORTABLE_DIGEST, VARIABLES
+from planwave.model.binding import GENERATED_CODE, PORTABLE_DIGEST, REMOTE_OUTPUTS, VARIABLES
 from planwave.model.report import ApprovalKind, Row, RunSummary
 from planwave.plan import Plan
 from planwave.record.rollout_documents import RunRecord
 from planwave.vocabulary import Outcome
 
 _MOST_NAMED = 5
+_BOUND_OTHERWISE = (PORTABLE_DIGEST, VARIABLES, GENERATED_CODE, REMOTE_OUTPUTS)
 
 
 def differs_from_preview(row: Row, plan: Plan | None, seen: Row) -> str | None:
@@ -20,7 +21,7 @@ def differs_from_preview(row: Row, plan: Plan | None, seen: Row) -> str | None:
     beyond = "\n".join(["the plan goes beyond the reviewed preview; review it now:", *found[:_MOST_NAMED], *rest])
     if seen.binding is None:  # a preview without changes binds nothing
         return beyond
-    return binding_differs(row, seen, beyond if found else None, ignored=(PORTABLE_DIGEST, VARIABLES))
+    return binding_differs(row, seen, beyond if found else None, ignored=_BOUND_OTHERWISE)
 
 
 def unreviewed_sources(

@@ -50,14 +50,17 @@ def refuse_a_pending_provider(target: Target, foresight: Foresight) -> None:
 
 
 def variables_in_resources(target: Target, names: Collection[str]) -> Collection[str]:
-    """Those of these variables that reach a resource's arguments, and not only a provider's or a provisioner's."""
+    """Those of these variables that reach a resource or an output, and not only a provider or a provisioner."""
     if not names:
         return ()
     try:
         sources = {f"var.{name}": where_unknown(True, name) for name in names}
         flow = PendingFlow(dict(modules_in(target.spec.path, target.engine_data)), sources)
         resources = (
-            at + name for at, named in flow.modules.items() for name in named if named[name].kind == "resource"
+            at + name
+            for at, named in flow.modules.items()
+            for name in named
+            if named[name].kind == "resource" or (named[name].kind == "output" and not at)
         )
         return {each.upstream for address in resources for each in flow.of(address)}
     except UNREADABLE:

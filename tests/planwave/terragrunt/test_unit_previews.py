@@ -80,8 +80,11 @@ async def test_units_with_no_remote_state_block_and_every_kind_of_reading(fleet,
         'generate "p" {\n path = "p.tf"\n if_exists = "overwrite"\n contents = "# ${dependency.net.outputs.id}"\n}'
     )
     reader(live, "generates", "net", 1, generate)
+    reader(live, "runs", "net", '"${dependency.net.outputs.id}${run_cmd("echo", "a")}"')
     unit(live / "by-inputs", "../../modules//app")
-    entries = [{"terragrunt": f"live/{name}"} for name in ("net", "known", "middle", "through-a-file", "generates")]
+    entries = [
+        {"terragrunt": f"live/{name}"} for name in ("net", "known", "middle", "through-a-file", "generates", "runs")
+    ]
     file = fleet_file(fleet, [*entries, {"terragrunt": "live/by-inputs", "inputs": {"up": "live/net.id"}}])
 
     for generation in (1, 2):
@@ -94,5 +97,6 @@ async def test_units_with_no_remote_state_block_and_every_kind_of_reading(fleet,
         assert "(known after live/net is applied)" in diff_of(plan, "live/by-inputs")
         assert generation == 2 or "(known after live/middle is applied)" in diff_of(plan, "live/through-a-file")
         assert plan.rows["live/generates"].reason.endswith("its `generate` is not known until live/net is applied")
-        applied = await approved(file, exclude=("live/generates",))
+        assert "no preview: `run_cmd` goes into a pending input" in plan.rows["live/runs"].reason
+        applied = await approved(file, exclude=("live/generates", "live/runs"))
         assert {row.reason for row in applied.rows.values()} == {None}

@@ -8,10 +8,14 @@ import pytest
 from pydantic import TypeAdapter
 
 from planwave.model.backend import PlanRequest
+from planwave.options import Options
 from planwave.plan import OutputChange, Plan
 from planwave.plan.foresight import Foreseen, ForeseenState, Foresight, PendingInput, Preview, PreviewedChange
+from planwave.prepare import load, prepare
+from planwave.rollout.hooks import Hooks
+from planwave.rollout.start import roll_out
 from planwave.vocabulary import Output
-from tests.support.previews import NETWORK, approved, diff_of, fleet_of, reads, reviewed, write
+from tests.support.previews import NETWORK, approved, diff_of, fleet_of, reads, review_of, reviewed, write
 from tests.support.units import rolled
 
 EXAMPLE = Path(__file__).parents[4] / "examples" / "fleet"
@@ -251,6 +255,26 @@ async def test_a_pending_value_must_come_from_a_reviewed_apply(tmp_path, tofu):
     assert (await approved(fleet, auto_approve=True)).outcomes["app"] == "applied"
 
 
+@pytest.mark.extended
+async def test_a_resumed_plan_previews_and_a_second_apply_job_finishes_the_chain(tmp_path, tofu):
+    policies = [{"name": "gate", "command": ["test", "-e", "open"], "select": ["app"]}]
+    fleet = pair(tmp_path, tofu, 'resource "terraform_data" "main" { input = var.vpc }', policies=policies)
+    plan = await reviewed(fleet)
+    assert plan.outcomes == {"network": "planned", "app": "held"}
+    (tmp_path / "open").touch()
+
+    async with prepare(load(Options(fleet=fleet, operation="plan", retries=0)), plan.journal) as ready:
+        report = await roll_out(ready.spec, ready.backends, plan.journal, Hooks(), ran_before=True)
+    review_of(fleet).write_text(report.model_dump_json())
+
+    assert [(row.attempts, row.is_preview) for row in report.workspaces] == [(1, False), (2, True)]
+    (tmp_path / "open").unlink()
+    assert (await approved(fleet)).outcomes == {"network": "applied", "app": "held"}
+    (tmp_path / "open").touch()
+    assert (await approved(fleet)).outcomes == {"network": "no_changes", "app": "applied"}
+    assert set((await approved(fleet)).outcomes.values()) == {"no_changes"}
+
+
 def test_what_a_preview_takes_and_gives_reaches_a_worker_whole():
     partly = Foreseen(Output({"ids": [None]}), {"ids": [True]})
     state = ForeseenState("net", {"all": partly}, True, frozenset(["all"]), ("data.a.b",), Path("/net"), {"all": 1})
@@ -336,10 +360,11 @@ async def test_without_an_honest_preview_a_workspace_stays_deferred_and_says_why
 
 
 @pytest.mark.extended
-async def test_the_example_fleet_goes_from_nothing_to_applied_with_one_review(tmp_path, tofu):
+@pytest.mark.parametrize("engine", ["tofu", "terraform"])
+async def test_the_example_fleet_goes_from_nothing_to_applied_with_one_review(tmp_path, request, engine):
     shutil.copytree(EXAMPLE, tmp_path / "fleet")
     fleet = tmp_path / "fleet" / "planwave.yaml"
-    fleet.write_text(f"{fleet.read_text()}\ntofu: {{binary: {tofu}}}\n")
+    fleet.write_text(f"{fleet.read_text()}\ntofu: {{binary: {request.getfixturevalue(engine)}}}\n")
 
     plan = await reviewed(fleet)
 
