@@ -14,6 +14,7 @@ from benchmarks.fleet_diff import merge
 from benchmarks.large_provider import aws, aws_apply, aws_fresh, aws_large, aws_unchanged, aws_units
 from benchmarks.listing import listing
 from benchmarks.log_lines import latency, logs
+from benchmarks.preview_cost import previews
 from benchmarks.rig import TERRAGRUNT_VERSION, open_rig
 from benchmarks.simulated import hcp, hcp_logs, hcp_unfiltered, largest, scale
 from benchmarks.slow_plan import slow_plan
@@ -28,7 +29,7 @@ BENCHMARKS = {
         *(aws, aws_large, *_ROWS_OF_AWS),
         *(startup, slow_plan, listing, latency, logs, unchanged, units, uneven),
         *(scale, largest, hcp, hcp_logs, hcp_unfiltered, merge, cloud),
-        *(team_apply, team_history),
+        *(previews, team_apply, team_history),
     )
 }
 

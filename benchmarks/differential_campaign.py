@@ -36,7 +36,7 @@ _NOT_INHERITED = ("TF_", "TFE_", "TOFU_", "TG_", "TERRAGRUNT_", "PREFECT_", "PLA
 
 
 @contextmanager
-def _surroundings(scratch: Path, *, needs_prefect: bool) -> Iterator[None]:
+def surroundings(scratch: Path, *, needs_prefect: bool) -> Iterator[None]:
     """All on loopback, and none of the user's."""
     for engine in ENGINES:
         install(engine.package, engine.version)
@@ -85,7 +85,7 @@ def main() -> int:
     began, scratch = time.monotonic(), Path(tempfile.mkdtemp(prefix="planwave-differential-"))
     counts, causes, failures = Counter[tuple[str, Verdict]](), Counter[str](), 0
     with (
-        _surroundings(scratch, needs_prefect=bool(given.command)),
+        surroundings(scratch, needs_prefect=bool(given.command)),
         ProcessPoolExecutor(given.lanes, multiprocessing.get_context("spawn")) as lanes,
     ):
         findings = lanes.map(
