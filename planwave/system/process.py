@@ -7,6 +7,7 @@
     out, err       its output
     interruptible  renamed to `interrupted` by whoever sends the one SIGINT
     sweep          whatever it leaves running is to be ended, as after an interrupt
+    tidy           from the command: it has ended its own processes, so there is nothing to sweep
     exit-N         its status; a name alone is atomic, and needs no free block on the disk
 
 Whoever holds the lock and finds no claim knows that the command never ran and cannot be about to.
@@ -43,7 +44,7 @@ trap : INT; trap '' HUP TERM
   cd "$2" && shift 2 && exec "$@"; exit 126' "$0" "$@" </dev/null
 set -- "$1" $? "$2/errored.tfstate"
 if [ "$2" != 0 ] && [ -s "$3" ]; then (umask 077; cat "$3" >"$1/errored.tfstate") 2>/dev/null; fi
-if [ -e "$1/interrupted" ] || [ -e "$1/sweep" ]; then kill -TERM 0; fi
+if [ -e "$1/interrupted" ] || { [ -e "$1/sweep" ] && [ ! -e "$1/tidy" ]; }; then kill -TERM 0; fi
 : >"$1/exit-$2"
 """
 _RESET_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGPIPE, signal.SIGCHLD, signal.SIGXFSZ)

@@ -20,6 +20,8 @@ _PROVIDER_DIED = "Plugin did not respond"
 _NEEDS_INIT = re.compile(
     r"Backend initialization required|Module not installed|Module (source|version requirements) ha(s|ve) changed"
     r"|Inconsistent dependency lock file|Required plugins are not installed|(HCP Terraform|Cloud backend) .*initiali"
+    # Another apply added a type after the schema was cut. The second plan cuts it anew.
+    r"|no schema available for .* while reading state"
 )
 _LOCK_FIELD = re.compile(r"^\s*(ID|Who|Created):[ \t]*(\S.*)$", re.MULTILINE)
 

@@ -110,7 +110,7 @@ async def _through_proxy(
     if types and any(name.startswith(prefixes) for name in types.declared - kept):
         return None  # a slip, for which the engine suggests a name from the whole schema
     command.sweep_afterwards()
-    settings = {"providers": providers, "cwd": str(call.folder), "interrupted": str(command.folder / "interrupted")}
+    settings = {"providers": providers, "cwd": str(call.folder), "command": str(command.folder)}
     tuning = _LAZY_COLLECTOR if size < _LARGEST_STATE and _may_tune_collector(call.env) else {}
     return [*proxy_command(scratch, call.env, "serve", **settings), *call.argv], {**call.env, **tuning}
 

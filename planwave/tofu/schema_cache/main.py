@@ -51,7 +51,7 @@ def _serve(settings: dict[str, Any], folder: Path, argv: list[str], env: dict[st
 
     def pass_on_interrupt() -> None:
         # Only planwave's one. Anybody else's goes to the whole group, and a second one would abandon the state's lock.
-        if Path(settings["interrupted"]).exists():
+        if Path(settings["command"], "interrupted").exists():
             loop.add_signal_handler(signal.SIGINT, lambda: None)
             with contextlib.suppress(ProcessLookupError):
                 os.kill(engine, signal.SIGINT)
@@ -67,7 +67,12 @@ def _serve(settings: dict[str, Any], folder: Path, argv: list[str], env: dict[st
         for number, (each, listener) in enumerate(zip(settings["providers"], listeners, strict=True))
     ]
     code = loop.run_until_complete(serve(served, engine))
-    return code if code >= 0 else 128 - code
+    if code < 0:
+        return 128 - code
+    # As by hand, what a data source has left running stays: the apply may need that tunnel.
+    with contextlib.suppress(OSError):
+        Path(settings["command"], "tidy").touch(0o600)
+    return code
 
 
 def _fetch(program: Path, into: Path, env: dict[str, str], sockets: Path) -> int:

@@ -2,11 +2,13 @@
 
 import asyncio
 import contextlib
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
+from urllib.parse import quote
 
 import grpc
 
@@ -31,6 +33,11 @@ class Launch:
     cwd: Path
     env: Mapping[str, str]
     sockets: Path
+
+
+def socket_address(path: Path | bytes) -> str:
+    """gRPC reads it as a URL, and a CI job's temporary folder may have a name such as `feature%2Fa`."""
+    return f"unix:{quote(os.fsencode(path))}"
 
 
 class Provider:
@@ -82,7 +89,7 @@ class Provider:
         if not (greeting := _GREETING.match(await asyncio.wait_for(process.stdout.readline(), _TO_START))):
             raise OSError(f"{launch.program.name} did not start as a provider")
         self.protocol = int(greeting[1])
-        self._channel = grpc.aio.insecure_channel(f"unix:{greeting[2].decode()}", _CHANNEL)
+        self._channel = grpc.aio.insecure_channel(socket_address(greeting[2]), _CHANNEL)
         self._readers += map(asyncio.create_task, (self._watch(process.stdout), _drop_printed_text(self._channel)))
         return self._channel
 

@@ -18,7 +18,7 @@ from typing import Any
 import grpc
 
 from planwave.tofu.schema_cache.names import IDENTITIES, SCHEMA, SCHEMA_METHODS
-from planwave.tofu.schema_cache.provider import NO_LIMITS, Launch, Provider
+from planwave.tofu.schema_cache.provider import NO_LIMITS, Launch, Provider, socket_address
 
 _CACHED = dict.fromkeys(SCHEMA_METHODS.values(), SCHEMA) | {IDENTITIES: IDENTITIES}
 _SERVER = (*NO_LIMITS, ("grpc.http2.max_ping_strikes", 0))
@@ -90,7 +90,7 @@ async def serve(providers: list[Served], engine: int) -> int:
             if first := await reader.read(_CHUNK):
                 path = served.launch.sockets / f"c{next(_numbers)}"
                 servers.append(server := grpc.aio.server(handlers=[_Connection(served, endings)], options=_SERVER))
-                server.add_insecure_port(f"unix:{path}")
+                server.add_insecure_port(socket_address(path))
                 await server.start()
                 answers, requests = await asyncio.open_unix_connection(path)
                 requests.write(first)

@@ -1,10 +1,12 @@
 """Each provider's schema, kept in the user's cache and cut to some of its types."""
 
+import contextlib
 import functools
 import hashlib
 import json
 import sys
 import tempfile
+import time
 from collections.abc import Mapping, Set
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,11 +22,13 @@ SMALLEST_SCHEMA = 400_000  # bytes; the engine reads a smaller one sooner than t
 
 # The numbers of the fields that we read, which are the same in protocols 5 and 6. All others are kept as they are.
 _BY_TYPE = {SCHEMA: (2, 3, 8, 9, 11), IDENTITIES: (1,)}  # resources, data sources, ephemerals, lists and actions
+_MAPS = _BY_TYPE | {SCHEMA: (*_BY_TYPE[SCHEMA], 7)}  # and the functions, which are never cut
 _DIAGNOSTICS = {SCHEMA: 4, IDENTITIES: 2}
 _CAPABILITIES, _SCHEMA_IS_OPTIONAL = 6, 2
 _OF_THE_CALL = ("TF_VAR_", "TF_CLI_ARGS", "TF_WORKSPACE", "TF_DATA_DIR", "TG_", "GOGC", "SHLVL", "OLDPWD")
 _SWITCHES = ("", "0", "1", "true", "false")
 _TIMEOUT = 120
+_KEPT_SECONDS = 30 * 24 * 3600
 
 
 @dataclass(frozen=True)
@@ -97,14 +101,31 @@ async def _fetch(package: Package, cwd: Path, env: Mapping[str, str], cache: Pat
         argv = [*proxy_command(Path(draft), env, "fetch"), str(package.program), draft]
         if (done := await run_command(argv, cwd, env, timeout=_TIMEOUT, as_one_stream=False)).code != 0:
             return None
-        answers = {method: Path(draft, method).read_bytes() for method in _BY_TYPE}
+        answers = {method: in_order(method, Path(draft, method).read_bytes()) for method in _BY_TYPE}
     read = {method: _message(method).FromString(content) for method, content in answers.items()}
     complains = any(getattr(answer, f"field_{_DIAGNOSTICS[method]}") for method, answer in read.items())
     may_be_cached = read[SCHEMA].capabilities.is_optional and not complains
     names = {method: hashlib.sha256(content).hexdigest() for method, content in answers.items()}
+    _remove_old_files(cache)
     for method, name in names.items():
         write_private(cache / name, answers[method])
     return {"protocol": int(done.out), "answers": names, "may_be_cached": may_be_cached}
+
+
+def in_order(method: str, content: bytes) -> bytes:
+    """Go writes a map in a new order each time, so every environment would keep its own copy of one schema."""
+    answer = _message(method).FromString(content)
+    for number in _MAPS[method]:
+        getattr(answer, f"field_{number}").sort(key=lambda entry: entry.name)
+    return bytes(answer.SerializeToString())
+
+
+def _remove_old_files(cache: Path) -> None:
+    """A schema that is still in use is simply fetched again."""
+    for path in cache.iterdir():
+        with contextlib.suppress(OSError):
+            if time.time() - path.stat().st_mtime > _KEPT_SECONDS:
+                path.unlink()
 
 
 @functools.cache
@@ -120,7 +141,7 @@ def _message(method: str) -> Any:
     capabilities.field.add(name="is_optional", number=_SCHEMA_IS_OPTIONAL, type=field.TYPE_BOOL)
     answer = file.message_type.add(name="Answer")
     answer.field.add(name="capabilities", number=_CAPABILITIES, type_name="Capabilities")
-    for number, kind in (dict.fromkeys(_BY_TYPE[method], "Entry") | {_DIAGNOSTICS[method]: "Unread"}).items():
+    for number, kind in (dict.fromkeys(_MAPS[method], "Entry") | {_DIAGNOSTICS[method]: "Unread"}).items():
         answer.field.add(name=f"field_{number}", number=number, label=field.LABEL_REPEATED, type_name=kind)
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)

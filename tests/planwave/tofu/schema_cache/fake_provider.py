@@ -3,11 +3,13 @@
 import json
 import os
 import signal
+import subprocess
 import sys
 import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from urllib.parse import quote
 
 import grpc
 
@@ -46,6 +48,8 @@ def read(request):
     if os.environ.get("FAKE_READ") == "wait":
         Path("reading").touch()
         stopped.wait()
+    if os.environ.get("FAKE_READ") == "tunnel":
+        subprocess.run("sleep 120 >/dev/null 2>&1 &", shell=True, check=True)
     seen = {"cwd": str(Path.cwd()), "env": dict(os.environ), "settings": settings}
     return field(1, field(2, json.dumps({"seen": json.dumps(seen)}).encode()))
 
@@ -75,7 +79,7 @@ if __name__ == "__main__":
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     with tempfile.TemporaryDirectory(dir=os.environ.get("PLUGIN_UNIX_SOCKET_DIR")) as folder:
         server = grpc.server(ThreadPoolExecutor(4), [Handler()])
-        server.add_insecure_port(f"unix:{folder}/p")
+        server.add_insecure_port(f"unix:{quote(folder)}/p")
         server.start()
         print(f"1|6|unix|{folder}/p|grpc|", flush=True)
         ended.wait()

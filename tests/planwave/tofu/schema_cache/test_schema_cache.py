@@ -7,6 +7,8 @@ import shlex
 import shutil
 import signal
 import sys
+import tempfile
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,13 +25,18 @@ from planwave.modules import provider_packages
 from planwave.modules.provider_cache import read_lock_file
 from planwave.modules.provider_packages import SMALLEST_PACKAGE, Package
 from planwave.system.files import cache_folder
+from planwave.system.process import Process
 from planwave.tofu.operations import init
+from planwave.tofu.schema_cache import needs, schemas
+from planwave.tofu.schema_cache.names import SCHEMA
 from planwave.tofu.schema_cache.needs import is_allowed
 from planwave.vocabulary import Operation
+from tests.planwave.tofu.schema_cache.fake_provider import field
 from tests.planwave.tofu.state_server import BACKEND
 from tests.support.engines import RELEASES, engine_binary, mirror_config
 from tests.support.marks import extended, first_then_extended
 from tests.support.modules import fleet_file
+from tests.support.units import LOCAL_STATES, dependency, rolled, terragrunt_binary, unit
 from tests.support.waiting import eventually
 
 PET = 'resource "random_pet" "a" {}\n'
@@ -152,6 +159,19 @@ async def test_no_provider_outlives_its_plan(either, fake, how):
     shutil.rmtree(sockets, ignore_errors=True)
 
 
+async def test_what_a_data_source_leaves_running_is_there_for_the_apply(either, fake):
+    await either.plan(run := either.run(either.workspace(PROBE, env={"FAKE_READ": "tunnel"})))
+    left = {each.name(): each for each in at_work(run)}
+    assert served(run) == ["plan", "show"] and list(left) == ["sleep"]
+    left["sleep"].kill()
+
+
+async def test_a_temporary_folder_is_not_read_as_a_url(either, fake):
+    with tempfile.TemporaryDirectory(prefix="feature%2Fa #1?", dir="/tmp") as folder:
+        await either.plan(run := either.run(either.workspace(PROBE, env={"TMPDIR": folder})))
+    assert served(run) == ["plan", "show"]
+
+
 async def test_a_changed_provider_is_refused_although_its_size_and_time_are_the_same(either, fake):
     workspace = either.workspace(PROBE)
     await either.plan(either.run(workspace))
@@ -175,6 +195,34 @@ async def test_a_type_that_only_the_state_has_is_destroyed_by_a_stock_apply(eith
     plan = await either.apply(run := either.run(either.workspace(backend + PET, **spec)))
     assert [change.address for change in plan.changes] == ["random_uuid.b"]
     assert served(run) == ["plan", "show"]
+
+
+async def test_a_type_that_the_state_gains_before_the_plan_has_its_lock_costs_no_attempt(either, monkeypatch):
+    await either.apply(either.run(either.workspace(PET + 'resource "random_uuid" "b" {}')))
+    earlier, local_state = [b""], needs.local_state
+    monkeypatch.setattr(needs, "local_state", lambda *where: earlier.pop() if earlier else local_state(*where))
+    plan = await either.plan(run := either.run(either.workspace(PET)))
+    assert [change.address for change in plan.changes] == ["random_uuid.b"]
+    assert served(run) == ["plan", "plan-again", "show"]
+
+
+async def test_units_are_planned_with_the_cache_and_applied_without(cached, tofu, tmp_path, monkeypatch):
+    ran, sweep = [], Process.sweep_afterwards
+    monkeypatch.setattr(Process, "sweep_afterwards", lambda self: ran.append(self.folder.name) or sweep(self))
+    live = tmp_path / "live"
+    up = cached.workspace(PET + 'output "id" { value = random_pet.a.id }', "up").spec.path
+    down = cached.workspace('variable "up" {}\nresource "random_pet" "a" { prefix = var.up }', "down").spec.path
+    live.mkdir()
+    (live / "root.hcl").write_text(LOCAL_STATES)
+    unit(live / "up", up)
+    unit(live / "down", down, dependency("up") + "inputs = { up = dependency.up.outputs.id }")
+    entries = [{"terragrunt": "up"}, {"terragrunt": "down"}]
+    fleet_file(live, entries, tofu={"binary": str(tofu)}, terragrunt={"binary": str(terragrunt_binary())})
+    assert (await rolled(live)).outcomes == {"up": "applied", "down": "applied"}
+    assert ran == ["plan", "show"] * 2
+    (down / "main.tf").write_text('variable "up" {}\nresource "random_uuid" "b" {}')
+    assert (await rolled(live, "plan")).outcomes == {"up": "no_changes", "down": "planned"}
+    assert ran[4:] == ["plan", "plan", "show"]
 
 
 @pytest.mark.parametrize("release", first_then_extended(*RELEASES))
@@ -245,6 +293,20 @@ async def test_a_damaged_schema_is_fetched_again(cached):
     max(cache_folder().glob("schemas/*"), key=lambda path: path.stat().st_size).write_bytes(b"")
     assert (await cached.plan(run := cached.run(workspace))).counts.add == 1
     assert served(run) == ["plan", "show"]
+
+
+async def test_fetching_a_schema_removes_those_of_an_earlier_month(cached):
+    (folder := cache_folder() / "schemas").mkdir(parents=True)
+    for name, days in (("old", 31), ("recent", 29)):
+        (folder / name).touch()
+        os.utime(folder / name, (then := time.time() - days * 86400, then))
+    await cached.plan(run := cached.run(cached.workspace(PET)))
+    assert served(run) == ["plan", "show"] and (folder / "recent").exists() and not (folder / "old").exists()
+
+
+def test_a_schema_is_kept_once_in_whatever_order_a_provider_lists_it():
+    entries = [field(number, field(1, name) + field(2, b"x")) for number in (2, 3, 7) for name in (b"a", b"b")]
+    assert schemas.in_order(SCHEMA, b"".join(reversed(entries))) == b"".join(entries)
 
 
 @pytest.mark.parametrize("seed", first_then_extended(*range(8)))
