@@ -184,7 +184,8 @@ async def _prepared(
     if journal and header and header.operation.applies:
         await journal.store.call(refuse_if_rolled_back, journal, header.workspaces)
     if undone := header.rollback_of if header else loaded.config.flags.rollback_of:
-        rollback = await asyncio.to_thread(find_rollback, loaded.config.home, loaded.fleet.location, undone)
+        home, options = loaded.config.home, loaded.config.options
+        rollback = await asyncio.to_thread(find_rollback, home, loaded.fleet.location, undone, options)
         commits = {name: each.commit for name, each in rollback.undoing.items() if each.commit}
         loaded = replace(loaded, config=config_for(rollback, loaded.config), commits=commits, rollback=rollback)
     async with connect_to(loaded, blocks) as opened, _with_its_code(loaded, header) as loaded:

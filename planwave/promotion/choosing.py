@@ -22,6 +22,7 @@ class State(StrEnum):
     CHECK_DUE = "check_due"
     CHECK_FAILED = "check_failed"
     ROLLED_BACK = "rolled_back"
+    NOT_ROLLED_BACK = "not_rolled_back"  # it still runs what was rolled back in another wave
     PASSED = "passed"
 
 
@@ -40,6 +41,8 @@ class Choice(Frozen):
 
     def __str__(self) -> str:
         words = self.state.replace("_", " ")
+        if self.state is State.NOT_ROLLED_BACK:
+            words = "still runs code that was rolled back elsewhere"
         runs = f"{self.commit[:8]}, {words}" if self.commit else "nothing yet"
         takes = f"takes {self.next_commit[:8]} next" if self.next_commit and self.to_apply else ""
         waits = self.waits_for and f"waits for {self.waits_for}"
@@ -141,7 +144,7 @@ class Chooser:
         if unpassed:
             choice = self._on_trial(_with(choice, to_check=tuple(each.name for each in looked_at)), wave, unpassed)
         if choice.state is not State.CHECK_FAILED and self.history.rollback_in(commit):
-            return _with(choice, state=State.ROLLED_BACK, soak_until=None, to_check=())
+            return _with(choice, state=State.NOT_ROLLED_BACK, soak_until=None, to_check=())
         return choice
 
     def _on_trial(self, choice: Choice, wave: Wave, unpassed: Sequence[Period]) -> Choice:

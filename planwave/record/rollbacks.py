@@ -8,8 +8,9 @@ from pathlib import Path
 
 from planwave.errors import BadInput, RecordError
 from planwave.fleet_file.home import Home
+from planwave.model.matching import matches
 from planwave.model.setting_changes import SettingResult
-from planwave.options import LAST_ROLLOUT
+from planwave.options import LAST_ROLLOUT, Selection
 from planwave.record.clones import BY_FOLDER, Clone
 from planwave.record.documents import Apply
 from planwave.record.record import Record
@@ -17,6 +18,7 @@ from planwave.record.rollout_documents import Entry, RunRecord
 from planwave.record.rollouts import Journal, find_journal, journals
 from planwave.specs.undoing import OldSetting, Undoing
 from planwave.vocabulary import SENSITIVE, Operation
+from planwave.workspace import Workspace
 
 
 @dataclass
@@ -48,8 +50,8 @@ def refuse_if_rolled_back(journal: Journal, entries: Iterable[Entry]) -> None:
                 )
 
 
-def find_rollback(home: Home, fleet: Path, rollout_id: str) -> Rollback:
-    journal = _last_to_apply(home, fleet) if rollout_id == LAST_ROLLOUT else find_journal(home, rollout_id)
+def find_rollback(home: Home, fleet: Path, rollout_id: str, selection: Selection) -> Rollback:
+    journal = _last_to_apply(home, fleet, selection) if rollout_id == LAST_ROLLOUT else find_journal(home, rollout_id)
     journal.refuse_if_alive(lambda text: None)
     if journal.header().operation is Operation.DESTROY:
         raise BadInput(f"Rollout {journal.id} was a destroy, which no commit undoes. `planwave apply` creates anew.")
@@ -62,15 +64,20 @@ def find_rollback(home: Home, fleet: Path, rollout_id: str) -> Rollback:
     return found
 
 
-def _last_to_apply(home: Home, fleet: Path) -> Journal:
+def _last_to_apply(home: Home, fleet: Path, selection: Selection) -> Journal:
     """After a rollback, the rollout that it undid: the same command again finishes it, and ships nothing bad."""
+
+    def is_selected(entry: Entry) -> bool:
+        return matches(Workspace(entry.name, "", "", tags=entry.tags), select=selection.select, tags=selection.tag)
+
     wanted = Clone.of(fleet, home).name_of_fleet(fleet).rpartition("//")[2]
     for journal in journals(home):
         header = journal.header()
         is_ours = journal.clone.name_of_fleet(header.fleet).rpartition("//")[2] == wanted
-        if header.operation.applies and is_ours and any(_changed_by(journal)):
+        if header.operation.applies and is_ours and any(is_selected(entry) for entry, _ in _changed_by(journal)):
             return find_journal(home, header.rollback_of) if header.rollback_of else journal
-    raise BadInput("No recorded rollout of this fleet has applied anything. Use `planwave apply --at COMMIT`.")
+    what = "a workspace with that name or tag" if selection.select or selection.tag else "anything"
+    raise BadInput(f"No recorded rollout of this fleet has applied {what}. Use `planwave apply --at COMMIT`.")
 
 
 def _changed_by(journal: Journal) -> Iterator[tuple[Entry, RunRecord]]:
@@ -130,7 +137,8 @@ def _why_no_commit(before: Apply | None) -> str | None:
 def _why_not_put_back(run: RunRecord, journal: Journal) -> str | None:
     for each in run.row.settings:
         if each.result in (SettingResult.KEPT, SettingResult.UNSETTLED):
-            if run.is_from_elsewhere and each.kind == "variable":
+            # That a variable was empty, or not there, is shared.
+            if run.is_from_elsewhere and each.kind == "variable" and each.old:
                 return (
                     f"the old value of its {each.label} is kept only on the machine of "
                     f"{journal.header().started_by or 'that rollout'}. Roll back there, or use `apply --set-var`"

@@ -52,7 +52,8 @@ class View(Observer):
         self._operation = report.operation
         if self._verbosity > Verbosity.QUIET:
             size = count(len(report.workspaces), "workspace")
-            self._show([[(f"Rollout {report.rollout_id}: {report.operation}, {size}", "bold")]])
+            what = f"rollback of {report.rollback_of}" if report.rollback_of else report.operation
+            self._show([[(f"Rollout {report.rollout_id}: {what}, {size}", "bold")]])
 
     def changed(self, row: Row) -> None:
         news = _describe(row, self._operation)
