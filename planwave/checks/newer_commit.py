@@ -24,7 +24,7 @@ async def check(facts: Facts) -> Hold | None:
     if options.bypass or options.rollback_of or not facts.has_changes:
         return None
     # Its lease is ours, so this includes whatever the job that we waited for has applied.
-    history = periods(commits.record.hints(workspace.key).applies)
+    history = periods(commits.record.hints(workspace.key).in_view)
     turns = history[-1].turns if history else ()
     for applied in turns:
         # A later commit that changed nothing, such as a revert, outdates only the commits that lead to it.

@@ -49,5 +49,11 @@ class Sources:
         return keyed_hash([files, dict(self.settings)])
 
 
+def digest_of_modules(fetched: Mapping[str, str]) -> str | None:
+    """Of the versions of the remote modules in `Sources.fetched`. A commit does not fix those that may move."""
+    modules = {name: version for name, version in fetched.items() if name.startswith("module ")}
+    return hash_of(modules)[:16] if modules else None
+
+
 def hash_of(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()

@@ -126,7 +126,7 @@ class Gatherer:
             return
         sources = self._sources[workspace.name]
         add_applies(row, known.applies, None if sources is None else partial(self._compare, workspace, sources))
-        add_soak(row, known.applies, self._spec.config.gate_after)
+        add_soak(row, known.in_view, self._spec.config.gate_after)
 
     def _compare(self, workspace: Workspace, sources: Sources, apply: Apply) -> Comparison:
         if apply.code is not None:

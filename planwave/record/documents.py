@@ -15,7 +15,7 @@ from planwave.workspace import Edge
 
 FORMAT = 2
 Hashes = dict[str, str]  # by output
-_WHAT_RAN = {"lease_number", "commit", "dirty", "sources", "code", "may_have_changed", "canary_wave"}
+_WHAT_RAN = {"lease_number", "commit", "dirty", "sources", "code", "modules", "may_have_changed", "canary_wave"}
 
 
 class Stored(BaseModel):
@@ -78,6 +78,7 @@ class Apply(RunSummary):
     started_by: str | None = None
     sources: str | None = None  # see `Sources.digest`
     code: dict[str, str] | None = None  # what it ran: see `CodeReader`
+    modules: str | None = None  # see `digest_of_modules`
     lease_number: int = 0  # of the team's lease under which it was planned, if any
     is_partial: bool = False  # with --target or --refresh-only, so the state need not match the commit
     may_have_changed: bool = False
@@ -115,6 +116,12 @@ class WorkspaceRecord(Stored):
     marks: Marks | None = None
     applies: list[Apply] = Field(default_factory=list)  # the latest, oldest first
     pages: int = 0  # of earlier ones
+    carried: list[Apply] = Field(default_factory=list)  # from those pages, the `Period.outline` of what it then ran
+
+    @property
+    def in_view(self) -> list[Apply]:
+        """Enough to tell since when it runs what it runs, and whether that has passed."""
+        return [*self.carried, *self.applies]
 
     @property
     def last_run(self) -> Apply | None:

@@ -6,8 +6,7 @@ from datetime import UTC, datetime
 
 from planwave.model.sources import hash_of
 from planwave.options import Gate
-from planwave.record.documents import Apply, WorkspaceRecord, turn_of
-from planwave.record.record import Record
+from planwave.record.documents import Apply, turn_of
 from planwave.vocabulary import Operation, Outcome
 
 
@@ -61,7 +60,12 @@ class Period:
         """
         judged = self._judged
         is_same = not on_one_machine or judged.sources == self.last.sources
-        return judged.checked_at is not None and judged.checked_with == _digest_of(gate) and is_same
+        return judged.checked_at is not None and judged.checked_with == digest_of(gate) and is_same
+
+    @property
+    def outline(self) -> list[Apply]:
+        """The turns that tell its start, its verdict and its end."""
+        return [turn for turn in self.turns if any(turn is each for each in (self.first, self._judged, self.last))]
 
     @property
     def _judged(self) -> Apply:
@@ -88,24 +92,5 @@ def _have_one_code(one: Apply, other: Apply) -> bool:
     return one.code == other.code and (one.code is not None or one.commit == other.commit)
 
 
-def note_check(
-    record: Record, key: str, period: Period, gate: Gate, *, passed: bool, now: datetime | None = None
-) -> None:
-    """`period` is what the workspace ran when the check began. A pass counts only once its soak is over."""
-    now = now or datetime.now(UTC)
-    verdict = {
-        "checked_at": now if passed else None,
-        "checked_with": _digest_of(gate),
-        "check_failed_at": None if passed else now,
-    }
-    turns = set(map(turn_of, period.turns))
-
-    def mark(workspace: WorkspaceRecord) -> None:
-        if (last := workspace.last_run) and turn_of(last) in turns:
-            workspace.applies[workspace.applies.index(last)] = last.model_copy(update=verdict)
-
-    record.change(key, mark)
-
-
-def _digest_of(gate: Gate) -> str:
+def digest_of(gate: Gate) -> str:
     return hash_of([gate.check, gate.soak])[:6]

@@ -20,6 +20,7 @@ from planwave.record.documents import (
     parse,
     turn_of,
 )
+from planwave.record.periods import periods
 from planwave.record.store import ABSENT, Conflict, FolderStore, Store
 from planwave.system.files import file_name_for
 
@@ -236,6 +237,8 @@ class Record:
 
         while len(workspace.applies) > 2 * _PAGE:
             self.update(self.page_path(workspace.key, workspace.pages), HistoryPage(applies=[]), add)
+            ran = periods([*workspace.carried, *workspace.applies[:_PAGE]])
+            workspace.carried = ran[-1].outline if ran else []
             workspace.applies, workspace.pages = workspace.applies[_PAGE:], workspace.pages + 1
 
     def page_path(self, key: str, number: int) -> str:

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -18,6 +18,7 @@ from planwave.fleet_diff.patterns import FleetWords, Label
 from planwave.model.backend import LogStream
 from planwave.model.report import ApprovalKind, Dependency, PolicyResult, Row, Span, UnresolvedReference
 from planwave.model.setting_changes import SettingChange
+from planwave.model.sources import digest_of_modules
 from planwave.plan import Action, Change, Counts, Plan
 from planwave.plan.values import ResourceDiff
 from planwave.record.documents import DamagedRecord
@@ -230,6 +231,9 @@ class WorkspaceRecorder:
 
     def set_awaits(self, outputs: Iterable[str]) -> None:
         self.row.awaits = tuple(outputs)
+
+    def set_fetched(self, fetched: Mapping[str, str]) -> None:
+        self._ran |= {"modules": digest_of_modules(fetched)}
 
     def set_version_changes(self, changes: tuple[str, ...]) -> None:
         self.row.version_changes = changes

@@ -17,7 +17,7 @@ from planwave.rollout.hooks import Hooks
 from planwave.rollout.start import roll_out
 from tests.old_code.conftest import Repository, module
 from tests.old_code.test_at import uploaded
-from tests.support.repositories import git
+from tests.support.repositories import commit_all, git
 from tests.support.units import terragrunt_binary
 
 CHECK = ["sh", "-c", 'case "$PLANWAVE_OUTPUTS" in *bad*) exit 1;; esac']
@@ -209,3 +209,28 @@ async def test_units_and_uploaded_code_are_promoted_and_code_that_hcp_fetches_is
     a_day_passes(repository)
     assert await promote(repository, exclude=["other"]) == {"prod": one, "live/staging": two}
     assert uploaded(simulator, "prod") == module("one")
+
+
+@pytest.mark.extended
+async def test_a_module_on_a_branch_reaches_production_in_the_version_that_has_passed(repository, tmp_path):
+    def release(value):
+        (library / "main.tf").write_text(module(value))
+        commit_all(library)
+
+    (library := tmp_path / "library").mkdir()
+    release("v1")
+    call = f'module "m" {{ source = "git::file://{library}?ref=main" }}'
+    one = repository.commit(fleet("dev", "staging", "prod") | app("one", call))
+    await promote(repository)
+    two = repository.commit(app("two", call))
+    await promote(repository)
+
+    a_day_passes(repository)
+    assert await promote(repository) == {"prod": one, "staging": two}  # though dev has moved on
+
+    repository.commit(app("three", call))
+    await promote(repository)
+    release("v2")
+    a_day_passes(repository)
+    await promote(repository, select=["prod", "staging"])
+    assert (repository.report.status, value(repository, "prod")) == ("failed", "one")

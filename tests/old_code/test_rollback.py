@@ -210,6 +210,33 @@ async def test_an_upload_variables_and_the_version_are_put_back(repository, simu
         assert simulator.run(name).terraform_version == "1.9.0"
 
 
+async def test_another_clone_takes_away_an_added_variable_but_knows_no_old_value(repository, team, simulator):
+    for name in ("had-none", "had-one"):
+        simulator.add_workspace(name, Script(converges=False))
+    simulator.set_variable("had-one", "size", "small")
+    fleet = {"hcp": {"organization": "acme"}, "workspaces": [{"hcp": "had-none"}, {"hcp": "had-one"}]}
+    team.push({"planwave.yaml": json.dumps(fleet)})
+    with team.clone("ana").active() as ana:
+        await Repository(ana.folder, "").run(overrides={"set_var": {"size": "large"}})
+
+    with team.clone("ben").active() as ben:
+        with pytest.raises(BadInput, match="had-one cannot be rolled back: the old value of its variable size"):
+            await Repository(ben.folder, "").roll_back()
+        assert await Repository(ben.folder, "").roll_back(exclude=["had-one"]) == {"had-none": "applied"}
+
+    assert [simulator.variables(name) for name in ("had-none", "had-one")] == [{}, {"size": "large"}]
+
+
+async def test_code_that_was_rolled_back_needs_its_canary_again(repository):
+    repository.commit({"planwave.yaml": in_waves(), "app/main.tf": module("one")})
+    await repository.run()
+    bad = repository.commit({"app/main.tf": module("two")})
+    await repository.run(select=["dev"])
+    await repository.roll_back()
+
+    assert await repository.run(at=bad, select=["prod"]) == {"prod": "held"}
+
+
 async def test_the_failure_budget_rolls_back_all_but_the_new_and_a_held_plan_does_not(repository):
     def fleet(*names):
         entries = [{"path": name} for name in names]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from planwave.checks.rules.edits import FileChange, differing, is_configuration, is_declared, is_edit, is_left_over
 from planwave.model.backend import Backend
-from planwave.model.sources import Sources
+from planwave.model.sources import Sources, digest_of_modules
 from planwave.modules.code import CodeReader
 from planwave.modules.fingerprint import hash_file, is_written_by_a_run
 from planwave.options import Options
@@ -92,6 +92,12 @@ class CodePin:
         if not found and (top := self._repository_in_doubt(name)):
             return await self._edits(self._repositories[top], await self._read_repository(top))
         return found
+
+    async def pin_modules_of(self, name: str) -> str | None:
+        """Call after the plan of one that is only asked what it runs. Gives the digest of this rollout's versions."""
+        fetched = (await self.read(name) or Sources()).fetched
+        modules = (key for key in fetched if key.startswith("module "))
+        return digest_of_modules({key: self._fetched.first.setdefault(key, fetched[key]) for key in modules})
 
     def fetched_otherwise(self, name: str, now: Sources | None) -> str | None:
         """Call after a plan. The first workspace to fetch something sets its version for the whole rollout."""

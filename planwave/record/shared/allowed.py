@@ -49,7 +49,7 @@ ALLOWED: dict[type[BaseModel], set[str]] = {
         *_OF_A_TURN,
         *("workspace", "rollout_id", "turn", "operation", "started_by", "sources", "code", "is_partial"),
         *("may_have_changed", "rollback_of", "canary_wave", "checked_at", "check_failed_at", "checked_with"),
-        *("is_changed_by_hand", "lease_number"),
+        *("is_changed_by_hand", "lease_number", "modules"),
     },
 }
 

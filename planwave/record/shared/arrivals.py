@@ -240,7 +240,7 @@ def _merge_workspace(record: SharedRecord, mine: WorkspaceRecord, *, is_unsent: 
         # Unsent results were made under a lease, so their order is known without comparing two machines' clocks.
         is_followed = last_attempt_of(theirs) not in {None, *map(attempt_of, mine.applies)}
         if not is_followed if is_unsent else ours > other or (ours == other and not theirs.revision):
-            for name in mine.model_fields_set - {"applies", "pages", "revision", "writes"}:
+            for name in mine.model_fields_set - {"applies", "pages", "carried", "revision", "writes"}:
                 setattr(theirs, name, getattr(mine, name))
         applies = {turn_of(each): each for each in theirs.applies}
         for each in mine.applies:

@@ -218,6 +218,7 @@ class Attempt:
         binding = await bind(plan, self.facts)
         recorder.set_plan(plan, labels_of(workspace), self._spec.words)
         recorder.set_binding(binding)
+        recorder.set_fetched(self.facts.sources.fetched if self.facts.sources else {})
         if self.facts.sources and (last := self._record.hints(workspace.key).success):
             recorder.set_version_changes(version_changes(last.fetched or {}, self.facts.sources.fetched))
         run.open_log("diff")([LogLine(line) for line in plan.diff])

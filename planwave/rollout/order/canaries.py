@@ -1,7 +1,7 @@
 """What the workspaces of earlier waves run: by this rollout, by the record or, where neither tells, by their plans."""
 
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence, Set
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
@@ -16,10 +16,11 @@ from planwave.model.sources import Sources
 from planwave.modules.code import ENTRY
 from planwave.options import Gate
 from planwave.record.documents import Apply
-from planwave.record.periods import Period, note_check, periods
+from planwave.record.periods import Period, periods
+from planwave.record.rollbacks import rolled_back
 from planwave.record.rollouts import Journal
 from planwave.rollout.changed import compare_with_last_applies, sources_of
-from planwave.rollout.order.soaks import applies_back_to
+from planwave.rollout.order.soaks import applies_back_to, note_check
 from planwave.rollout.outputs import UpstreamOutputs
 from planwave.rollout.recorder import WorkspaceRecorder
 from planwave.rollout.spec import RolloutSpec
@@ -68,6 +69,7 @@ class Canaries:
         self._standings: dict[str, Standing] = {}
         self._answers: dict[str, datetime | str] = {}  # when its plan was empty, or why that does not show it
         self._asked_after: dict[str, object] = {}  # the last change that the record knew of before that plan
+        self._modules: dict[str, str | None] = {}  # what that plan fetched; see `digest_of_modules`
         self._passed: dict[tuple[str, Gate], object] = {}  # in this process, each with the id of its period
         self._overlaps: dict[str, bool] = {}  # by rollout, whether it had selected some of our workspaces
         followers = reverse_edges(upstream_map(spec.workspaces))
@@ -80,7 +82,7 @@ class Canaries:
             await self._record.flush()
             found = await self._record.call(self._record.workspaces, list(keys.values()))
             for name, key in keys.items():
-                applies = [] if isinstance(document := found[key], RecordError) else document.applies
+                applies = [] if isinstance(document := found[key], RecordError) else document.in_view
                 if self._spec.options.at and name not in self._recorders and not isinstance(document, RecordError):
                     applies = await self._record.call(
                         applies_back_to, self._record, document, lambda turn: turn.commit == self._spec.options.at
@@ -149,6 +151,8 @@ class Canaries:
             try:
                 is_empty = name in same or await self._upstream_outputs.has_empty_plan(spec.workspaces[name])
                 self._answers[name] = datetime.now(UTC) if is_empty else "has changes that are not applied"
+                if spec.options.at:
+                    self._modules[name] = await self._pin.pin_modules_of(name)
             except (PlanwaveError, OSError) as error:
                 self._answers[name] = f"cannot be planned to see what it runs ({error})"
             self._standings.pop(name, None)
@@ -202,17 +206,13 @@ class Canaries:
     def _by_record_or_plan(self, name: str) -> Standing:
         present, answer = self._present(name), self._answers.get(name)
         lacks = self._lacked_in(name, present)
-        has_fixed_code = not self._has_moving_module(name)  # else no past period shows what it fetched
-        if self._spec.config.step and self._spec.config.stages and has_fixed_code:
+        if self._spec.config.step and self._spec.config.stages:
             # It may have come back to code that has passed before, and `promote` does not wait for a second soak.
-            judged = (each for each in reversed(self._periods[name]) if each.checked_at or each.check_failed_at)
-            past = next((each for each in judged if self._lacked_in(name, each) == set()), None)
+            past = next((each for each in self._with_this_code(name) if each.checked_at or each.check_failed_at), None)
             if past and past is not present and past.checked_at:
                 return Standing(True, since=past.since, period=past, has_moved_on=True)
-        if self._spec.options.at and lacks != set() and has_fixed_code:
-            for past in reversed(self._periods[name]):
-                if self._lacked_in(name, past) == set():
-                    return Standing(True, since=past.since, period=past, has_moved_on=True)
+        if self._spec.options.at and lacks != set() and (past := next(self._with_this_code(name), None)):
+            return Standing(True, since=past.since, period=past, has_moved_on=True)
         if isinstance(answer, datetime):
             if self._last_change(name) != self._asked_after[name] and lacks != set():
                 return Standing(why_not="has been changed by another job")
@@ -223,6 +223,16 @@ class Canaries:
         if present is None or lacks is None or self._is_in_doubt(name, present) or self._may_be_outdated(name, present):
             return Standing(why_not=answer, since=present.since if present else None, period=present)
         return Standing(True, lacks, answer, present.since, present)
+
+    def _with_this_code(self, name: str) -> Iterator[Period]:
+        """Newest first. What was rolled back vouches for nothing, whatever its check had said."""
+        undone = rolled_back(turn for period in self._periods[name] for turn in period.turns)
+        has_fixed_code, modules = not self._has_moving_module(name), self._modules.get(name)
+        for period in reversed(self._periods[name]):
+            has_these_modules = has_fixed_code or (modules and any(turn.modules == modules for turn in period.turns))
+            is_undone = period.first in undone and not period.first.rollback_of
+            if has_these_modules and not is_undone and self._lacked_in(name, period) == set():
+                yield period
 
     def _lacked_in(self, name: str, period: Period | None) -> set[str] | None:
         """The files that differ from what it ran then; None if that may be any."""

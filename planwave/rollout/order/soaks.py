@@ -1,11 +1,11 @@
 """For a commit that takes days to reach the last wave: the history since it set out, and the checks on its way."""
 
 from collections.abc import Callable, Iterable
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 from planwave.options import Gate
 from planwave.record.documents import Apply, HistoryPage, WorkspaceRecord, turn_of
-from planwave.record.periods import Period, note_check
+from planwave.record.periods import Period, digest_of
 from planwave.record.record import Record
 
 _NEAR = 10  # the most turns by which a period's pass lies before its last turn; see `carry_pass`
@@ -21,7 +21,27 @@ def applies_back_to(record: Record, workspace: WorkspaceRecord, is_wanted: Calla
             break
         page, known = record.read(record.page_path(workspace.key, number), HistoryPage), set(map(turn_of, applies))
         applies[:0] = [each for each in (page.applies if page else ()) if turn_of(each) not in known]
-    return applies
+    known = set(map(turn_of, applies))
+    return [*(each for each in workspace.carried if turn_of(each) not in known), *applies]
+
+
+def note_check(
+    record: Record, key: str, period: Period, gate: Gate, *, passed: bool, now: datetime | None = None
+) -> None:
+    """`period` is what the workspace ran when the check began. A pass counts only once its soak is over."""
+    now = now or datetime.now(UTC)
+    verdict = {
+        "checked_at": now if passed else None,
+        "checked_with": digest_of(gate),
+        "check_failed_at": None if passed else now,
+    }
+    turns = set(map(turn_of, period.turns))
+
+    def mark(workspace: WorkspaceRecord) -> None:
+        if (last := workspace.last_run) and turn_of(last) in turns:
+            workspace.applies[workspace.applies.index(last)] = last.model_copy(update=verdict)
+
+    record.change(key, mark)
 
 
 def note_look(
@@ -56,8 +76,7 @@ def _forget_verdicts(record: Record, key: str, period: Period) -> None:
     turns, blank = set(map(turn_of, period.turns)), dict.fromkeys(_VERDICT)
 
     def forget(workspace: WorkspaceRecord) -> None:
-        workspace.applies = [
-            each.model_copy(update=blank) if turn_of(each) in turns else each for each in workspace.applies
-        ]
+        for applies in (workspace.carried, workspace.applies):
+            applies[:] = [each.model_copy(update=blank) if turn_of(each) in turns else each for each in applies]
 
     record.change(key, forget)
