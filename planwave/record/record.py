@@ -100,7 +100,7 @@ class Record:
         return False
 
     def each(self, call: Callable[[ItemT], ResultT], items: Iterable[ItemT]) -> list[ResultT]:
-        """Many at a time, if each waits for a network. `call` must not use this itself."""
+        """Many at a time, if each waits for a network."""
         return [call(item) for item in items]
 
     async def call(self, function: Callable[..., ResultT], *arguments: object) -> ResultT:

@@ -1,6 +1,6 @@
 """What the record says about rolling back: which rollout, to what, and which code has been rolled back."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -55,12 +55,10 @@ def find_rollback(home: Home, fleet: Path, rollout_id: str, selection: Selection
     journal.refuse_if_alive(lambda text: None)
     if journal.header().operation is Operation.DESTROY:
         raise BadInput(f"Rollout {journal.id} was a destroy, which no commit undoes. `planwave apply` creates anew.")
-    found = Rollback(journal.id)
-    for entry, run in _changed_by(journal):
-        found.entries[entry.name] = entry
-        _add(found, journal, entry, run)
-    if not found.entries:
+    if not (changed := _changed_by(journal)):
         raise BadInput(f"Rollout {journal.id} applied nothing. `planwave status --all` lists the others.")
+    found = Rollback(journal.id, {entry.name: entry for entry, _ in changed})
+    journal.store.each(lambda each: _add(found, journal, *each), changed)
     return found
 
 
@@ -80,12 +78,11 @@ def _last_to_apply(home: Home, fleet: Path, selection: Selection) -> Journal:
     raise BadInput(f"No recorded rollout of this fleet has applied {what}. Use `planwave apply --at COMMIT`.")
 
 
-def _changed_by(journal: Journal) -> Iterator[tuple[Entry, RunRecord]]:
-    header = journal.header()
-    for entry in header.workspaces if header.operation.applies else ():
-        run = journal.record(entry)
-        if run.may_have_changed_in_any_turn or run.row.keeps_a_new_setting:
-            yield entry, run
+def _changed_by(journal: Journal) -> list[tuple[Entry, RunRecord]]:
+    with journal.reading_from(journal.fetch()):
+        header = journal.header()
+        runs = [(entry, journal.record(entry)) for entry in header.workspaces if header.operation.applies]
+    return [(entry, run) for entry, run in runs if run.may_have_changed_in_any_turn or run.row.keeps_a_new_setting]
 
 
 def _add(found: Rollback, journal: Journal, entry: Entry, run: RunRecord) -> None:

@@ -126,7 +126,7 @@ async def test_a_failed_check_lets_a_fix_in_and_a_frozen_wave_catches_up(reposit
     assert (await promote(repository), repository.report.status) == ({"staging": newer}, "succeeded")
     assert "holidays" in repository.waves[1].waits_for
 
-    freezes.end(prod, is_whole_fleet=False)
+    freezes.end(prod, None)
     assert await promote(repository) == {"prod": fix}
 
 

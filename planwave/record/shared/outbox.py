@@ -25,11 +25,14 @@ ResultT = TypeVar("ResultT")
 # Whoever finds a document can rely on those of the earlier kinds: a closed run is in the history, and so on.
 KINDS_IN_ORDER = (("workspaces/", "names/"), ("runs/",), ("rollouts/",), ("fleets/",))
 _RETRY_SECONDS = 1.0
-_REQUESTS = ThreadPoolExecutor(32, "record-request")
+_IN_THE_POOL = "record-request"
+_REQUESTS = ThreadPoolExecutor(32, _IN_THE_POOL)
 
 
 def in_parallel(call: Callable[[ItemT], ResultT], items: Iterable[ItemT]) -> list[ResultT]:
     """The first failure calls off those that have not begun."""
+    if threading.current_thread().name.startswith(_IN_THE_POOL):  # it would wait for the threads that wait for it
+        return [call(item) for item in items]
     return list(_REQUESTS.map(call, items))
 
 
