@@ -23,6 +23,7 @@ from planwave.record.rollouts import CancelRequest, Journal, find_journal
 from planwave.rollout.hooks import Hooks
 from planwave.rollout.start import cancel_dead
 from planwave.simulator import Script
+from planwave.ui import Answer
 from tests.recovery.conftest import simulator  # noqa: F401
 from tests.recovery.site import Rollout
 from tests.support.forks import Forked
@@ -36,7 +37,7 @@ JOB = {"GITLAB_USER_LOGIN": "ana", "CI_JOB_URL": "https://gitlab.example/acme/in
 
 
 class Undecided:
-    """A person who approves once a file exists."""
+    """A person who approves plans, but no previews, once a file exists."""
 
     def __init__(self, path, approves=None):
         self.path, self.approves = path, approves
@@ -45,7 +46,7 @@ class Undecided:
         if question.rows[0].name != self.approves:
             self.path.with_name("asked").touch()
             await eventually(self.path.exists)
-        return approve_all(question)
+        return Answer(approve_all(question).approved - set(question.previews))
 
 
 def _job(folder, environment, expiry, flags):
