@@ -5,7 +5,7 @@ INSTALLED := .venv/.installed
 # Four processes keep two cores busy, as many tests wait for a server or the simulator.
 PYTEST := $(BIN)/pytest -n 4 --dist worksteal
 
-.PHONY: demo test test-extended lint bench install
+.PHONY: demo test test-extended lint bench reference install
 
 demo: $(INSTALLED)
 	$(BIN)/planwave demo $(ARGS)
@@ -24,6 +24,9 @@ lint: $(INSTALLED)
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks $(ARGS)
+
+reference: $(INSTALLED)
+	$(BIN)/python -m tests.docs.reference
 
 install: $(INSTALLED)
 

@@ -106,9 +106,9 @@ class Limits(Settings):
 class Gate(Settings):
     """What happens between waves. It runs a command, so only a fleet file may set it."""
 
-    soak: Seconds = 0.0
-    check: tuple[str, ...] = ()
-    check_timeout: Seconds = 3600.0
+    soak: Seconds = 0.0  # the pause after a wave
+    check: tuple[str, ...] = ()  # a command, as a list of words, that must exit 0 after the soak
+    check_timeout: Seconds = 3600.0  # how long the check may take
 
     @property
     def is_set(self) -> bool:

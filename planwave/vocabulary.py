@@ -45,16 +45,16 @@ class Phase(StrEnum):
 
 
 class Outcome(StrEnum):
-    APPLIED = "applied"
-    NO_CHANGES = "no_changes"
-    PLANNED = "planned"
-    DEFERRED = "deferred"
-    STARTED = "started"
-    HELD = "held"
-    FAILED = "failed"
-    SKIPPED = "skipped"
-    CANCELLED = "cancelled"
-    UNKNOWN = "unknown"
+    APPLIED = "applied"  # the plan was applied, even if it was a destroy plan
+    NO_CHANGES = "no_changes"  # there was nothing to do
+    PLANNED = "planned"  # `plan` or `drift` found changes
+    DEFERRED = "deferred"  # it reads an output that is not known until an upstream is applied
+    STARTED = "started"  # `--no-wait` created the run and did not follow it
+    HELD = "held"  # it was stopped before its apply, as by the guard, a policy, a freeze or a missing approval
+    FAILED = "failed"  # the run failed or timed out
+    SKIPPED = "skipped"  # an upstream, the failure budget or a check kept it from running
+    CANCELLED = "cancelled"  # the rollout was told to stop
+    UNKNOWN = "unknown"  # an apply began, and its end was never seen. Check the state, then `planwave release` it
 
     @property
     def is_success(self) -> bool:

@@ -18,9 +18,9 @@ class Policy(Settings):
     """A command that is given each plan with changes, as JSON. Any exit code but 0 objects to the plan."""
 
     name: Name
-    command: tuple[str, ...]
-    level: Literal["deny", "warn"] = "deny"
-    timeout: Seconds = Field(300.0, gt=0)
+    command: tuple[str, ...]  # a list of words, in which "{plan}" is the plan's JSON file
+    level: Literal["deny", "warn"] = "deny"  # what an objection does
+    timeout: Seconds = Field(300.0, gt=0)  # how long the command may take
     select: Names = ()
     exclude: Names = ()
     tags: Tags = ()

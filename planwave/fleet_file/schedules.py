@@ -26,9 +26,9 @@ class Schedule(ScheduleFlags):
 
     operation: Literal["plan", "apply", "promote", "drift", "cleanup"]
     name: Name | None = None
-    cron: str | None = None
-    interval: Seconds | None = None
-    timezone: str | None = None
+    cron: str | None = None  # five fields, such as "0 6 * * *"
+    interval: Seconds | None = None  # a duration, in place of `cron`
+    timezone: str | None = None  # such as Europe/Berlin
 
     @property
     def flags(self) -> ScheduleFlags:

@@ -46,8 +46,8 @@ class RolloutSettings(Limits, Pacing, Gate):
 
 
 class CommonSettings(Limits):
-    vars: Values = Field({}, repr=False)
-    tags: Tags = ()
+    vars: Values = Field({}, repr=False)  # input variables, for those modules that declare them
+    tags: Tags = ()  # labels to select by, such as `prod` or `team=web`
 
 
 class FromEnv(Settings):
@@ -77,7 +77,7 @@ class Occasion(StrEnum):
 class Notification(Settings):
     """An Apprise address, and the ends of a rollout that it is told of."""
 
-    url: _Variable = Field(repr=False)
+    url: _Variable = Field(repr=False)  # an Apprise address, or `{from_env: NAME}`
     when: tuple[Occasion, ...] = Field(tuple(each for each in Occasion if each is not Occasion.SUCCEEDED), min_length=1)
 
 
@@ -98,30 +98,30 @@ class OwnEngine(Settings):
 class LocalSettings(Settings):
     """How the engine runs a root module or a unit."""
 
-    tofu: OwnEngine | None = None
-    env: Environment = Field({}, repr=False)
-    env_command: CommandWords | None = Field(None, repr=False)
-    env_command_timeout: Annotated[Seconds, Field(gt=0)] | None = None
-    watch: PathTexts = ()
-    generates: PathTexts = ()
-    workspace: Name | None = None
-    var_files: PathTexts = ()
-    parallelism: int | None = Field(None, ge=1)
-    lock_timeout: Seconds | None = None
+    tofu: OwnEngine | None = None  # its own engine, in place of the fleet's
+    env: Environment = Field({}, repr=False)  # the engine's environment; a value is text or `{from_env: NAME}`
+    env_command: CommandWords | None = Field(None, repr=False)  # a command that prints credentials
+    env_command_timeout: Annotated[Seconds, Field(gt=0)] | None = None  # how long it may take; 2m if not given
+    watch: PathTexts = ()  # globs of further files that count as its code
+    generates: PathTexts = ()  # globs of the files that its own runs write
+    workspace: Name | None = None  # the engine's named workspace
+    var_files: PathTexts = ()  # `.tfvars` files, read after those of `defaults`
+    parallelism: int | None = Field(None, ge=1)  # the engine's `-parallelism`
+    lock_timeout: Seconds | None = None  # the engine's `-lock-timeout`
 
 
 class Defaults(CommonSettings, LocalSettings):
     """What every workspace gets unless it says otherwise."""
 
-    backend_config: Values = Field({}, repr=False)
-    backend_config_files: PathTexts = ()
+    backend_config: Values = Field({}, repr=False)  # settings for the backend that the module declares
+    backend_config_files: PathTexts = ()  # files of such settings, which `backend_config` overrides
 
 
 class FolderPattern(Settings):
     """For an entry that finds folders by a glob. A `path` is that of one such folder, from the fleet's."""
 
-    exclude: Names = ()
-    name: PatternName | None = None
+    exclude: Names = ()  # paths or names to leave out
+    name: PatternName | None = None  # its name; `{path}` is each folder that a glob finds
     matrix: Matrix = {}
 
     def for_folder(self, path: str) -> Self:
@@ -140,9 +140,9 @@ class FleetEntry(CommonSettings):
 
     kind: ClassVar[str]  # the key that marks an entry as this kind
 
-    inputs: dict[str, OutputText] = {}
-    depends_on: Names = ()
-    matrix: Matrix = {}
+    inputs: dict[str, OutputText] = {}  # outputs to pass in, as `variable: WORKSPACE.OUTPUT`
+    depends_on: Names = ()  # workspaces that go first, or last in a destroy
+    matrix: Matrix = {}  # values for which the entry is repeated
 
     @model_validator(mode="after")
     def _check_sources(self) -> Self:
@@ -165,7 +165,7 @@ class FolderEntry(FleetEntry, Defaults):
 
     kind = "path"
 
-    path: PathText
+    path: PathText  # the folder of one root module
     name: Name | None = None
 
     @property
@@ -178,7 +178,7 @@ class DiscoverEntry(FleetEntry, Defaults, FolderPattern):
 
     kind = "discover"
 
-    discover: PathText
+    discover: PathText  # a glob of root modules
 
 
 class TerragruntEntry(FleetEntry, LocalSettings, FolderPattern):
@@ -186,7 +186,7 @@ class TerragruntEntry(FleetEntry, LocalSettings, FolderPattern):
 
     kind = "terragrunt"
 
-    terragrunt: PathText
+    terragrunt: PathText  # a glob of units
 
 
 class HcpSelector(Settings):
@@ -215,8 +215,8 @@ class HcpEntry(FleetEntry):
 
     hcp: Annotated[
         Annotated[Name, Tag("<name>")] | Annotated[HcpSelector, Tag("<selector>")], Discriminator(_kind_of_target)
-    ]
-    upload: PathText | None = None
+    ]  # a name or an id, or a selection by `select`, `exclude`, `tags` and `project`
+    upload: PathText | None = None  # a folder whose code the workspace runs
 
     @property
     def written_name(self) -> str | None:
@@ -246,7 +246,7 @@ class FleetFile(Settings):
     """A planwave fleet file."""
 
     version: int = Field(1, json_schema_extra={"const": 1})
-    record: PathText | None = None
+    record: PathText | None = None  # the team's record: `s3://`, `gs://`, `az://` or a folder
     tofu: EngineSettings = Field(default_factory=EngineSettings)
     terragrunt: TerragruntSettings = Field(default_factory=TerragruntSettings)
     hcp: HcpSettings = Field(default_factory=HcpSettings)

@@ -85,50 +85,50 @@ class Row(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
     name: str
-    backend: str
-    state: str | None = None  # where its state lives, without secrets; None in a report of an earlier release
-    wave: int = 1
+    backend: str  # `tofu` or `hcp`
+    state: str | None = None  # where its state lives, without secrets; null in a report of 0.1.0
+    wave: int = 1  # counted from 1
     phase: Phase = Phase.WAITING
-    outcome: Outcome | None = None
+    outcome: Outcome | None = None  # null until it has ended; `reason` says why
     reason: str | None = None
     warning: str | None = None  # what a person must know whatever the outcome
     is_finished: bool = False
-    needs_attention: bool = False
+    needs_attention: bool = False  # it has gone silent, or a lock or a policy is in its way
     waiting_for: str | None = None
-    attempts: int = 0
+    attempts: int = 0  # its runs so far, retries included
     run_id: str | None = None
     url: str | None = None
-    changes: Counts = Field(default_factory=Counts)
-    shape: str | None = None
-    digest: str | None = None
-    binding: dict[str, str] | None = None  # see `model.binding`; None in a report of an earlier release
+    changes: Counts = Field(default_factory=Counts)  # a count that is not known is null
+    shape: str | None = None  # equal for plans with the same actions on the same addresses and attribute names
+    digest: str | None = None  # a hash of the plan's actions and values; null unless the whole plan could be read
+    binding: dict[str, str] | None = None  # versions and hashes of what else a review covers
     awaits: tuple[str, ...] = ()  # as WORKSPACE.OUTPUT, what a deferred one waits for; `*` is any output
-    is_preview: bool = False  # its plan was made with those not known, and is never applied
+    is_preview: bool = False  # its plan was made with `awaits` unknown, and is never applied
     preview: Preview | None = None  # what `--approve-from` compares the real plan with
     policies: tuple[PolicyResult, ...] = ()
-    settings: tuple[SettingChange, ...] = ()  # of --set-var and --set-terraform-version
-    version_changes: tuple[str, ...] = ()  # of providers and remote modules, since the last recorded apply
+    settings: tuple[SettingChange, ...] = ()  # what `--set-var` and `--set-terraform-version` change
+    version_changes: tuple[str, ...] = ()  # providers and remote modules that differ from the last recorded apply
     awaits_review: bool = False  # held by the guard or for want of a review, so this report can approve its plan
-    plan_detail: Detail | None = None
-    resources: tuple[Change, ...] = ()
-    drift: tuple[Change, ...] = ()
-    outputs: dict[str, JsonValue] = Field(default_factory=dict)
-    timings: dict[str, float] = Field(default_factory=dict)
-    resource_times: dict[str, float] = Field(default_factory=dict)
+    plan_detail: Detail | None = None  # how much of the plan could be read
+    resources: tuple[Change, ...] = ()  # the planned changes, without values; an output is `output.NAME`
+    drift: tuple[Change, ...] = ()  # what changed outside the configuration
+    outputs: dict[str, JsonValue] = Field(default_factory=dict)  # a sensitive one reads "(sensitive)"
+    timings: dict[str, float] = Field(default_factory=dict)  # the time in each step
+    resource_times: dict[str, float] = Field(default_factory=dict)  # the time to apply each address
     timeline: list[Span] = Field(default_factory=list)
     log_bytes: int = 0
-    last_output_at: datetime | None = None
+    last_output_at: datetime | None = None  # when the log last grew, which tells a slow apply from a hung one
     depends_on: tuple[Dependency, ...] = ()
     unresolved: tuple[UnresolvedReference, ...] = ()  # what may hide further dependencies
     tags: tuple[str, ...] = ()
-    end_with: str | None = None  # the command that ends a run which we could not
-    commit: str | None = None
-    dirty: bool | None = None  # the working tree differed from the commit
+    end_with: str | None = None  # the command that ends a run which planwave could not end
+    commit: str | None = None  # of its code; null outside a repository
+    dirty: bool | None = None  # its code differed from the commit
     started_by: str | None = None
     approval: ApprovalKind | None = None
-    bypass: str | None = None
-    waiting_run: WaitingRun | None = None  # with --adopt-waiting
-    earlier: tuple[RunSummary, ...] = ()  # what `resume` found and ran again, oldest first
+    bypass: str | None = None  # the reason given to `--bypass`
+    waiting_run: WaitingRun | None = None  # the run that `--adopt-waiting` found
+    earlier: tuple[RunSummary, ...] = ()  # how it had ended each time that it was run again, oldest first
 
     @property
     def keeps_a_new_setting(self) -> bool:
@@ -156,7 +156,7 @@ class Report(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
     format: Literal[1] = 1
-    rollout_id: str
+    rollout_id: str  # what `status`, `resume`, `cancel` and `rollback` take
     operation: Operation
     status: Status
     reason: str | None = None  # why it stopped early
@@ -165,11 +165,11 @@ class Report(BaseModel):
     flow_run_url: str | None = None
     fleet: str | None = None  # the file or folder
     started_by: str | None = None
-    checks: list[CheckResult] = Field(default_factory=list)
+    checks: list[CheckResult] = Field(default_factory=list)  # each run of the check between waves
     warnings: tuple[str, ...] = ()  # about the selection
     rollback_of: str | None = None  # in a rollback, the rollout that it undoes
-    rollback: RollbackResult | None = None
-    workspaces: list[Row]
+    rollback: RollbackResult | None = None  # what `on_failure: rollback` came to
+    workspaces: list[Row]  # a row for each selected workspace
 
     @property
     def latest_checks(self) -> list[CheckResult]:

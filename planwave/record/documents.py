@@ -29,10 +29,10 @@ class Stored(BaseModel):
 class Success(Frozen):
     """What `--changed` compares with."""
 
-    fingerprint: str | None
+    fingerprint: str | None  # keyed, like the other hashes here
     read: dict[str, Hashes] = Field(default_factory=dict)  # by upstream
     outputs: Hashes | None = None
-    seconds: float = 0.0
+    seconds: float = 0.0  # how long it took
     fetched: dict[str, str] | None = None  # see `Sources`
     conditions: str | None = None  # see `KnowsConditions`
     seal: str | None = None  # of its sources, its conditions and what it read, for a machine with another key
@@ -62,7 +62,7 @@ class LastState(BaseModel):
     state: str  # as a person reads it
     has_resources: bool | None = None  # None if that is not known
     lineage: Annotated[str, AfterValidator(hide_lineage)] | None = None
-    serial: int = 0  # at least this
+    serial: int = 0  # at least this; with the lineage, it tells an emptied state from a replaced one
     written_at: datetime | None = None  # None if it was pieced together from other records
 
 
@@ -81,7 +81,7 @@ class Apply(RunSummary):
     modules: str | None = None  # see `digest_of_modules`
     lease_number: int = 0  # of the team's lease under which it was planned, if any
     is_partial: bool = False  # with --target or --refresh-only, so the state need not match the commit
-    may_have_changed: bool = False
+    may_have_changed: bool = False  # the state, wholly or in part
     is_changed_by_hand: bool = False  # since, by `exec`
     rollback_of: str | None = None  # in a rollback, the rollout whose apply it was to undo
     canary_wave: int | None = None  # its wave, if it changed something and a later wave was to follow
@@ -110,8 +110,8 @@ def _rank_of(apply: Apply) -> tuple[int, int]:
 
 class WorkspaceRecord(Stored):
     key: str
-    success: Success | None = None
-    last_state: LastState | None = None
+    success: Success | None = None  # cleared before each apply
+    last_state: LastState | None = None  # written before an apply and again after it
     edges: tuple[Edge, ...] = ()  # that only a plan has shown
     marks: Marks | None = None
     applies: list[Apply] = Field(default_factory=list)  # the latest, oldest first

@@ -68,14 +68,14 @@ class OfRollout(Stored):
 class Header(OfRollout):
     id: str
     operation: Operation
-    status: Status = Status.RUNNING
+    status: Status = Status.RUNNING  # one that is running, but whose owner is gone, is shown as crashed
     reason: str | None = None
     started_at: datetime
     finished_at: datetime | None = None
-    written_at: datetime | None = None
+    written_at: datetime | None = None  # what `prune` goes by
     fleet: Path
     repository: str = ""  # in a shared record: see `Clone.label`
-    flags: dict[str, JsonValue]
+    flags: dict[str, JsonValue]  # what `resume` runs with; never those of approval
     flow_run_id: str | None = None
     flow_run_url: str | None = None
     runs_may_exist: bool = False  # it began on another machine, whose journal is lost
@@ -109,11 +109,11 @@ class OpenAttempt(BaseModel):
     lease_number: int = 0  # see `LeaseRecord.number`
     confirmer: Confirmer
     deadline: datetime
-    fingerprint: str | None = None
+    fingerprint: str | None = None  # of the planned files and variables; `resume` discards a plan of others
     code: dict[str, str] | None = None  # see `CodeReader`
     confirmed: bool = False  # written before the confirmation is sent
-    notes: dict[str, JsonValue] = Field(default_factory=dict)
-    logged: dict[str, int] = Field(default_factory=dict)
+    notes: dict[str, JsonValue] = Field(default_factory=dict)  # what the HCP backend has done, or is about to do
+    logged: dict[str, int] = Field(default_factory=dict)  # how many lines of each source are in the log
     read: str | None = None  # a hash of the upstream outputs that it was planned with; the first release kept none
 
 
@@ -121,9 +121,9 @@ class RunRecord(OfRollout):
     """A workspace's part in one rollout."""
 
     row: Row
-    attempt: OpenAttempt | None = None
-    tainted: list[str] = Field(default_factory=list)
-    partly_applied: bool = False
+    attempt: OpenAttempt | None = None  # one write sets the outcome and clears this
+    tainted: list[str] = Field(default_factory=list)  # the resources that this rollout's failed applies left so
+    partly_applied: bool = False  # one of those applies changed something
     partly_applied_in: int | None = None  # the last turn that did so
     # What its confirmed plans did that old code cannot know of, for a rollback.
     forgotten: list[str] = Field(default_factory=list)
