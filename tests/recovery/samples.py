@@ -12,6 +12,9 @@ WHOLE_FLEET = Path(__file__).parent / "format-1-fleet"  # of 49d5d71: modules, s
 # Of 1d5e695: a pin, owed checks, a computed backend, a unit, and an apply of `queue` that outlived its rollout.
 WITH_WAVES = Path(__file__).parent / "format-1-waves"
 FORMAT_2 = Path(__file__).parent / "format-2"  # the same fleet, killed at the same moment
+# Of 0.3.0. `record` is the shared record of `infra`: two applies, a rollback, a soak of `dev`, drift in `dns`, a freeze
+# of `prod`, and a killed apply of `queue`. `review` is another fleet, with the report of a plan that has a preview.
+OF_A_TEAM = Path(__file__).parent / "format-2-team"
 RECORDED_IN = "/srv/fleet"
 
 
