@@ -37,7 +37,7 @@ from planwave.wording.durations import Seconds
 class RolloutSettings(Limits, Pacing, Gate):
     """How this fleet is rolled out. Flags beat these."""
 
-    on_failure: Literal["stop", "rollback"] = "stop"
+    on_failure: Literal["stop", "rollback"] = "stop"  # when a check or the failure budget stops a rollout
     no_infer: bool = False
     strict: bool = False
     with_upstream: bool = False

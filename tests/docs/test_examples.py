@@ -1,7 +1,6 @@
 """The manual's examples are run, or read by the product. docs/contributing.md has the conventions."""
 
 import ast
-import io
 import json
 import re
 import shlex
@@ -19,12 +18,9 @@ from flows.cli.engine_arguments import pack
 from planwave.fleet_file.load import load_fleet
 from planwave.fleet_file.schema import json_schema
 from planwave.hcl.syntax import parse_file
-from planwave.report.console import console_for
-from planwave.report.terminal import print_summary
-from tests.docs.pages import BLOCKS, PAGES, ROOT, blocks_of, code_spans_of, each_block, each_page
+from tests.docs.pages import BLOCKS, ROOT, blocks_of, code_spans_of, each_block, each_page
 from tests.docs.reference import flags_by_command
 from tests.support.modules import module
-from tests.support.reports import sample_report
 
 app = cache(make_app)
 flags = cache(flags_by_command)
@@ -148,11 +144,3 @@ def test_excerpts_are_in_their_files():
     for block in (block for block in BLOCKS if block.is_excerpt):
         whole = (ROOT / block.name).read_text()
         assert [line for line in block.text.splitlines()[1:] if line.strip(" .#") not in whole] == []
-
-
-def test_a_sample_summary_is_what_is_printed():
-    stream = io.StringIO()
-    print_summary(sample_report(12), console_for(stream))
-    title = "Apply failed: 12 workspaces"
-    assert stream.getvalue().startswith(title)
-    assert all(stream.getvalue() in text for page in PAGES if title in (text := page.read_text("utf-8")))

@@ -1,4 +1,13 @@
-"""The private folder of one attempt: its commands, its saved plan and the secrets that its output may hold."""
+"""The private folder of one attempt: its commands, its saved plan and the secrets that its output may hold.
+
+    inputs/          variables, backend settings and the saved plan
+    commands/NAME/   one engine command: see `system.process`; terragrunt/ has the calls of Terragrunt likewise
+    secrets.json     the secrets seen so far, in clear, for a later process; digests.json has credentials' hashes
+    discarded        if it exists, no process may apply the plan
+    fate             how an apply ended that did not exit 0, since its output is later removed
+
+`tofu.state.rescue` adds files of its own. The folder is removed once the attempt's end is recorded.
+"""
 
 import contextlib
 import json
