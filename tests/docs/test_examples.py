@@ -96,7 +96,7 @@ def test_commands_and_flags_in_the_prose_exist(page):
     unknown = []
     for span in code_spans_of(page):
         first, *words = span.removeprefix("planwave ").partition(" -- ")[0].split()
-        used = {word.partition("=")[0] for word in (first, *words) if word.startswith("--")}
+        used = {word.partition("=")[0].rstrip(",") for word in (first, *words) if word.startswith("--")}
         if first in flags():
             unknown += [span] * bool(used - general - flags()[first].keys())
         elif span.startswith("planwave ") and first.isalpha() and first.islower():
