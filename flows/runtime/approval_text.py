@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from rich.cells import cell_len, set_cell_size
 
-from planwave.fleet_diff.lines import shape_lines
+from planwave.fleet_diff.lines import lines_to_approve, shape_lines
 from planwave.fleet_diff.merge import ShapeDiff
 from planwave.fleet_diff.outliers import Outlier
 from planwave.fleet_diff.review import NO_DIFF, FleetDiff
@@ -30,7 +30,7 @@ from planwave.vocabulary import Operation
 from planwave.wording.text import count, one_line
 
 _MOST_POINTS = 4  # of two lines each
-_FEW_SHAPES, _FEW_PLANS, _MOST_DIFF_LINES = 3, 6, 48
+_FEW_SHAPES, _FEW_PLANS, _MOST_DIFF_LINES = 3, 6, 150
 _COLUMNS = 57
 _LONGEST_WORD = 38  # that fits the dialog on a phone
 _LEAD_IN = 8  # characters before the place at which an outlier's value differs
@@ -83,7 +83,7 @@ def describe(question: Question, diffs_url: str | None, notice: str | None = Non
 
 def _with_values(group: ShapeGroup, merged: Mapping[str, ShapeDiff], most: int) -> _Point:
     diff = merged.get(group.shape)
-    return _Point("Change", group.names, _change(group), shape_lines(diff, most) if diff else ())
+    return _Point("Change", group.names, _change(group), lines_to_approve(diff, most) if diff else ())
 
 
 def _indented(line: str) -> str:

@@ -14,7 +14,7 @@ from planwave.fleet_diff.patterns import Labels
 from planwave.fleet_diff.variants import Items, Variant, spread_of
 from planwave.grouping import grouped
 from planwave.model.report import Row
-from planwave.plan.values import INSTANCE_KEY, UNKNOWN
+from planwave.plan.values import INSTANCE_KEY, UNKNOWN, is_pending
 from planwave.wording.text import count
 
 _Plans = Mapping[str, WorkspaceChanges]
@@ -36,7 +36,7 @@ def against_variables(plans: _Plans, variables: _Plans) -> Iterator[Outlier]:
                 is_named_alike = _last_word(attribute) == _last_word(variable.name)
                 if same := tuple(i for i in written if i in items and (is_named_alike or len(i) > _BY_ACCIDENT)):
                     text = f"{attribute} = {spell(Variant(same, ()))}"
-                    yield Outlier((name,), address, text, f"unlike {count(rest, 'other')} in the fleet file")
+                    yield Outlier((name,), address, text, f"unlike the variables of {count(rest, 'other')}")
 
 
 def against_applied(plans: _Plans, applied: Mapping[str, Sequence[WorkspaceChanges]]) -> Iterator[Outlier]:
@@ -58,13 +58,15 @@ def against_applied(plans: _Plans, applied: Mapping[str, Sequence[WorkspaceChang
             continue
         values = dict(peers) | {name: items for name, _, items in writers}
         variants = spread_of(list(values), list(values.values()), [labels[name] for name in values]).variants
-        if not variants or len((usual := variants[-1]).names) == 1:
-            continue
         odd = {name: each for each in variants if each.is_outlier for name in each.names}
-        for name, address, _ in writers:
+        for name, address, _ in (each for each in writers if each[0] in odd):
+            usual = variants[-1]
+            is_shared = len(usual.names) > 1
             # A plan has only the elements that it adds to a list.
-            if name in odd and not set(odd[name].whole) <= set(usual.whole):
-                others = f"{count(len(usual.names), 'other')} run {spell(usual, odd[name])} now"
+            is_comparable = is_shared or len(odd[name].whole) == len(usual.whole)
+            if is_comparable and not set(odd[name].whole) <= set(usual.whole):
+                who = f"{count(len(usual.names), 'other')} run" if is_shared else "the others run values such as"
+                others = f"{who} {spell(usual, odd[name])} now"
                 yield Outlier((name,), address, f"{place[1]} = {spell(odd[name], usual)}", others)
 
 
@@ -88,7 +90,7 @@ def read_outliers(path: Path, rows: Iterable[Row]) -> list[Outlier]:
 def _written(plan: WorkspaceChanges) -> Iterator[tuple[str, str, Items]]:
     for resource in (each for each in plan.resources if each.action in _SETTING):
         for attribute, sides in sides_by_name(resource.values).items():
-            if sides.after and UNKNOWN not in sides.after:
+            if sides.after and UNKNOWN not in sides.after and not any(map(is_pending, sides.after)):
                 yield resource.address, attribute, sides.after
 
 

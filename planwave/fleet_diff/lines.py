@@ -6,7 +6,7 @@ from enum import IntEnum
 from planwave.fleet_diff.merge import NULL, MergedResource, MergedValue, ShapeDiff
 from planwave.fleet_diff.outliers import Outlier
 from planwave.fleet_diff.patterns import is_pattern, readable
-from planwave.fleet_diff.variants import Items, Spread
+from planwave.fleet_diff.variants import Items, Spread, Variant
 from planwave.plan.spelling import NARROW, WIDE, abridged
 from planwave.plan.values import UNKNOWN, value_line
 from planwave.wording.text import count, some
@@ -15,6 +15,7 @@ _INDENT = "    "
 _DELETING = ("delete", "replace")
 _NO_CHANGE = "no change"
 _EXAMPLE = 100  # characters
+_SCREEN_COLUMNS = 100
 
 _Write = Callable[[Items], str]
 
@@ -37,10 +38,22 @@ def outlier_lines(outliers: Sequence[Outlier], most: int | None = None) -> list[
     return lines
 
 
-def shape_lines(diff: ShapeDiff, most: int | None = None, *, wide: bool = False) -> list[str]:
+def lines_to_approve(diff: ShapeDiff, most: int) -> list[str]:
+    """Every new value if that fits, even where each workspace has its own. A long line counts as several."""
+    if not any(len(value.after.variants) > most for resource in diff.resources for value in resource.values):
+        whole = shape_lines(diff, wide=True, every_value=True)
+        if sum(len(line) // _SCREEN_COLUMNS + 1 for line in whole) <= most:
+            return whole
+    return shape_lines(diff, most)
+
+
+def shape_lines(
+    diff: ShapeDiff, most: int | None = None, *, wide: bool = False, every_value: bool = False
+) -> list[str]:
     """A view must not cut these lines: the change may be at their end."""
     resources = sorted(diff.resources, key=lambda resource: resource.kind[0] not in _DELETING)
-    blocks = [block for resource in resources for block in _resource_blocks(resource, WIDE if wide else NARROW)]
+    width = WIDE if wide else NARROW
+    blocks = [block for resource in resources for block in _resource_blocks(resource, width, every_value)]
     total = sum(len(lines) for _, lines in blocks)
     kept, room = set(), total if most is None else most
     for index in sorted(range(len(blocks)), key=lambda index: blocks[index][0]):
@@ -58,14 +71,15 @@ def _spelled_out(line: str, diff: ShapeDiff) -> str:
     return f"{diff.guessed_from.fill_in(line)[0]}  # read as {', '.join(patterns)}"
 
 
-def _resource_blocks(resource: MergedResource, room: int) -> Iterator[tuple[_Rank, list[str]]]:
+def _resource_blocks(resource: MergedResource, room: int, every_value: bool) -> Iterator[tuple[_Rank, list[str]]]:
     action, address = resource.kind
     heading = resource.heading
     varies = bool(heading.variants) or any(value.varies for value in resource.values)
     rank = _Rank.DELETE if action in _DELETING else _Rank.VARYING if varies else _Rank.HEADING
     if heading.variants:
         symbol = heading.variants[0].items[0].partition(" ")[0]
-        yield rank, [f"{symbol} {address} ({action}) {_summary(heading)}", *_variant_lines(heading, ", ".join)]
+        summary = _summary(heading, listed := _listed(heading, every_value))
+        yield rank, [f"{symbol} {address} ({action}) {summary}", *_variant_lines(heading, listed, ", ".join)]
     else:
         yield rank, list(heading.common)
     same = _Rank.DELETED_VALUE if action == "delete" else _Rank.SAME
@@ -76,7 +90,8 @@ def _resource_blocks(resource: MergedResource, room: int) -> Iterator[tuple[_Ran
             continue
         yield from ((same, [_INDENT + line]) for line in _common_lines(value, room))
         if value.varies:
-            yield same if action == "delete" else _Rank.VARYING, list(_varying_lines(value, room))
+            lines = list(_varying_lines(value, room, _listed(value.after, every_value)))
+            yield same if action == "delete" else _Rank.VARYING, lines
     if computed:
         yield same, [_INDENT + value_line(", ".join(computed), None, UNKNOWN)]
 
@@ -105,10 +120,14 @@ def _writer(shown: Sequence[Items], room: int) -> _Write:
     return lambda items: abridged(", ".join(items), texts, room)
 
 
-def _varying_lines(value: MergedValue, room: int) -> Iterator[str]:
-    def side(spread: Spread, other: Spread) -> str | None:
+def _listed(spread: Spread, every_value: bool) -> Sequence[Variant]:
+    return spread.variants if every_value else spread.listed
+
+
+def _varying_lines(value: MergedValue, room: int, new_values: Sequence[Variant]) -> Iterator[str]:
+    def side(spread: Spread, listed: Sequence[Variant], other: Spread) -> str | None:
         if spread.variants:
-            return _summary(spread, _example(other))
+            return _summary(spread, listed, _example(other))
         return None if value.is_collection else _unless_null(write(spread.common))
 
     spreads = (value.before, value.after)
@@ -116,10 +135,10 @@ def _varying_lines(value: MergedValue, room: int) -> Iterator[str]:
     if line := _only_in_some(value, write):
         yield line
         return
-    old, new = side(value.before, value.after), side(value.after, value.before)
+    old, new = side(value.before, value.before.listed, value.after), side(value.after, new_values, value.before)
     yield _INDENT + value_line(value.name, old, new)
-    yield from _variant_lines(value.before, write, "was " if new else "")
-    yield from _variant_lines(value.after, write)
+    yield from _variant_lines(value.before, value.before.listed, write, "was " if new else "")
+    yield from _variant_lines(value.after, new_values, write)
 
 
 def _only_in_some(value: MergedValue, write: _Write) -> str | None:
@@ -141,19 +160,19 @@ def _example(spread: Spread) -> Items:
     return spread.variants[-1].items if spread.variants else spread.common
 
 
-def _summary(spread: Spread, other_side: Items = ()) -> str:
+def _summary(spread: Spread, listed: Sequence[Variant], other_side: Items = ()) -> str:
     if not spread.all_differ:
         return f"({len(spread.variants):,} variants)"
     example = readable(_writer([other_side], _EXAMPLE)(_example(spread))) or _NO_CHANGE
-    is_listed = len(spread.listed) == len(spread.variants)
+    is_listed = len(listed) == len(spread.variants)
     return f"(differs in each of the {len(spread.variants):,}{'' if is_listed else f', such as {example}'})"
 
 
-def _variant_lines(spread: Spread, write: _Write, prefix: str = "") -> Iterator[str]:
-    for variant in spread.listed:
+def _variant_lines(spread: Spread, listed: Sequence[Variant], write: _Write, prefix: str = "") -> Iterator[str]:
+    for variant in listed:
         text = prefix + write(variant.items) if variant.items else _NO_CHANGE
         yield f"{'!' if variant.is_outlier else ' ':<8}{text} in {_holders(variant.names)}"
-    if (more := len(spread.variants) - len(spread.listed)) and not spread.all_differ:
+    if (more := len(spread.variants) - len(listed)) and not spread.all_differ:
         yield f"{2 * _INDENT}and {count(more, 'other variant')}"
 
 

@@ -9,7 +9,7 @@ from planwave.fleet_diff.changes import WorkspaceChanges
 from planwave.fleet_diff.comparison import differences
 from planwave.fleet_diff.merge import NULL, MergedResource, MergedValue, ShapeDiff, kind_of
 from planwave.fleet_diff.patterns import readable
-from planwave.fleet_diff.variants import Items, Spread, Variant
+from planwave.fleet_diff.variants import Items, Spread, Variant, only_waits
 from planwave.plan.spelling import NARROW, abridged, from_difference
 from planwave.plan.values import MAY_BE_REPLACED, UNKNOWN
 from planwave.wording.text import count, some
@@ -18,9 +18,9 @@ _FIRST_OF_EACH = 4  # so that one workspace with a hundred differences does not 
 _NOT_IN = "not in "
 _BLOCK = re.compile(r"[\w.-]+\[\d+\]\.")
 _EMPTY = ('= ""', "= []", "= {}")
-_BLANKS = (*_EMPTY, "= false", f"= {UNKNOWN}")
+_BLANKS = (*_EMPTY, "= false", f"= {UNKNOWN}", " applied)")
 
-_Written = Sequence[tuple[str, tuple[str, ...]]]  # the names of odd values, each with the workspaces that write it
+_Written = Sequence[tuple[str, tuple[str, ...]]]  # the names of odd or pending values, each with its workspaces
 
 
 class Outlier(NamedTuple):
@@ -49,7 +49,12 @@ def in_values(diff: ShapeDiff) -> Iterator[Outlier]:
 
 def in_resource_values(resource: MergedResource) -> Iterator[Outlier]:
     varying = [value for value in resource.values if value.varies]
-    written = [(value.name, variant.names) for value in varying for variant in _odd(value.after) if variant.items]
+    written = [
+        (value.name, variant.names)
+        for value in varying
+        for variant in value.after.variants
+        if variant.items and (variant.is_outlier or only_waits(variant.items))
+    ]
     return _by_block(outlier for value in varying for outlier in _in_value(resource, value, written))
 
 
@@ -156,6 +161,8 @@ def _others(spread: Spread, odd: Variant, before: Spread | None = None) -> str:
         rest = [set(variant.items) for variant in spread.variants if not variant.is_outlier]
         if lacks := [item for item in usual.items if item not in odd.items and all(item in each for each in rest)]:
             return f"the others have {spell(Variant(tuple(lacks), ()), odd)}"
+        if len(odd.items) == len(usual.items) > 0:
+            return f"the others have values such as {spell(usual, odd)}"
         return f"each of the others has {len(usual.items)} of its own" if usual.items else "no other has it"
     others = count(len(usual.names), "other")
     return f"{others}: {spell(usual, odd, before)}" if usual.items else f"{_NOT_IN}{others}"

@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from math import isqrt
 from typing import NamedTuple
 
 from planwave.fleet_diff.patterns import Labels, fold
 from planwave.grouping import grouped
+from planwave.plan.values import is_pending
 
 MOST_LISTED = 8
 # What each workspace tends to have its own of: a UUID, a private address, a generated id or a serial number.
@@ -18,6 +19,7 @@ _IDENTIFIER = re.compile(
 _WORD = re.compile(r"[^\W_]+")
 
 Items = tuple[str, ...]  # one value, or the elements of a list, or the lines of a text; empty if nothing changes
+_Holders = Mapping[Items, Sequence[str]]  # the workspaces that have each
 
 
 class Variant(NamedTuple):
@@ -58,25 +60,44 @@ def spread_of(names: Sequence[str], values: Sequence[Items], labels: Sequence[La
         common, own = {}, {items: items for items in distinct}
     wholes = {rest: items for items, rest in own.items()}
     holders = grouped((own[items], name) for name, items in zip(names, folded, strict=True))
-    rare = largest_rare([len(each) for each in holders.values()])
+    odd = _odd_among(judged := _with_a_say(holders))
+    variants = [Variant(items, tuple(each), items in odd, wholes[items]) for items, each in holders.items()]
+    variants.sort(key=lambda each: (not each.is_outlier, each.items in judged, len(each.names)))
+    return Spread(tuple(common), tuple(variants))
+
+
+def only_waits(items: Items) -> bool:
+    return bool(items) and all(map(is_pending, items))
+
+
+def _with_a_say(holders: _Holders) -> _Holders:
+    """A preview's pending value may turn out like any other. Only where most wait is waiting what is usual."""
+    known = {items: names for items, names in holders.items() if not only_waits(items)}
+    return known if 2 * _size(known) >= _size(holders) else holders
+
+
+def _odd_among(holders: _Holders) -> set[Items]:
     # Where each has an id of its own, the one with none, or with two, still stands out.
     lengths: Counter[int] = Counter()
-    for items, each in holders.items():
-        lengths[len(items)] += len(each)
+    for items, names in holders.items():
+        lengths[len(items)] += len(names)
     rare_length = largest_rare(list(lengths.values()))
-    lacking = _lacking_a_usual_item(holders)
-    if len(names) == 3 and _are_identifiers(folded, names):
-        rare, lacking = 0, set()  # if two of three share an id, they may be the ones that are wrong
-    variants = [
-        Variant(
-            items,
-            tuple(each),
-            len(each) <= rare or lengths[len(items)] <= rare_length or items in lacking,
-            wholes[items],
-        )
-        for items, each in holders.items()
-    ]
-    return Spread(tuple(common), tuple(sorted(variants, key=lambda each: (not each.is_outlier, len(each.names)))))
+    odd = {items for items in holders if lengths[len(items)] <= rare_length}
+    if _size(holders) == 3 and _are_identifiers(list(holders), [name for each in holders.values() for name in each]):
+        return odd  # if two of three share an id, they may be the ones that are wrong
+    rare = largest_rare([len(names) for names in holders.values()])
+    odd |= {items for items, names in holders.items() if len(names) <= rare} | _lacking_a_usual_part(holders, set)
+    if len(holders) > MOST_LISTED:
+        odd |= _lacking_a_usual_part({items: names for items, names in holders.items() if items}, _words_in)
+    return odd
+
+
+def _size(holders: _Holders) -> int:
+    return sum(map(len, holders.values()))
+
+
+def _words_in(items: Iterable[str]) -> set[str]:
+    return {word for item in items for word in _WORD.findall(item)}
 
 
 def most_rare(total: int) -> int:
@@ -112,14 +133,14 @@ def _are_identifiers(values: Sequence[Items], names: Sequence[str]) -> bool:
     return len(forms) == 1 and len({tuple(sorted(items)) for items in values}) > 1
 
 
-def _lacking_a_usual_item(holders: Mapping[Items, Sequence[str]]) -> set[Items]:
-    """Lists that all differ in one element, such as an id, may yet agree on another, except for a few."""
-    total, having = sum(map(len, holders.values())), Counter[str]()
+def _lacking_a_usual_part(holders: _Holders, parts_of: Callable[[Items], set[str]]) -> set[Items]:
+    """Values that all differ in one element or word, such as an id, may yet agree on another, except for a few."""
+    total, having, parts = _size(holders), Counter[str](), {items: parts_of(items) for items in holders}
     for items, names in holders.items():
-        for item in set(items):
-            having[item] += len(names)
-    usual = {item for item, number in having.items() if total - most_rare(total) <= number < total}
-    lacking = {items for items in holders if not usual.issubset(items)}
+        having.update(dict.fromkeys(parts[items], len(names)))
+    fewest = total - most_rare(total)
+    usual = {part for part, number in having.items() if fewest <= number < total}
+    lacking = {items for items in holders if not usual <= parts[items]}
     number = sum(len(holders[items]) for items in lacking)
     return lacking if number and largest_rare([number, total - number]) == number else set()
 

@@ -13,6 +13,9 @@ UNKNOWN = "(known after apply)"
 MAY_BE_REPLACED = "may be replaced"  # as a remark, it stands in for the action
 INSTANCE_KEY = re.compile(r'\["(?:[^"\\]|\\.)*"\]')  # of `for_each`; that of `count` is not quoted
 ANY_KEY = "[*]"
+_PENDING = re.compile(rf"\(known after .+ applied\)|-/\+ .+ \({MAY_BE_REPLACED}.*")
+_AS_DRIFT = {"delete": "gone", "update": "changed"}
+_HEADING = re.compile(r"^([-~] .+?) \((delete|update)\)", re.MULTILINE)
 _SYMBOLS = {
     "create": "+",
     "update": "~",
@@ -62,6 +65,16 @@ def diff_lines(resources: Iterable[ResourceDiff]) -> Iterator[str]:
     for resource in resources:
         yield resource.heading
         yield from (f"    {value.line}" for value in resource.values)
+
+
+def as_drift(diff: str) -> str:
+    """Drift has happened already, so its headings must not read as a plan's."""
+    return _HEADING.sub(lambda match: f"{match[1]} ({_AS_DRIFT[match[2]]})", diff)
+
+
+def is_pending(text: str) -> bool:
+    """Whether a preview's value, or its heading, only says that it waits for an upstream."""
+    return bool(_PENDING.fullmatch(text))
 
 
 def value_line(name: str, before: str | None, after: str | None) -> str:

@@ -61,6 +61,8 @@ def _exceptions(subjects: Sequence[str], rows: Sequence[Row], odd: Collection[st
     for subject in subjects:
         if subject == _OUTLIERS and odd:
             names |= {*odd, subject}  # also a workspace of that name
+        elif subject == _OUTLIERS and not any(row.name == subject for row in rows):
+            raise UnclearAnswer("No plan stands out, so name those to leave out.")
         else:
             names |= {row.name for row in _named(subject, rows)}
     return names

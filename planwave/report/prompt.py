@@ -124,7 +124,7 @@ def _overview(question: Question, shapes: Sequence[ShapeGroup]) -> list[Line]:
     if shapeless := [row.name for row in question.rows if not row.shape]:
         rows.append(["-", f"{len(shapeless):,}", "", f"shape not known, in {some(shapeless)}"])
     title = f"{count(len(question.rows), 'plan')} to approve, in {count(len(shapes), 'shape')}"
-    outliers, diffs = outlier_section(question.fleet_diff), merged_diffs(shapes, question.fleet_diff)
+    outliers, diffs = outlier_section(question.fleet_diff), merged_diffs(shapes, question.fleet_diff, to_approve=True)
     table = table_lines(("SHAPE", "PLANS", "EACH", "CHANGE"), rows)
     # The outliers may have scrolled away by the time that the question is on the screen.
     reminder = outliers if len(diffs) + len(table) > _SCREEN_LINES else []
@@ -155,7 +155,8 @@ def _choice_lines(shapes: Sequence[ShapeGroup]) -> list[Line]:
 def _diff_lines(question: Question, wanted: ShowDiff) -> list[Line]:
     merged = question.fleet_diff.shapes.get(wanted.rows[0].shape or "")
     if merged and len(wanted.rows) > 1 and set(merged.names) == {row.name for row in wanted.rows}:
-        return [[], [(f"Plans of {some(merged.names)}", "bold")], *styled_diff(shape_lines(merged, wide=True)), []]
+        whole = shape_lines(merged, wide=True, every_value=True)
+        return [[], [(f"Plans of {some(merged.names)}", "bold")], *styled_diff(whole), []]
     first, *others = (row.name for row in wanted.rows)
     diff = safe_lines(question.diff(first) or "No diff could be read for this plan.")
     lines: list[Line] = [[], [(f"Plan of {first}", "bold")]]

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.segment import Segment, Segments
 from rich.style import Style
 
-from planwave.fleet_diff.lines import outlier_lines
+from planwave.fleet_diff.lines import lines_to_approve, outlier_lines
 from planwave.fleet_diff.review import NO_DIFF, FleetDiff
 from planwave.fleet_diff.shapes import ShapeGroup, first_and_commonest
 from planwave.model.report import Report, Row
@@ -45,6 +45,7 @@ Line = Sequence[Cell]
 _MOST_SHAPES = 5
 _MOST_REASON_LINES = 6
 _MOST_OUTLIERS, _MOST_DIFF_LINES = 15, 40
+_LINES_TO_APPROVE = 1000  # shared by the shapes of a question
 _DIFF_STYLES = {"+": "green", "-": "red", "~": "yellow", "!": "bold magenta"}
 _NARROWEST_LAST_COLUMN = 20
 
@@ -93,14 +94,17 @@ def outlier_section(diff: FleetDiff) -> list[Line]:
     return [[("Outliers", "bold")], *styled_diff(outlier_lines(diff.outliers, _MOST_OUTLIERS))] if diff.outliers else []
 
 
-def merged_diffs(shapes: Sequence[ShapeGroup], diff: FleetDiff, most: int | None = None) -> list[Line]:
-    """Of the first shapes, and of the commonest. They are numbered as in the prompt."""
-    shown = {group.shape for group in first_and_commonest(shapes, most)}
+def merged_diffs(shapes: Sequence[ShapeGroup], diff: FleetDiff, *, to_approve: bool = False) -> list[Line]:
+    """Of the first shapes and the commonest, or else of all. They are numbered as in the prompt."""
+    shown = {group.shape for group in first_and_commonest(shapes, None if to_approve else _MOST_SHAPES)}
     lines: list[Line] = []
     for number, group in enumerate(shapes, 1):
         if (merged := diff.shapes.get(group.shape)) and group.shape in shown:
             lines += [[], [(f"Shape {number}, in {some(merged.names)}", "bold")]]
-            lines += styled_diff(diff_lines(group, merged, _MOST_DIFF_LINES))
+            if to_approve:
+                lines += styled_diff(lines_to_approve(merged, max(_LINES_TO_APPROVE // len(shapes), _MOST_DIFF_LINES)))
+            else:
+                lines += styled_diff(diff_lines(group, merged, _MOST_DIFF_LINES))
     return lines[1:]
 
 
@@ -214,7 +218,7 @@ def _section_lines(section: Section, diff: FleetDiff) -> Iterator[Line]:
             yield from ([f"  {line}"] for line in last.output[-_MOST_REASON_LINES:])
         case Changes(shapes, headline) if shapes:
             yield from _shape_lines(shapes, headline)
-            if diffs := merged_diffs(shapes, diff, _MOST_SHAPES):
+            if diffs := merged_diffs(shapes, diff):
                 yield from ([], *diffs)
 
 

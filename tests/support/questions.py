@@ -19,7 +19,16 @@ def question_about(size):
         after["role"] = f"arn:aws:iam::123456789012:role/platform/network/security_group_{name}_flow_logs"
         return plan_with(resource(after, {"cidr": "10.0.0.0/8", "port": 80}, "module.network.aws_security_group.web"))
 
-    plans = {(name := f"app-{number:03}"): plan(number, name) for number in range(max(size, 3))}
+    return _question({(name := f"app-{number:03}"): plan(number, name) for number in range(max(size, 3))}, size)
+
+
+def question_about_a_copied_id():
+    """Three environments, of which prod has dev's network."""
+    ids = {"dev": "vpc-0a1b2c3d", "prod": "vpc-0a1b2c3d", "staging": "vpc-9f8e7d6c"}
+    return _question({name: plan_with(resource({"vpc_id": each})) for name, each in ids.items()}, 3)
+
+
+def _question(plans, size):
     read = {name: WorkspaceChanges((("workspace", name),), each.resource_diffs) for name, each in plans.items()}.get
     rows = tuple(make_row(name, None, *each.changes) for name, each in plans.items())
     diff = fleet_diff(rows, read).about(list(plans)[:size], read)

@@ -4,6 +4,9 @@ import asyncio
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
+
+from pydantic import JsonValue
 
 from planwave.checks.rules.pin import CodePin
 from planwave.fleet_diff.changes import WorkspaceChanges
@@ -12,6 +15,7 @@ from planwave.fleet_diff.outliers import Outlier
 from planwave.fleet_diff.patterns import labels_of
 from planwave.grouping import grouped
 from planwave.model.report import Row
+from planwave.modules.known_values import automatic_var_files, read_var_file
 from planwave.plan.diff import Marked, value_changes
 from planwave.plan.values import ResourceDiff
 from planwave.record.documents import WorkspaceRecord
@@ -21,7 +25,7 @@ from planwave.rollout.spec import RolloutSpec
 from planwave.secrets.redaction import Redactor
 from planwave.system.files import write_private
 from planwave.vocabulary import Operation, Outcome
-from planwave.workspace import Workspace
+from planwave.workspace import TofuSpec, Workspace
 
 _MOST_PEERS = 100  # enough for an odd value to stand out; each costs a read of the record
 _MOST_APPLIES = 10
@@ -51,14 +55,18 @@ class Peers:
 
     def _by_variables(self, plans: Mapping[str, WorkspaceChanges]) -> Iterator[Outlier]:
         """Workspaces are of one module if they share a folder, or else if they set the same variables."""
-        fleet = self._spec.workspaces.values()
+        fleet, given = self._spec.workspaces.values(), self._variables
         sharing = Counter(each.code_folder for each in fleet)
         modules = grouped(
-            (each.code_folder if sharing[each.code_folder] > 1 else frozenset(each.vars), each) for each in fleet
+            (each.code_folder if sharing[each.code_folder] > 1 else frozenset(given[each.name]), each) for each in fleet
         )
         for alike in modules.values():
             if 0 < sum(each.name in plans for each in alike) < len(alike):
-                yield from against_variables(plans, {each.name: _variables_of(each) for each in alike})
+                yield from against_variables(plans, {each.name: _as_changes(each, given[each.name]) for each in alike})
+
+    @cached_property
+    def _variables(self) -> dict[str, dict[str, JsonValue]]:
+        return {name: _variables_of(workspace) for name, workspace in self._spec.workspaces.items()}
 
     def _applied(self, rows: Sequence[Row]) -> dict[str, list[WorkspaceChanges]]:
         if all(each == self._journal.folder for each in self._journal.folder.parent.glob("*")):
@@ -90,6 +98,12 @@ class Peers:
         return history
 
 
-def _variables_of(workspace: Workspace) -> WorkspaceChanges:
-    values = tuple(value_changes(Marked(), Marked(workspace.vars), Redactor())) if workspace.vars else ()
+def _variables_of(workspace: Workspace) -> dict[str, JsonValue]:
+    files = automatic_var_files(workspace.code_folder) if workspace.code_folder else []
+    files = [*files, *(workspace.spec.var_files if isinstance(workspace.spec, TofuSpec) else ())]
+    return {name: value for path in files for name, value in (read_var_file(path) or {}).items()} | workspace.vars
+
+
+def _as_changes(workspace: Workspace, variables: dict[str, JsonValue]) -> WorkspaceChanges:
+    values = tuple(value_changes(Marked(), Marked(variables), Redactor())) if variables else ()
     return WorkspaceChanges(labels_of(workspace), (ResourceDiff("var", "create", (), values),))

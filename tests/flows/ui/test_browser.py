@@ -13,7 +13,7 @@ from tests.flows.deployed.serving import Run, call, outcomes
 from tests.flows.ui.large_fleet import CAUSE, DELETING, FAILING, LOCAL, NAMES, OUTLIER, SECRET, add_large_fleet
 from tests.support import prefect_api as stored
 from tests.support.modules import blocked_until, module
-from tests.support.questions import crowded_question, question_about
+from tests.support.questions import crowded_question, question_about, question_about_a_copied_id
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.extended
@@ -139,6 +139,7 @@ def test_sixty_workspaces_from_the_form_to_a_failures_cause(page, screenshot, se
     for words in ("54 applied, 5 held, 1 failed.", CAUSE):
         expect(page.get_by_role("tabpanel").get_by_text(words).first).to_be_in_viewport(ratio=1)
     expect(page.get_by_text('"0.0.0.0/0"').first).to_be_attached()
+    expect(page.get_by_role("link", name=f"plan of {OUTLIER}")).to_have_attribute("href", re.compile("/task-run/"))
     screenshot("run")
     page.get_by_role("link", name=FAILING).first.click()
     expect(page.get_by_text(f"await_apply {FAILING}").first).to_be_visible()
@@ -182,6 +183,12 @@ def test_odd_values_are_in_sight_at_any_size_and_width(page, screenshot, served)
             for value in ('cidr = "0.0.0.0/0"', "port = 22"):
                 expect(text.get_by_text(value).first).to_be_in_viewport(ratio=1)
             assert text.evaluate("text => text.scrollWidth <= text.clientWidth")
+
+    page.set_viewport_size({"width": 1280, "height": 800})
+    go_to_a_run_that_only_asks(page, served, question_about_a_copied_id())
+    text = open_a_dialog_with_values(page).locator(".prose")
+    expect(text).to_contain_text('"vpc-0a1b2c3d" in 2: dev, prod')
+    expect(text).not_to_contain_text(re.compile("Outlier|!"))
 
 
 def test_the_usual_ones_from_now_on_and_a_refusal_after_retry(page, screenshot, served, folder):

@@ -8,17 +8,20 @@ import pytest
 from flows.runtime.approval_form import ContradictoryReply, DialogReply, answer_from, schema_for
 from flows.runtime.approval_text import describe
 from planwave.fleet_diff.changes import WorkspaceChanges
+from planwave.fleet_diff.lines import shape_lines
 from planwave.fleet_diff.review import fleet_diff
 from planwave.fleet_diff.shapes import group_by_shape
 from planwave.fleet_diff.standing import StandingApprovals
 from planwave.plan import NO_CHANGES
-from planwave.report.answers import UnclearAnswer, interpret
+from planwave.plan.values import ResourceDiff, ValueChange
+from planwave.report.answers import ShowDiff, UnclearAnswer, interpret
 from planwave.report.html import render_html
-from planwave.report.prompt import _overview
+from planwave.report.prompt import _diff_lines, _overview
 from planwave.report.rollout_page import RolloutPage, Surroundings
 from planwave.report.terminal import print_lines
 from planwave.ui import Answer, Question
 from planwave.vocabulary import Operation
+from planwave.workspace import TofuSpec
 from tests.planwave.fleet_diff.test_views import printed
 from tests.support.fleet_diffs import lines_of, plan_with, resource, roll_out
 from tests.support.reports import make_row
@@ -72,6 +75,88 @@ async def test_the_canary_is_judged_by_the_fleet_file_and_a_straggler_by_earlier
         for view in views(question):
             assert (OPEN if is_odd else SAFE) in view
             assert ("Outlier" in view, "hush" in view) == (is_odd, False)
+
+
+@pytest.mark.parametrize("shares_a_folder", [True, False])
+async def test_the_canary_is_judged_by_variable_files(tmp_path, shares_a_folder):
+    def spec(name):
+        (folder := tmp_path / ("module" if shares_a_folder else name)).mkdir(exist_ok=True)
+        file = folder / (f"{name}.tfvars" if shares_a_folder else "terraform.tfvars")
+        file.write_text(f'network = "{OPEN if name == "app-0" else SAFE}"')
+        return TofuSpec(folder, var_files=(file,) * shares_a_folder)
+
+    fields = {name: {"spec": spec(name)} for name in NAMES}
+    await applying(tmp_path, networks("app-0"), person := Person(nothing), fields, waves="1,100%")
+    assert outliers(person.questions[0]) == [f'app-0: fw.main: cidr = "{OPEN}"  (unlike the variables of 7 others)']
+
+
+def question_with(values):
+    """Each workspace creates one resource, with these values as a plan spells them."""
+    changes = plan_with(resource({"a": 1})).changes
+    plans = {
+        name: WorkspaceChanges(
+            (("workspace", name),),
+            (
+                ResourceDiff(
+                    "fw.main", "create", (), tuple(ValueChange(at, None, text, False) for at, text in own.items())
+                ),
+            ),
+        )
+        for name, own in values.items()
+    }
+    rows = tuple(make_row(name, None, *changes) for name in plans)
+    return Question(Operation.APPLY, rows, str, "", 60, fleet_diff(rows, plans.get).about(plans, plans.get))
+
+
+@pytest.mark.parametrize("size", [12, 1200])
+@pytest.mark.parametrize("path", [("cidr",), ("cidrs", 0)])
+@pytest.mark.parametrize(
+    ("own", "odd"),
+    [("10.{}.{}.0/24", OPEN), ("203.0.{}.{}/32", OPEN), ("arn:aws:iam::1111:role/r{}x{}", "arn:aws:iam::2222:role/r")],
+)
+def test_where_each_has_its_own_value_the_one_of_another_kind_stands_out(size, path, own, odd):
+    values = {f"w-{at:04}": own.format(*divmod(at * 7 + 600, 199)) for at in range(size)}
+    assert outliers(question_with({name: {path: f'"{text}"'} for name, text in values.items()})) == []
+    values["w-0005"] = odd
+    question = question_with({name: {path: f'"{text}"'} for name, text in values.items()})
+    assert question.fleet_diff.odd_names == {"w-0005"}
+    assert "the others have values such as" in outliers(question)[0]
+    whole = printed(lambda console: print_lines(_diff_lines(question, ShowDiff(question.rows)), console))
+    assert all(text in whole for text in values.values())
+    for view in views(question):
+        assert odd in view
+        assert all(text in view for text in values.values()) is (size == 12)
+
+
+async def test_a_lone_change_is_judged_by_the_kind_of_value_that_the_others_run(tmp_path):
+    own = {f"app-{at:02}": {"cidr": f"10.{at + 20}.0.0/16"} for at in range(12)}
+    await roll_out(tmp_path, {name: resource(each) for name, each in own.items()}, operation="apply")
+    for cidr, expected in ((OPEN, {"app-00"}), ("10.99.0.0/16", set())):
+        backend = ScriptedBackend(**dict.fromkeys(own, Script(plan=NO_CHANGES)))
+        backend.scripts["app-00"] = [Script(plan=plan_with(resource({"cidr": cidr}, own["app-00"])))]
+        plan = await Rollout(tmp_path, backend, list(map(workspace, own)), operation="plan").run()
+        assert plan.journal.fleet_diff(plan.report.workspaces).odd_names == expected
+
+
+@pytest.mark.parametrize(
+    "before", [{(f"a{number}",): "1" for number in range(120)}, {("script",): f'"{"echo; " * 300}"'}]
+)
+def test_a_question_about_one_plan_shows_the_end_of_a_long_diff_and_of_a_long_value(before):
+    *_, last = before
+    question = question_with({"canary": before | {last: f'{before[last][:-1]}{OPEN}"'}})
+    assert all(OPEN in view.replace("` `", "") for view in views(question))
+
+
+@pytest.mark.parametrize(("known", "pending"), [(("cidr",),) * 2, (("cidr", 0),) * 2, (("cidr", 0), ("cidr",))])
+def test_a_previews_pending_value_is_not_odd_and_hides_no_odd_one(known, pending):
+    waits = {pending: "(known after network is applied)"}
+    values = {name: {known: f'"{SAFE}"'} for name in (NAMES[:3] if known == pending else NAMES)} | {"reader": waits}
+    question = question_with(values)
+    assert outliers(question) == []
+    assert not [line for diff in question.fleet_diff.shapes.values() for line in shape_lines(diff) if "!" in line]
+    odd = {"app-0": {known: f'"{OPEN}"'}}
+    assert question_with(values | odd).fleet_diff.odd_names == {"app-0"}
+    assert question_with(dict.fromkeys(NAMES, waits) | odd).fleet_diff.odd_names == {"app-0"}
 
 
 async def test_a_variable_that_the_plan_hides_is_not_quoted(tmp_path):
