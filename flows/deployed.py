@@ -12,6 +12,7 @@ from flows.promote_flow import choose_and_promote
 from flows.rollout_flow import prepare_and_run
 from flows.runtime.deployment_checks import take_confirmation
 from flows.runtime.forms import form_field, with_form
+from flows.runtime.heartbeat import show_drift_in_state
 from flows.runtime.states import refused
 from flows.runtime.supervisor import current_flow_run
 from planwave.errors import BadInput
@@ -69,7 +70,7 @@ async def destroy(*, confirm: Confirmation, **form: Any) -> State[Any]:
     return await _roll_out(Operation.DESTROY, form)
 
 
-@flow(name=FLOW_NAME, persist_result=False)
+@flow(name=FLOW_NAME, persist_result=False, on_completion=[show_drift_in_state])
 @with_form
 async def drift(**form: Any) -> State[Any]:
     """Find where reality has left the state. Changes nothing."""

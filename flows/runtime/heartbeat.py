@@ -11,14 +11,16 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from contextvars import copy_context
 from pathlib import Path
+from typing import Any
 from uuid import UUID
 
 import psutil
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterName
-from prefect.client.schemas.objects import FlowRun, StateType
+from prefect.client.schemas.objects import FlowRun, State, StateType
 from prefect.client.schemas.sorting import FlowRunSort
 from prefect.context import FlowRunContext
+from prefect.states import Completed
 
 from flows.runtime.served_root import ServedRoot
 from planwave.cleanup.stuck_runs import Liveness
@@ -65,7 +67,7 @@ def cancelled_in_prefect(flow_run_id: UUID) -> str | None:
 
 
 async def name_after_rollout(flow_run: FlowRun, operation: str, rollout_id: str, drifted: int = 0) -> None:
-    """Drift shows in the name and a tag. The state's name is also its event's, which automations wait for."""
+    """Drift shows in the name and a tag."""
     name = f"{operation} {rollout_id}" + (f" found {drifted:,} drifted" if drifted else "")
     with suppress(Exception):
         async with asyncio.timeout(_NAMING_SECONDS), get_client() as client:
@@ -73,6 +75,15 @@ async def name_after_rollout(flow_run: FlowRun, operation: str, rollout_id: str,
             if drifted or _DRIFT_TAG in flow_run.tags:
                 tags = [tag for tag in flow_run.tags if tag != _DRIFT_TAG] + [_DRIFT_TAG] * bool(drifted)
             await client.update_flow_run(flow_run.id, name=name, tags=tags)
+
+
+async def show_drift_in_state(flow: object, flow_run: FlowRun, state: State[Any]) -> None:
+    """As a second state, since a state's name is also its event's, and automations wait for Completed."""
+    with suppress(Exception):
+        async with asyncio.timeout(_NAMING_SECONDS), get_client() as client:
+            if _DRIFT_TAG in (await client.read_flow_run(flow_run.id)).tags:
+                drifted: State[None] = Completed(name="Drifted", message=state.message)
+                await client.set_flow_run_state(flow_run.id, drifted, force=True)
 
 
 async def liveness_in_prefect(rollout_id: str) -> Liveness:

@@ -6,10 +6,12 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from uuid import UUID
 
+from flows.runtime.heartbeat import show_drift_in_state
 from flows.server.internals import filter_run_logs, is_final_state_message
 from planwave.model.report import Report, Status
 from planwave.prepare import PreparedRollout
 from planwave.record.rollouts import Journal
+from planwave.report.facts.ending import drifted_names
 from planwave.report.facts.summary import shown_state, summarize
 from planwave.rollout.check_command import unused_check
 from planwave.rollout.hooks import Hooks
@@ -54,6 +56,7 @@ def introduce(prepared: PreparedRollout, journal: Journal, url: str | None, hook
 async def log_summary(flow_run_id: UUID, report: Report) -> None:
     filter_run_logs(_edit_flow_entry, _edit_task_entry)
     level = {Status.SUCCEEDED: logging.INFO, Status.CANCELLED: logging.WARNING}.get(report.status, logging.ERROR)
+    level = max(level, logging.WARNING) if drifted_names(report) else level
     async with prefect_log() as log:
         log([LogLine(text, level) for text in _summary_lines(report)])
     _summarized.add(str(flow_run_id))
@@ -83,6 +86,8 @@ def _edit_task_entry(record: logging.LogRecord) -> bool:
 
 
 def _edit_flow_entry(record: logging.LogRecord) -> bool:
+    if show_drift_in_state.__name__ in str(record.msg):
+        return False  # Prefect announces each hook, and the summary is to stay last
     flow_run_id = getattr(record, "flow_run_id", "")
     if flow_run_id in _summarized and is_final_state_message(record):
         _summarized.discard(flow_run_id)

@@ -13,8 +13,9 @@ from planwave.fleet_diff.review import NO_DIFF, FleetDiff
 from planwave.fleet_diff.shapes import describe_change, describe_drift
 from planwave.grouping import grouped
 from planwave.model.report import Report, Row
+from planwave.plan.values import as_drift
 from planwave.report.facts.advice import Place, next_steps
-from planwave.report.facts.sections import as_drift, describe_check, diff_lines, list_sections
+from planwave.report.facts.sections import describe_check, diff_lines, list_sections
 from planwave.report.facts.summary import (
     brief_counts,
     delete_warning,
@@ -71,7 +72,7 @@ def render_html(report: Report, diff: FleetDiff = NO_DIFF) -> str:
         report=report,
         summary=summary,
         steps=next_steps(report, Place.PAGE),
-        sections=list_sections(report, summary, with_values=diff is not NO_DIFF),
+        sections=list_sections(report, summary, with_values=diff is not NO_DIFF, place=Place.PAGE),
         outliers=list(zip_longest(outlier_lines(diff.outliers, _MOST_LINES), diff.outliers[:_MOST_LINES])),
         merged={
             each.shape: diff_lines(each, diff.shapes[each.shape], _MOST_LINES, wide=True)

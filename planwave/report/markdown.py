@@ -45,7 +45,7 @@ def render_markdown(report: Report, diff: FleetDiff = NO_DIFF, next_steps: str |
     """`next_steps` is Markdown, in the place of the commands for a terminal."""
     summary = summarize(report)
     steps = _commands_for_any_clone(report) if next_steps is None else next_steps
-    sections = list_sections(report, summary, with_values=diff is not NO_DIFF)
+    sections = list_sections(report, summary, with_values=diff is not NO_DIFF, place=advice.Place.COMMENT)
     for most in (20, 10, 5, 2, 1, 0):
         if len((text := _render(report, summary, sections, diff, steps, most)).encode()) < COMMENT_LIMIT:
             break

@@ -48,8 +48,14 @@ class Step:
 
 
 def next_steps(report: Report, place: Place = Place.TERMINAL) -> list[NextStep]:
-    fleet = report.fleet and (report.fleet if place is Place.TERMINAL else portable_path(report.fleet))
+    fleet = _fleet_as_read(report, place)
     return [NextStep(step.purpose, _as_command(step, fleet)) for step in steps_for(report, place)]
+
+
+def command_to_end(end_with: str, report: Report, place: Place) -> str:
+    """A row's `end_with` names the fleet as the machine that ran it does."""
+    command, flag, _ = end_with.partition(" --fleet ")
+    return f"{command}{flag}{shlex.quote(fleet)}" if flag and (fleet := _fleet_as_read(report, place)) else end_with
 
 
 def steps_for(report: Report, place: Place) -> Iterator[Step]:
@@ -104,6 +110,10 @@ def portable_path(fleet: str) -> str:
     path = Path(fleet)
     start = (top_of(path) or Path.cwd()) if path.is_absolute() else None
     return os.path.relpath(path, start) if start and path.is_relative_to(start) else fleet
+
+
+def _fleet_as_read(report: Report, place: Place) -> str | None:
+    return report.fleet and (report.fleet if place is Place.TERMINAL else portable_path(report.fleet))
 
 
 def _logs_to_read(report: Report) -> Iterator[Step]:

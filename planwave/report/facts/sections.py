@@ -3,7 +3,6 @@
 A view only decides how a kind of section looks and how much of it fits. Text here is not yet escaped.
 """
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum, auto
@@ -14,6 +13,8 @@ from planwave.fleet_diff.merge import ShapeDiff
 from planwave.fleet_diff.shapes import ShapeGroup, deleted_in
 from planwave.grouping import grouped
 from planwave.model.report import CheckResult, Report, Row, Status
+from planwave.plan.values import as_drift
+from planwave.report.facts.advice import Place, command_to_end
 from planwave.report.facts.causes import Cause, group_by_reason
 from planwave.report.facts.ending import Ending, ending_of
 from planwave.report.facts.settings import setting_changes
@@ -22,8 +23,6 @@ from planwave.vocabulary import Operation, Outcome
 from planwave.wording.text import some
 
 DRIFTED = "Drifted"
-_AS_DRIFT = {"delete": "gone", "update": "changed"}
-_HEADING = re.compile(r"^([-~] .+?) \((delete|update)\)", re.MULTILINE)
 _MEANINGS = {
     Outcome.UNKNOWN: "an apply began and its end was never seen",
     Outcome.HELD: "stopped before its apply",
@@ -89,14 +88,14 @@ class Sections(NamedTuple):
     asides: list[Section]
 
 
-def list_sections(report: Report, summary: Summary, *, with_values: bool) -> Sections:
+def list_sections(report: Report, summary: Summary, *, with_values: bool, place: Place = Place.TERMINAL) -> Sections:
     rows = report.workspaces
     attention = [
         Note(row.waiting_for or row.reason or row.phase, [row.name], url=row.url)
         for row in rows
         if row.needs_attention and row.outcome is None
     ]
-    left_going = [Note(row.end_with, [row.name]) for row in rows if row.end_with]
+    left_going = [Note(command_to_end(row.end_with, report, place), [row.name]) for row in rows if row.end_with]
     unresolved = [Note(f"{row.name}: {item.what}: {item.why}") for row in rows for item in row.unresolved]
     versions = grouped((change, row.name) for row in rows for change in row.version_changes)
     previews = group_by_reason([row for row in rows if row.is_preview], Outcome.DEFERRED)
@@ -194,11 +193,6 @@ def _dated(check: CheckResult) -> Note:
 def diff_lines(group: ShapeGroup, merged: ShapeDiff, most: int, *, wide: bool = False) -> list[str]:
     lines = shape_lines(merged, most, wide=wide)
     return list(map(as_drift, lines)) if group.is_drift else lines
-
-
-def as_drift(diff: str) -> str:
-    """Drift has happened already, so its headings must not read as a plan's."""
-    return _HEADING.sub(lambda match: f"{match[1]} ({_AS_DRIFT[match[2]]})", diff)
 
 
 def _warnings(report: Report) -> list[Note]:

@@ -20,6 +20,7 @@ from planwave.model.backend import ApplyStatus, StopLevel, UploadsCode
 from planwave.model.report import ApprovalKind
 from planwave.model.sources import Sources
 from planwave.modules.fetched import version_changes
+from planwave.plan.values import as_drift
 from planwave.record.documents import Apply, Hashes
 from planwave.record.record import Record
 from planwave.rollout.attempt.approvals import ApprovalQueue, approval_due
@@ -221,7 +222,8 @@ class Attempt:
         recorder.set_fetched(self.facts.sources.fetched if self.facts.sources else {})
         if self.facts.sources and (last := self._record.hints(workspace.key).success):
             recorder.set_version_changes(version_changes(last.fetched or {}, self.facts.sources.fetched))
-        run.open_log("diff")([LogLine(line) for line in plan.diff])
+        is_drift = self._options.operation is Operation.DRIFT
+        run.open_log("diff")([LogLine(as_drift(line) if is_drift else line) for line in plan.diff])
         return Continue()
 
     async def _check_plan(self) -> StepResult:

@@ -7,7 +7,7 @@ import pytest
 
 from planwave.simulator import Script
 from planwave.simulator.script import Change
-from tests.flows.deployed.serving import Run, addresses_of, outcomes
+from tests.flows.deployed.serving import Run, addresses_of, call, outcomes
 from tests.support import prefect_api as stored
 from tests.support.cli import Planwave
 from tests.support.modules import fleet_file, module
@@ -41,8 +41,10 @@ def test_a_schedule_fires_drift_without_piling_up_and_ctrl_c_cleans_up(served, c
     assert "has not ended" in wait_until(lambda: drift_runs("Skipped"), "a run to be left out")[0]["state"]["message"]
     assert wait_until(lambda: len(simulator.runs("nightly")), "the first run's plan") == 1
     simulator.release("nightly")
-    done = wait_until(lambda: drift_runs("Completed"), "the first run to end")[0]
+    done = wait_until(lambda: drift_runs("Drifted"), "the first run to end")[0]
     assert (done["auto_scheduled"], done["state"]["message"]) == (True, "1 drifted")
+    states = call(served.api, "GET", f"/flow_run_states/?flow_run_id={done['id']}")
+    assert {state["name"] for state in states if state["type"] == "COMPLETED"} == {"Completed", "Drifted"}
     events = Run(served.api, done["id"]).events
     (found,) = wait_until(lambda: [e for e in events() if e["event"] == "planwave.rollout.drift-found"], "the event")
     assert found["payload"]["workspaces"] == ["nightly"]

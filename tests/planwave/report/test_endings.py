@@ -100,6 +100,21 @@ def test_a_comments_commands_name_no_folder_of_the_runner(tmp_path):
     assert str(tmp_path) not in render_markdown(report) + render_html(report)
 
 
+async def test_the_log_of_a_drift_run_names_no_delete(tmp_path):
+    rollout = await roll_out(tmp_path, {"app": resource(None, {"size": 1})}, operation="drift")
+    log = rollout.journal.files("app").log.read_text()
+    assert ("- fw.main (gone)" in log, "(delete)" in log) == (True, False)
+
+
+def test_a_report_that_travels_ends_a_run_without_the_runners_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    command, fleet = "planwave cancel r-7f3a --force --fleet", str(tmp_path / "stacks")
+    report = make_report(make_row("db", Outcome.UNKNOWN, end_with=f"{command} {fleet}"), fleet=fleet)
+    for text in (render_markdown(report), html(report)):
+        assert (f"{command} stacks" in text, fleet in text) == (True, False)
+    assert f"{command} {fleet}" in terminal(report)
+
+
 def test_the_repair_of_much_drift_never_loses_its_selection():
     rows = (make_row(f"w{index}", Outcome.PLANNED, RETAG) for index in range(40))
     _, repair, _ = next_steps(make_report(*rows, operation=Operation.DRIFT))
