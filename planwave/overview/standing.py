@@ -91,7 +91,7 @@ def add_applies(row: Standing, applies: Sequence[Apply], compare: Callable[[Appl
     ran = [each for each in applies if each.may_have_changed or each.has_succeeded]
     whole = max((at for at, each in enumerate(ran) if each.is_settled), default=None)
     if whole is None:
-        row.statuses[Status.NEVER_APPLIED] = "only in part" if ran else ""
+        row.statuses[Status.NEVER_APPLIED] = "except in part" if ran else ""
     elif ran[whole].operation is Operation.DESTROY:
         row.statuses[Status.DESTROYED] = _when_and_who(ran[whole])
     else:

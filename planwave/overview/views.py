@@ -48,13 +48,14 @@ def terminal_lines(overview: Overview) -> list[terminal.Line]:
     lines: list[terminal.Line] = [[(title_of(overview), "bold")], counts[1:]]
     lines += [[text] for text in (*waves_of(overview), *freezes_of(overview))]
     lines += [[(f"Warning: {text}", "yellow")] for text in overview.warnings]
-    for section in sections_of(overview):
+    for section in (sections := sections_of(overview)):
         shown, rest = section.lines[:_LINES_IN_A_TERMINAL], section.lines[_LINES_IN_A_TERMINAL:]
         lines += [[], [(section.title, f"bold {_TONES[section.status][0]}"), (f": {section.meaning}", "dim")]]
         lines += _terminal_table(shown)
         if rest:
-            more = sum(len(line.names) for line in rest)
-            lines.append([(f"  and {more:,} more: --select shows some, and --report FILE.html all", "dim")])
+            lines.append([(f"  and {sum(len(line.names) for line in rest):,} more", "dim")])
+    if any(len(section.lines[:_LINES_IN_A_TERMINAL]) < section.size for section in sections):
+        lines += [[], [("For more names: --select shows some, and --report FILE.html all.", "dim")]]
     return lines
 
 
@@ -108,8 +109,8 @@ def _markdown_item(line: Line, most_names: int) -> str:
         line.by and f"by {code(line.by)}",
         line.applied and f"on {line.applied}",
     )
-    about = " ".join(filter(None, facts)) + (f": {code(line.note, 500)}" if line.note else "")
-    return f"**{len(line.names):,} workspaces** {about}\n  - {names}" if line.names[1:] else f"{names} {about}"
+    about = "".join(f" {fact}" for fact in facts if fact) + (f": {code(line.note, 500)}" if line.note else "")
+    return f"**{len(line.names):,} workspaces**{about}\n  - {names}" if line.names[1:] else names + about
 
 
 def render_html(overview: Overview) -> str:
