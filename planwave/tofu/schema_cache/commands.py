@@ -16,6 +16,8 @@ from planwave.tofu.schema_cache import needs
 from planwave.tofu.schema_cache.schemas import proxy_command, schema_of
 
 _START_NO_PROVIDER = ("output", "state pull", "workspace list")
+# These run the user's programs during a plan. An engine among them would inherit the proxy's address, and our providers.
+_RUN_PROGRAMS = {"external", "shell_script"}
 _WARNS_IN_INIT = (1, 16)  # from this version on, Terraform's `init` warns of reattached providers
 # A lazier collector for the engine and its providers. It costs memory in proportion to the state.
 _LAZY_COLLECTOR = {"GOGC": "400"}
@@ -100,6 +102,8 @@ async def _through_proxy(
             return None
         code = await asyncio.to_thread(needs.code_in, folders, tofu_files=tofu_files)
         types, size = await asyncio.to_thread(needs.types_in, code, state), len(state)
+        if types.declared & _RUN_PROGRAMS:
+            return None
 
     providers: list[dict[str, object]] = []
     kept = set[str]()

@@ -27,7 +27,7 @@ from planwave.modules.provider_packages import SMALLEST_PACKAGE, Package
 from planwave.system.files import cache_folder
 from planwave.system.process import Process
 from planwave.tofu.operations import init
-from planwave.tofu.schema_cache import needs, schemas
+from planwave.tofu.schema_cache import commands, needs, schemas
 from planwave.tofu.schema_cache.names import SCHEMA
 from planwave.tofu.schema_cache.needs import is_allowed
 from planwave.vocabulary import Operation
@@ -286,6 +286,12 @@ async def test_the_stock_path_runs_with_no_word(cached, tofu, tmp_path, monkeypa
         (cache_folder() / "schemas").touch()
     assert (await cached.plan(run := cached.run(workspace, Operation.PLAN))).counts.add == 1
     assert not served(run) and "schema" not in run.log.replace(str(tmp_path), "")
+
+
+async def test_a_plan_that_runs_programs_hands_them_no_proxy(cached, monkeypatch):
+    monkeypatch.setattr(commands, "_RUN_PROGRAMS", {"random_pet"})
+    assert (await cached.plan(run := cached.run(cached.workspace(PET)))).counts.add == 1
+    assert served(run) == ["show"]
 
 
 async def test_a_damaged_schema_is_fetched_again(cached):
