@@ -16,7 +16,7 @@ from planwave.tofu.schema_cache import needs
 from planwave.tofu.schema_cache.schemas import proxy_command, schema_of
 
 _START_NO_PROVIDER = ("output", "state pull", "workspace list")
-# These run the user's programs during a plan. An engine among them would inherit the proxy's address, and our providers.
+# These run the user's programs during a plan. An engine among those would inherit the way to our providers.
 _RUN_PROGRAMS = {"external", "shell_script"}
 _WARNS_IN_INIT = (1, 16)  # from this version on, Terraform's `init` warns of reattached providers
 # A lazier collector for the engine and its providers. It costs memory in proportion to the state.
