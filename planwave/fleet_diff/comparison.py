@@ -7,7 +7,7 @@ from planwave.fleet_diff.alignment import renumbered
 from planwave.fleet_diff.changes import WorkspaceChanges
 from planwave.fleet_diff.merge import NO_SIDES, NULL, OTHER_KEYS, MergedResource, ShapeDiff, kind_of, sides_by_name
 from planwave.fleet_diff.patterns import Labels, is_pattern, readable
-from planwave.fleet_diff.variants import Items, Spread
+from planwave.fleet_diff.variants import Items, Spread, only_waits
 from planwave.grouping import grouped
 from planwave.plan.spelling import NARROW, abridged, from_difference
 from planwave.plan.values import ResourceDiff, value_line
@@ -19,6 +19,7 @@ class Difference(NamedTuple):
     is_unlisted: bool = False  # the diff does not list every value in this place, so this may be nothing unusual
     is_omission: bool = False  # the plan leaves alone a resource that the diff changes
     telling: str = ""  # the end of the text, from where its value first differs
+    is_pending: bool = False  # a preview does not know the value yet
 
 
 def differences(plan: WorkspaceChanges, diff: ShapeDiff, among: Set[str] | None = None) -> Iterator[Difference]:
@@ -87,4 +88,4 @@ def _difference(address: str, name: str, before: Items, after: Items, usual: Ite
         return Difference(address, f"does not change {name}")
     old, new = (abridged(text, (was, now, theirs), NARROW) or None for text in (was, now))
     telling = from_difference(new or "", abridged(theirs or was, (was, now), NARROW))
-    return Difference(address, value_line(name, old, new), telling=telling)
+    return Difference(address, value_line(name, old, new), telling=telling, is_pending=only_waits(after))

@@ -18,7 +18,7 @@ _FIRST_OF_EACH = 4  # so that one workspace with a hundred differences does not 
 _NOT_IN = "not in "
 _BLOCK = re.compile(r"[\w.-]+\[\d+\]\.")
 _EMPTY = ('= ""', "= []", "= {}")
-_BLANKS = (*_EMPTY, "= false", f"= {UNKNOWN}", " applied)")
+_BLANKS = (*_EMPTY, "= false", f"= {UNKNOWN}")
 
 _Written = Sequence[tuple[str, tuple[str, ...]]]  # the names of odd or pending values, each with its workspaces
 
@@ -72,7 +72,7 @@ def in_rare_shape(plans: Mapping[str, WorkspaceChanges], common: Sequence[ShapeD
         listed = (
             each
             for each in differences(plan, usual)
-            if not (each.is_unlisted or (each.address in new and each.text.endswith(f"= {UNKNOWN}")))
+            if not (each.is_unlisted or each.is_pending or (each.address in new and each.text.endswith(f"= {UNKNOWN}")))
         )
         found = [(each.address, each.text, each.telling) for each in listed if is_related or not each.is_omission]
         for difference in dict.fromkeys(found or [("", "has a shape of its own", "")]):

@@ -9,6 +9,8 @@ from flows.runtime.approval_form import ContradictoryReply, DialogReply, answer_
 from flows.runtime.approval_text import describe
 from planwave.fleet_diff.changes import WorkspaceChanges
 from planwave.fleet_diff.lines import shape_lines
+from planwave.fleet_diff.merge import merge
+from planwave.fleet_diff.outliers import in_rare_shape
 from planwave.fleet_diff.review import fleet_diff
 from planwave.fleet_diff.shapes import group_by_shape
 from planwave.fleet_diff.standing import StandingApprovals
@@ -157,6 +159,15 @@ def test_a_previews_pending_value_is_not_odd_and_hides_no_odd_one(known, pending
     odd = {"app-0": {known: f'"{OPEN}"'}}
     assert question_with(values | odd).fleet_diff.odd_names == {"app-0"}
     assert question_with(dict.fromkeys(NAMES, waits) | odd).fleet_diff.odd_names == {"app-0"}
+
+
+def test_a_preview_of_a_rare_shape_is_not_odd_for_its_pending_value():
+    def plan(*values):
+        return WorkspaceChanges((), (ResourceDiff("fw.main", "create", (), values),))
+
+    usual = merge(dict.fromkeys(NAMES, plan(ValueChange(("cidr",), None, f'"{SAFE}"'))))
+    own = plan(ValueChange(("cidr",), None, "(known after network is applied)"), ValueChange(("port",), None, "22"))
+    assert [each.text for each in in_rare_shape({"reader": own}, [usual])] == ["+ port = 22"]
 
 
 async def test_a_variable_that_the_plan_hides_is_not_quoted(tmp_path):
