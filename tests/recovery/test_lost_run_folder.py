@@ -6,9 +6,10 @@ import signal
 
 import pytest
 
+from planwave.system.locks import is_held
 from tests.planwave.terragrunt.conftest import calls  # noqa: F401
 from tests.support.modules import fleet_file
-from tests.support.waiting import eventually
+from tests.support.waiting import eventually, wait_until
 
 
 def kill_apply(site):
@@ -16,6 +17,7 @@ def kill_apply(site):
     os.killpg(int((run_folder / "commands/apply/claim").read_text().split()[1]), signal.SIGKILL)
     site.kill_engines()
     site.gate.touch()
+    wait_until(lambda: not any(map(is_held, run_folder.rglob("lock"))))  # Terragrunt's supervisor still writes there
     return run_folder
 
 
