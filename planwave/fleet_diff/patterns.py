@@ -1,5 +1,6 @@
 """Folds texts that differ only by each workspace's own name, matrix values or tags into a pattern."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
@@ -12,6 +13,8 @@ from planwave.workspace import Workspace
 _SHORTEST_TELLING = 3  # a shorter label is often in a text by accident
 _SPARE_GUESSES = 6
 _SAMPLE = 100  # workspaces to guess from
+# Anything else in a matrix or a tag, such as a network or a wildcard, is a value that a reviewer must see.
+_NAME_OR_NUMBER = re.compile(r"[\w-]+|(?=.*[^\W\d])[\w./@ -]+")
 
 Label = tuple[str, str]  # a placeholder, and what it stands for in one workspace
 
@@ -21,7 +24,7 @@ def labels_of(workspace: Workspace) -> tuple[Label, ...]:
     for tag in workspace.tags:
         key, is_pair, value = tag.partition("=")
         labels.append((f"tag:{key}", value) if is_pair else ("tag", tag))
-    return tuple(label for label in labels if label[1])
+    return tuple(label for label in labels if label[1] == workspace.name or _NAME_OR_NUMBER.fullmatch(label[1]))
 
 
 class Labels:

@@ -130,6 +130,14 @@ def test_where_each_has_its_own_value_the_one_of_another_kind_stands_out(size, p
         assert all(text in view for text in values.values()) is (size == 12)
 
 
+async def test_a_network_from_a_tag_is_shown_and_not_its_pattern(tmp_path):
+    fields = {name: {"tags": (f"cidr={OPEN if name == 'app-5' else SAFE}",)} for name in NAMES}
+    await applying(tmp_path, networks("app-5"), person := Person(), fields)
+    (question,) = person.questions
+    assert question.fleet_diff.odd_names == {"app-5"}
+    assert all(OPEN in view for view in views(question))
+
+
 async def test_a_lone_change_is_judged_by_the_kind_of_value_that_the_others_run(tmp_path):
     own = {f"app-{at:02}": {"cidr": f"10.{at + 20}.0.0/16"} for at in range(12)}
     await roll_out(tmp_path, {name: resource(each) for name, each in own.items()}, operation="apply")
