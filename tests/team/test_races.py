@@ -19,6 +19,7 @@ from botocore.exceptions import ClientError
 from planwave.fleet_file.home import home_of
 from planwave.record.documents import Stored
 from planwave.record.migration import reach_record
+from planwave.record.shared.clouds import TIMEOUTS
 from planwave.record.store import ABSENT, Conflict
 from tests.support import engines
 from tests.support.waiting import wait_until
@@ -119,6 +120,7 @@ def shared_folder(folder):
 
 @pytest.mark.parametrize("server", [seaweedfs, azurite, shared_folder])
 def test_a_race_has_one_winner_and_loses_no_update(server, fleet, tmp_path, monkeypatch):
+    monkeypatch.setitem(TIMEOUTS, "read_timeout", "120s")  # SeaweedFS makes writers of one key wait for seconds each
     with server(tmp_path) as env, ThreadPoolExecutor(WRITERS) as writers:
         for name, value in env.items():
             monkeypatch.setenv(name, value)

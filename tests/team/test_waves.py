@@ -81,7 +81,8 @@ async def test_a_job_that_is_run_again_takes_no_change_past_a_failing_check(ci):
 @pytest.mark.parametrize("record", extended([SHARED, ALONE]))
 async def test_a_deferred_workspace_finishes_its_wave_first(ci):
     entries = [ci.entry("dev-net", "net"), ci.entry("dev-app", "app", inputs={"id": "dev-net.id"})]
-    ci.push([*entries, ci.entry("prod-net", "net")], {"net": code("v1"), "app": READER}, waves=BY_TAG)
+    no_preview = READER + '\nresource "terraform_data" "counted" { count = var.id == "" ? 0 : 1 }'
+    ci.push([*entries, ci.entry("prod-net", "net")], {"net": code("v1"), "app": no_preview}, waves=BY_TAG)
     first = await ci.job(approve_from=await ci.review(), **NO_CONSENT)
     assert first.outcomes == {"dev-net": "applied", "dev-app": "held", "prod-net": "held"}
     assert "dev-app is held" in first.rows["prod-net"].reason

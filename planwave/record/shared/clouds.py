@@ -13,6 +13,7 @@ from planwave.fleet_file.record_address import RecordAddress
 
 Client = S3Store | GCSStore | AzureStore
 _GOOGLE_SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
+TIMEOUTS = {"connect_timeout": "3s", "read_timeout": "8s"}
 
 
 def connect(address: RecordAddress) -> tuple[Client, str]:
@@ -130,7 +131,7 @@ def _oidc_token() -> str:
 
 def _settings(address: RecordAddress, endpoint: str, authorities: str | None = None) -> dict[str, Any]:
     """A call gives up within about ten seconds."""
-    client: dict[str, Any] = {"allow_http": endpoint.startswith("http:"), "connect_timeout": "3s", "read_timeout": "8s"}
+    client: dict[str, Any] = {"allow_http": endpoint.startswith("http:"), **TIMEOUTS}
     if authorities:
         client["root_certificate"] = Path(authorities).expanduser().read_bytes()
     backoff = {"init_backoff": timedelta(seconds=0.1), "max_backoff": timedelta(seconds=1), "base": 2}
