@@ -150,7 +150,7 @@ async def test_a_failed_destroy_is_retried_without_stale_cards_but_not_copied(in
     run = await submit(in_prefect, deployed.destroy, confirm="destroy", auto_approve=True, retries=0, max_failures="2")
     await execute(deployed.destroy, run)
     failed = run.artifacts
-    assert (run.end(), "quota exceeded" in failed["failures"]["data"]) == (("FAILED", "1 applied, 1 failed"), True)
+    assert (run.end(), "quota exceeded" in failed["failures"]["data"]) == (("FAILED", "1 destroyed, 1 failed"), True)
     for name in ("overview", "summary"):
         assert ("**Retry**" in failed[name]["data"], "planwave resume" in failed[name]["data"]) == (True, False)
 

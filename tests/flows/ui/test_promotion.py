@@ -51,8 +51,9 @@ def test_a_schedule_promotes_and_a_person_promotes_and_rolls_back(page, planwave
     two = repository.commit(app("two"))
     run = run_from_the_form(promote)
     assert value(repository, "prod") == "two"
-    page.goto(f"{ui}/runs/flow-run/{run.id}")
-    expect(page.get_by_text(f"Wave 2: {two[:8]}, passed").first).to_be_attached()
+    assert f"Wave 2: {two[:8]}, passed" in run.end()[1]
+    page.goto(f"{ui}/runs/flow-run/{run.id}")  # which draws only the log's first lines
+    expect(page.get_by_text("Starting rollout").first).to_be_attached()
 
     run_from_the_form(rollback)
     assert value(repository, "prod") == "one"

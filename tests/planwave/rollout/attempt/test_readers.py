@@ -61,6 +61,12 @@ async def test_a_plan_beyond_its_preview_is_asked_about_and_so_is_one_that_was_l
     )
     assert rollout.outcomes == {"network": "applied", "app": "applied", "web": "held"}
     _, second, third = person.questions
-    assert second.not_covered == {"app": ["terraform_data.app: input.size differs from the preview"]}
+    assert second.not_covered == {
+        "app": [
+            "terraform_data.app: input.size differs from the preview",
+            "data.terraform_remote_state.sizes.size has changed since the preview, "
+            "and goes into a value that was pending",
+        ]
+    }
     assert '"huge"' in describe(second, None)
     assert third.refused == ("web",)
