@@ -94,8 +94,9 @@ def test_a_failure_shows_in_its_task_run_the_artifacts_and_the_events(served, fo
     for name in ("overview", "failures"):
         assert "quota-42" in run.artifacts[name]["data"]
         assert f"[`bad`](../../runs/task-run/{tasks['await_apply bad']['id']})" in run.artifacts[name]["data"]
-    events = wait_until(lambda: len(found := run.events()) == 2 and {e["event"]: e["payload"] for e in found}, "events")
+    events = wait_until(lambda: len(found := run.events()) == 3 and {e["event"]: e["payload"] for e in found}, "events")
     assert events["planwave.workspace.failed"]["workspace"] == "bad"
+    assert events["planwave.rollout.needs-attention"]["occasions"] == ["failed"]
     assert events["planwave.rollout.finished"]["counts"] == {"applied": 1, "failed": 1, "skipped": 1}
 
 
