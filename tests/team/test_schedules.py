@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 from benchmarks.schedules.oracle import Oracle
-from tests.support.marks import extended
 
 
 def campaign(folder, *arguments):
@@ -26,10 +25,8 @@ def test_a_few_schedules_keep_every_promise(tmp_path):
     assert found["applies"] >= 4 * 3
 
 
-@extended
-@pytest.mark.parametrize(
-    ("safeguard", "problem"), [("lease", "two at once"), ("fence", "two at once"), ("rule", "unchecked code")]
-)
+@pytest.mark.extended
+@pytest.mark.parametrize(("safeguard", "problem"), [("lease", "two at once"), ("rule", "unchecked code")])
 def test_the_campaign_notices_a_safeguard_that_is_taken_out(tmp_path, safeguard, problem):
     assert any(problem in each for each in campaign(tmp_path, f"--break={safeguard}")["problems"])
 

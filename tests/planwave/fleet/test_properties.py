@@ -22,7 +22,8 @@ seeded = settings(
     derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 
-KEYS = sorted({key for model in [json_schema(), *json_schema()["$defs"].values()] for key in model["properties"]})
+MODELS = [json_schema(), *json_schema()["$defs"].values()]
+KEYS = sorted({key for model in MODELS for key in model.get("properties", ())})
 
 
 def trees(keys, leaves):

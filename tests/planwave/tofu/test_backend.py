@@ -15,7 +15,6 @@ from planwave.errors import RecordError, RunEnded
 from planwave.model.backend import ApplyStatus, StopLevel
 from planwave.options import Options, Overrides
 from planwave.plan import Action
-from planwave.rollout.changed import fingerprint
 from planwave.vocabulary import Operation, Output, Phase
 from planwave.workspace import OutputRef
 from tests.planwave.tofu.bench import GATED, SIMPLE
@@ -236,18 +235,22 @@ async def test_preflight_names_each_problem_and_starts_nothing(bench):
     assert bench.take_calls() == []
 
 
+async def fingerprint(workspace, backend):
+    return (await backend.sources(workspace)).digest(workspace.code_folder)
+
+
 async def test_the_fingerprint_follows_files_and_settings(bench):
     (var_file := bench.root / "a.tfvars").write_text('text = "a"')
     workspace = bench.workspace(var_files=(var_file,))
-    seen = [await fingerprint(workspace, bench.backend, None)]
+    seen = [await fingerprint(workspace, bench.backend)]
     await bench.apply(bench.run(workspace))
-    assert await fingerprint(workspace, bench.backend, None) == seen[0]
-    seen.append(await fingerprint(dataclasses.replace(workspace, vars={"text": "b"}), bench.backend, None))
-    seen.append(await fingerprint(workspace, bench.new_backend(overrides=Overrides(var={"text": "c"})), None))
+    assert await fingerprint(workspace, bench.backend) == seen[0]
+    seen.append(await fingerprint(dataclasses.replace(workspace, vars={"text": "b"}), bench.backend))
+    seen.append(await fingerprint(workspace, bench.new_backend(overrides=Overrides(var={"text": "c"}))))
     var_file.write_text('text = "d"')
-    seen.append(await fingerprint(workspace, bench.backend, None))
+    seen.append(await fingerprint(workspace, bench.backend))
     (workspace.spec.path / "more.tf").write_text("locals {}")
-    seen.append(await fingerprint(workspace, bench.backend, None))
+    seen.append(await fingerprint(workspace, bench.backend))
     assert len(set(seen)) == 5
 
 
