@@ -20,6 +20,7 @@ from planwave.overview.freezing import freeze, notice_from, unfreeze
 from planwave.overview.gathering import selected
 from planwave.rollout.started_by import local_user
 from planwave.vocabulary import Operation
+from tasks.artifacts import RunArtifacts
 
 
 async def freeze_or_unfreeze(parameters: Mapping[str, Any], reason: str | None = None, until: str = "") -> State[Any]:
@@ -33,7 +34,7 @@ async def freeze_or_unfreeze(parameters: Mapping[str, Any], reason: str | None =
                 asyncio.to_thread(freeze, prepared, notice) if notice else asyncio.to_thread(unfreeze, prepared)
             )
             get_run_logger().info("%s", result.message)
-            await FleetOverview(prepared).publish()
+            await FleetOverview(prepared).publish(RunArtifacts(flow_run.id))
     except PlanwaveError as error:
         return refused(error)
     return Completed(message=result.message)

@@ -62,6 +62,13 @@ class RunArtifacts:
         """Markdown, or a percentage. None if Prefect did not take it."""
         return await _try(self._put(name, description, data))
 
+    async def renew(self, name: str, description: str, markdown: str) -> None:
+        """As the latest version of its key, and in place of an earlier try's."""
+        earlier = await _try(self._read(name)) or ()
+        if await publish_markdown(name, description, markdown):
+            self._stale += [artifact.id for artifact in earlier]
+            await self.remove_stale()
+
     async def close_questions(self) -> None:
         for artifact in await _try(self._read(_DIFFS)) or ():
             if artifact.description != _NO_LONGER_ASKED:

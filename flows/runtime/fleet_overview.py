@@ -10,7 +10,7 @@ from planwave.overview.gathering import Gatherer, selected
 from planwave.overview.views import describe_counts, render_markdown
 from planwave.prepare import PreparedRollout, load
 from planwave.vocabulary import Operation
-from tasks.artifacts import publish_markdown
+from tasks.artifacts import RunArtifacts
 
 
 class FleetOverview:
@@ -19,7 +19,7 @@ class FleetOverview:
     def __init__(self, prepared: PreparedRollout) -> None:
         self._gatherer = asyncio.create_task(_gatherer_for(prepared))
 
-    async def publish(self) -> None:
+    async def publish(self, artifacts: RunArtifacts) -> None:
         with suppress(Exception):  # like every artifact, it is best effort
             if (gatherer := await self._gatherer) is None:
                 return
@@ -27,7 +27,7 @@ class FleetOverview:
             slug = re.sub("[^a-z0-9]+", "-", overview.fleet.lower())
             description = f"**What runs where.**\n\n{describe_counts(overview)}"
             page = await asyncio.to_thread(render_markdown, overview)
-            await publish_markdown(f"fleet-overview-{slug.strip('-')}".rstrip("-"), description, page)
+            await artifacts.renew(f"fleet-overview-{slug.strip('-')}".rstrip("-"), description, page)
 
     async def close(self) -> None:
         self._gatherer.cancel()

@@ -118,7 +118,7 @@ class Publisher(Observer):
         if self._flow_run.deployment_id:
             await self._artifacts.close_questions()
         if self._fleet:
-            await self._fleet.publish()
+            await self._fleet.publish(self._artifacts)
 
     async def _is_over_within(self, seconds: float) -> bool:
         with suppress(TimeoutError):

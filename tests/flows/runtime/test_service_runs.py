@@ -129,9 +129,9 @@ async def test_drift_shows_in_the_list_of_runs_and_on_every_card_until_a_retry_f
     await execute(deployed.drift, run)
 
     now, cards = run.now, run.artifacts
-    assert (now["state_name"], now["tags"]) == ("Completed", ["drift-found"])
+    assert (now["state_name"], now["tags"]) == ("Drifted", ["drift-found"])
     assert now["name"] == f"drift {journals(Home(fleet / '.planwave'))[0].id} found 1 drifted"
-    assert set(cards) == {"overview", "progress", "summary", "shapes", "links"}
+    assert set(cards) == {"overview", "progress", "summary", "shapes", "links", "fleet-overview"}
     assert all("1 drifted" in card["description"] for card in cards.values())
     assert not any(words in str(cards) for words in ("succeeded", "planned"))
     assert "was-42" in cards["overview"]["data"]
@@ -163,10 +163,10 @@ async def test_a_failed_destroy_is_retried_without_stale_cards_but_not_copied(in
     flush_client()
     tasks = await eventually(lambda: len(found := stored.task_runs(in_prefect, run.id)) == 8 and found)
     await retry(deployed.destroy, run)
-    assert run.end() == ("COMPLETED", "2 applied")
+    assert run.end() == ("COMPLETED", "2 destroyed")
     cards = stored.artifacts(in_prefect, run.id)
     assert sorted(card["key"] for card in cards) == sorted(f"planwave-{name}" for name in set(failed) - {"failures"})
-    assert all("2 applied" in card["description"] for card in cards)
+    assert all("2 destroyed" in card["description"] for card in cards if card["key"] != "planwave-fleet-overview")
     assert run.artifacts["overview"]["id"] == failed["overview"]["id"]
     assert next(task["id"] for task in tasks if task["name"] == "await_apply good") in run.artifacts["overview"]["data"]
 
