@@ -13,14 +13,14 @@ ITEM = f'{{"id": "wsout-1", "attributes": {{"name": "o", "value": [{DIGITS}], "d
 
 
 async def test_type_and_digits():
-    async def pages(where):
-        yield JsonApiDocument.model_validate_json(f'{{"data": [{ITEM}]}}')
+    async def items(where):
+        return JsonApiDocument.model_validate_json(f'{{"data": [{ITEM}]}}').items
 
     async def get_file(where):
         assert where == "state-version-outputs/wsout-1"
         return f'{{"data": {ITEM}}}'.encode()
 
-    client = SimpleNamespace(pages=pages, transport=SimpleNamespace(get_file=get_file))
+    client = SimpleNamespace(items=items, transport=SimpleNamespace(get_file=get_file))
     outputs = await read_outputs(client, "ws-1", reveal=True)
     assert (outputs["o"].type, outputs["o"].exact_json) == (["list", "number"], f"[{DIGITS}]")
     request = SimpleNamespace(inputs=outputs, text_vars={}, settings=())

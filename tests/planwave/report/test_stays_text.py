@@ -47,7 +47,7 @@ def report_of(text):
             f"{text}a", Outcome.UNKNOWN, change, reason=f"{text}!", end_with=f"{text}!", drift=(change,), **shared
         ),
         make_row(f"{text}b", Outcome.SKIPPED, after=[f"{text}a"]),
-        make_row(f"{text}c", phase=Phase.QUEUED, needs_attention=True, waiting_for=text),
+        make_row(f"{text}c", phase=Phase.QUEUED, needs_attention=True, waiting_for=f"{text}!"),
         rollout_id=text,
         reason=f"{text}!",
         fleet=text,
