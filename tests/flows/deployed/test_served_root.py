@@ -51,7 +51,8 @@ def test_paths_are_taken_from_the_root_and_the_organization_from_serve(tmp_path)
 def test_every_field_of_a_form_is_a_described_flag_with_a_safe_default(name):
     fields = FLOWS[name].parameters.properties
     flags = inspect.signature((flows.cleanup if name == "cleanup" else flows.rollout).fn).parameters
-    assert set(fields) - set(flags) == {"destroy": {"confirm"}, "freeze": {"reason", "until"}}.get(name, set())
+    own = {"destroy": {"confirm"}, "freeze": {"reason", "until"}, "rollback": {"rollout"}}
+    assert set(fields) - set(flags) == own.get(name, set())
     assert not set(fields) & {"operation", "organization", "work_pool", *Overrides.model_fields}
     assert all(field["title"][0].isupper() and field["description"] for field in fields.values())
     assert {key for key, field in fields.items() if field.get("default")} <= {"fleet", "older_than"}
