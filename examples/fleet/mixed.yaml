@@ -1,4 +1,4 @@
-# The fleet of planwave.yaml, and three HCP Terraform workspaces that take its outputs.
+# The fleet of planwave.yaml, with a check and three HCP Terraform workspaces that take its outputs.
 # The address comes from TFE_ADDRESS, which `planwave demo` points at the simulator.
 version: 1
 
