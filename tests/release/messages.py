@@ -77,5 +77,5 @@ def header_flags():
     header = internals.Header(
         id=_ROLLOUT, operation="apply", started_at=_NOON, fleet=EVERY_FLAG["fleet"], flags=EVERY_FLAG, workspaces=[]
     )
-    flags = internals.flags_read_from(header)
-    yield from ((f"reads {name}", getattr(flags, name)) for name in EVERY_FLAG)
+    flags = internals.flags_read_from(header).model_dump(exclude_unset=True)  # a wave may gain optional keys
+    yield from ((f"reads {name}", flags[name]) for name in EVERY_FLAG)

@@ -304,5 +304,5 @@ def test_somebody_has_decided_about_each_field():
     assert kept <= {
         *("reason", "warning", "warnings", "waiting_for", "unresolved", "output", "outputs", "policies", "tainted"),
         *("shape", "digest", "binding", "plan_detail", "resources", "drift", "resource_times", "preview", "is_preview"),
-        *("awaits", "logged", "log_bytes", "last_output_at", "is_stand_in", "is_from_elsewhere"),
+        *("awaits", "logged", "log_bytes", "last_output_at", "is_stand_in", "is_from_elsewhere", "version_changes"),
     }
