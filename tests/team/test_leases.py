@@ -28,6 +28,7 @@ from tests.recovery.conftest import simulator  # noqa: F401
 from tests.recovery.site import Rollout
 from tests.support.forks import Forked
 from tests.support.modules import blocked_until
+from tests.support.repositories import git
 from tests.support.rollouts import approve_all
 from tests.support.waiting import eventually
 from tests.team.test_any_clone import MODULE, push, run  # noqa: F401
@@ -175,7 +176,10 @@ async def test_another_clone_resumes_a_job_that_died_with_only_a_plan(jobs, tmp_
     assert (await run(jobs.ben, 2, operation="plan")).outcomes == {"app": "planned"}
     bucket.is_read_only = False
     find_journal(jobs.ben.home, FIRST).refuse_if_alive(print)
+    jobs.team.push({"app/new.tf": 'resource "terraform_data" "new" {}'})
+    jobs.ben.pull()
     assert ((await run(jobs.ben, 1)).outcomes, jobs.applies) == ({"app": "applied"}, 1)
+    assert history_of(jobs.ben.home, "app")[1][0].commit == git(jobs.ben.folder, "rev-parse", "HEAD")
 
 
 async def test_a_job_that_slept_confirms_nothing_and_overwrites_nothing(jobs, tmp_path):

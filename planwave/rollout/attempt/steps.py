@@ -189,7 +189,8 @@ class Attempt:
             may_differ = self._options.operation.applies and self._options.allow_code_change
             if edits := await pin.edits(name, sources) if may_differ else []:
                 recorder.say(f"The code has changed since the rollout began: {some(edits, 5)}", logging.WARNING)
-                recorder.set_origin(*await pin.commit_of(name, afresh=True), recorder.row.started_by)
+            if edits or (sources and recorder.row.attempts):  # an earlier attempt may have been another clone's
+                recorder.set_origin(*await pin.commit_of(name, afresh=bool(edits)), recorder.row.started_by)
             read = self._upstream_outputs.digest_of_read(self._workspace)
             runs.open(fingerprint, code, read, is_outdated=bool(edits))
         elif runs.is_reattached:
