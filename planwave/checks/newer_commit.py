@@ -38,11 +38,12 @@ async def check(facts: Facts) -> Hold | None:
                 f"commit {commit[:12]} would undo the newer commit {theirs[:12]}, which rollout "
                 f"{applied.rollout_id} applied; {_ADVICE}"
             )
-    if options.at or (commits.record.is_shared and turns and turns[0].commit):
+    if options.at or not (tip := await asyncio.to_thread(commits.newer_upstream, top, commit, sources)):
         return None
-    if tip := await asyncio.to_thread(commits.newer_upstream, top, commit, sources):
-        return Hold(
-            f"commit {commit[:12]} is behind the newer commit {tip[:12]} upstream, which changes this workspace and "
-            f"may have been applied; {_ADVICE}"
-        )
+    behind = f"commit {commit[:12]} is behind the newer commit {tip[:12]} upstream"
+    if not (commits.record.is_shared and turns and (runs := turns[0].commit)):
+        return Hold(f"{behind}, which changes this workspace and may have been applied; {_ADVICE}")
+    # A job with `--changed` finds nothing to do for a revert, and so leaves no turn in the record.
+    if await asyncio.to_thread(commits.is_restored_by, top, runs, tip, sources):
+        return Hold(f"{behind}, which takes its change back; {_ADVICE}")
     return None

@@ -126,13 +126,14 @@ async def test_an_old_clone_does_not_undo_a_newer_commit(ci):
     assert (await ci.job(old, bypass="v2 is broken")).outcomes == {"app": "applied"}
 
 
-@pytest.mark.parametrize("record", extended([SHARED, ALONE]))
-async def test_a_late_job_does_not_apply_what_has_been_reverted(ci):
+@pytest.mark.extended
+@pytest.mark.parametrize(("record", "changed"), [(SHARED, False), (SHARED, True), (ALONE, False)])
+async def test_a_late_job_does_not_apply_what_has_been_reverted(ci, changed):
     commits = []
     for version in ("good", "bad", "good"):
         commits.append(ci.push([ci.entry("app", "app")], {"app": code(version)}))
         if version == "good":
-            await ci.job()
+            await ci.job(changed=changed)
     held = (await ci.job(ci.clone(at=commits[1]))).rows["app"]
     assert (held.outcome, f"newer commit {commits[2][:12]}" in held.reason) == ("held", True)
 

@@ -32,7 +32,7 @@ class Commits:
         self._asking = threading.Lock()
         self._note, self._is_older = cache(self._write), cache(self._compare)
         self._upstream_tip, self._default_tip = cache(ancestry.upstream_tip), cache(ancestry.default_tip)
-        self._missing = cache(self._missing_changes)
+        self._missing, self._has_led_to = cache(self._missing_changes), cache(_is_ancestor_in_full_history)
         self._known, self._precedes = cache(self._read), cache(self._leads_to)
 
     def note(self, top: Path, commit: str) -> None:
@@ -55,6 +55,12 @@ class Commits:
         folders = {Path(path).parent for path in files if is_configuration(path)}
         is_added = any(is_configuration(path) and Path(path).parent in folders for path in changed)
         return tip if changed & files or is_added or (changed and sources.gaps) else None
+
+    def is_restored_by(self, top: Path, applied: str, tip: str, sources: Sources) -> bool:
+        """Whether the upstream branch has gone on from what was applied, and yet has the same sources."""
+        with self._asking:
+            is_related = self._has_led_to(top, applied, tip)
+        return is_related and not self.newer_upstream(top, applied, sources)
 
     def _write(self, top: Path, commit: str) -> None:
         ancestors = tuple(each[:_DIGITS] for each in ancestry.ancestors(top, commit, _MOST_ANCESTORS))
@@ -79,8 +85,7 @@ class Commits:
         # A later commit on a branch that left the default one before that was applied.
         if (tip := self._default_tip(top)) is None:
             return False
-        if ancestry.is_shallow(top) and not ancestry.is_ancestor(top, commit, tip):
-            ancestry.deepen(top)
+        _deepen_unless_related(top, commit, tip)
         if ancestry.is_shallow(top) or ancestry.is_ancestor(top, applied, commit):
             return False
         return ancestry.is_ancestor(top, applied, tip)
@@ -99,6 +104,16 @@ class Commits:
         if tip is None and (default := self._default_tip(top)) and ancestry.is_ancestor(top, commit, default):
             tip = default
         return tip, ancestry.changed_since(top, commit, tip) if tip else set()
+
+
+def _deepen_unless_related(top: Path, older: str, newer: str) -> None:
+    if ancestry.is_shallow(top) and not ancestry.is_ancestor(top, older, newer):
+        ancestry.deepen(top)
+
+
+def _is_ancestor_in_full_history(top: Path, older: str, newer: str) -> bool:
+    _deepen_unless_related(top, older, newer)
+    return ancestry.is_ancestor(top, older, newer)
 
 
 def _path_of(commit: str) -> str:

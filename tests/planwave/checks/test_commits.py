@@ -118,3 +118,13 @@ def test_a_remote_that_is_gone_holds_nothing(repository):
     clone = repository.clone()
     repository.origin.rename(repository.origin.with_name("gone"))
     assert repository.newer_upstream(clone) is None
+
+
+@pytest.mark.parametrize("options", [(), ("--depth=1",)], ids=["full", "shallow"])
+@pytest.mark.parametrize("is_reverted", [False, True])
+def test_the_upstream_restores_what_was_applied_only_by_a_revert(repository, tmp_path, options, is_reverted):
+    repository.commit()
+    late = repository.clone(*options)
+    git(repository.origin, "revert", "--no-edit", "HEAD") if is_reverted else repository.commit()
+    tip, commits = repository.newer_upstream(late), Commits(open_record(Home(tmp_path / "home")), late)
+    assert commits.is_restored_by(late, repository.first, tip, Sources({str(late / "main.tf"): ""})) == is_reverted
