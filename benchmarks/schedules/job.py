@@ -17,8 +17,8 @@ from unittest.mock import patch
 
 from benchmarks.schedules import stand_ins
 from benchmarks.schedules.stand_ins import Line, SkewedDatetime
-from planwave.errors import PlanwaveError
-from planwave.fleet_file.home import home_of
+from planwave.errors import BadInput, PlanwaveError
+from planwave.fleet_file.home import Home, home_of
 from planwave.model.backend import ApplyStatus
 from planwave.model.report import Status
 from planwave.modules import parse
@@ -26,7 +26,7 @@ from planwave.options import Approval, Options
 from planwave.prepare import load, prepare
 from planwave.record import maintenance
 from planwave.record.history import find_meant
-from planwave.record.meant_rollout import to_resume
+from planwave.record.meant_rollout import nothing_to_resume, to_resume
 from planwave.record.migration import reach_record
 from planwave.record.owners import TIMES
 from planwave.record.rollouts import Journal, new_rollout_id
@@ -34,7 +34,7 @@ from planwave.report.exit_code import exit_code
 from planwave.rollout.hooks import Hooks
 from planwave.rollout.order.wave_rule import Verdict
 from planwave.rollout.start import recorded_flags, roll_out
-from planwave.vocabulary import Operation
+from planwave.vocabulary import LogLine, Operation
 
 EXPIRY = 0.4
 # Each takes one safeguard out, and names the problem that the oracle must then find.
@@ -110,9 +110,7 @@ def _carry_out(command: Command, checkout: Path) -> tuple[int | None, str]:
         reach_record(home)
         return None, ""
     if command.verb == "release":
-        return None, str(
-            [maintenance.release(home, maintenance.entry_to_release(home, each)) for each in command.names]
-        )
+        return None, str([_release(home, each) for each in command.names])
     if command.verb == "resume":
         journal = find_meant(home, command.rollout, "resume", to_resume)
         journal.refuse_if_alive(lambda text: None)
@@ -126,8 +124,19 @@ def _carry_out(command: Command, checkout: Path) -> tuple[int | None, str]:
     return asyncio.run(_roll_out(flags, journal))
 
 
-async def _roll_out(flags: Options, journal: Journal) -> tuple[int, str]:
+def _release(home: Home, name: str) -> bool | str:
+    """One command for each name. A workspace that was only planned as a canary is in no rollout."""
+    try:
+        return maintenance.release(home, maintenance.entry_to_release(home, name))
+    except BadInput as error:
+        return str(error)
+
+
+async def _roll_out(flags: Options, journal: Journal) -> tuple[int | None, str]:
+    said: list[LogLine] = []
     async with prepare(load(flags), journal) as ready:
-        report = await roll_out(ready.spec, ready.backends, journal, Hooks())
+        report = await roll_out(ready.spec, ready.backends, journal, Hooks(log=said.extend))
+    if any(line.text == nothing_to_resume(journal.id) for line in said):
+        return None, "nothing to resume"
     rows = [f"{row.name} {row.outcome}" + (f" ({row.reason})" if row.reason else "") for row in report.workspaces]
     return exit_code(report), "; ".join(filter(None, [*rows, report.reason]))

@@ -25,7 +25,7 @@ from planwave.options import Approval, Options, Reporting, RunArguments
 from planwave.prepare import LoadedFleet, PreparedRollout, connect_to, load, prepare
 from planwave.promotion.steps import Promotion, begin
 from planwave.record.history import find_meant
-from planwave.record.meant_rollout import to_resume
+from planwave.record.meant_rollout import nothing_to_resume, to_resume
 from planwave.record.rollouts import Journal, is_rollout_id
 from planwave.report.console import make_console
 from planwave.report.exit_code import exit_code
@@ -57,7 +57,7 @@ def resume(
     journal.refuse_if_alive(tell)
     header = journal.header()
     if header.status is Status.SUCCEEDED:
-        tell(f"Rollout {journal.id} has succeeded. There is nothing to resume.")
+        tell(nothing_to_resume(journal.id))
         check_report_paths(display.report or ())
         return _conclude(journal.report(), home, display, reporting.no_diffs or bool(header.flags.get("no_diffs")))
     anew = approval if header.operation.applies else Approval(force=approval.force)

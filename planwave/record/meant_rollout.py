@@ -39,3 +39,7 @@ def _is_overtaken(report: Report, later: Sequence[Report]) -> bool:
         elif other.operation.applies and not names.isdisjoint(own):
             return True
     return not left
+
+
+def nothing_to_resume(rollout_id: str) -> str:
+    return f"Rollout {rollout_id} has succeeded. There is nothing to resume, and a later edit needs a new rollout."

@@ -14,6 +14,7 @@ from planwave.errors import RecordError
 from planwave.model.backend import Backend
 from planwave.model.graph import reachable, reverse_edges
 from planwave.model.report import ApprovalKind, Report, Status
+from planwave.record.meant_rollout import nothing_to_resume
 from planwave.record.owners import TIMES
 from planwave.record.rollout_documents import Header
 from planwave.record.rollouts import Journal, make_report
@@ -84,6 +85,8 @@ class RolloutRunner:
     async def run(self) -> Report:
         if self._takes_new_code:
             await self._pin_code()
+        elif self._header.status is Status.SUCCEEDED:  # perhaps only while we were getting ready
+            self._hooks.say(nothing_to_resume(self._header.id), logging.WARNING)
         await self._journal.store.call(self._journal.store.each, self._tidy_up_after, self._recorders.values())
         await self._make_scheduler(self._keep_finished())
         await self._note_origins()
@@ -148,7 +151,9 @@ class RolloutRunner:
             if recorder.record.is_stand_in:
                 continue
             outcome, is_open = recorder.row.outcome, recorder.record.attempt is not None
-            is_outdated = recorder.record.is_outdated and self._takes_new_code
+            # Another machine's pin cannot show whether what it left out has been edited since.
+            is_in_doubt = recorder.record.dropped and recorder.record.is_from_elsewhere
+            is_outdated = (recorder.record.is_outdated or is_in_doubt) and self._takes_new_code
             if is_open and is_outdated:
                 self._following.add(name)
             is_due = is_open or is_outdated or name in left_behind
@@ -302,8 +307,8 @@ class RolloutRunner:
 
     def _tell_scheduler(self, name: str, outcome: Outcome) -> dict[str, str]:
         recorder = self._recorders[name]
-        if name in self._following:
-            self._following.remove(name)
+        if name in self._following or recorder.row.outcome is None:
+            self._following.discard(name)
             was_stopped = recorder.row.outcome and not outcome.is_success and self._stop.reason
             if recorder.record.attempt is None and not was_stopped:
                 recorder.reopen()

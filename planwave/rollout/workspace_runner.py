@@ -114,7 +114,6 @@ class WorkspaceRunner:
             # With `--adopt-waiting`, another attempt would take a new run.
             if self.hooks.stop.reason or self._options.adopt_waiting or attempt.apply_status.leaves_run_open:
                 break
-            # New code must wait for its wave, so the caller starts it again.
             has_new_code = attempt.runs.is_reattached and self._recorder.record.is_outdated
             if has_new_code and attempt.apply_status is ApplyStatus.PARTLY_APPLIED:
                 break
@@ -122,8 +121,6 @@ class WorkspaceRunner:
                 leftovers += 1
                 self._recorder.say(f"Planning afresh: {result.reason}")
                 await self._close(attempt)
-                if has_new_code:
-                    return Outcome.SKIPPED
             elif result.retryable and retries < self._limits.retries and not has_new_code:
                 retries, failure = retries + 1, result
                 await self._close(attempt)
@@ -131,6 +128,9 @@ class WorkspaceRunner:
                     break
             else:
                 break
+            # An earlier process's run is followed out of turn, but a new one waits for its upstreams and its wave.
+            if has_new_code or (attempt.runs.is_reattached and not self.order.scheduler.is_its_turn(self.entry.name)):
+                return Outcome.SKIPPED
         was_held = attempt.cause is not None and as_finished(attempt.cause).outcome is Outcome.HELD
         if failure and was_held and not result.outcome.is_success:
             result = replace(result, reason=f"{failure.reason}\n{result.reason}")

@@ -104,6 +104,10 @@ class Scheduler:
         """Out of turn, for a run that is in flight already."""
         del self._unstarted[name]
 
+    def is_its_turn(self, name: str) -> bool:
+        """Of one that has begun, perhaps out of turn."""
+        return name in self._open and not (self._waits_for[name] or self.at_gate)
+
     def is_unstarted(self, name: str) -> bool:
         return name in self._unstarted
 

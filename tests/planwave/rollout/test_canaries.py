@@ -3,6 +3,7 @@
 import asyncio
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 
@@ -214,8 +215,10 @@ async def test_resume_after_a_fix_runs_the_canary_again_first(site, waves):
 async def test_a_retry_of_a_rollout_that_succeeded_applies_no_new_code(site):
     first = await site.rollout(waves=BY_SIZE).run()
     site.code["shared"] = "v2"
-    await site.rollout(waves=BY_SIZE, journal=first.journal).run()
-    assert site.holders("v2") == []
+    said, retry = [], site.rollout(waves=BY_SIZE, journal=first.journal)
+    retry.hooks = replace(retry.hooks, log=said.extend)
+    await retry.run()
+    assert (site.holders("v2"), "nothing to resume" in said[0].text) == ([], True)
 
 
 async def test_resume_with_changed_takes_in_a_canary_that_it_had_left_out(site):
