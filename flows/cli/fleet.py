@@ -27,7 +27,7 @@ from planwave.report.capabilities import server_check_lines
 from planwave.report.console import make_console
 from planwave.report.graphs import DrawnEdge, render_dot, render_mermaid
 from planwave.report.terminal import Line, print_lines, print_listing, print_table
-from planwave.rollout.check_command import missing_checks, unused_check
+from planwave.rollout.order.check_command import missing_checks, unused_check
 from planwave.specs.backend_settings import EngineSettings
 from planwave.vocabulary import UnresolvedKind
 from planwave.wording.text import count, some

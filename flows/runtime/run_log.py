@@ -13,8 +13,8 @@ from planwave.prepare import PreparedRollout
 from planwave.record.rollouts import Journal
 from planwave.report.facts.ending import drifted_names
 from planwave.report.facts.summary import shown_state, summarize
-from planwave.rollout.check_command import unused_check
 from planwave.rollout.hooks import Hooks
+from planwave.rollout.order.check_command import unused_check
 from planwave.vocabulary import LogLine
 from planwave.wording.text import clip, count, one_line, some
 from tasks.logs import prefect_log

@@ -36,7 +36,7 @@ from planwave.record.rollout_documents import Header
 from planwave.record.rollouts import Journal
 from planwave.rollout.attempt.workspace_lock import ConcurrencyLeases
 from planwave.rollout.changed import source_map
-from planwave.rollout.check_command import unused_check
+from planwave.rollout.order.check_command import unused_check
 from planwave.rollout.spec import RolloutConfig, RolloutSpec
 from planwave.vocabulary import Operation
 from planwave.workspace import Unresolved, Workspace

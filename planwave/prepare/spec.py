@@ -20,7 +20,7 @@ from planwave.rollout.changed import (
     source_map,
     sources_of,
 )
-from planwave.rollout.check_command import missing_checks
+from planwave.rollout.order.check_command import missing_checks
 from planwave.rollout.spec import RolloutConfig, RolloutSpec
 from planwave.rollout.waves import divide
 from planwave.states.names import state_name

@@ -20,8 +20,8 @@ from planwave.promotion.members import Wave
 from planwave.promotion.reading import Look, Reader
 from planwave.record.migration import reach_record
 from planwave.record.rollouts import Journal, new_rollout_id
-from planwave.rollout.check_command import missing_checks, unused_check
 from planwave.rollout.hooks import Hooks
+from planwave.rollout.order.check_command import missing_checks, unused_check
 from planwave.rollout.order.soaks import carry_pass, note_look
 from planwave.rollout.promotion_step import PromotionStep
 from planwave.rollout.stopping.stop import unless_stopped

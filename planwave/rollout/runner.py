@@ -12,26 +12,23 @@ from typing import Any
 from planwave.checks.rules.review import unreviewed_among
 from planwave.errors import RecordError
 from planwave.model.backend import Backend
-from planwave.model.graph import reachable, reverse_edges
 from planwave.model.report import ApprovalKind, Report, Status
-from planwave.record.meant_rollout import nothing_to_resume
 from planwave.record.owners import TIMES
 from planwave.record.rollout_documents import Header
 from planwave.record.rollouts import Journal, make_report
 from planwave.rollout.attempt.readers import RunPlan
-from planwave.rollout.changed import source_map
 from planwave.rollout.hooks import Hooks
 from planwave.rollout.order.cycles import MOST_TURNS
 from planwave.rollout.order.scheduler import Scheduler, chain_lengths
 from planwave.rollout.parts import Parts
 from planwave.rollout.promotion_step import TooEarly
 from planwave.rollout.recorder import WorkspaceRecorder
+from planwave.rollout.resuming import take_up
 from planwave.rollout.slots import Slots
 from planwave.rollout.spec import RolloutSpec
 from planwave.rollout.stopping.stop import Stopped, unless_stopped
 from planwave.rollout.waves import Waves
-from planwave.vocabulary import Operation, Outcome
-from planwave.wording.text import some
+from planwave.vocabulary import Outcome
 
 _POLL_SECONDS = 0.25
 
@@ -77,18 +74,13 @@ class RolloutRunner:
             warn=self._warn,
             on_record_error=self._on_record_error,
         )
-        self._pin, self._upstream_outputs = parts.pin, parts.upstream_outputs
         self._cycles, self._late_order, self._gate = parts.cycles, parts.late_order, parts.gate
         self._following: set[str] = set()  # in flight with outdated code, and due to run again in their turn
         self._last_wave_failed = False  # its own check, which no later wave is there to be skipped for
 
     async def run(self) -> Report:
-        if self._takes_new_code:
-            await self._pin_code()
-        elif self._header.status is Status.SUCCEEDED:  # perhaps only while we were getting ready
-            self._hooks.say(nothing_to_resume(self._header.id), logging.WARNING)
-        await self._journal.store.call(self._journal.store.each, self._tidy_up_after, self._recorders.values())
-        await self._make_scheduler(self._keep_finished())
+        finished, self._following = await take_up(self._parts)
+        await self._make_scheduler(finished)
         await self._note_origins()
         self._report = make_report(self._header, [t.row for t in self._recorders.values() if not t.record.dropped])
         self._report.checks = self._header.checks
@@ -120,69 +112,10 @@ class RolloutRunner:
                 report.reason = f"{error} The results are in {self._journal.home}; the next command there sends them."
         return report
 
-    async def _pin_code(self) -> None:
-        """`resume` takes the code as it is now, so what has run on other code must run again.
-
-        Marks the outdated workspaces before it replaces the pin, so that a kill in between loses nothing.
-        """
-        edits = await self._pin.take()
-        if edits:
-            files = sorted({edit for found in edits.values() for edit in found})
-            self._hooks.say(f"The code has changed, and the rollout goes on with the new code: {some(files, 5)}")
-        applied = [name for name in self._pin.sources if self._recorders[name].row.outcome is Outcome.APPLIED]
-        if applied and not self._pin.was_pinned_before and self._spec.options.operation is Operation.APPLY:
-            self._hooks.say(
-                f"The release that began this rollout kept no record of its code, so these do not run again: "
-                f"{some(applied, 5)}. If you have edited the code since, start a new apply to give them the edit.",
-                logging.WARNING,
-            )
-        # What has been destroyed stays so.
-        if edits and self._spec.options.operation is not Operation.DESTROY:
-            readers = reachable(reverse_edges(source_map(self._spec.workspaces)), edits)
-            for name, recorder in self._recorders.items():
-                has_run = recorder.record.attempt or (recorder.row.outcome and recorder.row.outcome.is_success)
-                if has_run and (name in edits or name in readers):
-                    recorder.mark_outdated()
-        self._pin.save()
-
-    def _keep_finished(self) -> dict[str, Outcome]:
-        kept, left_behind = {}, self._cycles.left_behind() if self._takes_new_code else set()
-        for name, recorder in self._recorders.items():
-            if recorder.record.is_stand_in:
-                continue
-            outcome, is_open = recorder.row.outcome, recorder.record.attempt is not None
-            # Another machine's pin cannot show whether what it left out has been edited since.
-            is_in_doubt = recorder.record.dropped and recorder.record.is_from_elsewhere
-            is_outdated = (recorder.record.is_outdated or is_in_doubt) and self._takes_new_code
-            if is_open and is_outdated:
-                self._following.add(name)
-            is_due = is_open or is_outdated or name in left_behind
-            if outcome and not is_due and (outcome.is_success or self._stop.reason):
-                kept[name] = outcome
-                self._upstream_outputs.add_recorded(recorder.row)
-            elif recorder.record.revision:
-                recorder.reopen()
-        return kept
-
-    @property
-    def _takes_new_code(self) -> bool:
-        """Not to be cancelled, nor when Prefect retries a rollout that has succeeded."""
-        return not self._stop.reason and self._header.status is not Status.SUCCEEDED
-
     async def _note_origins(self) -> None:
         for name, recorder in self._recorders.items():
             if recorder.row.outcome is None and recorder.record.attempt is None:
-                recorder.set_origin(*await self._pin.commit_of(name), self._header.started_by)
-
-    def _tidy_up_after(self, recorder: WorkspaceRecorder) -> None:
-        """An earlier process may have died between recording an outcome and letting go of the workspace."""
-        if recorder.record.is_stand_in or recorder.record.attempt:
-            return
-        recorder.files.remove_run_folders()
-        if recorder.record.revision:
-            entry = self._entries[recorder.row.name]
-            with suppress(RecordError):
-                self._journal.lease(entry).give_back(run_is_open=False)
+                recorder.set_origin(*await self._parts.pin.commit_of(name), self._header.started_by)
 
     async def _make_scheduler(self, finished: Mapping[str, Outcome]) -> None:
         spec = self._spec
@@ -349,7 +282,7 @@ class RolloutRunner:
             if objection := await self._gate.objection():
                 self._halt(objection)
             else:
-                self._upstream_outputs.forget_readings()
+                self._parts.upstream_outputs.forget_readings()
                 self._scheduler.pass_gate()
         except TooEarly as early:
             self._hooks.say(f"{early} The rest is for a later `promote`.")

@@ -14,7 +14,7 @@ from planwave.model.report import CheckResult
 from planwave.options import Gate
 from planwave.record.rollout_documents import Header
 from planwave.record.rollouts import Journal
-from planwave.rollout.check_command import run_check
+from planwave.rollout.order.check_command import run_check
 from planwave.rollout.outputs import UpstreamOutputs
 from planwave.rollout.recorder import WorkspaceRecorder
 from planwave.rollout.spec import RolloutSpec
