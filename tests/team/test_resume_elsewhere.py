@@ -52,11 +52,12 @@ async def test_a_plan_that_is_made_afresh_waits_for_its_wave(clones, tmp_path, w
 
     with ana.active(), mock.patch.object(site, "await_plan", hanging_in_prod):
         await die_while_planning("prod", job(ana, site, site.fleet, waves=waves, file=check))
-    site.code["shared"] = "bad"
+    site.module_of.update(dev="new", prod="new")  # another machine can see a new file, even without a commit
+    site.code["new"] = "bad"
     with ben.active():
         resumed = await job(ben, site, site.fleet, waves=waves, file=check).run()
 
-    assert ("prod" in site.live, resumed.report.status) == (False, "failed")
+    assert (site.live, resumed.report.status) == ({"dev": "bad"}, "failed")
 
 
 async def test_a_workspace_that_was_left_out_as_unchanged_gets_a_later_edit(clones):
