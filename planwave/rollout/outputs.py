@@ -25,6 +25,7 @@ from planwave.rollout.run_handles import DetachedRun
 from planwave.rollout.spec import RolloutSpec
 from planwave.secrets.redaction import Redactor, mark_secrets
 from planwave.states.local_outputs import local_state, outputs_in_state
+from planwave.states.names import local_file_of
 from planwave.vocabulary import Confirmer, Operation, Outcome, Output, Outputs
 from planwave.workspace import Origin, OutputRef, Workspace
 
@@ -108,12 +109,16 @@ class UpstreamOutputs:
         return mark_secrets(inputs, redactor)
 
     async def hashes_read(self, workspace: Workspace) -> dict[str, Hashes] | None:
-        """For `--changed`."""
+        """For `--changed`. A hash shows no secret, so a local state will do without the marks that a reading adds."""
         if awaited_outputs(workspace, self._pending):
             return None
         known = {}
         for name in sources_of(workspace):
-            hashes = plain_hashes(await self.current(name))
+            upstream = self._spec.workspaces[name]
+            # Its code may have named another state since it last ran.
+            may_look = name not in self._current and upstream.place == self._state_of(upstream)
+            stored = await self._stored(upstream) if may_look else None
+            hashes = plain_hashes(await self.current(name) if stored is None else stored)
             foreseen = {key: c.after for key, c in (self._pending.get(name) or {}).items() if c.after}
             known[name] = hashes | plain_hashes(foreseen)
         return values_read(workspace, known.get)
@@ -325,16 +330,22 @@ class UpstreamOutputs:
 
     async def _still_stored(self, workspace: Workspace) -> tuple[Outputs, Redactor] | None:
         """The last reading, with its marks, if the state is a file on this machine that still holds just that."""
-        last, backend = self._current.get(workspace.name), self._backends.get(workspace.backend)
-        if last is None or self._spec.options.work_pool or not isinstance(backend, RunsInFolders):
-            return None
-        identity = (backend.state_in_use(workspace) or workspace).identity
-        stored = await asyncio.to_thread(lambda: outputs_in_state(local_state(identity)))
-        if stored is None or await self._inputs_may_choose_state(workspace):
+        if (last := self._current.get(workspace.name)) is None or (stored := await self._stored(workspace)) is None:
             return None
         if stored.keys() != last.keys() or hash_outputs(stored) != hash_outputs(last):
             return None
         return None if any(stored[key].sensitive > last[key].sensitive for key in last) else (last, Redactor())
+
+    async def _stored(self, workspace: Workspace) -> Outputs | None:
+        """None unless its state is a plain file on this machine."""
+        if self._spec.options.work_pool or not local_file_of(identity := self._state_of(workspace)):
+            return None
+        stored = await asyncio.to_thread(lambda: outputs_in_state(local_state(identity)))
+        return None if stored is None or await self._inputs_may_choose_state(workspace) else stored
+
+    def _state_of(self, workspace: Workspace) -> str:
+        backend = self._backends.get(workspace.backend)
+        return (backend.state_in_use(workspace) or workspace).identity if isinstance(backend, RunsInFolders) else ""
 
     async def _fetch(self, workspace: Workspace) -> tuple[Outputs, Redactor]:
         inputs = {

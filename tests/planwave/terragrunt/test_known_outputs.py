@@ -55,6 +55,22 @@ async def test_a_chain_spares_the_engine_and_agrees_with_an_apply_by_hand(fleet,
 
 
 @pytest.mark.extended
+async def test_changed_looks_into_the_local_states_of_upstreams_that_do_not_run(fleet, chain, calls):
+    await rolled(fleet)
+    with (fleet / "a" / "main.tf").open("a") as file:
+        file.write('resource "terraform_data" "added" {}\n')
+    calls()
+
+    assert (await rolled(fleet, changed=True)).outcomes == {"a": "applied"}
+    assert "run b" not in calls()
+
+    state = fleet / "b.tfstate"
+    state.write_text(state.read_text().replace("old", "new"))
+    assert (await rolled(fleet, changed=True, select=["c"])).outcomes == {"c": "applied"}
+    assert stored(fleet, "c") == "new"
+
+
+@pytest.mark.extended
 @pytest.mark.parametrize("change", ["state", "backend"])
 async def test_what_changes_just_before_terragrunt_asks_is_not_answered_from_memory(fleet, chain, change):
     """The state keeps its size, its serial and its time."""
