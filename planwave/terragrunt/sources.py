@@ -44,7 +44,7 @@ def unit_sources(
     for module in modules:
         found |= code_sources(module, spec.workspace, values) | Sources(gaps=module.problems)
     found |= _given(spec, unit, found.writes) | _fetched(workspace, unit, modules, home)
-    found |= Sources(settings={"Terragrunt": hash_of(_version_of(terragrunt, hash_file(terragrunt)))})
+    found |= Sources(settings={"Terragrunt": hash_of(_version_of(terragrunt, terragrunt.stat().st_ctime_ns))})
     found = _with_stack(found, spec, unit) if unit.generation.stacks else found
     plans = saved_plans(unit.rendered.document if unit.rendered else {})
     return _without(found, plans | {path for path in found.files if remote_source.is_generated(Path(path))})
@@ -169,10 +169,10 @@ def _glob(pattern: str, start: Path) -> list[str]:
 
 
 @functools.cache
-def _version_of(program: Path, content: str) -> str:
-    """`content` makes it ask again once the program has been replaced."""
+def _version_of(program: Path, changed_at: int) -> str:
+    """`changed_at` makes it ask again once the program has been replaced."""
     try:
         done = subprocess.run([program, "--version"], capture_output=True, stdin=subprocess.DEVNULL, timeout=60)
     except (OSError, subprocess.TimeoutExpired):
-        return content
+        return hash_file(program)
     return done.stdout.decode(errors="replace").strip()

@@ -52,9 +52,15 @@ def in_files(files: Iterable[Path], *path: str) -> list[Expression]:
 
 def dependency_uses(files: Iterable[Path], *path: str) -> set[Steps]:
     """The steps that follow `dependency` in each reference to one. A file that cannot be parsed may use anything."""
+    return {steps for file in files for steps in _uses_in(read_content(file), file.suffix == ".json", path)}
+
+
+@functools.lru_cache(maxsize=16384)
+def _uses_in(content: bytes | None, is_json: bool, path: tuple[str, ...]) -> frozenset[Steps]:
+    if content is None or (body := parse_body(content, is_json=is_json)) is None:
+        return frozenset([()])
     found: set[Steps] = set()
-    bodies = [body_of(file) for file in files]
-    pending: list[object] = [each for body in bodies for each in at(body, *path)]
+    pending: list[object] = list(at(body, *path))
     while pending:
         item, steps = pending.pop(), list[str | None]()
         while isinstance(item, forms.Index | forms.Splat):
@@ -66,7 +72,7 @@ def dependency_uses(files: Iterable[Path], *path: str) -> set[Steps]:
         if "dependency" in steps:
             found.add(tuple(steps[steps.index("dependency") + 1 :]))
         pending += parts_of(item)
-    return found | ({()} if None in bodies else set())
+    return frozenset(found)
 
 
 def outputs_read(files: Iterable[Path], dependency: str) -> frozenset[str] | None:
