@@ -59,7 +59,7 @@ async def variables_for_init(engine: Engine, folder: Path, env: Mapping[str, str
     """Installs the large providers that were verified before, and has this `init` pass over them."""
     if not shares_providers_in_init(engine) or (platform := platform_of(engine)) is None:
         return {}
-    return unattached(await asyncio.to_thread(share_cached_packages, folder, env, platform))
+    return unattached(await asyncio.to_thread(share_cached_packages, folder, env, platform)) | tuning(env, 0)
 
 
 async def quickest(
@@ -73,7 +73,10 @@ async def quickest(
         if any(map(call.is_a, _START_NO_PROVIDER)):
             return call.argv, {**call.env, **unattached(packages)}
         with contextlib.suppress(OSError):  # such as a cache that cannot be written
-            if packages and (served := await _through_proxy(call, packages, command, scratch, pull_state)):
+            if not packages:
+                state = await asyncio.to_thread(needs.local_state, call.folder, call.data_dir, call.env)
+                return call.argv, {**call.env, **tuning(call.env, _LARGEST_STATE if state is None else len(state))}
+            if served := await _through_proxy(call, packages, command, scratch, pull_state):
                 return served
     return call.argv, call.env
 
@@ -115,13 +118,13 @@ async def _through_proxy(
         return None  # a slip, for which the engine suggests a name from the whole schema
     command.sweep_afterwards()
     settings = {"providers": providers, "cwd": str(call.folder), "command": str(command.folder)}
-    tuning = _LAZY_COLLECTOR if size < _LARGEST_STATE and _may_tune_collector(call.env) else {}
-    return [*proxy_command(scratch, call.env, "serve", **settings), *call.argv], {**call.env, **tuning}
+    return [*proxy_command(scratch, call.env, "serve", **settings), *call.argv], {**call.env, **tuning(call.env, size)}
 
 
-def _may_tune_collector(env: Mapping[str, str]) -> bool:
+def tuning(env: Mapping[str, str], state_size: int) -> dict[str, str]:
     spare = [psutil.virtual_memory().available]
     for path in _CONTAINER_LIMITS:
         with contextlib.suppress(OSError, ValueError):
             spare.append(int(Path(path).read_text()))
-    return min(spare) >= _SPARE_MEMORY and not env.keys() & {"GOGC", "GOMEMLIMIT"}
+    has_room = state_size < _LARGEST_STATE and min(spare) >= _SPARE_MEMORY
+    return _LAZY_COLLECTOR if has_room and not env.keys() & {"GOGC", "GOMEMLIMIT"} else {}
