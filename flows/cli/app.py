@@ -14,7 +14,7 @@ from flows.cli.exiting import HURRIED_SECONDS, deliver
 from flows.runtime.shadowing import refuse_shadowed_packages
 from planwave.errors import BadInput, PlanwaveError
 from planwave.exit_codes import EXIT_BAD_INPUT, EXIT_CANCELLED, EXIT_FAILED
-from planwave.report.streams import take_over_standard_streams, wait_for_stderr
+from planwave.report.streams import wait_for_stderr
 
 _EXAMPLES = """Examples:
   planwave demo
@@ -73,7 +73,6 @@ def make_app() -> App:
 
 
 def run_as_process() -> int:
-    take_over_standard_streams()
     # For a traceback, and for what the exit handlers of libraries print: the first to be registered runs last.
     atexit.register(wait_for_stderr, HURRIED_SECONDS)
     return deliver(run(sys.argv[1:]))

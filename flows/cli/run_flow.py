@@ -32,10 +32,10 @@ def tell(text: str) -> None:
 
 @contextmanager
 def prefect_for_command() -> Iterator[Api]:
-    tune_client()
     # planwave prints what matters itself, and Prefect's lines would tear the live view.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     with prefect_api() as api:
+        tune_client(has_ui=api.source != "private")
         yield api
 
 

@@ -5,7 +5,7 @@ import os
 import secrets
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Literal
 from urllib.parse import urlsplit
 from uuid import UUID
@@ -20,6 +20,8 @@ from planwave.errors import BadInput
 ANSWER_LIMIT = 10
 
 Source = Literal["configured", "serve", "private"]
+
+_booting: list[Server] = []  # from `booting_ahead`, until `prefect_api` takes it
 
 
 class Api:
@@ -76,13 +78,27 @@ def prefect_api() -> Iterator[Api]:
         with client_pointed_at(address):
             yield Api("serve", address)
     else:
-        private = Server(auth=f"planwave:{secrets.token_urlsafe(32)}", private=True)
-        with private as server, client_pointed_at(server.address):
+        with ExitStack() as stack:
+            server = stack.push(_booting.pop()) if _booting else stack.enter_context(_private_server())
+            stack.enter_context(client_pointed_at(server.address))
             api = Api("private", server.address, server)
-            try:
-                yield api
-            finally:
-                api._drain()
+            stack.callback(api._drain)
+            yield api
+
+
+@contextmanager
+def booting_ahead() -> Iterator[None]:
+    """Starts the private server that `prefect_api` would, for it to take over. That also reports what is in the way."""
+    with ExitStack() as stack:
+        stack.callback(_booting.clear)
+        with suppress(BadInput):
+            if not (configured_api_url() or find_published()):
+                _booting.append(stack.enter_context(_private_server()))
+        yield
+
+
+def _private_server() -> Server:
+    return Server(auth=f"planwave:{secrets.token_urlsafe(32)}", private=True)
 
 
 @contextmanager

@@ -16,6 +16,9 @@ CLIENT_SETTINGS = {
     "PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS": "false",
 }
 
+# Each request costs both sides, and what is left is sent at the end.
+UNWATCHED_CLIENT_SETTINGS = {"PREFECT_LOGGING_TO_API_BATCH_INTERVAL": "3"}
+
 RUNNER_SETTINGS = {
     "PREFECT_RUNNER_POLL_FREQUENCY": "2",
     # A run that waits for approval keeps its place, and Prefect's five are soon taken.
@@ -63,8 +66,8 @@ def unless_set_by_user(defaults: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in defaults.items() if not theirs & {name, OLDER_NAMES.get(name)}}
 
 
-def tune_client() -> None:
+def tune_client(*, has_ui: bool = True) -> None:
     """Call before importing Prefect. A setting that the user made, wherever Prefect would find it, stands."""
     stated_limits()  # A mistake in them is refused before anything starts.
-    os.environ.update(unless_set_by_user(CLIENT_SETTINGS))
+    os.environ.update(unless_set_by_user(CLIENT_SETTINGS | ({} if has_ui else UNWATCHED_CLIENT_SETTINGS)))
     silence_backlog_warning()

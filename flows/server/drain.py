@@ -26,5 +26,5 @@ def wait_for_task_runs(address: Address, expected: Mapping[str, int]) -> int:
             if response.is_success and total - response.json() < missing:
                 missing, deadline = total - response.json(), time.monotonic() + PATIENCE
             if missing > 0:
-                time.sleep(0.05 if total < 1000 else 0.5)
+                time.sleep(0.02 if total < 1000 else 0.5)
     return max(missing, 0)

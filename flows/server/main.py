@@ -15,9 +15,10 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
 STOP_LIMIT = 50
 EVENT_QUEUE_SIZE = 500_000
-PRIVATE_FLUSH_SECONDS = 0.25
+PRIVATE_FLUSH_SECONDS = 3
 LOCKED_PATIENCE, LOCKED_PAUSE = 40, 0.02  # Prefect's client waits 60 s for an answer.
 
 
@@ -91,12 +92,25 @@ def widen_event_queues() -> list["asyncio.Queue[Any]"]:
     return queues
 
 
-def flush_task_runs_sooner() -> None:
-    """A command waits until its last task run is stored, and Prefect's setting takes whole seconds only."""
+def storing_task_runs_when_counted(app: "ASGIApp") -> "ASGIApp":
+    """Small batches are costly, and only a command that ends waits for them. Its count ends the recorder's pause."""
     from prefect.server.services import task_run_recorder
 
-    consumer: Any = task_run_recorder.consumer
-    task_run_recorder.consumer = lambda **given: consumer(**given | {"flush_every": PRIVATE_FLUSH_SECONDS})
+    counted = asyncio.Event()
+
+    async def pause(_: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(PRIVATE_FLUSH_SECONDS):
+                await counted.wait()
+        counted.clear()
+
+    async def noting_counts(scope: "Scope", receive: "Receive", send: "Send") -> None:
+        if scope.get("path") == "/api/task_runs/count":
+            counted.set()
+        await app(scope, receive, send)
+
+    vars(task_run_recorder)["asyncio"] = SimpleNamespace(**vars(asyncio) | {"sleep": pause})
+    return noting_counts
 
 
 def app_with_routes_on_demand() -> "ASGIApp":
@@ -138,8 +152,7 @@ def make_app(private: bool) -> "ASGIApp":
     # Prefect takes a fifth of a second to hash its settings, as the key for a cache of apps. This process makes one.
     Settings.hash_key = lambda self: ""  # type: ignore[method-assign]
     if private:
-        flush_task_runs_sooner()
-        return app_with_routes_on_demand()
+        return storing_task_runs_when_counted(app_with_routes_on_demand())
     from prefect.server.api.server import create_app
 
     return create_app()
@@ -231,7 +244,11 @@ async def serve(private: bool, listener: socket.socket, folder: Path, parent: Pa
 
         async def stop_when_cut() -> None:
             while not parent.cut.is_set() or any(queue.qsize() for queue in queues):
-                await asyncio.sleep(0.05)
+                await asyncio.sleep(0.02)
+            if private and server.started and not server.server_state.tasks:
+                # No request is open, so the command need not sit out uvicorn's two pauses.
+                await server.lifespan.shutdown()
+                os._exit(0)
             server.should_exit = True
 
         stopper = asyncio.create_task(stop_when_cut())

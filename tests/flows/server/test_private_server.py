@@ -14,6 +14,7 @@ import psutil
 import pytest
 
 from flows.server import prefect_api
+from flows.server.api import booting_ahead
 from planwave.errors import BadInput
 from tests.support.waiting import wait_until
 
@@ -122,3 +123,21 @@ def test_a_server_that_was_never_needed_ends_and_the_environment_is_restored():
         [server] = set(psutil.Process().children()) - children
     assert dict(os.environ) == before
     wait_until(lambda: is_gone(server.pid), "the server to end")
+
+
+def test_a_server_that_boots_ahead_is_the_one_that_is_used():
+    children = set(psutil.Process().children())
+    with booting_ahead():
+        [server] = set(psutil.Process().children()) - children
+        with prefect_api() as api:
+            assert api.source == "private" and set(psutil.Process().children()) - children == {server}
+        wait_until(lambda: is_gone(server.pid), "the server to end")
+
+
+def test_a_server_that_boots_ahead_ends_if_nobody_takes_it():
+    children = set(psutil.Process().children())
+    with booting_ahead():
+        [server] = set(psutil.Process().children()) - children
+    wait_until(lambda: is_gone(server.pid), "the server to end")
+    with prefect_api():
+        assert len(set(psutil.Process().children()) - children) == 1
