@@ -199,8 +199,9 @@ class WorkspaceRecorder:
 
     def identify_run(self, run_id: str, url: str | None) -> None:
         if (self.row.run_id, self.row.url) != (run_id, url):
-            self.row.run_id, self.row.url = run_id, url
-            self.save()
+            self.row.run_id, self.row.url, self._unsaved = run_id, url, True
+            if self._entry.folder is None:  # a local run is found again by its folder
+                self.save()
 
     def add_notes(self, attempt: OpenAttempt, notes: dict[str, JsonValue]) -> None:
         attempt.notes.update(notes)

@@ -30,7 +30,7 @@ from planwave.rollout.stopping.stop import Stopped, unless_stopped
 from planwave.rollout.waves import Waves
 from planwave.vocabulary import Outcome
 
-_POLL_SECONDS = 0.25
+_POLL_SECONDS, _PROGRESS_SECONDS = 0.25, 1.0
 
 
 class RolloutRunner:
@@ -302,7 +302,7 @@ class RolloutRunner:
 
     async def _save_progress(self) -> None:
         while True:
-            await asyncio.sleep(_POLL_SECONDS)
+            await asyncio.sleep(_PROGRESS_SECONDS)
             for name in self._active:
                 self._recorders[name].save_progress()
 
