@@ -2,6 +2,7 @@
 
 The engine opens one connection for each process that it would have started, such as one for each alias. Each gets a
 process of its own, since a provider keeps the region and the credentials with which it was last configured.
+A large one takes longer to start than to plan, so a process that has only validated may go to the next connection.
 """
 
 import asyncio
@@ -11,7 +12,7 @@ import itertools
 import os
 import socket
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from planwave.tofu.schema_cache.names import IDENTITIES, SCHEMA, SCHEMA_METHODS
 from planwave.tofu.schema_cache.provider import NO_LIMITS, Launch, Provider, socket_address
 
 _CACHED = dict.fromkeys(SCHEMA_METHODS.values(), SCHEMA) | {IDENTITIES: IDENTITIES}
+_VALIDATIONS = ("Validate", "PrepareProviderConfig")
 _SERVER = (*NO_LIMITS, ("grpc.http2.max_ping_strikes", 0))
 _IDLE_SECONDS = 2
 _CHUNK = 2**18
@@ -32,6 +34,7 @@ class Served:
     launch: Launch
     listener: socket.socket
     answers: Path
+    connections: list["_Connection"] = field(default_factory=list)
 
 
 class _Connection(grpc.GenericRpcHandler):
@@ -39,8 +42,10 @@ class _Connection(grpc.GenericRpcHandler):
         self._served, self._endings = served, endings
         self._provider: Provider | None = None
         self._is_configured = False
+        self._has_only_validated = True
         self._open_calls = 0
         self._timer: asyncio.TimerHandle | None = None
+        served.connections.append(self)
 
     def service(self, details: grpc.HandlerCallDetails) -> "grpc.RpcMethodHandler[Any, Any] | None":
         """Only an apply or a query makes a call that streams."""
@@ -55,8 +60,10 @@ class _Connection(grpc.GenericRpcHandler):
         if self._provider is None:
             if name.startswith("Stop"):
                 return b""
-            self._provider = Provider(self._served.launch)
+            spares = (each.give_up_provider() for each in self._served.connections)
+            self._provider = next(filter(None, spares), None) or Provider(self._served.launch)
             self._endings[self._provider] = None
+        self._has_only_validated &= name.startswith(_VALIDATIONS)
         self._is_configured |= name.startswith("Configure")
         self._open_calls += 1
         if self._timer:
@@ -64,13 +71,21 @@ class _Connection(grpc.GenericRpcHandler):
         try:
             return await self._provider.call(method, request)
         except grpc.aio.AioRpcError as error:
+            self._has_only_validated = False
             await context.abort(error.code(), error.details() or "")
         except OSError as error:
+            self._has_only_validated = False
             await context.abort(grpc.StatusCode.UNKNOWN, str(error) or "the provider did not start in time")
         finally:
             self._open_calls -= 1
             if not (self._open_calls or self._is_configured):
                 self._timer = asyncio.get_running_loop().call_later(_IDLE_SECONDS, self._end_provider)
+
+    def give_up_provider(self) -> Provider | None:
+        if not (provider := self._provider) or provider.crash or self._open_calls or not self._has_only_validated:
+            return None
+        self._provider = None
+        return provider
 
     def _end_provider(self) -> None:
         """The engine never closes a connection. Until it is configured a process holds nothing, and another will do."""

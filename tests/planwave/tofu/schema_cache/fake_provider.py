@@ -50,7 +50,7 @@ def read(request):
         stopped.wait()
     if os.environ.get("FAKE_READ") == "tunnel":
         subprocess.run("sleep 120 >/dev/null 2>&1 &", shell=True, check=True)
-    seen = {"cwd": str(Path.cwd()), "env": dict(os.environ), "settings": settings}
+    seen = {"cwd": str(Path.cwd()), "env": dict(os.environ), "settings": settings, "pid": os.getpid()}
     return field(1, field(2, json.dumps({"seen": json.dumps(seen)}).encode()))
 
 
@@ -75,6 +75,8 @@ class Handler(grpc.GenericRpcHandler):
 
 
 if __name__ == "__main__":
+    if starts := os.environ.get("FAKE_STARTS"):
+        Path(starts, str(os.getpid())).touch()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # as a Go provider has them
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     with tempfile.TemporaryDirectory(dir=os.environ.get("PLUGIN_UNIX_SOCKET_DIR")) as folder:

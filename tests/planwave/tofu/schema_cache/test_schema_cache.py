@@ -106,7 +106,15 @@ async def test_each_alias_and_workspace_has_a_provider_of_its_own(either, fake):
             assert len(seen["settings"]) == 1 and region in seen["settings"][0]
             assert (seen["cwd"], seen["env"]["FAKE_TOKEN"]) == (str(run.workspace.spec.path), run.workspace.name)
             assert not seen["env"].keys() & {"GRPC_VERBOSITY", "TF_REATTACH_PROVIDERS"}
+        assert len({json.loads(plan.outputs[output].after.value)["pid"] for output in "ab"}) == 2
     assert len(list(cache_folder().glob("schemas/*.json"))) == 1
+
+
+@pytest.mark.extended
+async def test_the_provider_that_validates_also_plans(either, fake, tmp_path):
+    (starts := tmp_path / "starts").mkdir()
+    await either.plan(either.run(either.workspace(PROBE, env={"FAKE_STARTS": str(starts)})))
+    assert len(list(starts.iterdir())) == 2  # the other gave the schema
 
 
 async def test_a_plan_from_another_folder_has_its_providers_work_there(either, fake, tmp_path):
