@@ -17,7 +17,7 @@ from planwave.tofu.schema_cache.schemas import proxy_command, schema_of
 
 _START_NO_PROVIDER = ("output", "state pull", "workspace list")
 # These run the user's programs during a plan. An engine among those would inherit the way to our providers.
-_RUN_PROGRAMS = {"external", "shell_script"}
+_RUN_PROGRAMS = {"external", "local_command", "shell_script"}
 _WARNS_IN_INIT = (1, 16)  # from this version on, Terraform's `init` warns of reattached providers
 # A lazier collector for the engine and its providers. It costs memory in proportion to the state.
 _LAZY_COLLECTOR = {"GOGC": "400"}

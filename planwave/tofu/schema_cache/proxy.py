@@ -11,6 +11,7 @@ import functools
 import itertools
 import os
 import socket
+import struct
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -27,6 +28,10 @@ _SERVER = (*NO_LIMITS, ("grpc.http2.max_ping_strikes", 0))
 _IDLE_SECONDS = 2
 _CHUNK = 2**18
 _numbers = itertools.count()
+_ANOTHER_ENGINE = (
+    "Error: A program that this plan runs has started an engine, which cannot have this plan's providers. "
+    "Write `tofu: {schema_cache: false}` in the entry."
+)
 
 
 @dataclass(frozen=True)
@@ -98,8 +103,14 @@ async def serve(providers: list[Served], engine: int) -> int:
     """Until that process ends. Returns its status once no provider is left."""
     endings: dict[Provider, asyncio.Task[None] | None] = {}
     servers: list[object] = []  # or they would be collected
+    was_asked_by_another = False
 
     async def accept(served: Served, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        nonlocal was_asked_by_another
+        if _is_from_another(writer, engine):
+            was_asked_by_another = True
+            writer.close()
+            return
         # gRPC cannot tell the clients of a Unix socket apart, so each connection is relayed to a server of its own.
         with contextlib.closing(writer), contextlib.suppress(OSError):
             if first := await reader.read(_CHUNK):
@@ -118,7 +129,18 @@ async def serve(providers: list[Served], engine: int) -> int:
     for provider in endings:
         if provider.crash and code:
             print(provider.crash_report(), file=sys.stderr, flush=True)
+    if was_asked_by_another:  # that program may have passed over its engine's failure
+        print(_ANOTHER_ENGINE, file=sys.stderr, flush=True)
+        return 1
     return code
+
+
+def _is_from_another(connection: asyncio.StreamWriter, engine: int) -> bool:
+    """All that the engine starts inherits our address. Only Linux is asked, and a sandbox may name us or nobody."""
+    if sys.platform != "linux":
+        return False
+    peer = connection.get_extra_info("socket").getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("3i"))
+    return struct.unpack("3i", peer)[0] not in (engine, os.getpid(), 0)
 
 
 async def _relay(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

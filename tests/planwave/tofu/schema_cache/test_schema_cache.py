@@ -296,6 +296,28 @@ async def test_the_stock_path_runs_with_no_word(cached, tofu, tmp_path, monkeypa
     assert not served(run) and "schema" not in run.log.replace(str(tmp_path), "")
 
 
+@pytest.mark.extended
+async def test_an_engine_that_a_data_source_runs_has_providers_of_its_own(either, fake, tmp_path, monkeypatch):
+    both = f'{{\nfilesystem_mirror {{ path = "{mirror_config().parent}/providers" }}\n'
+    (tmp_path / "cli.tfrc").write_text((tmp_path / "cli.tfrc").read_text().replace("{\n", both, 1))
+    verified = commands.installed_packages
+    monkeypatch.setattr(commands, "installed_packages", lambda *each: [p for p in verified(*each) if p.program == fake])
+    (tmp_path / "inner").mkdir()
+    (tmp_path / "inner" / "main.tf").write_text(PROBE)
+    engine = f"FAKE_TOKEN=inner TF_DATA_DIR=.terraform {either.binary} -chdir={tmp_path}/inner"
+    script = f"{engine} init >&2 && {engine} apply -auto-approve >&2 && {engine} output -raw a"
+    arguments = json.dumps(["-c", f"{script} || true"])
+    nested = f'data "local_command" "b" {{\ncommand = "sh"\narguments = {arguments}\n}}\n'
+    workspace = either.workspace(PROBE + nested + 'output "b" { value = data.local_command.b.stdout }\n')
+
+    plan = await either.plan(run := either.run(workspace))
+    assert json.loads(plan.outputs["b"].after.value)["env"]["FAKE_TOKEN"] == "inner" and served(run) == ["show"]
+
+    monkeypatch.setattr(commands, "_RUN_PROGRAMS", set())  # as for a provider that we do not know
+    with pytest.raises(RunEnded, match="schema_cache: false"):
+        await either.plan(either.run(workspace))
+
+
 async def test_a_plan_that_runs_programs_hands_them_no_proxy(cached, monkeypatch):
     monkeypatch.setattr(commands, "_RUN_PROGRAMS", {"random_pet"})
     assert (await cached.plan(run := cached.run(cached.workspace(PET)))).counts.add == 1
