@@ -6,6 +6,7 @@ as it is: it belongs to a backend or a provider, or nothing reads it. An argumen
 
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cache
 
 
 class Treatment(Enum):
@@ -134,6 +135,7 @@ TABLE = {each: row for names, row in _ROWS.items() for name in names.split() for
 _BEGINNINGS = {name.removesuffix("*"): row for name, row in TABLE.items() if name.endswith("*")}
 
 
+@cache
 def row_of_variable(name: str) -> Row | None:
     return TABLE.get(name) or next((row for start, row in _BEGINNINGS.items() if name.startswith(start)), None)
 
