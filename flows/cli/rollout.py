@@ -97,6 +97,8 @@ async def run_in_a_flow(
     prepared: PreparedRollout, resumed: Journal | None, hooks: Hooks, api: Api, conclude: Callable[[Report], int]
 ) -> Report:
     # Only now: the server has been booting, and bad input is refused, before the seconds that importing Prefect takes.
+    import prefect.flow_engine  # noqa: F401  (or it would load after the wait for the server)
+
     from flows.rollout_flow import rollout, run
     from flows.runtime.run_journal import journal_of
     from flows.runtime.states import final_state

@@ -152,6 +152,10 @@ def make_app(private: bool) -> "ASGIApp":
     # Prefect takes a fifth of a second to hash its settings, as the key for a cache of apps. This process makes one.
     Settings.hash_key = lambda self: ""  # type: ignore[method-assign]
     if private:
+        from prefect.logging import configuration
+
+        # Only its errors are ever read, and Python prints those without this tenth of a second.
+        configuration.setup_logging = lambda incremental=None: {}
         return storing_task_runs_when_counted(app_with_routes_on_demand())
     from prefect.server.api.server import create_app
 
