@@ -60,13 +60,19 @@ def home_of(location: Path) -> Home:
 def _record_in(file: Path) -> str | None:
     from planwave.errors import BadInput
     from planwave.fleet_file.encoding import read_text
-    from planwave.fleet_file.yaml_reader import read_document
 
+    has_never_shared = (work_folder_of(file) / "record").is_dir() and not (work_folder_of(file) / OWN).exists()
     try:
-        document = read_document(read_text(file), str(file))
+        text = read_text(file)
+        # Parsing a large fleet takes longer than the rest of `status`. Only an escape can spell the key otherwise.
+        if has_never_shared and "record" not in text and "\\" not in text:
+            return None
+        from planwave.fleet_file.yaml_reader import read_document
+
+        document = read_document(text, str(file))
     except BadInput:
         # A slip in the file must not keep anybody from stopping a rollout in a folder that has never shared its record.
-        if (work_folder_of(file) / "record").is_dir() and not (work_folder_of(file) / OWN).exists():
+        if has_never_shared:
             return None
         raise
     if not isinstance(document, dict) or "record" not in document:
