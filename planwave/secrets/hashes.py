@@ -16,8 +16,8 @@ KEY_VARIABLE = "PLANWAVE_HASH_KEY"
 
 def keyed_hash(value: object) -> str:
     """For the records. Their key is kept elsewhere, and under another key every value counts as changed."""
-    state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "planwave"
-    return hmac.new(_shared_key() or _own_key(state, cache_folder()), _as_bytes(value), "sha256").hexdigest()
+    key = _shared_key() or _own_key(*map(os.environ.get, ("XDG_STATE_HOME", "XDG_CACHE_HOME", "HOME")))
+    return hmac.new(key, _as_bytes(value), "sha256").hexdigest()
 
 
 def with_key(plain: str) -> str:
@@ -57,9 +57,10 @@ def _shared_key() -> bytes:
 
 
 @cache
-def _own_key(*folders: Path) -> bytes:
+def _own_key(state_home: str | None, *other_homes: str | None) -> bytes:
     """This user's on this machine, from the first folder that can hold it; or else this process's."""
-    for path in (folder / "hash-key" for folder in folders):
+    state = Path(state_home or Path.home() / ".local" / "state") / "planwave"
+    for path in (folder / "hash-key" for folder in (state, cache_folder())):
         with suppress(OSError):
             if not path.exists():
                 with tempfile.NamedTemporaryFile(dir=make_private_folder(path.parent), buffering=0) as draft:
