@@ -26,7 +26,7 @@ from planwave.terragrunt.program import COMMON_FLAGS, last_error, quotes_source
 from planwave.tofu.engine.program import Engine
 from planwave.tofu.running.command import Command
 from planwave.tofu.running.run_dir import RunDirectory
-from planwave.tofu.schema_cache.commands import shares_providers_in_init
+from planwave.tofu.schema_cache.commands import shares_providers_in_init, tuning
 from planwave.tofu.state.reading import outputs_in_answer
 from planwave.vocabulary import LogLine, Outcome, Outputs
 
@@ -116,14 +116,15 @@ class TerragruntCall(Command):
         """At most once ever. The call with `marker` among its arguments is handed over, or an init in `rehearsal`."""
         if self.status().stage is ProcessStage.NOT_STARTED:
             Path(launch.env[PROVIDER_CACHE]).mkdir(parents=True, exist_ok=True)
-            program = self._write_shim(launch, arguments[0], marker, rehearsal)
+            tuned = tuning(launch.env, 0)
+            program = self._write_shim(launch, arguments[0], marker, rehearsal, tuned)
             flags = [*COMMON_FLAGS, "--no-auto-retry", "--tf-forward-stdout", "--tf-path", str(program)]
             flags += ["--no-auto-init=false"] if rehearsal else []
             argv = [str(launch.terragrunt), "run", *flags, "--", *arguments]
-            await self.start(argv, launch.folder, launch.env, last_check=last_check)
+            await self.start(argv, launch.folder, {**launch.env, **tuned}, last_check=last_check)
 
     async def render(self, launch: Launch) -> None:
-        program = self._write_shim(launch, "render", None)
+        program = self._write_shim(launch, "render", None, None, {})
         argv = [str(launch.terragrunt), "render", "--json", *COMMON_FLAGS, "--tf-path", str(program)]
         await self.start(argv, launch.folder, launch.env)
 
@@ -192,7 +193,9 @@ class TerragruntCall(Command):
 
         return write
 
-    def _write_shim(self, launch: Launch, command: str, marker: str | None, rehearsal: Path | None = None) -> Path:
+    def _write_shim(
+        self, launch: Launch, command: str, marker: str | None, rehearsal: Path | None, tuned: Mapping[str, str]
+    ) -> Path:
         settings = {
             "engine": str(launch.engine.path),
             "is_terraform": launch.engine.is_terraform,
@@ -203,6 +206,7 @@ class TerragruntCall(Command):
             "marker": marker,
             "rehearsal": rehearsal and str(rehearsal),
             "workspaces": {str(folder / CACHE_FOLDER): name for folder, name in launch.workspaces.items()},
+            "tuned": tuned,
             "followed": str(self._run_dir.command(self.name).folder),
             "inherited": {name: shim.value_digest(value) for name, value in launch.env.items()},
         }

@@ -40,6 +40,8 @@ def value_digest(value: str) -> str:
 def main(folder: Path, arguments: list[str]) -> int:
     settings = json.loads((folder / "settings.json").read_bytes())
     argv = [settings["engine"], *arguments]
+    for name, _ in settings.get("tuned", {}).items() & os.environ.items():  # for Terragrunt; a state may be large
+        del os.environ[name]
     _link_real_states()
     if settings["marker"] in arguments and arguments[0] == settings["command"]:
         return _hand_over(folder, arguments, settings)

@@ -16,8 +16,10 @@ from planwave.secrets.redaction import Redactor
 from planwave.specs.backend_settings import TerragruntSettings
 from planwave.system.commands import Execution, descendants_of, run_command
 from planwave.terragrunt.program import COMMON_FLAGS, choose_terragrunt, last_error, terragrunt_environment, too_old
+from planwave.tofu.schema_cache.commands import tuning
 
 _LOOK_EVERY = 0.5  # as listing the processes is slow
+_MOST_UNITS_TO_TUNE = 500  # a lazier collector costs memory in proportion to their number
 
 
 @dataclass(frozen=True)
@@ -55,10 +57,11 @@ class Terragrunt:
         """`units` is how many it evaluates."""
         program = await self.program()
         argv = [str(program), *arguments, *COMMON_FLAGS]
+        env = self.env | (tuning(self.env, 0) if units <= _MOST_UNITS_TO_TUNE else {})
         async with self._turns:
             try:
                 done = await run_command(
-                    argv, folder, self.env, as_one_stream=as_one_stream, watch=self._watch(folder, units)
+                    argv, folder, env, as_one_stream=as_one_stream, watch=self._watch(folder, units)
                 )
             except OSError as error:
                 raise BadInput(f"{program} cannot be started: {error.strerror}.") from None

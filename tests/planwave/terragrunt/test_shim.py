@@ -31,14 +31,15 @@ def test_only_a_call_that_starts_no_provider_is_spared(tmp_path, arguments, plat
     lock = f'provider "{ADDRESS}" {{\nversion = "1.0.0"\nhashes = ["{_h1(package, [PROGRAM])}"]\n}}\n'
     (tmp_path / ".terraform.lock.hcl").write_text(lock)
     engine = tmp_path / "engine"
-    engine.write_text(f'#!/bin/sh\necho "${REATTACH}"\n')
+    engine.write_text(f'#!/bin/sh\necho "${REATTACH} $GOGC"\n')
     engine.chmod(0o700)
     settings = dict.fromkeys(("is_terraform", "marker", "command", "rehearsal")) | {"workspaces": {}, "inherited": {}}
-    settings |= {"engine": str(engine), "platform": platform, "shares_providers": True}
+    settings |= {"engine": str(engine), "platform": platform, "shares_providers": True, "tuned": {"GOGC": "lazy"}}
     (tmp_path / "settings.json").write_text(json.dumps(settings))
 
     command = [sys.executable, "-P", "-S", shim.__file__, tmp_path, *arguments.split()]
-    printed = subprocess.check_output(command, cwd=tmp_path, env={"HOME": str(tmp_path)}, text=True)
+    printed = subprocess.check_output(command, cwd=tmp_path, env={"HOME": str(tmp_path), "GOGC": "lazy"}, text=True)
 
     assert (ADDRESS in printed) == is_spared
+    assert not printed.endswith("lazy\n")  # that was for Terragrunt alone
     assert not any(REATTACH in note.read_text() for note in tmp_path.glob("init-*.json"))
