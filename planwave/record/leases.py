@@ -104,6 +104,19 @@ class Lease:
 
     def try_take(self) -> Holder | None:
         """None once it is ours; else who has it. A holder that has died is not forgotten, but left unsettled."""
+
+        def let_go(lease: LeaseRecord) -> None:
+            if lease.holder == self.me:
+                lease.holder = None
+
+        # A rollout that is resumed here has the team's lease already, and would wait for ours as we wait for that.
+        if (holder := self._take_in_order()) and self._record.is_shared:
+            for record, key in [place for place in self._held if not place[0].is_shared]:
+                _change(record, key, let_go)
+                self._held.remove((record, key))
+        return holder
+
+    def _take_in_order(self) -> Holder | None:
         self.unsettled = []
         for record, key in self._places():
             if (lease := self._take(record, key)).holder != self.me:

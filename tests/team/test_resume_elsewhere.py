@@ -6,7 +6,10 @@ from unittest import mock
 import pytest
 
 from planwave.errors import RunEnded
+from planwave.record.leases import Holder, Lease
 from planwave.record.migration import reach_record
+from planwave.record.owners import owning
+from planwave.record.rollout_documents import Entry
 from planwave.record.rollouts import Journal
 from planwave.vocabulary import Output, Phase
 from tests.support.rollouts import Rollout, workspace
@@ -75,3 +78,16 @@ async def test_a_workspace_that_was_left_out_as_unchanged_gets_a_later_edit(clon
     with ben.active():
         resumed = await job(ben, backend, fleet, changed=True).run()
     assert resumed.outcomes == dict.fromkeys(("net", "app", "dns"), "applied")
+
+
+@pytest.mark.parametrize("only_looks", [False, True])
+def test_a_job_that_waits_for_a_resumed_rollout_does_not_hold_it_up(clones, only_looks):
+    ana, ben = (reach_record(clone.home, to_write=True) for clone in clones)
+    entry = Entry(name="app", backend="scripted", identity="state", key="state", wave=1)
+    resumed, other = Holder(ROLLOUT, "app"), Holder("20260101-100002-abcdef", "app")
+    with owning(ana, resumed.id):
+        assert Lease(ana, entry, resumed).try_take() is None
+
+    with owning(ben, resumed.id), owning(ben, other.id):
+        assert Lease(ben, entry, other, only_looks=only_looks).try_take() == resumed
+        assert Lease(ben, entry, resumed).try_take() is None
