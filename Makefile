@@ -1,11 +1,13 @@
 # Each target does its own set-up, and needs only Python 3.11 or later.
-PYTHON ?= python3
+# The system's comes first if it will do: it is built with profile-guided optimization, as pyenv's by default is not.
+SUITS := -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))'
+PYTHON ?= $(shell /usr/bin/python3 $(SUITS) 2>/dev/null && echo /usr/bin/python3 || echo python3)
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 # Four processes keep two cores busy, as many tests wait for a server or the simulator.
-PYTEST := $(BIN)/pytest -n 4 --dist worksteal
+PYTEST := $(BIN)/pytest -n 4 --dist loadgroup -o tmp_path_retention_policy=failed
 
-.PHONY: demo test test-extended lint bench reference install
+.PHONY: demo test test-extended test-all lint bench reference install
 
 demo: $(INSTALLED)
 	$(BIN)/planwave demo $(ARGS)
@@ -15,6 +17,9 @@ test: $(INSTALLED)
 
 test-extended: $(INSTALLED)
 	$(PYTEST) -m extended $(ARGS)
+
+test-all: $(INSTALLED)
+	$(PYTEST) $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -30,11 +35,12 @@ reference: $(INSTALLED)
 
 install: $(INSTALLED)
 
-# pip compiles the dependencies' bytecode, and compileall ours: without it each command starts seconds later.
+# Without bytecode each command starts seconds later. pip would compile on one core, and skip faulty files as this does.
 $(INSTALLED): requirements.txt pyproject.toml | $(BIN)/pip
 	@echo "Installing into .venv; the first time takes a minute or two."
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --requirement requirements.txt --editable .
-	$(BIN)/python -m compileall -q blocks flows planwave tasks
+	$(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check --requirement requirements.txt --editable .
+	$(BIN)/python -m compileall -qq -j 0 .venv/lib || true
+	$(BIN)/python -m compileall -q -j 0 benchmarks blocks flows planwave tasks
 	@touch $@
 
 $(BIN)/pip:

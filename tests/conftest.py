@@ -12,6 +12,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from unittest import mock
 
+import certifi
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -25,6 +26,9 @@ from tests.support.team import bucket, team  # noqa: F401 (fixtures)
 
 INHERITED = ("TF_", "TFE_", "TOFU_", "TG_", "TERRAGRUNT_", "PREFECT_", "PLANWAVE_")
 KEPT = "PLANWAVE_TEST_"
+MEMORY, ROOM = Path("/dev/shm"), 8 * 2**30
+# Fixtures that start servers of their own. All tests that use one run in the same process, so it starts once.
+GROUPS = ("served", "pool")
 
 settings.register_profile(
     "planwave", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
@@ -34,6 +38,7 @@ settings.load_profile("planwave")
 
 def pytest_configure(config):
     """Runs before test modules are imported, which matters: Prefect reads its settings on import."""
+    _keep_temporary_files_in_memory()
     if config.getoption("dist", "no") != "no" and not hasattr(config, "workerinput"):
         return  # The xdist controller runs no test, and its workers must see where the user's cache is.
     _let_children_hear_signals()
@@ -53,6 +58,7 @@ def pytest_configure(config):
         "AWS_EC2_METADATA_DISABLED": "true",
         "CHECKPOINT_DISABLE": "1",
         "GOGC": "400",  # The engines live for a moment, and spend a fifth of it collecting garbage.
+        "PREFECT_API_SSL_CERT_FILE": str(_one_certificate(scratch)),
         "PREFECT_HOME": str(scratch / "prefect"),
         "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
         "PREFECT_SERVER_EPHEMERAL_ENABLED": "false",
@@ -64,9 +70,31 @@ def pytest_configure(config):
     stack.enter_context(mock.patch.dict(os.environ, environment, clear=True))
 
 
+def pytest_collection_modifyitems(items):
+    """Long tests start first, so that none is left running alone at the end."""
+    for item in items:
+        for name in set(GROUPS).intersection(item.fixturenames):
+            item.add_marker(pytest.mark.xdist_group(name))
+    items.sort(key=lambda item: not item.get_closest_marker("extended"))
+
+
 def pytest_collection_finish():
     gc.freeze()
     gc.enable()
+
+
+def _keep_temporary_files_in_memory():
+    """A rollout syncs each write. In a container, this folder is often small or may hold no programs."""
+    is_free = "TMPDIR" not in os.environ and os.access(MEMORY, os.W_OK)
+    if is_free and shutil.disk_usage(MEMORY).free > ROOM and not os.statvfs(MEMORY).f_flag & os.ST_NOEXEC:
+        os.environ["TMPDIR"] = tempfile.tempdir = str(MEMORY)
+
+
+def _one_certificate(scratch):
+    """Each of Prefect's clients loads all certificates that it trusts, even for plain HTTP."""
+    first, end, _ = certifi.contents().partition("-----END CERTIFICATE-----\n")
+    (path := scratch / "one.pem").write_text(first + end)
+    return path
 
 
 def _let_children_hear_signals():
