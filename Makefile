@@ -5,7 +5,7 @@ PYTHON ?= $(shell /usr/bin/python3 $(SUITS) 2>/dev/null && echo /usr/bin/python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 # Four processes keep two cores busy, as many tests wait for a server or the simulator.
-PYTEST := $(BIN)/pytest -n 4 --dist loadgroup -o tmp_path_retention_policy=failed
+PYTEST := $(BIN)/pytest -n 4 --dist loadgroup -o tmp_path_retention_count=1
 
 .PHONY: demo test test-extended test-all lint bench reference install
 
