@@ -27,7 +27,7 @@ from tests.support.team import bucket, team  # noqa: F401 (fixtures)
 INHERITED = ("TF_", "TFE_", "TOFU_", "TG_", "TERRAGRUNT_", "PREFECT_", "PLANWAVE_")
 KEPT = "PLANWAVE_TEST_"
 MEMORY, ROOM = Path("/dev/shm"), 8 * 2**30
-# Fixtures that start servers of their own. All tests that use one run in the same process, so it starts once.
+# Fixtures in tests/flows with servers of their own. All tests that use one run in the same process, so it starts once.
 GROUPS = ("served", "pool")
 
 settings.register_profile(
@@ -73,8 +73,9 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(items):
     """Long tests start first, so that none is left running alone at the end."""
     for item in items:
-        for name in set(GROUPS).intersection(item.fixturenames):
-            item.add_marker(pytest.mark.xdist_group(name))
+        for name in GROUPS:
+            if name in item.fixturenames and item.nodeid.startswith("tests/flows/"):
+                item.add_marker(pytest.mark.xdist_group(name))
     items.sort(key=lambda item: not item.get_closest_marker("extended"))
 
 

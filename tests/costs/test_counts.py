@@ -53,6 +53,7 @@ async def test_engine_calls(fleet, tmp_path, tofu):
     assert await cost(changed=True) == ({"applied": 1}, {"version": 4, "plan": 1, "show": 1, "apply": 1, "output": 1})
 
 
+@pytest.mark.extended
 async def test_inputs_are_read_from_direct_upstreams_alone(fleet, tmp_path, tofu):
     secret, names = "hunter2-from-far-above", ["a", "b", "c", "d"]
     module(fleet / "a", extra=f'output "url" {{\n  value = "{secret}"\n  sensitive = true\n}}')
@@ -78,6 +79,7 @@ async def test_inputs_are_read_from_direct_upstreams_alone(fleet, tmp_path, tofu
     assert await cost_of_the_last() == ["c:output", "d:plan"]
 
 
+@pytest.mark.extended
 async def test_api_requests(fleet, monkeypatch):
     count = 40
     # Only polls depend on time, and runs that pass every status at once leave little to poll for.

@@ -231,6 +231,7 @@ def simulator(monkeypatch):
         yield simulator
 
 
+@pytest.mark.extended
 def test_the_end_of_a_cancelled_job_ends_only_its_own_runs(planwave, simulator, tmp_path):
     jobs = {}
     for name in ("killed", "other"):

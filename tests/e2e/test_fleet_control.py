@@ -118,6 +118,7 @@ def test_only_what_was_reviewed_is_applied(planwave, fleet):
     assert (fleet / "edited" / "terraform.tfstate").read_bytes() == before
 
 
+@pytest.mark.extended
 def test_a_file_edited_by_hand_is_found_as_drift(planwave, fleet, mirror, monkeypatch):
     monkeypatch.setenv("TF_CLI_CONFIG_FILE", str(mirror))
     for name in ("touched", "intact"):
@@ -156,6 +157,7 @@ def test_changed_follows_child_modules_variable_files_and_inputs(planwave, fleet
     assert list(planwave("list", "--changed", "--json").rows) == ["pinned"]
 
 
+@pytest.mark.extended
 def test_outputs_keep_their_types_across_backends_and_secrets_stay_out(planwave, fleet, prefect_api, monkeypatch):
     secret, remote_secret = "hunter2-local-secret", "hunter3-remote-secret"
     value = {"ports": [80, 443], "on": True, "text": "a ${literal}", "none": None}

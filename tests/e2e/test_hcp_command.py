@@ -71,6 +71,7 @@ def test_a_mixed_fleet_with_both_blocks(planwave, fleet, simulator, in_prefect, 
     assert simulator.token not in shown and "key-from-the-block" not in shown
 
 
+@pytest.mark.extended
 def test_only_destroy_destroys(planwave, fleet, simulator):
     for name in ("kept", "dropped"):
         simulator.add_workspace(name)

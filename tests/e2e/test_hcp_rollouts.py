@@ -192,6 +192,7 @@ async def test_each_clock_ends_its_own_phase_and_leaves_nothing(service):
     assert not simulator.run("policy").overridden_by
 
 
+@pytest.mark.extended
 async def test_time_behind_another_run_is_not_the_plans(service):
     simulator = service.open(app=Script(converges=False))
     earlier = simulator.queue_run("app")

@@ -34,6 +34,7 @@ def test_one_message_for_a_failed_check_and_its_rollback(planwave, fleet, webhoo
     assert SECRET_PATH not in result.stdout + result.stderr + kept.decode(errors="replace")
 
 
+@pytest.mark.extended
 def test_only_a_plan_runs_without_the_variable_and_nothing_with_a_bad_one(planwave, fleet):
     module(fleet / "app")
     fleet_file(fleet, ["app"], notify=NOTIFY)

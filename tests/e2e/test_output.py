@@ -99,6 +99,7 @@ def test_a_timeout_ends_the_rollout_while_nobody_reads(start, planwave, fleet, e
     assert exit_code_once_read(process, reader) == 1
 
 
+@pytest.mark.extended
 def test_cancel_ends_the_rollout_while_nobody_reads_stdout(start, planwave, endless_apply, full_pipe):
     reader, writer = full_pipe
     process = start(*APPLY, "--json", stdout=writer)

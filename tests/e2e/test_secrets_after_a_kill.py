@@ -3,12 +3,15 @@
 import json
 import re
 
+import pytest
+
 from tests.planwave.tofu.test_generated_secrets import GENERATING
 from tests.support import prefect_api as api
 from tests.support.modules import fleet_file
 from tests.support.waiting import wait_until
 
 
+@pytest.mark.extended
 def test_it_is_in_no_log_artifact_or_report(planwave, fleet, prefect_api, mirror, tmp_path):
     (app := fleet / "app").mkdir()
     (app / "main.tf").write_text(GENERATING.replace("= 24", "= 64"))

@@ -65,6 +65,7 @@ def watch_it_climb(planwave, gates, name, phase):
         (gates / f"{name}-1").touch()
 
 
+@pytest.mark.extended
 def test_a_fleets_life_can_be_watched_as_it_happens(planwave, fleet, prefect_api, tofu, tmp_path):
     gates, order = tmp_path, tmp_path / "order"
     module(fleet / "network", run=f"echo +network >> {order}", on_destroy=f"echo -network >> {order}")

@@ -44,6 +44,7 @@ async def test_old_code_reaches_every_kind_of_local_state_and_leaves_the_reposit
     assert (repository.as_git_sees_it(), repository.checkouts()) == (before, [])
 
 
+@pytest.mark.extended
 async def test_a_committed_state_is_never_restored_and_a_review_covers_another_checkout(repository, tmp_path):
     repository.commit({"planwave.yaml": ONE, "app/main.tf": module("one"), "../.gitignore": ""})
     await repository.run()
@@ -58,6 +59,7 @@ async def test_a_committed_state_is_never_restored_and_a_review_covers_another_c
     assert json.loads((repository.root / "app/terraform.tfstate").read_text())["serial"] >= 3
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(
     "root",
     [
@@ -101,6 +103,7 @@ def uploaded(simulator, name):
     return simulator.run(name).configuration.files["main.tf"]
 
 
+@pytest.mark.extended
 async def test_a_killed_rollout_resumes_on_its_commit_and_then_leaves_no_checkout(repository, tmp_path):
     gate, started = tmp_path / "gate", tmp_path / "started"
     wait = json.dumps(f"echo once >> {started}; {blocked_until(gate)}")
@@ -190,6 +193,7 @@ def test_a_checkout_has_submodules_filtered_and_export_ignored_files_and_links_o
     assert git(copy, "rev-parse", "HEAD", "--show-toplevel").split() == [first, str(copy)]
 
 
+@pytest.mark.extended
 async def test_the_waves_and_the_check_are_todays(repository):
     entries = [{"path": "app", "name": name, "workspace": name} for name in ("dev", "prod")]
     first = repository.commit({"planwave.yaml": {"workspaces": entries}, "app/main.tf": module("one")})

@@ -91,6 +91,7 @@ async def test_a_commit_reaches_production_after_its_soak_while_main_moves_on(re
     assert (repository.as_git_sees_it(), repository.checkouts()) == (before, [])
 
 
+@pytest.mark.extended
 async def test_a_fault_found_in_a_soak_is_rolled_back_and_stays_out_until_it_is_mended(repository):
     repository.commit(fleet("staging", "prod", on_failure="rollback") | app("one"))
     await repository.run(bypass="the start")

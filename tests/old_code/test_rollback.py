@@ -66,6 +66,7 @@ async def test_each_workspace_returns_to_its_own_commit_with_that_commits_entry(
     assert await repository.roll_back(select=["net"]) == {"net": "no_changes"}  # and does not ship `bad` again
 
 
+@pytest.mark.extended
 async def test_it_passes_a_soak_and_a_failing_check_and_undoes_a_partial_apply(repository):
     repository.commit({"planwave.yaml": in_waves(), "app/main.tf": module("one")})
     await repository.run()
@@ -82,6 +83,7 @@ async def test_it_passes_a_soak_and_a_failing_check_and_undoes_a_partial_apply(r
         await repository.run(resumed=undone)
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(
     ("newer", "said"),
     [
@@ -115,6 +117,7 @@ async def test_the_guard_holds_what_old_code_would_do_to_a_living_resource(repos
     assert await repository.roll_back(allow_deletes=True) == {"app": "applied"}
 
 
+@pytest.mark.extended
 async def test_it_uses_todays_engine_and_lock_file_which_can_read_the_state(repository, tofu, mirror, monkeypatch):
     monkeypatch.setenv("TF_CLI_CONFIG_FILE", str(mirror))
     code = 'resource "random_id" "main" { byte_length = 1 }'
@@ -145,6 +148,7 @@ async def test_it_uses_todays_engine_and_lock_file_which_can_read_the_state(repo
     assert repository.value("app") == "one"
 
 
+@pytest.mark.extended
 async def test_a_workspace_without_a_clean_earlier_commit_is_refused(repository):
     repository.commit({"planwave.yaml": {"workspaces": [{"discover": "*"}]}, "app/main.tf": module("one")})
     with pytest.raises(BadInput, match="No recorded rollout of this fleet has applied anything"):
@@ -166,6 +170,7 @@ async def test_a_workspace_without_a_clean_earlier_commit_is_refused(repository)
     assert [repository.value(name) for name in ("app", "edited", "new")] == ["one", "two", "two"]
 
 
+@pytest.mark.extended
 async def test_another_clone_rolls_back_and_a_shallow_one_says_what_to_fetch(repository, team, tmp_path):
     state = tmp_path / "app.tfstate"
     backend = f'terraform {{\n backend "local" {{ path = "{state}" }}\n}}\n'
@@ -210,6 +215,7 @@ async def test_an_upload_variables_and_the_version_are_put_back(repository, simu
         assert simulator.run(name).terraform_version == "1.9.0"
 
 
+@pytest.mark.extended
 async def test_another_clone_takes_away_an_added_variable_but_knows_no_old_value(repository, team, simulator):
     for name in ("had-none", "had-one"):
         simulator.add_workspace(name, Script(converges=False))
@@ -227,6 +233,7 @@ async def test_another_clone_takes_away_an_added_variable_but_knows_no_old_value
     assert [simulator.variables(name) for name in ("had-none", "had-one")] == [{}, {"size": "large"}]
 
 
+@pytest.mark.extended
 async def test_code_that_was_rolled_back_needs_its_canary_again(repository):
     repository.commit({"planwave.yaml": in_waves(), "app/main.tf": module("one")})
     await repository.run()
@@ -237,6 +244,7 @@ async def test_code_that_was_rolled_back_needs_its_canary_again(repository):
     assert await repository.run(at=bad, select=["prod"]) == {"prod": "held"}
 
 
+@pytest.mark.extended
 async def test_the_failure_budget_rolls_back_all_but_the_new_and_a_held_plan_does_not(repository):
     def fleet(*names):
         entries = [{"path": name} for name in names]
@@ -265,6 +273,7 @@ async def test_the_failure_budget_rolls_back_all_but_the_new_and_a_held_plan_doe
     assert Journal(repository.journal.home, result.rollout_id).report().rollback is None
 
 
+@pytest.mark.extended
 def test_a_failed_check_rolls_the_canary_back_and_the_command_does_so_again(planwave, fleet):
     repository = Repository(fleet, "")
     repository.write({"planwave.yaml": in_waves(check=["test", "!", "-e", "broken"], on_failure="rollback")})

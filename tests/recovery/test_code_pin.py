@@ -133,6 +133,7 @@ async def test_cancel_and_resume_look_past_a_later_drift(site):
     assert find_meant(Home(site.home), None, "resume", to_resume).id == applying.journal.id
 
 
+@pytest.mark.extended
 async def test_a_revert_and_applied_in_undo_a_rollout_and_history_shows_both(site, fleet, planwave):
     module(fleet / "app")
     module(fleet / "untouched")

@@ -49,6 +49,7 @@ def calling(folder, library, ref):
     return module(folder, extra="".join(calls) + 'output "v" { value = module.m.v }')
 
 
+@pytest.mark.extended
 async def test_a_branch_that_moves_during_the_soak_holds_production_until_the_canary_has_run_it(site, fleet, library):
     calling(fleet / "app", library, "main")
     two_waves(fleet, f"git -C {library} merge -q --ff-only next")
@@ -115,6 +116,7 @@ async def test_a_command_never_excuses_an_edit(site, fleet, tmp_path, command, e
     assert (row.outcome, f"began: {edited};" in (row.reason or "")) == ("held", True)
 
 
+@pytest.mark.extended
 async def test_a_hold_gives_the_line_that_declares_a_generated_file(site, fleet):
     module(fleet / "app", run="echo $$ > built.txt")
     (fleet / "app/built.txt").touch()
@@ -142,6 +144,7 @@ async def test_the_pin_covers_logins_programs_and_paths_that_are_not_known(site,
     assert (row.outcome, edited in (row.reason or "")) == ("held", True)
 
 
+@pytest.mark.extended
 async def test_a_review_binds_scripts_and_places_but_no_credentials(site, fleet, tmp_path, monkeypatch):
     jobs, names = Jobs(fleet, tmp_path), ("login", "helper", "region", "same")
     token = 'variable "token" { default = "" }'

@@ -11,7 +11,6 @@ from planwave.fleet_file.home import Home
 from planwave.record.migration import open_record
 from tests.recovery import crashing
 from tests.recovery.site import Site
-from tests.support.marks import first_then_extended
 
 # How often these are written depends on timing, so a run may never reach the point.
 TIMED = ("progress.json", "append log")
@@ -21,7 +20,8 @@ SIDE_EFFECTS = {
 }
 
 
-@pytest.mark.parametrize("kind", first_then_extended("local", "remote"))
+@pytest.mark.extended
+@pytest.mark.parametrize("kind", ["local", "remote"])
 def test_a_crash_at_any_write_or_side_effect_leads_to_exactly_one_apply(site, kind):
     def trial(number, point):
         with ExitStack() as stack:

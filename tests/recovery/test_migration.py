@@ -75,6 +75,7 @@ def test_everything_is_carried_over(fleet, home):
     assert b'"eu"' not in b"".join(contents(home / "format-1").values())
 
 
+@pytest.mark.extended
 def test_a_kill_at_any_point_loses_nothing(fleet, home, monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)  # a kill loses no write; only a power cut does
     for run_folder in home.glob("rollouts/*/workspaces/*/run-*"):

@@ -48,6 +48,7 @@ def engine_of(site):
     return psutil.Process(int(claim.read_text().split()[0]))
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("first", ["planwave", "the engine"])
 def test_sigterm_to_every_process_of_a_job_loses_nothing(planwave, site, states, first):
     started = planwave.start("apply", "--auto-approve", "--json")

@@ -55,6 +55,7 @@ def assert_applied_once(site, names=("local", "remote", "later")):
     assert len(site.simulator.runs("remote")) == 1
 
 
+@pytest.mark.extended
 def test_of_two_resumes_at_once_one_reattaches_and_the_other_is_refused(planwave, site, crash):
     crash(in_flight(site))
 
@@ -181,6 +182,7 @@ async def test_a_refusal_after_resume_is_not_asked_about_again(site):
     assert (rollout.outcomes, len(person.questions), site.applies("local")) == ({"local": "held"}, 1, 0)
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("ending", ["resume", "cancel"])
 async def test_no_secret_reaches_a_log_after_a_crash(planwave, site, crash, ending):
     secret, inherited = "hunter2-of-its-own", "hunter3-from-upstream"

@@ -52,6 +52,7 @@ class Pair:
         wait_until(lambda: not self._site.engines(), "the engine to end")
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(
     ("kind", "edited", "command", "nth"),
     [

@@ -68,6 +68,7 @@ def test_a_killed_rollout_is_resumed_to_success(planwave, site, fleet):
     assert site.holders() == []
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("sample", [WITH_WAVES, FORMAT_2], ids=lambda sample: sample.name)
 def test_a_killed_rollout_with_waves_still_owes_its_check(planwave, site, fleet, monkeypatch, sample):
     monkeypatch.setenv("PATH", str(terragrunt_binary().parent), prepend=os.pathsep)

@@ -16,6 +16,7 @@ from planwave.simulator import Script
 from tests.recovery.site import CONSENT, HELD_LOCK
 from tests.support import prefect_api as stored
 from tests.support.cli import COMMAND
+from tests.support.marks import first_then_extended
 from tests.support.rollouts import Person
 from tests.support.waiting import eventually, wait_until
 
@@ -103,7 +104,7 @@ WAYS = {
 }
 
 
-@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("way", first_then_extended(*WAYS))
 def test_every_way_of_stopping_takes_the_same_path(planwave, site, prefect_api, way):
     parked = Parked(site)
     rollout = planwave.start("apply", *ARGUMENTS)
@@ -182,6 +183,7 @@ def begin(planwave, crash, parked, alive):
     return rollout
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("alive", [True, False], ids=["alive", "dead"])
 def test_drain_lets_applies_finish_and_ends_the_rest(planwave, site, crash, alive):
     parked = Parked(site)

@@ -39,6 +39,7 @@ async def test_a_dead_holder_blocks_nobody_but_its_running_apply_is_waited_for(s
     assert site.simulator.runs("remote")[0].status == "discarded"
 
 
+@pytest.mark.extended
 async def test_an_unknown_apply_blocks_every_rollout_until_it_is_released(planwave, site, crash):
     states = site.state_server()
     backend = 'variable "key" {}\nterraform {\n  backend "local" { path = "${var.key}.tfstate" }\n}'

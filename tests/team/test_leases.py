@@ -165,6 +165,7 @@ async def test_a_runner_that_dies_in_an_apply_is_named_and_blocks_until_release(
     assert (await run(jobs.ben, 1)).outcomes == {"app": "applied"}
 
 
+@pytest.mark.extended
 async def test_another_clone_resumes_a_job_that_died_with_only_a_plan(jobs, tmp_path, bucket):
     jobs.set_up()
     jobs.start(person=Undecided(tmp_path / "approved"))
@@ -182,6 +183,7 @@ async def test_another_clone_resumes_a_job_that_died_with_only_a_plan(jobs, tmp_
     assert history_of(jobs.ben.home, "app")[1][0].commit == git(jobs.ben.folder, "rev-parse", "HEAD")
 
 
+@pytest.mark.extended
 async def test_a_job_that_slept_confirms_nothing_and_overwrites_nothing(jobs, tmp_path):
     jobs.set_up()
     jobs.gate.touch()
@@ -201,6 +203,7 @@ async def test_a_job_that_slept_confirms_nothing_and_overwrites_nothing(jobs, tm
     assert jobs.ben.record.workspace(key).success == success is not None
 
 
+@pytest.mark.extended
 async def test_an_apply_that_ends_late_does_not_pass_for_the_latest(jobs):
     jobs.set_up()
     jobs.start()
@@ -251,6 +254,7 @@ async def test_a_dead_job_is_cancelled_from_another_clone_and_its_apply_still_bl
     assert JOB["CI_JOB_URL"] in (await run(jobs.ben, 2)).rows["app"].reason
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("number", [1, 2], ids=["resume", "new rollout"])
 async def test_a_dead_jobs_remote_apply_is_followed_to_its_end(jobs, simulator, number):  # noqa: F811
     simulator.add_workspace("app", Script())
@@ -318,6 +322,7 @@ def test_silence_is_timed_on_the_observers_clock_if_the_store_tells_no_time(team
             ownership.make_sure()
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("is_edited", [False, pytest.param(True, marks=pytest.mark.extended)])
 async def test_another_clone_applies_again_only_what_was_edited(jobs, tmp_path, bucket, is_edited):
     jobs.team.push({"later/backend.tf": MODULE.replace("BUCKET", bucket.name).replace("KEY", "later")})
@@ -391,6 +396,7 @@ async def test_exec_takes_the_teams_lease_unless_it_only_reads(jobs, bucket, pla
     assert (await by_hand("apply", "-auto-approve", env=jobs.ana.env)).code == 3
 
 
+@pytest.mark.extended
 async def test_an_exec_whose_machine_dies_blocks_until_release(jobs):
     jobs.set_up()
     jobs.gate.touch()

@@ -19,6 +19,7 @@ def campaign(folder, *arguments):
     return json.loads(done.stdout)
 
 
+@pytest.mark.extended
 def test_a_few_schedules_keep_every_promise(tmp_path):
     found = campaign(tmp_path, "--schedules=4")
     assert found["problems"] == []

@@ -183,6 +183,7 @@ async def test_the_event_loop_makes_no_request_for_a_workspace(clones, bucket, m
     assert len([path for _, path in bucket.requests if "many0" in path]) <= 18
 
 
+@pytest.mark.extended
 async def test_results_that_could_not_be_sent_go_with_the_next_command(clones, bucket):
     ana, ben = clones
     home, hold = ana.home, asyncio.Event()

@@ -115,6 +115,7 @@ async def test_a_reader_that_was_merged_first_is_planned_and_held_for_review(ci)
     assert (merged.outcomes, merged.rows["app"].awaits_review) == ({"net": "applied", "app": "held"}, True)
 
 
+@pytest.mark.extended
 @both(SHARED)
 async def test_an_old_clone_does_not_undo_a_newer_commit(ci):
     ci.push([ci.entry("app", "app")], {"app": code("v1")})
@@ -138,8 +139,9 @@ async def test_a_late_job_does_not_apply_what_has_been_reverted(ci, changed):
     assert (held.outcome, f"newer commit {commits[2][:12]}" in held.reason) == ("held", True)
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("record", [SHARED])
-@pytest.mark.parametrize("canary_had", ["a variable", *extended(["an edit", "the same"])])
+@pytest.mark.parametrize("canary_had", ["a variable", "an edit", "the same"])
 async def test_a_resume_elsewhere_goes_on_only_with_what_the_canary_ran(ci, monkeypatch, tmp_path, canary_had):
     always = 'resource "terraform_data" "always" { triggers_replace = timestamp() }\n' * (canary_had == "the same")
     module = code("${var.image}", always + 'variable "image" { default = "unchecked" }\n')

@@ -1,5 +1,7 @@
 """Freezes and what runs where, from Prefect's UI alone."""
 
+import pytest
+
 from tests.flows.deployed.serving import outcomes
 from tests.support.modules import fleet_file, module
 
@@ -8,6 +10,7 @@ def fleet_page(run):
     return next(each["data"] for key, each in run.artifacts.items() if key.startswith("fleet-overview"))
 
 
+@pytest.mark.extended
 def test_a_deployment_freezes_and_each_run_shows_the_whole_fleet(served, folder):
     module(folder / "dev")
     module(folder / "prod")

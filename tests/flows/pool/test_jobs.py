@@ -156,6 +156,7 @@ async def test_an_apply_is_followed_without_its_runner_and_is_unknown_without_it
     assert sorted(ledger.read_text().split()) == ["lost", "orphan"]
 
 
+@pytest.mark.extended
 async def test_a_worker_that_comes_after_the_rollout_has_left_applies_nothing(rollout_of, launcher, fleet):
     module(fleet / "app")
     launcher.ignores = ("apply",)

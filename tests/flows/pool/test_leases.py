@@ -109,6 +109,7 @@ asyncio.run(main())
 """
 
 
+@pytest.mark.extended
 async def test_a_killed_holder_does_not_lock_out_its_own_resume(client, app, tmp_path):
     holder = await asyncio.create_subprocess_exec(sys.executable, "-c", HOLD_AND_DIE, tmp_path, app.identity)
     await holder.wait()

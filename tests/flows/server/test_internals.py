@@ -43,6 +43,7 @@ from tests.support.waiting import eventually
 REPOSITORY = Path(__file__).parents[3]
 
 
+@pytest.mark.extended
 def test_prefect_reads_the_environment_exactly_when_it_counts_as_loaded():
     script = """
 import os

@@ -24,6 +24,7 @@ def test_the_noted_revision_is_the_databases_and_the_newest_that_prefect_ships(p
     assert note.read_text() == stored == scripts.get_current_head()
 
 
+@pytest.mark.extended
 def test_event_queues_hold_a_burst_that_prefects_own_would_drop():
     script = """
 import asyncio

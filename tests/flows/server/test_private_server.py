@@ -109,6 +109,7 @@ def test_two_commands_share_a_very_first_start_behind_a_dead_proxy(start, tmp_pa
     assert [stored(each) for each in facts] == [(5, 5), (5, 5)]
 
 
+@pytest.mark.extended
 async def test_a_server_that_cannot_start_is_reported_with_its_log(tmp_path, monkeypatch):
     (tmp_path / "prefect.db").write_text("Not a database. " * 100)
     monkeypatch.setenv("PREFECT_HOME", str(tmp_path))

@@ -100,6 +100,7 @@ async def test_a_restart_keeps_the_uis_schedules_and_follows_the_fleet_file(serv
     assert [each["active"] for each in service.schedules.values()] == [False, False]
 
 
+@pytest.mark.extended
 async def test_a_deployment_that_lists_no_schedules_loses_only_numbered_ones(service):
     await service.start(NIGHTLY)
     service.call("PATCH", "", {"description": "As an earlier release left it."})
@@ -108,6 +109,7 @@ async def test_a_deployment_that_lists_no_schedules_loses_only_numbered_ones(ser
     assert set(service.schedules) == {"mine", "1-weekly"}
 
 
+@pytest.mark.extended
 async def test_a_start_marks_crashed_the_runs_whose_process_is_gone(service):
     await service.start()
     cases = {

@@ -59,6 +59,7 @@ def test_each_subcommand_gets_what_it_accepts_and_the_users_value_wins(pair, com
     assert run("app", "state", "rm", "terraform_data.main").code == 0
 
 
+@pytest.mark.extended
 def test_a_change_by_hand_is_looked_at_again_and_an_emptied_state_is_not_held(site, command):
     states = site.state_server()
     module(site.folder / "app", extra=BACKEND)
@@ -203,6 +204,7 @@ def test_a_saved_plan_is_told_from_a_flags_value(words, is_saved):
     assert EngineArguments(tuple(words.split())).applies_saved_plan is is_saved
 
 
+@pytest.mark.extended
 def test_prefect_is_not_imported(site):
     site.local("app")
     code = "import sys; from flows.cli.app import run; run(['exec', 'app', '--', 'show']); run(['outputs'])"

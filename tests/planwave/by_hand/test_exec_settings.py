@@ -1,8 +1,11 @@
 """`exec` and `outputs` with the shell's settings, and with a workspace that does not exist."""
 
+import pytest
+
 from tests.support.modules import fleet_file, module
 
 
+@pytest.mark.extended
 def test_only_an_apply_creates_the_workspace(site, command, monkeypatch):
     app = module(site.folder / "app")
     fleet_file(site.folder, [{"path": "app", "workspace": "eu"}])

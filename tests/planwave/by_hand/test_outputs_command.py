@@ -3,6 +3,8 @@
 import asyncio
 import shutil
 
+import pytest
+
 from planwave.simulator import Output
 from tests.support.modules import module
 
@@ -35,6 +37,7 @@ def test_both_backends_and_secrets_that_are_only_repeated(site, command):
     assert (unsure.code, unsure.rows["db"]["outputs"], unsure.rows["app"]["sensitive"]) == (1, None, ["n", "url"])
 
 
+@pytest.mark.extended
 def test_an_output_that_has_changed_by_hand_is_judged_again(site, command):
     site.local("db", extra=f'output "password" {{\n  value = "{SECRET}"\n  sensitive = true\n}}')
     site.local("app", extra='variable "p" {}\noutput "url" { value = "none" }', inputs={"p": "db.password"})

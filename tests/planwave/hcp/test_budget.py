@@ -42,6 +42,7 @@ async def roll_out(scene, count, concurrency):
     return runs
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("scene", [{"plan_seconds": 1.5, "apply_seconds": 1.5}], indirect=True)
 async def test_at_most_twelve_requests_a_workspace_and_nothing_kept(scene):
     for number in range(400):

@@ -5,6 +5,8 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 
+import pytest
+
 from planwave.hcp.api.jsonapi import JsonApiDocument
 from planwave.hcp.api.snapshot import Snapshot
 from planwave.hcp.api.status import RESTING_OR_PASSING, apply_status_of, locate
@@ -85,6 +87,7 @@ def drive(runs, classify):
     return Counter(finding for seed in range(runs) for finding in drive_one(seed, classify))
 
 
+@pytest.mark.extended
 def test_no_early_confirm_no_false_success_no_endless_wait():
     findings = drive(10_000, locate)
     endings = {"applied", "planned_and_finished", "errored", "discarded", "canceled", "policy_soft_failed"}

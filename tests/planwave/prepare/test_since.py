@@ -187,6 +187,7 @@ async def test_what_git_cannot_answer_is_bad_input(repository, tmp_path):
             await selection(fleet, ref)
 
 
+@pytest.mark.extended
 async def test_a_reader_runs_only_if_an_output_that_it_reads_changes(fleet):
     def network(version):
         module(fleet / "network", value=version, extra='output "name" { value = "main" }')

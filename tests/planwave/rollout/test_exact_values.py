@@ -129,6 +129,7 @@ async def test_null_is_passed_and_an_output_that_was_never_applied_is_not(pair):
     assert "has no output 'new'" in (await pair.roll_out("down")).row("down").reason
 
 
+@pytest.mark.extended
 async def test_an_output_that_becomes_null_is_planned_and_destroyed_as_null(pair):
     pair.write({"o": '"a"', "other": "1"})
     await pair.roll_out()

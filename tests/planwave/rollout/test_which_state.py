@@ -263,6 +263,7 @@ async def test_a_remote_state_that_is_gone_is_held(site, states, extra):
     assert states.states == {}
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("kind", ["local", "http"])
 async def test_a_destroyed_workspace_is_not_held(site, states, kind):
     def move_to(name):

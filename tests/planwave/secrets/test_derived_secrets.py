@@ -11,6 +11,7 @@ import shutil
 import pytest
 
 from tests.planwave.secrets.views import TOKEN, leaks, shown, write
+from tests.support.marks import first_then_extended
 from tests.support.modules import fleet_file
 from tests.support.units import LOCAL_STATES, dependency, terragrunt_binary, unit
 
@@ -75,7 +76,9 @@ CARRIERS = [
 ]
 
 
-@pytest.mark.parametrize("arrival", ["input", "state", "unforeseen state", "from_env", "env_command"])
+@pytest.mark.parametrize(
+    "arrival", first_then_extended("input", "state", "unforeseen state", "from_env", "env_command")
+)
 async def test_no_fragment_is_in_any_view(site, monkeypatch, arrival):
     chance = random.Random(arrival)
     secrets = ["-".join("".join(chance.choices("bcdfghjkqvwxz", k=8)) for _ in range(3)) for _ in range(2)]
@@ -205,6 +208,7 @@ async def test_a_part_that_is_cut_only_during_the_apply(site, monkeypatch):
     assert "got (sensitive)" in rollout.log("app") and not leaks(rollout, "opensesame")
 
 
+@pytest.mark.extended
 async def test_a_part_stays_secret_downstream_of_a_workspace_that_is_only_read(site):
     upstream(site, "user opensesame")
     write(site / "mid", TOKEN + 'output "word" { value = split(" ", var.token)[1] }')
@@ -217,6 +221,7 @@ async def test_a_part_stays_secret_downstream_of_a_workspace_that_is_only_read(s
     assert rollout.outcomes == {"app": "applied"} and not leaks(rollout, "opensesame")
 
 
+@pytest.mark.extended
 async def test_a_unit_cuts_a_dependencys_secret_and_so_does_its_module(site):
     upstream(site / "modules", "opensesame swordfish")
     code = """

@@ -52,6 +52,7 @@ async def test_what_depends_on_the_command_is_evaluated_for_the_apply(fleet, liv
     assert (await rolled(fleet, select=["live/source"])).outcomes == {"live/source": "no_changes"}
 
 
+@pytest.mark.extended
 async def test_the_extra_arguments_of_the_apply_count_and_not_those_of_the_plan(fleet, live):
     (live / "real.tfvars").write_text('up = "real"')
     file = 'required_var_files = ["${get_terragrunt_dir()}/../real.tfvars"]'
@@ -69,6 +70,7 @@ async def test_the_extra_arguments_of_the_apply_count_and_not_those_of_the_plan(
     assert {got(fleet, name.removeprefix("live/")) for name in done.outcomes} == {"real"}
 
 
+@pytest.mark.extended
 async def test_a_destroy_gets_the_arguments_of_a_destroy(fleet, live):
     module(fleet / "modules" / "base", extra='resource "terraform_data" "kept" {}')
     only_main = extra("a", ["destroy"], 'arguments = ["-target=terraform_data.main"]')
@@ -82,6 +84,7 @@ async def test_a_destroy_gets_the_arguments_of_a_destroy(fleet, live):
     ]
 
 
+@pytest.mark.extended
 async def test_a_plan_that_a_hook_outdates_is_made_again_and_a_new_time_outdates_none(fleet, live):
     (fleet / "write").write_text("echo 'up = \"real\"' > hook.auto.$1")
     unit(
@@ -138,6 +141,7 @@ def test_which_hooks_would_give_the_plan_other_files(tmp_path, commands, script,
     assert bool(hook_problem(UnitSpec(config_files=(tmp_path / "terragrunt.hcl",)), rendered, command)) == is_refused
 
 
+@pytest.mark.extended
 async def test_whoever_cannot_prepare_an_apply_may_plan_but_not_with_a_stand_in(fleet, live):
     denied = 'locals { login = get_terraform_command() == "apply" ? run_cmd("false") : "" }\n'
     unit(live / "same", READER, denied + "inputs = { up = 1 }")

@@ -51,6 +51,7 @@ async def test_an_unchanged_unit_takes_one_process_and_changed_knows_its_files(f
         file.unlink() if before is None else file.write_text(before)
 
 
+@pytest.mark.extended
 async def test_a_remote_source_with_generated_code_hooks_arguments_and_a_provider(fleet, live, mirror, monkeypatch):
     monkeypatch.setenv("TF_CLI_CONFIG_FILE", str(mirror))
     repository = fleet.parent / "repository"
@@ -135,6 +136,7 @@ async def test_sensitive_outputs_and_inputs_are_masked_wherever_they_are_printed
     assert not any(secret.encode() in kept for secret in secrets)
 
 
+@pytest.mark.extended
 async def test_terragrunt_can_neither_hide_nor_repeat_a_failure(fleet, live):
     applies = fleet / "applies"
     module(fleet / "modules" / "failing", run=f"echo ran >> {applies}; false")
@@ -155,6 +157,7 @@ async def test_terragrunt_can_neither_hide_nor_repeat_a_failure(fleet, live):
     assert {path.stem for path in (fleet / "states").glob("*.tfstate")} == {"ignoring", "after"}
 
 
+@pytest.mark.extended
 async def test_prevent_destroy_and_the_shell_cannot_be_got_round(fleet, live, monkeypatch):
     unit(live / "net", BASE, "prevent_destroy = true")
     monkeypatch.setenv("TG_ALL", "true")
@@ -180,6 +183,7 @@ async def test_a_destroy_runs_the_hooks_for_destroy_and_not_those_for_apply(flee
     assert json.loads((fleet / "states" / "net.tfstate").read_text())["resources"] == []
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("where", ["engine", "hook"])
 async def test_a_cancel_sends_one_interrupt_to_what_is_running(fleet, live, where):
     wait, after = blocked_until(fleet / "gate", say="now-$((1+1))"), fleet / "after"

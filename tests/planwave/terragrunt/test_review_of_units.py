@@ -2,6 +2,8 @@
 
 import shutil
 
+import pytest
+
 from tests.recovery.site import Rollout
 from tests.support.modules import fleet_file
 from tests.support.units import unit
@@ -10,6 +12,7 @@ NO_CONSENT = {"auto_approve": False, "allow_deletes": False}
 HOOK = 'after_hook "notify" {\n commands = ["apply"]\n execute = ["sh", "${get_terragrunt_dir()}/notify.sh"]\n}\n'
 
 
+@pytest.mark.extended
 async def test_units_meet_the_policies_and_a_review_binds_their_hooks_in_another_clone(fleet, live, tmp_path):
     for name in ("same", "edited", "denied"):
         (unit(live / name, "../../modules/base", terraform=HOOK) / "notify.sh").write_text("true")

@@ -1,9 +1,12 @@
 import json
 
+import pytest
+
 from tests.support.modules import fleet_file, module
 from tests.support.units import rolled, unit
 
 
+@pytest.mark.extended
 async def test_a_set_reaches_a_units_untyped_variable(fleet, live):
     module(fleet / "net", extra='output "ids" { value = toset(["a"]) }')
     module(fleet / "modules" / "untyped", extra='variable "ids" {}\noutput "ids" { value = var.ids }')

@@ -17,6 +17,7 @@ async def test_a_var_file_in_the_shell_is_refused_though_nothing_else_has_change
             await rolled(fleet, changed=changed)
 
 
+@pytest.mark.extended
 async def test_a_unit_takes_ordinary_habits_and_refuses_the_rest(fleet, live, monkeypatch):
     source = module(fleet / "modules" / "plain")
     unit(live / "net", source)

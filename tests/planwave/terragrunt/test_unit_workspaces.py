@@ -54,6 +54,7 @@ async def test_a_dependency_is_read_in_the_workspace_that_the_fleet_gives_it(fle
     assert states(app)["dev"]["outputs"]["got"]["value"] == "default"
 
 
+@pytest.mark.extended
 async def test_a_workspace_selected_by_hand_is_not_taken_for_an_empty_state(fleet, live):
     unit(live / "net", BASE)
     for_some = 'mock_outputs_allowed_terraform_commands = ["apply", "workspace"]'
@@ -64,6 +65,7 @@ async def test_a_workspace_selected_by_hand_is_not_taken_for_an_empty_state(flee
     assert (await rolled(fleet, "destroy", select=["live/app"])).outcomes == {"live/app": "failed"}
 
 
+@pytest.mark.extended
 async def test_a_plan_is_not_applied_in_a_workspace_that_a_hook_selects_after_it(fleet, live):
     net = unit(live / "net", BASE, terraform=hook("before", ["apply"], "tofu workspace select -or-create dev"))
 

@@ -45,6 +45,7 @@ async def test_local_execution_keeps_its_state_on_the_service(each, served, bloc
     assert not served.runs("billing") and not (workspace.spec.path / "terraform.tfstate").exists()
 
 
+@pytest.mark.extended
 async def test_a_prefix_gains_no_workspace_from_a_slip(either, served):
     code = module(served, 'backend "remote"').replace('name = "billing"', 'prefix = "app-"')
     for name in ("eu", "us"):

@@ -238,6 +238,7 @@ async def test_a_kill_and_a_resume_apply_the_code_once(site, point):
     assert (rollout.outcomes, site.ran(), site.default()) == ({"a": "applied"}, [NEW], NEW)
 
 
+@pytest.mark.extended
 @on("otf")
 async def test_a_kill_and_a_cancel_leave_the_earlier_code_as_the_default(site):
     site.add("a")
@@ -326,6 +327,7 @@ MONOREPO = {
 }
 
 
+@pytest.mark.extended
 async def test_workspaces_share_an_archive_but_each_has_its_own_sources(site):
     for name in "ab":
         site.add(name, working_directory=f"stacks/{name}")

@@ -65,6 +65,7 @@ def estate(tmp_path):
     return Estate(tmp_path)
 
 
+@pytest.mark.extended
 async def test_a_key_made_from_a_fleet_variable_is_ordered(estate):
     estate.module("app", reads="-", path="../net-${var.env}/terraform.tfstate", extra='variable "env" {}')
     estate.module("net-dev")
@@ -107,6 +108,7 @@ async def test_a_reader_follows_its_upstream_from_first_plan_to_destroy(estate):
     assert (estate.folder / "destroyed").read_text().split() == ["app", "net"]
 
 
+@pytest.mark.extended
 async def test_a_chain_of_states_that_do_not_exist_yet(estate):
     estate.module("a", reads="b")
     estate.module("b", reads="c")
@@ -152,6 +154,7 @@ async def test_a_reader_whose_address_only_the_apply_knows_goes_last(estate):
     assert estate.value("app") == "v2"
 
 
+@pytest.mark.extended
 async def test_what_cannot_be_ordered_ends_with_a_reason(estate):
     estate.module("a")
     estate.module("b")

@@ -106,6 +106,7 @@ async def test_what_is_no_longer_generated_goes_and_all_else_stays(fleet, live):
     assert (app / "terraform.tfstate").read_text() == "mine"
 
 
+@pytest.mark.extended
 async def test_a_remote_template_is_fetched_again_beside_the_state(fleet, live):
     path = "values = { up = md5(get_terragrunt_dir()) }"
     stack(live, block("app", f"git::file://{fleet}//units/reader", path))
@@ -123,6 +124,7 @@ async def test_a_remote_template_is_fetched_again_beside_the_state(fleet, live):
     assert app.unit.rendered.inputs == {"up": hashlib.md5(str(live).encode()).hexdigest()}
 
 
+@pytest.mark.extended
 async def test_a_running_rollout_keeps_its_files(fleet, live):
     stack(live, block("app", "../units/reader", 'values = { up = "one" }'))
     rollout = await FleetRollout(fleet, "plan").run()

@@ -111,6 +111,7 @@ async def test_a_chain_goes_from_nothing_to_applied_in_another_clone_with_one_re
     }
 
 
+@pytest.mark.extended
 async def test_a_replacement_that_a_pending_value_forces_may_not_happen(tmp_path, tofu):
     fleet = chain(tmp_path, tofu, "remote state")
     await rolled(fleet)
@@ -124,6 +125,7 @@ async def test_a_replacement_that_a_pending_value_forces_may_not_happen(tmp_path
     assert set((await approved(fleet)).outcomes.values()) == {"applied"}
 
 
+@pytest.mark.extended
 async def test_a_reader_of_known_values_gets_an_ordinary_plan_also_in_a_child_module(tmp_path, tofu):
     write(tmp_path / "a", 'output "name" { value = toset(["a"]) }')
     write(tmp_path / "b", 'output "name" { value = toset(["b"]) }')
@@ -297,6 +299,7 @@ async def test_policies_judge_the_preview_and_the_real_plan(tmp_path, tofu):
     assert (await approved(fleet)).rows["app"].reason == "denied by the policy late:\npreview false"
 
 
+@pytest.mark.extended
 async def test_a_pending_secret_and_the_one_that_it_replaces_stay_hidden(tmp_path, tofu):
     write(
         tmp_path / "network",

@@ -128,6 +128,7 @@ async def test_a_plan_from_another_folder_has_its_providers_work_there(either, f
     assert json.loads(shown["output_changes"]["a"]["after"])["cwd"] == str(shadow)
 
 
+@pytest.mark.extended
 async def test_a_schema_that_depends_on_a_variable_is_not_given_to_a_workspace_without_it(either, fake, monkeypatch):
     await either.plan(either.run(either.workspace(PROBE)))
     monkeypatch.delenv("FAKE_TOKEN")
@@ -196,7 +197,8 @@ async def test_a_provider_that_wants_to_be_asked_for_its_schema_is_left_to_the_e
     assert not served(run)
 
 
-@pytest.mark.parametrize("is_remote", [True, *extended([False])])
+@pytest.mark.extended
+@pytest.mark.parametrize("is_remote", [True, False])
 async def test_a_type_that_only_the_state_has_is_destroyed_by_a_stock_apply(either, states, is_remote):
     backend, spec = (BACKEND, {"backend_config": states.config()}) if is_remote else ("", {"workspace": "blue"})
     await either.apply(either.run(either.workspace(backend + PET + 'resource "random_uuid" "b" {}', **spec)))
@@ -205,6 +207,7 @@ async def test_a_type_that_only_the_state_has_is_destroyed_by_a_stock_apply(eith
     assert served(run) == ["plan", "show"]
 
 
+@pytest.mark.extended
 async def test_a_type_that_the_state_gains_before_the_plan_has_its_lock_costs_no_attempt(either, monkeypatch):
     await either.apply(either.run(either.workspace(PET + 'resource "random_uuid" "b" {}')))
     earlier, local_state = [b""], needs.local_state
@@ -214,6 +217,7 @@ async def test_a_type_that_the_state_gains_before_the_plan_has_its_lock_costs_no
     assert served(run) == ["plan", "plan-again", "show"]
 
 
+@pytest.mark.extended
 async def test_units_are_planned_with_the_cache_and_applied_without(cached, tofu, tmp_path, monkeypatch):
     ran, sweep = [], Process.sweep_afterwards
     monkeypatch.setattr(Process, "sweep_afterwards", lambda self: ran.append(self.folder.name) or sweep(self))
@@ -275,6 +279,7 @@ def test_a_version_is_allowed_only_beyond_doubt(tmp_path, code, allows):
     assert is_allowed(package, [tmp_path], tofu_files=True) is allows
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("why", ["switched off", "small", "wrapper", "TF_LOG", "dev_overrides", "no room"])
 async def test_the_stock_path_runs_with_no_word(cached, tofu, tmp_path, monkeypatch, why):
     workspace = cached.workspace(PET, env={"TF_LOG_PROVIDER": "error"} if why == "TF_LOG" else {})
@@ -345,7 +350,8 @@ def test_a_schema_is_kept_once_in_whatever_order_a_provider_lists_it():
     assert schemas.in_order(SCHEMA, b"".join(reversed(entries))) == b"".join(entries)
 
 
-@pytest.mark.parametrize("seed", first_then_extended(*range(8)))
+@pytest.mark.extended
+@pytest.mark.parametrize("seed", range(8))
 async def test_a_seed_of_the_campaign(cached, tmp_path, monkeypatch, seed):
     monkeypatch.setenv("TF_CLI_CONFIG_FILE", str(mirror_config(SMALL_PROVIDERS)))
     assert await Campaign(tmp_path).try_seed(seed) is None

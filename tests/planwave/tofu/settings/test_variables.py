@@ -8,7 +8,6 @@ from planwave.model.backend import StopLevel
 from planwave.options import Overrides
 from planwave.vocabulary import Output
 from tests.support.engines import engine_binary
-from tests.support.marks import first_then_extended
 
 
 def echoing(**declarations):
@@ -151,7 +150,8 @@ async def test_an_ephemeral_variable_is_given_again_to_the_apply(either):
     assert "Apply complete!" in run.log
 
 
-@pytest.mark.parametrize("release", first_then_extended("tofu-1.11.5", "tofu-1.9.1"))
+@pytest.mark.extended
+@pytest.mark.parametrize("release", ["tofu-1.11.5", "tofu-1.9.1"])
 async def test_encrypted_state_and_plans(bench, release):
     bench.use(engine_binary(release))
     code = """

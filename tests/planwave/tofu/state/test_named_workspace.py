@@ -102,6 +102,7 @@ async def test_a_slip_is_found_though_its_upstream_is_empty(fleet, tofu):
     assert "'eu' does not exist" in (await rolled(fleet, "destroy")).rows["app"].reason
 
 
+@pytest.mark.extended
 async def test_the_review_of_a_preview_approves_the_apply(fleet, tofu, with_providers):
     module(fleet / "app" / "child")
     module(fleet / "app", extra=LOCAL + 'module "child" { source = "./child" }\nresource "random_pet" "a" {}')
