@@ -1,7 +1,5 @@
 # Each target does its own set-up, and needs only Python 3.11 or later.
-# The system's comes first if it will do: it is built with profile-guided optimization, as pyenv's by default is not.
-SUITS := -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))'
-PYTHON ?= $(shell /usr/bin/python3 $(SUITS) 2>/dev/null && echo /usr/bin/python3 || echo python3)
+PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 # Four processes keep two cores busy, as many tests wait for a server or the simulator.
