@@ -39,8 +39,11 @@ def entries_about(workspace: str) -> Iterator[None]:
 def introduce(prepared: PreparedRollout, journal: Journal, url: str | None, hooks: Hooks) -> None:
     options, size = prepared.spec.options, len(prepared.spec.entries)
     verb = "Resuming" if journal.exists else "Starting"
-    hooks.log([LogLine(f"{verb} rollout {journal.id}: {options.operation} {size} workspace{'s' * (size != 1)}")])
-    for backend in prepared.backends.values():
+    work = f"{options.operation} {size} workspace{'s' * (size != 1)}"
+    if (step := prepared.spec.config.step) and step.to_check:
+        work = f"check wave {step.wave}"
+    hooks.log([LogLine(f"{verb} rollout {journal.id}: {work}")])
+    for backend in prepared.backends.values() if size else ():
         hooks.say(backend.describe())
     if url:
         hooks.say(f"In Prefect: {url}")

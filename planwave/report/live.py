@@ -53,7 +53,8 @@ class View(Observer):
         if self._verbosity > Verbosity.QUIET:
             size = count(len(report.workspaces), "workspace")
             what = f"rollback of {report.rollback_of}" if report.rollback_of else report.operation
-            self._show([[(f"Rollout {report.rollout_id}: {what}, {size}", "bold")]])
+            work = f": {what}, {size}" if report.workspaces else ""
+            self._show([[(f"Rollout {report.rollout_id}{work}", "bold")]])
 
     def changed(self, row: Row) -> None:
         news = _describe(row, self._operation)

@@ -13,6 +13,7 @@ from planwave.checks.rules.review import unreviewed_among
 from planwave.errors import RecordError
 from planwave.model.backend import Backend
 from planwave.model.report import ApprovalKind, Report, Status
+from planwave.plan import Action
 from planwave.record.owners import TIMES
 from planwave.record.rollout_documents import Header
 from planwave.record.rollouts import Journal, make_report
@@ -255,6 +256,7 @@ class RolloutRunner:
             outcome,
             declined=outcome is Outcome.HELD and is_refused,
             keeps_place=outcome is Outcome.NO_CHANGES and recorder.row.keeps_a_new_setting,
+            adds_outputs=any(each.is_output and each.action is Action.CREATE for each in recorder.row.resources),
         )
 
     def _abandon_if_stopped(self) -> None:

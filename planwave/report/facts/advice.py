@@ -82,6 +82,8 @@ def steps_for(report: Report, place: Place) -> Iterator[Step]:
         yield Step("Approve the held plans yourself", COPY, flags={"auto-approve": (), "approve-from": ()})
     elif ending is Ending.AWAITS_REVIEW:
         yield Step("Approve the held plans at the prompt, and go on", "resume", report.rollout_id)
+    elif ending is Ending.CHECK_FAILED and not rows:  # a step of `promote`, which has nothing to resume
+        yield Step("Fix the code or the check, then promote again", "promote")
     elif ending is Ending.CHECK_FAILED and report.operation is Operation.APPLY:
         yield Step("Fix the code or the check, then continue; the canaries go first", "resume", report.rollout_id)
         if any(row.outcome is Outcome.APPLIED for row in rows):

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from planwave.model.report import CheckResult, Report, Row, Status
+from planwave.model.report import ApprovalKind, CheckResult, Report, Row, Status
 from planwave.vocabulary import Operation, Outcome
 from planwave.wording.text import some
 
@@ -18,6 +18,7 @@ class Ending(StrEnum):
     SUCCEEDED = "succeeded"
     DRIFTED = "drifted"
     AWAITS_REVIEW = "awaits_review"
+    DECLINED = "declined"
     CHECK_FAILED = "check_failed"
     FAILED = "failed"
     PAUSED = "paused"
@@ -36,6 +37,8 @@ def ending_of(report: Report) -> Ending:
     if failed_checks(report):
         return Ending.CHECK_FAILED
     troubled = [row for row in rows if row.outcome and row.outcome.is_failure]
+    if _declined_names(report) and all(row.outcome is Outcome.HELD for row in troubled):
+        return Ending.DECLINED
     return Ending.AWAITS_REVIEW if troubled and all(map(awaits_review, troubled)) else Ending.FAILED
 
 
@@ -48,6 +51,8 @@ def explain(report: Report) -> str:
         case Ending.AWAITS_REVIEW:
             names = [row.name for row in rows if awaits_review(row)]
             return f"Nothing failed. Held until somebody has reviewed the plans: {some(names, 5)}."
+        case Ending.DECLINED:
+            return f"Held because their plans were not approved: {some(_declined_names(report), 5)}."
         case Ending.CHECK_FAILED if report.operation is Operation.APPLY:
             names = [name for check in failed_checks(report) for name in check.workspaces]
             if report.rollback and report.rollback.status is Status.SUCCEEDED:
@@ -59,6 +64,11 @@ def explain(report: Report) -> str:
 
 def awaits_review(row: Row) -> bool:
     return row.outcome is Outcome.HELD and row.awaits_review
+
+
+def _declined_names(report: Report) -> list[str]:
+    held = [row for row in report.workspaces if row.outcome is Outcome.HELD]
+    return [row.name for row in held if row.approval is ApprovalKind.DECLINED]
 
 
 def drifted_names(report: Report) -> list[str]:

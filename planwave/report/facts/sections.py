@@ -103,7 +103,7 @@ def list_sections(report: Report, summary: Summary, *, with_values: bool, place:
     latest = report.latest_checks
     unpassed = [check for check in latest if not check.passed and report.status is not Status.SUCCEEDED]
     earlier = [check for check in report.checks if not check.passed and check not in unpassed]
-    is_waiting = ending_of(report) in (Ending.AWAITS_REVIEW, Ending.PAUSED)
+    is_waiting = ending_of(report) in (Ending.AWAITS_REVIEW, Ending.DECLINED, Ending.PAUSED)
     unpreviewed = group_by_reason([row for row in rows if not row.is_preview], Outcome.DEFERRED)
     return Sections(
         trouble=[

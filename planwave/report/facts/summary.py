@@ -20,8 +20,17 @@ _SHOWN: dict[tuple[Operation, str], str] = {
     (Operation.DESTROY, Outcome.APPLIED): "destroyed",
     (Operation.DESTROY, Phase.APPLYING): "destroying",
 }
-_VERDICTS = {Ending.AWAITS_REVIEW: "awaits review", Ending.CHECK_FAILED: "failed its check"}
-_TONES: dict[Ending, str] = {Ending.DRIFTED: _DRIFTED, Ending.AWAITS_REVIEW: Outcome.HELD, Ending.PAUSED: "paused"}
+_VERDICTS = {
+    Ending.AWAITS_REVIEW: "awaits review",
+    Ending.CHECK_FAILED: "failed its check",
+    Ending.DECLINED: "left plans out",
+}
+_TONES: dict[Ending, str] = {
+    Ending.DRIFTED: _DRIFTED,
+    Ending.AWAITS_REVIEW: Outcome.HELD,
+    Ending.DECLINED: Outcome.HELD,
+    Ending.PAUSED: "paused",
+}
 _SETBACKS = (Outcome.FAILED, Outcome.UNKNOWN, Outcome.HELD, Outcome.SKIPPED, Outcome.CANCELLED)
 
 
@@ -144,6 +153,8 @@ def describe_status(report: Report) -> str:
     if (ending := ending_of(report)) is Ending.DRIFTED:
         return "Drift found"
     words = f"{'Rollback' if report.rollback_of else report.operation.capitalize()} {_VERDICTS.get(ending, ending)}"
+    if report.checks and not report.workspaces and ending in (Ending.SUCCEEDED, Ending.CHECK_FAILED):
+        words = "Check passed" if ending is Ending.SUCCEEDED else "Check failed"  # all that `promote` had to do
     is_undone = report.rollback and report.rollback.status is Status.SUCCEEDED
     return f"{words} and was rolled back" if is_undone else words
 
@@ -156,7 +167,8 @@ def tone_of(report: Report) -> str:
 def _title(report: Report) -> str:
     drifted = len(drifted_names(report)) if report.status is Status.SUCCEEDED else 0
     share = f"{drifted:,} of " if drifted else ""
-    title = f"{describe_status(report)}: {share}{count(len(report.workspaces), 'workspace')}"
+    size = len(report.workspaces) or len({name for check in report.checks for name in check.workspaces})
+    title = f"{describe_status(report)}: {share}{count(size, 'workspace')}"
     if report.started_at and report.finished_at:
         title += f" in {format_duration((report.finished_at - report.started_at).total_seconds())}"
     return title

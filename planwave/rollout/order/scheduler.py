@@ -197,12 +197,18 @@ class Scheduler:
         return name in self.failed or self._unreviewed.get(name, False)
 
     def finish(
-        self, name: str, outcome: Outcome, *, declined: bool = False, keeps_place: bool = False
+        self,
+        name: str,
+        outcome: Outcome,
+        *,
+        declined: bool = False,
+        keeps_place: bool = False,
+        adds_outputs: bool = False,
     ) -> dict[str, str]:
         """Returns the workspaces that can now never start, each with the reason.
 
         One that was `declined`, by a person or for want of a canary, has not failed. `keeps_place` is for a canary
-        whose plan had no changes, as only a setting changed.
+        whose plan had no changes, as only a setting changed. `adds_outputs` says that its plan creates an output.
         """
         self._record(name, outcome, keeps_place=keeps_place)
         # A run that somebody else interrupted has proved nothing, least of all as a canary.
@@ -210,7 +216,7 @@ class Scheduler:
         if is_failure and not (declined or self._is_passed_over(name)):
             self.failed.add(name)
         skipped = {}
-        if outcome.is_success or (self._is_passed_over(name) and not self._unreviewed[name]):
+        if outcome.is_success or self._lets_followers_by(name, adds_outputs=adds_outputs):
             for follower in self._followers[name]:
                 self._waits_for[follower].discard(name)
                 self._offer(follower)
@@ -247,6 +253,12 @@ class Scheduler:
     def _is_passed_over(self, name: str) -> bool:
         """No approval could have reached it, so its end says nothing about the change that was reviewed."""
         return name in self._unreviewed and self.outcomes.get(name) in (Outcome.HELD, Outcome.FAILED)
+
+    def _lets_followers_by(self, name: str, *, adds_outputs: bool) -> bool:
+        """Followers that no review covers are planned only to be shown, and would fail for want of a new output."""
+        if not self._is_passed_over(name) or self._unreviewed[name]:
+            return False
+        return not adds_outputs or any(each not in self._unreviewed for each in reachable(self._followers, [name]))
 
     def _uses_a_place(self, name: str) -> bool:
         if name in self._with_new_settings:

@@ -18,7 +18,7 @@ from planwave.rollout.promotion_step import PromotionStep, TooEarly
 from planwave.rollout.recorder import WorkspaceRecorder
 from planwave.rollout.spec import RolloutSpec
 from planwave.rollout.waves import Waves, led_by
-from planwave.vocabulary import Operation, Outcome
+from planwave.vocabulary import Confirmer, Operation, Outcome
 from planwave.wording.durations import format_duration
 from planwave.wording.text import some
 
@@ -117,7 +117,7 @@ class WaveGate:
             while True:
                 names = [*self._waiting, *self.scheduler.upcoming]
                 verdicts = [await self._verdict(name, has_changes=name in self._waiting) for name in names]
-                if not (due := [each for verdict in verdicts for each in verdict.due]):
+                if not (due := await self._worth_waiting_for(dict(zip(names, verdicts, strict=True)))):
                     break
                 if objection := await self._pass_first(due):
                     return objection
@@ -127,6 +127,18 @@ class WaveGate:
         if ended and ended[-1][0] < self.scheduler.wave and not self._waiting:
             self._say(f"Wave {ended[-1][0]} is done; starting wave {self.scheduler.wave}.")
         return None
+
+    async def _worth_waiting_for(self, verdicts: Mapping[str, Verdict]) -> list[Due]:
+        """Not a soak that a freeze outlasts. Should the freeze be lifted, the workspace's plan brings it back here."""
+        options, freezes, now = self._spec.options, self._spec.config.freezes, datetime.now(UTC)
+        due = [(name, each) for name, verdict in verdicts.items() for each in verdict.due]
+        soaks = {name: each.soak_ends for name, each in due if each.soak_ends and each.soak_ends > now}
+        if soaks and not options.bypass and options.confirmer in (Confirmer.PLANWAVE, Confirmer.PERSON):
+            unplanned = [self._spec.workspaces[name] for name in soaks if name not in self._waiting]
+            frozen = await freezes.record.call(freezes.of, unplanned)
+            held = {name for name in frozen if any(not it.until or it.until > soaks[name] for it in frozen[name])}
+            due = [(name, each) for name, each in due if name not in held]
+        return [each for _, each in due]
 
     async def objection_at_the_end(self) -> str | None:
         """No wave follows the last, so only a soak or a check that is written for it is due."""
