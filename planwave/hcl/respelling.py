@@ -11,9 +11,10 @@ from planwave.hcl.errors import HclSyntaxError
 
 _MAX_TEMPLATE_DEPTH = 100  # the grammar's scanner keeps its stack in a buffer of a fixed size
 _NAME = rb"[A-Za-z_\x80-\xff][\w\x80-\xff-]*+"
+# Groups repeat as `(?>(?:...)*)`, since before Python 3.11.5 `(?:...)*+` keeps the text of a turn that failed.
 _TOKEN = re.compile(
-    rb"""(?: [A-Za-z_][\w-]*+(?![\x80-\xff]|\s*::) | [ \t\n=,?+*%&|>~]++ | \r\n | \d++(?!\.?\d*[eE][+-]?\d)
-           | != | <(?!<) | /(?![/*]) | :(?!:) | \.(?!\s+\*) )*+
+    rb"""(?>(?: [A-Za-z_][\w-]*+(?![\x80-\xff]|\s*::) | [ \t\n=,?+*%&|>~]++ | \r\n | \d++(?!\.?\d*[eE][+-]?\d)
+           | != | <(?!<) | /(?![/*]) | :(?!:) | \.(?!\s+\*) )*)
     (?: (?P<string>"[^"\\$%\n]*+") | (?P<splat>\[\s*\*\s*\]|\.\s+\*) | (?P<open>[{(\[]) | (?P<close>[})\]])
       | (?P<comment>(?:\#|//)[^\n]*+|/\*.*?\*/) | (?P<quote>") | (?P<heredoc><<-?(?P<marker>NAME)\r?\n)
       | (?P<sign>[-!]) | (?P<number>\d+\.?\d*[eE][+-]?\d+) | (?P<name>NAME(?:\s*::\s*NAME)*) | (?P<end>\Z)
@@ -21,9 +22,11 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _NO_SEQUENCE = rb"\$\$\{|%%\{|[$%](?!\{)"
-_QUOTED_TEXT = re.compile(rb'(?:[^"\\$%\n]++|\\[nrt"\\]|\\u[0-9a-fA-F]{4}|\\U[0-9a-fA-F]{8}|' + _NO_SEQUENCE + rb")*+")
-_HEREDOC_TEXT = re.compile(rb"(?:[^$%\n]++|" + _NO_SEQUENCE + rb")*+")
-_FOR = re.compile(rb"(?:\s|(?:#|//)[^\n]*+|(?>/\*.*?\*/))*+for(?![\w\x80-\xff-])", re.DOTALL)
+_QUOTED_TEXT = re.compile(
+    rb'(?>(?:[^"\\$%\n]++|\\[nrt"\\]|\\u[0-9a-fA-F]{4}|\\U[0-9a-fA-F]{8}|' + _NO_SEQUENCE + rb")*)"
+)
+_HEREDOC_TEXT = re.compile(rb"(?>(?:[^$%\n]++|" + _NO_SEQUENCE + rb")*)")
+_FOR = re.compile(rb"(?>(?:\s|(?:#|//)[^\n]*+|(?>/\*.*?\*/))*)for(?![\w\x80-\xff-])", re.DOTALL)
 _CLOSERS = dict(zip(b"{([", b"})]", strict=True))
 
 

@@ -9,7 +9,9 @@ from planwave.hcl.errors import EvaluationError, NotEvaluated
 from planwave.hcl.values import Value, join_texts, to_integer, to_list, to_string
 
 _VERB = re.compile(r"%(?:%|(0?)([1-9]\d?)?([sdv]))|%")
-_SHARED_REGEX = re.compile(r"(?:\\[dDwWsS]|\\[^\w\s]|\(\?:|\((?!\?)|\[(?![:\[])|\{\d{1,2}(?:,\d{0,2})?\}|[^\\(\[{])*+")
+_SHARED_REGEX = re.compile(
+    r"(?>(?:\\[dDwWsS]|\\[^\w\s]|\(\?:|\((?!\?)|\[(?![:\[])|\{\d{1,2}(?:,\d{0,2})?\}|[^\\(\[{])*)"
+)
 _UNSAFE_REGEX = re.compile(r"\)[*+{]|[*+?}]\+|\[\^?\]|--|&&|~~|\|\|")
 _MAX_BACKTRACKING = 10**6
 _SPACES = " \t\n\v\f\r\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
