@@ -5,7 +5,7 @@ INSTALLED := .venv/.installed
 # Four processes keep two cores busy, as many tests wait for a server or the simulator.
 PYTEST := $(BIN)/pytest -n 4 --dist loadgroup -o tmp_path_retention_count=1
 
-.PHONY: demo test test-extended test-all lint bench reference install
+.PHONY: demo test test-extended lint bench reference install
 
 demo: $(INSTALLED)
 	$(BIN)/planwave demo $(ARGS)
@@ -15,9 +15,6 @@ test: $(INSTALLED)
 
 test-extended: $(INSTALLED)
 	$(PYTEST) -m extended $(ARGS)
-
-test-all: $(INSTALLED)
-	$(PYTEST) $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
