@@ -29,7 +29,7 @@ def _line(entry: HistoryEntry) -> Line:
     return [
         f"{entry.at.astimezone(UTC):%Y-%m-%d %H:%M:%S}" if entry.at else "",
         entry.rollout_id,
-        entry.operation,
+        "rollback" if entry.rollback_of else entry.operation,
         (entry.commit or "")[:12] + (" (dirty)" if entry.dirty else ""),
         entry.started_by or "",
         entry.approval or "",

@@ -121,4 +121,5 @@ def _note(row: Standing) -> str:
     others = [each for each in Status if each in row.statuses and each not in (first, Status.CURRENT)]
     details = row.statuses | {Status.BEHIND: ""}  # its files would bury what matters more
     notes = [": ".join(filter(None, (in_words(each), details[each]))) for each in others]
-    return "; ".join(filter(None, (row.statuses[first], *notes, row.bypass and f"--bypass: {row.bypass}")))
+    how = row.rollback_of and f"rollback of {row.rollback_of}", row.bypass and f"--bypass: {row.bypass}"
+    return "; ".join(filter(None, (row.statuses[first], *notes, *how)))

@@ -64,6 +64,7 @@ class Standing(BaseModel):
     applied_by: str | None = None
     rollout_id: str | None = None
     bypass: str | None = None
+    rollback_of: str | None = None
     last: LastAttempt | None = None
     drift: Drift | None = None  # unless it has been applied since
     soak_until: datetime | None = None
@@ -134,7 +135,7 @@ def _add_origin(row: Standing, ran: Sequence[Apply]) -> None:
             break
         first = earlier
     row.applied_at, row.applied_by = first.at, first.started_by
-    row.rollout_id, row.bypass = first.rollout_id, first.bypass
+    row.rollout_id, row.bypass, row.rollback_of = first.rollout_id, first.bypass, first.rollback_of
 
 
 def _add_comparison(row: Standing, since: Sequence[Apply], compare: Callable[[Apply], Comparison] | None) -> None:

@@ -30,7 +30,7 @@ def rollback_conflicts(options: Options, overrides: Overrides) -> list[str]:
 
 def config_for(rollback: Rollback, config: RolloutConfig) -> RolloutConfig:
     """The fleet's waves, soak and check protect from new code, and would only delay its removal."""
-    flags = {"rollback_of": rollback.rollout_id, "bypass": config.flags.bypass or f"rollback of {rollback.rollout_id}"}
+    flags = {"rollback_of": rollback.rollout_id}
     dropped = {"waves": (), "soak": 0.0, "check": (), "with_upstream": False, "with_downstream": False}
     return replace(
         config, flags=config.flags.model_copy(update=flags), from_file=config.from_file.model_copy(update=dropped)

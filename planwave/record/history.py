@@ -24,6 +24,7 @@ class HistoryEntry(RunSummary):
     rollout_id: str
     operation: Operation
     started_by: str | None
+    rollback_of: str | None = None
 
 
 def find_meant(

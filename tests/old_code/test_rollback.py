@@ -6,6 +6,7 @@ import pytest
 
 from planwave.errors import BadInput
 from planwave.prepare.rollback import last_wave_first
+from planwave.record.history import history_of
 from planwave.record.rollbacks import rolled_back
 from planwave.record.rollouts import Journal
 from planwave.simulator import Script
@@ -62,6 +63,8 @@ async def test_each_workspace_returns_to_its_own_commit_with_that_commits_entry(
     assert [row.commit for row in repository.rows.values()] == [first, first, second]
     assert repository.report.rollback_of == undone.id
     assert [each.commit for each in rolled_back(undone.store.applies("net"))] == [bad]
+    latest = history_of(undone.home, "net")[1][0]
+    assert (latest.rollback_of, latest.bypass) == (undone.id, None)
     assert (repository.as_git_sees_it(), repository.checkouts()) == (before, [])
     assert await repository.roll_back(select=["net"]) == {"net": "no_changes"}  # and does not ship `bad` again
 
