@@ -50,7 +50,7 @@ async def test_engine_calls(fleet, tmp_path, tofu):
     assert await cost(changed=True) == ({}, {"version": 4})
     with (fleet / "m0" / "main.tf").open("a") as source:
         source.write('resource "terraform_data" "added" {}\n')
-    assert await cost(changed=True) == ({"applied": 1}, {"version": 4, "plan": 1, "show": 1, "apply": 1, "output": 1})
+    assert await cost(changed=True) == ({"applied": 1}, {"version": 4, "plan": 1, "show": 1, "apply": 1})
 
 
 @pytest.mark.extended
