@@ -50,7 +50,8 @@ def test_a_cancelled_rollout_ends_though_nobody_answers_its_message(planwave, fl
     module(fleet / "app", run=blocked_until(tmp_path / "gate", say="at-$((6 * 7))"))
     fleet_file(fleet, ["app"], notify=NOTIFY)
     webhook.may_answer.clear()
-    started = planwave.start("apply", "--auto-approve", env={"CHAT": webhook.url})
+    # Apprise would give up by itself after 4 s.
+    started = planwave.start("apply", "--auto-approve", env={"CHAT": f"{webhook.url}?rto=600"})
     wait_until(lambda: "at-42" in planwave.log("app"))
     started.process.terminate()
 
