@@ -22,6 +22,7 @@ from flows.server.internals import flush_client
 from tests.support import engines  # Notes where the user's cache is, so engines are downloaded only once.
 from tests.support.cli import Planwave
 from tests.support.command_forks import CommandForks
+from tests.support.prefect_api import with_a_database
 from tests.support.team import bucket, team  # noqa: F401 (fixtures)
 
 INHERITED = ("TF_", "TFE_", "TOFU_", "TG_", "TERRAGRUNT_", "PREFECT_", "PLANWAVE_")
@@ -71,12 +72,12 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(items):
-    """Long tests start first, so that none is left running alone at the end."""
+    """The races mostly wait, so they start first and are not left running alone at the end."""
     for item in items:
         for name in GROUPS:
             if name in item.fixturenames and item.nodeid.startswith("tests/flows/"):
                 item.add_marker(pytest.mark.xdist_group(name))
-    items.sort(key=lambda item: not item.get_closest_marker("extended"))
+    items.sort(key=lambda item: item.path.name != "test_races.py")
 
 
 def pytest_collection_finish():
@@ -138,6 +139,7 @@ def mirror():
 @pytest.fixture(scope="session")
 def prefect_api():
     """The URL of a real Prefect server, one for each test process. Its database is the one in PREFECT_HOME."""
+    with_a_database(Path(os.environ["PREFECT_HOME"]))
     with Server(settings={"PREFECT_SERVER_UI_ENABLED": "false"}) as server:
         with ThreadPoolExecutor() as thread:  # An async test may ask for this fixture while its loop is running.
             thread.submit(asyncio.run, server.ready()).result()

@@ -3,11 +3,35 @@
 Task runs and logs arrive a moment after the fact: wrap a read in `wait_until`.
 """
 
+import asyncio
+import fcntl
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
+
 import httpx
 
+from flows.server import Server
+from tests.support import engines
 from tests.support.waiting import wait_until
 
 PAGE = 200
+
+
+def with_a_database(home):
+    """Migrating a new one takes longer than a server's start, so PREFECT_HOME gets a copy of one that is kept."""
+    kept = engines.CACHE / f"test-database-{version('prefect')}"
+    kept.mkdir(parents=True, exist_ok=True)
+    with (kept / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (kept / "done").exists():
+            with Server(private=True, settings={"PREFECT_HOME": str(kept)}) as server, ThreadPoolExecutor() as thread:
+                thread.submit(asyncio.run, server.ready()).result()
+            (kept / "done").touch()
+    home.mkdir(parents=True, exist_ok=True)
+    for file in () if (home / "prefect.db").exists() else kept.glob("prefect.db*"):
+        shutil.copy(file, home)
+    return str(home)
 
 
 def call(api, method, path, body=None):

@@ -120,7 +120,8 @@ def shared_folder(folder):
 
 @pytest.mark.parametrize("server", [seaweedfs, azurite, shared_folder])
 def test_a_race_has_one_winner_and_loses_no_update(server, fleet, tmp_path, monkeypatch):
-    monkeypatch.setitem(TIMEOUTS, "read_timeout", "120s")  # SeaweedFS makes writers of one key wait for seconds each
+    for limit in ("read_timeout", "timeout"):  # SeaweedFS makes writers of one key wait for seconds each
+        monkeypatch.setitem(TIMEOUTS, limit, "120s")
     with server(tmp_path) as env, ThreadPoolExecutor(WRITERS) as writers:
         for name, value in env.items():
             monkeypatch.setenv(name, value)

@@ -96,7 +96,7 @@ class Serving:
         self.env = {
             "PATH": f"{tofu.parent}{os.pathsep}{os.environ['PATH']}",
             "PREFECT_API_URL": None,
-            "PREFECT_HOME": str(scratch / "prefect"),
+            "PREFECT_HOME": stored.with_a_database(scratch / "prefect"),
             "XDG_CACHE_HOME": str(scratch / "cache"),
             "TFE_ADDRESS": self.simulator.address,
             "TFE_TOKEN": self.simulator.token,

@@ -20,7 +20,7 @@ def test_a_schedule_promotes_and_a_person_promotes_and_rolls_back(page, planwave
     files["planwave.yaml"]["tofu"] = {"binary": str(tofu)}
     files["planwave.yaml"]["schedules"] = [{"operation": "promote", "interval": "20s", "auto_approve": True}]
     repository.commit(files)
-    env = {"PREFECT_API_URL": None, "PREFECT_HOME": str(tmp_path / "prefect")}
+    env = {"PREFECT_API_URL": None, "PREFECT_HOME": stored.with_a_database(tmp_path / "prefect")}
     api, ui = addresses_of(planwave.start("serve", repository.root, "--port", 0, env=env))
     promote, rollback = (call(api, "GET", f"/deployments/name/planwave/{name}") for name in ("promote", "rollback"))
 
