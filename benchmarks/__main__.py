@@ -7,19 +7,19 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks.beside_terragrunt import unchanged, uneven, units
-from benchmarks.cloud_limits import cloud
 from benchmarks.figures import WorkNotDone, hardware
-from benchmarks.fleet_diff import merge
-from benchmarks.large_provider import aws, aws_apply, aws_fresh, aws_large, aws_unchanged, aws_units
-from benchmarks.listing import listing
-from benchmarks.log_lines import latency, logs
-from benchmarks.preview_cost import previews
 from benchmarks.rig import TERRAGRUNT_VERSION, open_rig
-from benchmarks.simulated import hcp, hcp_logs, hcp_unfiltered, largest, scale
-from benchmarks.slow_plan import slow_plan
-from benchmarks.start_up import startup
-from benchmarks.team_record import team_apply, team_history
+from benchmarks.timed.beside_terragrunt import unchanged, uneven, units
+from benchmarks.timed.cloud_limits import cloud
+from benchmarks.timed.fleet_diff import merge
+from benchmarks.timed.large_provider import aws, aws_apply, aws_fresh, aws_large, aws_unchanged, aws_units
+from benchmarks.timed.listing import listing
+from benchmarks.timed.log_lines import latency, logs
+from benchmarks.timed.preview_cost import previews
+from benchmarks.timed.simulated import hcp, hcp_logs, hcp_unfiltered, largest, scale
+from benchmarks.timed.slow_plan import slow_plan
+from benchmarks.timed.start_up import startup
+from benchmarks.timed.team_record import team_apply, team_history
 from planwave.tofu.engine.program import PINNED_VERSION
 
 _ROWS_OF_AWS = (aws_apply, aws_unchanged, aws_fresh, aws_units)  # run only by name

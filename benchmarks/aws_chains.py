@@ -22,7 +22,7 @@ from benchmarks.figures import WorkNotDone, require
 from planwave.specs.module import LOCK_FILE
 from tests.support.engines import mirror_config, terraform_binary, tofu_binary
 from tests.support.modules import fleet_file
-from tests.support.previews import approved, diff_of, review_of, reviewed, write
+from tests.support.samples.previews import approved, diff_of, review_of, reviewed, write
 from tests.support.units import dependency, terragrunt_binary
 
 WAYS = ("inputs", "remote-state", "dependency")

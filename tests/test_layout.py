@@ -10,8 +10,10 @@ ROOT = Path(__file__).parents[1]
 PACKAGES = ("blocks", "flows", "planwave", "tasks")
 
 
-def test_no_folder_of_the_source_has_more_than_20_files():
-    files = (path for package in PACKAGES for path in (ROOT / package).rglob("*") if path.is_file())
+def test_no_folder_has_more_than_20_files():
+    files = (
+        path for folder in (*PACKAGES, "benchmarks", "tests") for path in (ROOT / folder).rglob("*") if path.is_file()
+    )
     sizes = Counter(path.parent for path in files if path.parent.name != "__pycache__")
     assert {folder: size for folder, size in sizes.items() if size > 20} == {}
 

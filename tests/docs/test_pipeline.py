@@ -17,8 +17,8 @@ from tests.docs.hosting import github_answers, gitlab_answers, run_with_api
 from tests.planwave.hcp.harness import quick
 from tests.support import engines
 from tests.support.modules import fleet_file, module
-from tests.support.previews import NO_PREVIEW
 from tests.support.repositories import commit_all, git
+from tests.support.samples.previews import NO_PREVIEW
 from tests.support.team import bucket, team
 from tests.support.waiting import wait_until
 from tests.support.webhook import webhook

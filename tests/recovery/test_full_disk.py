@@ -17,7 +17,7 @@ from planwave.states.errored_state import read_state
 from tests.recovery.site import Rollout
 from tests.support.marks import first_then_extended
 from tests.support.modules import fleet_file
-from tests.support.unsaved_states import push
+from tests.support.samples.unsaved_states import push
 
 MODULE = """
 variable "fill" { default = [] }

@@ -6,7 +6,7 @@ import re
 from tests.differential.chains.cases import ENVIRONMENT_VARIABLE, OUTPUTS, SECRET
 from tests.support.engines import terraform_binary, tofu_binary
 from tests.support.modules import fleet_file
-from tests.support.previews import write
+from tests.support.samples.previews import write
 from tests.support.units import dependency, terragrunt_binary
 
 _CHILD = """

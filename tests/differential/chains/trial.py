@@ -10,7 +10,7 @@ from tests.differential.chains.cases import ENVIRONMENT_VARIABLE, FORESEEN, SECR
 from tests.differential.chains.files import state_file, write_fleet
 from tests.differential.chains.oracle import read_state, unseen_changes
 from tests.support.engines import mirror_config
-from tests.support.previews import approved, diff_of, reviewed
+from tests.support.samples.previews import approved, diff_of, reviewed
 from tests.support.units import rolled
 
 PROVIDERS = {"archive": "2.7.1"}

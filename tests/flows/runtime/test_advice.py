@@ -2,7 +2,7 @@ import pytest
 
 from flows.runtime.advice import advice_for_ui
 from planwave.vocabulary import Outcome
-from tests.support.reports import make_report, make_row
+from tests.support.samples.reports import make_report, make_row
 
 
 @pytest.mark.parametrize(

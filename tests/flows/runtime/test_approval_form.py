@@ -12,7 +12,7 @@ from planwave.model.report import Row
 from planwave.plan import Counts
 from planwave.ui import Question
 from planwave.vocabulary import Operation
-from tests.support.reports import DROP_DATABASE, RETAG, make_row
+from tests.support.samples.reports import DROP_DATABASE, RETAG, make_row
 
 ROWS = tuple(
     Row(name=name, backend="tofu", shape=shape, changes=Counts(add=1, change=0, destroy=int(shape == "deletes")))

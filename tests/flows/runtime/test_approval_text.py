@@ -13,8 +13,8 @@ from planwave.plan import Counts, Detail
 from planwave.ui import Question
 from planwave.vocabulary import Operation
 from planwave.wording.text import count
-from tests.support.questions import crowded_question
-from tests.support.reports import DROP_DATABASE, NEW_QUEUE, RETAG, make_row
+from tests.support.samples.questions import crowded_question
+from tests.support.samples.reports import DROP_DATABASE, NEW_QUEUE, RETAG, make_row
 
 
 def asking_about(*rows):

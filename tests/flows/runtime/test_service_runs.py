@@ -21,7 +21,7 @@ from tests.flows.deployed.serving import Run
 from tests.support import prefect_api as stored
 from tests.support.limited_api import LimitedApi
 from tests.support.modules import fleet_file
-from tests.support.talkative_fleet import FLOOD_LINES, add_talkative_fleet, errors_in, task_states
+from tests.support.samples.talkative_fleet import FLOOD_LINES, add_talkative_fleet, errors_in, task_states
 from tests.support.waiting import eventually
 
 

@@ -13,7 +13,7 @@ from tests.flows.deployed.serving import Run, call, outcomes
 from tests.flows.ui.large_fleet import CAUSE, DELETING, FAILING, LOCAL, NAMES, OUTLIER, SECRET, add_large_fleet
 from tests.support import prefect_api as stored
 from tests.support.modules import blocked_until, module
-from tests.support.questions import crowded_question, question_about, question_about_a_copied_id
+from tests.support.samples.questions import crowded_question, question_about, question_about_a_copied_id
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.extended

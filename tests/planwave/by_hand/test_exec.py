@@ -20,7 +20,7 @@ from tests.support import engines
 from tests.support.cli import COMMAND
 from tests.support.marks import first_then_extended
 from tests.support.modules import fleet_file, module
-from tests.support.unsaved_states import paste
+from tests.support.samples.unsaved_states import paste
 from tests.support.waiting import eventually, wait_until
 
 SIZED = 'variable "size" {}\noutput "seen" { value = "${var.size} ${var.net} ${terraform.workspace}" }'

@@ -7,8 +7,8 @@ from planwave.secrets.redaction import Redactor
 from planwave.simulator import Script
 from planwave.simulator.script import Change
 from tests.planwave.hcp.harness import quick, scene_with
-from tests.support.fleet_diffs import resource
 from tests.support.rollouts import Rollout
+from tests.support.samples.fleet_diffs import resource
 
 
 @pytest.mark.extended

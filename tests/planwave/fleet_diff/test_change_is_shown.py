@@ -22,8 +22,8 @@ from planwave.report.markdown import render_markdown
 from planwave.report.terminal import print_summary
 from planwave.ui import Question
 from planwave.vocabulary import Operation
-from tests.support.fleet_diffs import plan_with, resource, roll_out
-from tests.support.reports import make_row
+from tests.support.samples.fleet_diffs import plan_with, resource, roll_out
+from tests.support.samples.reports import make_row
 
 LONG = "x" * 900
 SCALARS = (

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from planwave.fleet_diff.variants import largest_rare
-from tests.support.fleet_diffs import lines_of, resource
+from tests.support.samples.fleet_diffs import lines_of, resource
 
 SAFE, OPEN = "10.1.0.0/16", "0.0.0.0/0"
 SIX = [f"app-{number}" for number in range(6)]

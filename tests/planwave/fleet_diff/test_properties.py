@@ -9,8 +9,8 @@ from planwave.fleet_diff.lines import outlier_lines, shape_lines
 from planwave.fleet_diff.merge import merge
 from planwave.fleet_diff.outliers import in_values
 from planwave.fleet_diff.patterns import labels_of
-from tests.support.fleet_diffs import plan_with, resource
 from tests.support.rollouts import workspace
+from tests.support.samples.fleet_diffs import plan_with, resource
 
 NAMES = ("a", "1", "null", "x/a", "prod", "{tag}", "create", "a b", "fw")
 

@@ -1,8 +1,8 @@
 import pytest
 
 from planwave.ui import Answer
-from tests.support.fleet_diffs import resource, roll_out
 from tests.support.rollouts import Person
+from tests.support.samples.fleet_diffs import resource, roll_out
 
 
 def always(question):

@@ -17,9 +17,9 @@ from planwave.report.prompt import _overview
 from planwave.report.terminal import print_lines, print_summary
 from planwave.ui import Question
 from planwave.vocabulary import Operation, Outcome
-from tests.support.fleet_diffs import plan_with, resource, roll_out
-from tests.support.reports import make_report, make_row
 from tests.support.rollouts import Person
+from tests.support.samples.fleet_diffs import plan_with, resource, roll_out
+from tests.support.samples.reports import make_report, make_row
 
 THREE = {name: resource({"cidr": "0.0.0.0/0" if name == "prod" else "10.1.0.0/16"}) for name in ("dev", "qa", "prod")}
 OUTLIER = 'prod: fw.main: cidr = "0.0.0.0/0"'

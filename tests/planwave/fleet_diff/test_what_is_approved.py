@@ -25,9 +25,9 @@ from planwave.ui import Answer, Question
 from planwave.vocabulary import Operation
 from planwave.workspace import TofuSpec
 from tests.planwave.fleet_diff.test_views import printed
-from tests.support.fleet_diffs import lines_of, plan_with, resource, roll_out
-from tests.support.reports import make_row
 from tests.support.rollouts import Person, Rollout, workspace
+from tests.support.samples.fleet_diffs import lines_of, plan_with, resource, roll_out
+from tests.support.samples.reports import make_row
 from tests.support.scripted import Script, ScriptedBackend
 
 SAFE, OPEN = "10.0.0.0/16", "0.0.0.0/0"

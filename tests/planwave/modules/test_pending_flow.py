@@ -2,7 +2,7 @@ import pytest
 
 from planwave.modules.pending_flow import PendingFlow, where_unknown
 from planwave.modules.secret_flow import bodies_by_name
-from tests.support.previews import write
+from tests.support.samples.previews import write
 
 ROOT = """
 variable "net" {}

@@ -10,7 +10,7 @@ from planwave.notify.messages import about_the_end
 from planwave.notify.sending import address_problems, send
 from planwave.vocabulary import Operation, Outcome
 from tests.support.modules import fleet_file
-from tests.support.reports import RETAG, at, make_report, make_row, sample_report
+from tests.support.samples.reports import RETAG, at, make_report, make_row, sample_report
 from tests.support.webhook import SECRET_PATH, webhook
 
 __all__ = ["webhook"]

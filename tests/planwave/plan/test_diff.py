@@ -11,8 +11,8 @@ from planwave.options import Options
 from planwave.plan.reader import read_plan
 from planwave.secrets.redaction import Redactor
 from tests.support.engines import engine_binary, mirror_config
-from tests.support.fleet_diffs import plan_with, resource
-from tests.support.reports import make_row
+from tests.support.samples.fleet_diffs import plan_with, resource
+from tests.support.samples.reports import make_row
 
 
 def lines(before, after, **marks):

@@ -11,8 +11,8 @@ import pytest
 from planwave.errors import BadInput
 from tests.recovery.site import HELD_LOCK, Rollout, Site
 from tests.support.modules import fleet_file, module
-from tests.support.previews import NO_PREVIEW
 from tests.support.repositories import commit_all
+from tests.support.samples.previews import NO_PREVIEW
 
 NO_CONSENT = {"auto_approve": False, "allow_deletes": False}
 

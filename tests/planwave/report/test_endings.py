@@ -17,8 +17,8 @@ from planwave.report.rollout_page import RolloutPage, Surroundings
 from planwave.vocabulary import Operation, Outcome
 from tests.flows.ui.conftest import page
 from tests.planwave.report.test_views_agree import html, overview, terminal
-from tests.support.fleet_diffs import resource, roll_out
-from tests.support.reports import DROP_DATABASE, NEW_QUEUE, RETAG, at, make_report, make_row
+from tests.support.samples.fleet_diffs import resource, roll_out
+from tests.support.samples.reports import DROP_DATABASE, NEW_QUEUE, RETAG, at, make_report, make_row
 
 __all__ = ["page"]
 

@@ -11,7 +11,7 @@ from planwave.report.files import check_report_path, write_report
 from planwave.report.markdown import COMMENT_LIMIT, render_markdown
 from planwave.vocabulary import Outcome
 from planwave.wording.text import web_url
-from tests.support.reports import make_report, make_row, sample_report
+from tests.support.samples.reports import make_report, make_row, sample_report
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 
 from planwave.report.files import write_report
 from tests.flows.ui.conftest import page
-from tests.support.long_names import DENIED, long_named_apply, name_of
+from tests.support.samples.long_names import DENIED, long_named_apply, name_of
 
 pytestmark = pytest.mark.extended
 

@@ -1,6 +1,6 @@
 from planwave.report.html import render_html
 from planwave.vocabulary import Outcome
-from tests.support.reports import make_report, make_row
+from tests.support.samples.reports import make_report, make_row
 
 
 def test_each_workspace_has_its_state_and_a_hold_claims_no_plan():

@@ -8,7 +8,7 @@ import pytest
 from planwave.report.facts.causes import blockers
 from planwave.report.layout import MOST_TRACKS, lay_out
 from planwave.vocabulary import Operation
-from tests.support.reports import make_report, make_row
+from tests.support.samples.reports import make_report, make_row
 
 
 def names_by_wave(layout):

@@ -9,7 +9,7 @@ import pytest
 
 from planwave.report.live import Verbosity, watch
 from planwave.vocabulary import LogLine, Outcome, Phase
-from tests.support.reports import make_report, make_row
+from tests.support.samples.reports import make_report, make_row
 from tests.support.waiting import eventually
 
 COLOUR = re.compile(r"\x1b\[[0-9;]*m")

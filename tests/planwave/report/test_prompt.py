@@ -10,7 +10,7 @@ from planwave.report.live import Verbosity, watch
 from planwave.report.prompt import TerminalApprover, can_prompt, confirm
 from planwave.ui import Answer, Question
 from planwave.vocabulary import Operation
-from tests.support.reports import DROP_DATABASE, NEW_QUEUE, RETAG, make_row
+from tests.support.samples.reports import DROP_DATABASE, NEW_QUEUE, RETAG, make_row
 from tests.support.waiting import eventually
 
 # As shapes: 1 deletes, 2 has counts only, 3 is the common one.

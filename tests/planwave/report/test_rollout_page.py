@@ -6,7 +6,7 @@ from planwave.fleet_diff.outliers import Outlier
 from planwave.fleet_diff.review import FleetDiff
 from planwave.report.rollout_page import MOST_BYTES, RolloutPage, Surroundings, wrapped
 from planwave.vocabulary import Operation, Outcome
-from tests.support.reports import DROP_DATABASE, RETAG, make_report, make_row
+from tests.support.samples.reports import DROP_DATABASE, RETAG, make_report, make_row
 
 AROUND = Surroundings(
     logs_of=lambda name: {label: f"../../runs/task-run/{label}-{name[-5:]:0>31}" for label in ("plan", "apply")},

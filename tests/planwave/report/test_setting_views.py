@@ -17,7 +17,7 @@ from planwave.report.rollout_page import RolloutPage, Surroundings
 from planwave.report.terminal import print_lines, print_summary
 from planwave.ui import Question
 from planwave.vocabulary import Operation, Outcome
-from tests.support.reports import RETAG, make_report, make_row
+from tests.support.samples.reports import RETAG, make_report, make_row
 
 SETTINGS = (
     SettingChange(kind="terraform_version", name="terraform-version", old="1.5.7", new="1.9.8"),

@@ -19,7 +19,7 @@ from planwave.report.rollout_page import RolloutPage, Surroundings
 from planwave.report.terminal import print_listing, print_rollouts, print_status
 from planwave.vocabulary import LogLine, Outcome, Phase
 from planwave.wording.text import one_line
-from tests.support.reports import make_report, make_row
+from tests.support.samples.reports import make_report, make_row
 
 PIECES = [
     *("[bold]", "[/nothing]", ":smile:", "\x1b[2J", "\x1b]0;title\x07", "\x9b", "\r", "\n", "\x08", "\u202e", "\0"),

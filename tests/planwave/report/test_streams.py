@@ -9,7 +9,7 @@ import pytest
 from planwave.report.live import watch
 from planwave.report.streams import MOST_UNREAD, Progress
 from planwave.vocabulary import LogLine
-from tests.support.reports import make_row
+from tests.support.samples.reports import make_row
 
 LINE = b"x" * 1023 + b"\n"
 

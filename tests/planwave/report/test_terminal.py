@@ -6,7 +6,7 @@ from planwave.plan import Action, Change
 from planwave.report.console import console_for
 from planwave.report.terminal import print_listing, print_rollouts, print_status, print_summary, print_table
 from planwave.vocabulary import Outcome, Phase
-from tests.support.reports import make_report, make_row, sample_report
+from tests.support.samples.reports import make_report, make_row, sample_report
 
 
 def printed(show, *arguments):

@@ -11,7 +11,7 @@ from planwave.report.markdown import render_markdown
 from planwave.report.rollout_page import RolloutPage, Surroundings
 from planwave.report.terminal import print_rollouts, print_status
 from planwave.vocabulary import Operation, Outcome
-from tests.support.reports import DROP_DATABASE, RETAG, make_report, make_row
+from tests.support.samples.reports import DROP_DATABASE, RETAG, make_report, make_row
 
 
 def terminal(report):

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.modules import fleet_file
-from tests.support.previews import NETWORK, approved, diff_of, reviewed, write
+from tests.support.samples.previews import NETWORK, approved, diff_of, reviewed, write
 from tests.support.units import dependency, unit
 
 CLUSTER = """

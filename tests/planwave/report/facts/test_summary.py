@@ -9,7 +9,7 @@ from planwave.report.facts.causes import group_by_cause
 from planwave.report.facts.summary import delete_warning, summarize
 from planwave.report.facts.timeline import critical_path, phase_times
 from planwave.vocabulary import Operation, Outcome, Phase
-from tests.support.reports import DROP_DATABASE, NEW_QUEUE, RETAG, at, make_report, make_row
+from tests.support.samples.reports import DROP_DATABASE, NEW_QUEUE, RETAG, at, make_report, make_row
 
 
 def planned(*changes):

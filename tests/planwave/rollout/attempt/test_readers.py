@@ -7,8 +7,8 @@ import pytest
 from flows.runtime.approval_text import describe, render_diffs
 from planwave.record.rollouts import journals
 from planwave.ui import Answer
-from tests.support.previews import NETWORK, fleet_of, reads, write
 from tests.support.rollouts import Person, approve_all
+from tests.support.samples.previews import NETWORK, fleet_of, reads, write
 from tests.support.units import FleetRollout
 
 APP = """

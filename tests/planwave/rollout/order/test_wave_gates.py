@@ -8,7 +8,7 @@ from planwave.fleet_file.home import Home
 from planwave.fleet_file.schema import RolloutSettings
 from planwave.record.migration import open_record
 from planwave.record.periods import periods
-from tests.planwave.rollout.test_canary_bypasses import STAGES, site_of
+from tests.planwave.rollout.order.test_canary_bypasses import STAGES, site_of
 
 
 def logging(name, code=0):

@@ -15,7 +15,7 @@ from planwave.prepare import load, prepare
 from planwave.rollout.hooks import Hooks
 from planwave.rollout.start import roll_out
 from planwave.vocabulary import Output
-from tests.support.previews import NETWORK, approved, diff_of, fleet_of, reads, review_of, reviewed, write
+from tests.support.samples.previews import NETWORK, approved, diff_of, fleet_of, reads, review_of, reviewed, write
 from tests.support.units import rolled
 
 EXAMPLE = Path(__file__).parents[4] / "examples" / "fleet"

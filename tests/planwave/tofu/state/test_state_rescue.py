@@ -8,7 +8,7 @@ from planwave.model.backend import ApplyStatus, StopLevel
 from planwave.states.errored_state import set_aside_errored_state
 from tests.planwave.tofu.bench import GATED, SIMPLE
 from tests.planwave.tofu.state_server import BACKEND
-from tests.support.unsaved_states import push
+from tests.support.samples.unsaved_states import push
 from tests.support.waiting import eventually
 
 DUMP = b'{"@level":"info","@message":"Emergency state dump","@module":"tofu.ui","state":{"p":"%s"},"type":"log"}'

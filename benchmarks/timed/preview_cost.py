@@ -10,7 +10,7 @@ from statistics import median
 from benchmarks.figures import Figure, require, spread
 from benchmarks.rig import Rig, terragrunt_binary
 from tests.support.modules import fleet_file
-from tests.support.previews import reads, write
+from tests.support.samples.previews import reads, write
 from tests.support.units import dependency, rolled
 
 _NETWORK = """

@@ -1,6 +1,6 @@
 """With real OpenTofu and git: files that git does not track, and records that are gone."""
 
-from tests.recovery.test_code_pin import commit, git
+from tests.recovery.pin.test_code_pin import commit, git
 from tests.support.modules import fleet_file
 
 SHARED = 'variable "v" { default = "one" }\nresource "terraform_data" "main" {\n  input = var.v\n%s\n}\n'

@@ -7,8 +7,8 @@ from planwave.model.report import PolicyResult
 from planwave.plan import Action, Change
 from planwave.ui import Question
 from planwave.vocabulary import Operation
-from tests.support.fleet_diffs import plan_with, resource
-from tests.support.reports import make_row
+from tests.support.samples.fleet_diffs import plan_with, resource
+from tests.support.samples.reports import make_row
 
 
 def question_about(size):

@@ -3,7 +3,7 @@
 import pytest
 
 from planwave.model.sources import Sources
-from tests.planwave.rollout.test_canaries import BY_SIZE, BY_TAG, both_kinds, declining
+from tests.planwave.rollout.order.test_canaries import BY_SIZE, BY_TAG, both_kinds, declining
 from tests.support.rollouts import workspace
 from tests.support.versioned import VersionedBackend
 

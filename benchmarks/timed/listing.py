@@ -12,7 +12,7 @@ from benchmarks.rig import Rig, time_command
 
 _FIRST_RELEASE = "49d5d71"
 _LEAST_FILES = 1000
-_REPOSITORY = Path(__file__).parents[1]
+_REPOSITORY = Path(__file__).parents[2]
 
 
 def listing(rig: Rig) -> Iterator[Figure]:

@@ -10,7 +10,7 @@ from planwave.exit_codes import EXIT_FAILED
 from planwave.simulator import Settings, Simulator
 from tests.support import prefect_api
 from tests.support.limited_api import LimitedApi
-from tests.support.talkative_fleet import add_talkative_fleet, errors_in, task_states
+from tests.support.samples.talkative_fleet import add_talkative_fleet, errors_in, task_states
 
 _PATIENCE = 60
 

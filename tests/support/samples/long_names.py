@@ -2,8 +2,8 @@
 
 from planwave.model.report import PolicyResult
 from planwave.vocabulary import Outcome
-from tests.support.fleet_diffs import resource, roll_out
-from tests.support.reports import at, make_report, make_row
+from tests.support.samples.fleet_diffs import resource, roll_out
+from tests.support.samples.reports import at, make_report, make_row
 
 REGIONS = ("eu-central-1", "us-east-1", "ap-southeast-2")
 SERVICES = (

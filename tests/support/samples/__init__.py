@@ -1,0 +1,1 @@
+"""Made-up fleets, plans and reports."""
