@@ -119,7 +119,7 @@ class Round:
             if code != -9:
                 break
             tally.kills += 1
-            tally.caught_in.update(f"{row.backend} {row.phase}" for report in reports for row in report.workspaces)
+            tally.caught_in.update(self._phases())
             tally.caught_in.update("check" for each in reports for last in each.checks[-1:] if not last.finished_at)
             if self._chance.random() < EDIT_CHANCE and all(report.status != "succeeded" for report in reports):
                 tally.edits += 1
@@ -128,6 +128,12 @@ class Round:
                 outage.touch()
         tally.rollouts += 1
         tally.problems += [f"{self._folder}: {problem}" for problem in self._problems(code)]
+
+    def _phases(self) -> Iterator[str]:
+        """A row's phase is written only every second, but a confirmation at once."""
+        for journal in journals(Home(self._folder / ".planwave")):
+            for run in map(journal.record, journal.header().workspaces):
+                yield f"{run.row.backend} {'applying' if run.attempt and run.attempt.confirmed else run.row.phase}"
 
     def _edit(self) -> None:
         self._version += 1
