@@ -58,7 +58,7 @@ _SMALL = (
     'data "local_file" "a" { filename = "given.txt" }; output "given" { value = data.local_file.a.content }',
     'output "has_folder" { value = provider::local::direxists("child") }',
     'ephemeral "random_password" "a" { length = 2@n }',
-    'provider "random" { alias = "b" }; resource "random_uuid" "a" { provider = random.b }',
+    'resource "random_uuid" "a" { provider = random.b }',
     'module "child" {; source = "./child"; size = @n; }',
 )
 _SMALL_EDITS = (
@@ -99,14 +99,16 @@ class Campaign:
             _write_module(before, random.Random(name), name, is_aws=is_aws, is_first=True)
             await self._plan(engine, TofuSpec(before, env=env), PlanRequest(Operation.APPLY))
         folder = shutil.copytree(before, self.scratch / str(seed))
-        _write_module(folder, choice, name, is_aws=is_aws, is_first=False)
-        if not is_aws and choice.random() < 0.3:
-            (folder / "a.txt").write_text("drift")
         request = choice.choice(
             [PlanRequest(Operation.PLAN)] * 5
             + [PlanRequest(Operation.DESTROY), PlanRequest(Operation.DRIFT)]
             + [PlanRequest(Operation.PLAN, targets=_TARGETS)]
         )
+        # With an ephemeral resource, OpenTofu 1.11 fails a refresh-only plan, cache or no cache.
+        left_out = ("ephemeral",) if request.operation is Operation.DRIFT and engine.name == "tofu" else ()
+        _write_module(folder, choice, name, is_aws=is_aws, is_first=False, left_out=left_out)
+        if not is_aws and choice.random() < 0.3:
+            (folder / "a.txt").write_text("drift")
         cached, was_served = await self._plan(engine, TofuSpec(folder, env=env), request)
         stock, _ = await self._plan(engine, TofuSpec(folder, env=env, schema_cache=False), request)
         kind = f"a failure ({stock['failure'][:50]})" if "failure" in stock else "a plan"
@@ -144,8 +146,11 @@ class Campaign:
         return result | {"warnings and errors": sorted(said)}, was_served
 
 
-def _write_module(folder: Path, choice: random.Random, state: str, *, is_aws: bool, is_first: bool) -> None:
-    blocks = [each for each in (_AWS if is_aws else _SMALL) if choice.random() < (0.8 if is_first else 0.6)]
+def _write_module(
+    folder: Path, choice: random.Random, state: str, *, is_aws: bool, is_first: bool, left_out: tuple[str, ...] = ()
+) -> None:
+    kinds = [each for each in (_AWS if is_aws else _SMALL) if not each.startswith(left_out)]
+    blocks = [each for each in kinds if choice.random() < (0.8 if is_first else 0.6)]
     if is_aws:
         for reference, region in _REGIONS.items():
             alias = reference.partition(".")[2]
@@ -155,7 +160,7 @@ def _write_module(folder: Path, choice: random.Random, state: str, *, is_aws: bo
                 f'data "aws_caller_identity" "in_{alias}" {{ provider = {reference} }}',
             ]
     else:
-        blocks.append(_SMALL_EDITS[0] if is_first else choice.choice(_SMALL_EDITS))
+        blocks += ['provider "random" { alias = "b" }', _SMALL_EDITS[0] if is_first else choice.choice(_SMALL_EDITS)]
         blocks += [choice.choice(_SLIPS)] if not is_first and choice.random() < 0.05 else []
     required = "".join(
         f'{name} = {{ source = "hashicorp/{name}" }}; ' for name in (["aws"] if is_aws else SMALL_PROVIDERS)
